@@ -1,0 +1,73 @@
+//! The one error type of every call.
+
+use serde::{Deserialize, Serialize};
+
+use crate::JobId;
+
+/// The result of a call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. A command that fails is a normal result, not an error.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct Error {
+    /// The class of the failure.
+    pub kind: ErrorKind,
+    /// The thing, the cause and the way out.
+    pub message: String,
+    /// The `failed` job that records a start which went wrong.
+    pub job: Option<JobId>,
+}
+
+/// The classes of [`Error`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An argument is unknown or impossible. Nothing ran.
+    InvalidArgument,
+    /// There is no such job or session.
+    NotFound,
+    /// The job belongs to another session.
+    WrongSession,
+    /// A running job has that name, or another process serves that session.
+    NameInUse,
+    /// The command could not start.
+    SpawnFailed,
+    /// The job, the session or the link to it has ended.
+    NotRunning,
+    /// The job has no open stdin.
+    NoStdin,
+    /// A stated limit, or one of the machine, was reached.
+    Limit,
+    /// The host's policy or the file system's owner refused.
+    Denied,
+    /// The store cannot be read or written.
+    Storage,
+    /// This job, platform or version cannot do that.
+    Unsupported,
+}
+
+impl ErrorKind {
+    /// The name that tool results use, such as `not_found`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::InvalidArgument => "invalid_argument",
+            Self::NotFound => "not_found",
+            Self::WrongSession => "wrong_session",
+            Self::NameInUse => "name_in_use",
+            Self::SpawnFailed => "spawn_failed",
+            Self::NotRunning => "not_running",
+            Self::NoStdin => "no_stdin",
+            Self::Limit => "limit",
+            Self::Denied => "denied",
+            Self::Storage => "storage",
+            Self::Unsupported => "unsupported",
+        }
+    }
+
+    /// An error of this kind.
+    pub fn error(self, message: impl Into<String>) -> Error {
+        Error { kind: self, message: message.into(), job: None }
+    }
+}

@@ -1,0 +1,1 @@
+//! The screen of a terminal job, and the keys that are sent to it.

@@ -1,0 +1,1 @@
+//! Turns the raw bytes of a log into text that a model can use.

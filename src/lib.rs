@@ -1,0 +1,1 @@
+//! Runs commands in the background for AI agents.
