@@ -129,11 +129,24 @@ impl Grid {
         let (mut step, old_rows) = self.terminal.size();
         while step / 2 > cols {
             step /= 2;
-            self.terminal.resize(step, rows.max(old_rows));
+            self.rewrap(step, rows.max(old_rows));
         }
-        self.terminal.resize(cols, rows);
+        self.rewrap(cols, rows);
         self.size = size;
         self.settings.region = None;
+    }
+
+    fn rewrap(&mut self, cols: usize, rows: usize) {
+        let old_cols = self.terminal.size().0;
+        // avt would keep the empty rows at the bottom and push text off the top.
+        if cols < old_cols && !self.is_alternate() {
+            let filled = self.terminal.screen().visible_rows().enumerate();
+            let filled =
+                filled.filter(|(_, row)| row.cells().iter().any(|c| *c != Cell::default()));
+            let last = filled.map(|(index, _)| index).fold(self.terminal.cursor().row, usize::max);
+            self.terminal.resize(old_cols, last + 1);
+        }
+        self.terminal.resize(cols, rows);
     }
 
     pub fn modes(&self) -> Modes {

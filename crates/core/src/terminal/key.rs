@@ -98,6 +98,9 @@ const MODIFIERS: &[(&str, u8)] = &[
     ("S", SHIFT),
 ];
 
+/// Keys whose shifted character differs between keyboards.
+const UNSHIFTED: &str = "0123456789`-=[]\\;',./";
+
 const VALID: &str = "a key is Enter, Tab, Escape, Backspace, Delete, Insert, Space, Up, Down, Left, \
     Right, Home, End, PageUp, PageDown, F1 to F12 or one character, with any of Ctrl+, Alt+ and \
     Shift+ before it; send anything longer as text";
@@ -190,7 +193,7 @@ impl FromStr for Key {
                 "a terminal has no code for it; Ctrl+ goes with a letter, a named key or one of \
                  @ [ \\ ] ^ _ / ?",
             ),
-            Code::Char(ch) if modifiers & (CTRL | SHIFT) == SHIFT && ch.is_ascii_digit() => {
+            Code::Char(ch) if modifiers & (CTRL | SHIFT) == SHIFT && UNSHIFTED.contains(ch) => {
                 refuse("what it types depends on the keyboard; give that character itself")
             }
             _ => Ok(Self { code, modifiers }),
