@@ -13,7 +13,7 @@ use super::{Modes, Screen, Size, flood, query, repaint, screen};
 /// The work of one call to `feed`, in cells written: a few milliseconds.
 const MAX_WORK: usize = 4_000_000;
 /// The bytes of one call, which bounds the work that writes no cells.
-const MAX_FEED: usize = 256 * 1024;
+const MAX_FEED: usize = 64 * 1024;
 const MAX_ANSWERS: usize = 4096;
 
 /// The screen of an `xterm-256color` terminal, without scrollback.

@@ -22,8 +22,10 @@ pub(super) fn unseen(plain: &[u8], rows: u16) -> &[u8] {
     &plain[..newline.and_then(|at| memrchr(b'\r', &plain[..at])).unwrap_or(0)]
 }
 
-/// The sequences in plain output that change the pen.
+/// The sequences in plain output that decide the pen after it.
 pub(super) fn pen_changes(plain: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let is_reset = |at: &usize| matches!(plain[at + 2..], [b'm', ..] | [b'0', b'm', ..]);
+    let plain = &plain[memrchr_iter(ESC, plain).find(is_reset).unwrap_or(0)..];
     memchr::memchr_iter(ESC, plain)
         .filter_map(|at| Some(&plain[at..at + styling_len(&plain[at..])?]))
         .filter(|sequence| sequence.ends_with(b"m"))
