@@ -1,1 +1,72 @@
 //! Turns the raw bytes of a log into text that a model can use.
+//!
+//! A newline ends every escape sequence and every redraw, so a line's cleaned text depends on that
+//! line's bytes alone. That is what lets a page, a tail or a search start anywhere in a log.
+
+mod causes;
+mod echo;
+mod excerpts;
+mod fresh;
+mod grep;
+mod inert;
+mod line;
+mod matcher;
+mod page;
+mod pattern;
+mod plain;
+mod probe;
+mod reader;
+mod rows;
+mod severity;
+mod source;
+mod tail;
+mod token;
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+pub use fresh::fresh;
+pub use grep::grep;
+pub use inert::inert;
+pub use matcher::Matcher;
+pub use page::{clean, page};
+pub use pattern::Pattern;
+pub use source::Source;
+pub use tail::tail;
+
+use crate::Cursor;
+
+/// Cleaned text, and the part of the log that it stands for.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Text {
+    /// The text, markers included. It is never longer than was asked for.
+    pub output: String,
+    /// Where the text begins.
+    pub from: Cursor,
+    /// Where the next read starts.
+    pub cursor: Cursor,
+    /// Whether there is output, or for a search another match, past `cursor`.
+    pub more: bool,
+    /// The middle that was left out to fit.
+    pub omitted: Option<Range<Cursor>>,
+    /// How many bytes between `from` and `cursor` the log's cap dropped.
+    pub skipped: u64,
+    /// Whether bytes that are not text were replaced.
+    pub lossy: bool,
+}
+
+impl Text {
+    fn covering(log: &source::Log, range: Range<u64>, output: String, lossy: bool) -> Self {
+        Self {
+            output,
+            from: Cursor::new(range.start),
+            cursor: Cursor::new(range.end),
+            more: false,
+            omitted: None,
+            skipped: log.dropped(&range),
+            lossy,
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Waits for a pattern in output as it arrives.
+
+use super::echo::Echo;
+use super::probe::{Found, Probe, QUOTE_MAX};
+use super::reader::{BLOCK_MAX, Reader, Stop};
+use super::source::Log;
+use super::{Pattern, Source};
+use crate::Cursor;
+
+/// Tries a pattern on each line of a growing log, reading each byte once.
+#[derive(Debug)]
+pub struct Matcher {
+    pattern: Pattern,
+    reader: Reader,
+    probe: Probe,
+    /// Present while the answered prompt or the echo of a send may still come.
+    echo: Option<Echo>,
+    /// How far the unfinished line had come when it was last tried.
+    tried: u64,
+}
+
+impl Matcher {
+    /// Matches the lines that have bytes past `from`. The line that holds `from` is tried whole.
+    pub fn new(pattern: Pattern, src: &(impl Source + ?Sized), from: Cursor) -> Self {
+        let log = Log::new(&src);
+        let reader = Reader::resume(&log, from.offset().min(log.end));
+        Self { pattern, tried: reader.at(), reader, probe: Probe::default(), echo: None }
+    }
+
+    /// Matches the answer to `echo`, which was sent when the log ended at `from`.
+    ///
+    /// Neither the prompt before `from` nor the terminal's or line editor's echo is tried. The echo
+    /// need not come, and an answer that repeats it is tried. Pass an empty `echo` where none can
+    /// come, as on a pipe: otherwise a first answer equal to it is taken for it.
+    pub fn after_send(
+        pattern: Pattern,
+        src: &(impl Source + ?Sized),
+        from: Cursor,
+        echo: &str,
+    ) -> Self {
+        let mut matcher = Self::new(pattern, src, from);
+        matcher.echo = Some(Echo::new(matcher.reader.line.text(), echo));
+        matcher.reader.line.redrawn = false;
+        matcher
+    }
+
+    /// How many raw bytes have been consumed.
+    pub fn position(&self) -> Cursor {
+        Cursor::new(self.reader.fetched())
+    }
+
+    /// Consumes the log to its end, and returns the newest finished line that matches. The last
+    /// line of a final log counts as finished.
+    ///
+    /// `stop` is asked after each block, and ends the call early. The gap is jumped, and so is
+    /// whatever the source fails to read.
+    pub fn advance(
+        &mut self,
+        src: &(impl Source + ?Sized),
+        stop: &dyn Fn() -> bool,
+    ) -> Option<String> {
+        self.consume(&Log::new(&src), stop).map(|found| found.quote(QUOTE_MAX))
+    }
+
+    /// Whether there is an unfinished last line that has not been tried in its present state.
+    pub fn has_unfinished(&self) -> bool {
+        self.reader.at() > self.tried && !self.reader.line.text().is_empty()
+    }
+
+    /// Tries the unfinished last line, once for each of its states.
+    pub fn try_unfinished(&mut self) -> Option<String> {
+        self.unfinished().map(|found| found.quote(QUOTE_MAX))
+    }
+
+    fn unfinished(&mut self) -> Option<Found> {
+        if !self.has_unfinished() {
+            return None;
+        }
+        self.tried = self.reader.at();
+        let line = &self.reader.line;
+        let text = match &self.echo {
+            Some(echo) => echo.answer_so_far(line, &self.pattern)?,
+            None => line.text(),
+        };
+        self.probe.peek(&self.pattern, text, false)
+    }
+
+    fn consume(&mut self, log: &Log, stop: &dyn Fn() -> bool) -> Option<Found> {
+        let mut newest = None;
+        loop {
+            let until = log.end.min(self.reader.fetched().saturating_add(BLOCK_MAX as u64));
+            newest = self.consume_block(log, until).or(newest);
+            if self.reader.fetched() >= log.end {
+                return if log.is_final { self.unfinished().or(newest) } else { newest };
+            }
+            if stop() {
+                return newest;
+            }
+        }
+    }
+
+    fn consume_block(&mut self, log: &Log, until: u64) -> Option<Found> {
+        let mut newest = None;
+        loop {
+            if self.echo.is_none() {
+                let lines = self.reader.plain_lines();
+                let len = self.pattern.last_line(lines).map_or(lines.len(), |line| line.start);
+                self.reader.skip(len);
+            }
+            match self.reader.next(log, until) {
+                Stop::Dry => return newest,
+                Stop::Fault => {
+                    let before_gap = self.reader.fetched() < log.gap.end;
+                    self.reader = Reader::new(if before_gap { log.gap.end } else { log.end });
+                    self.probe = Probe::default();
+                    return newest;
+                }
+                stop => newest = self.try_line(stop).or(newest),
+            }
+        }
+    }
+
+    fn try_line(&mut self, stop: Stop) -> Option<Found> {
+        let line = &self.reader.line;
+        let text = match &mut self.echo {
+            Some(echo) => echo.answer(line, stop, &self.pattern),
+            None => Some(line.text()),
+        };
+        self.echo.take_if(|echo| echo.is_over());
+        let goes_on = stop == Stop::Full;
+        let Some(text) = text.filter(|_| goes_on || self.reader.breaks_line(stop)) else {
+            self.probe = Probe::default();
+            return None;
+        };
+        self.probe.take(&self.pattern, text, goes_on)
+    }
+}

@@ -1,0 +1,266 @@
+//! The lines at one end of a range, with redraws across lines and runs of equal lines folded.
+
+use std::collections::VecDeque;
+
+use super::line::LINE_MAX;
+use super::reader::{Reader, Stop};
+use super::source::Log;
+use super::token::{ESCAPE_MAX, Move, SCREEN_MAX};
+
+/// How far into a range lines are read in the hope that they all fold into the result.
+const FOLD_AHEAD: u64 = 32 << 20;
+
+/// How far back from the end lines are read to count a run.
+const FOLD_BACK: u64 = 2 << 20;
+
+/// A line, a piece of a long one, or a run of equal lines.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Row {
+    pub text: String,
+    /// Where the row was first drawn.
+    pub start: u64,
+    /// The same for the last line of a run.
+    pub last: u64,
+    pub count: u64,
+    pub newline: bool,
+    pub continues: bool,
+    pub lossy: bool,
+    /// The row is the marker of the gap, and no text of the job's.
+    pub is_gap: bool,
+}
+
+impl Row {
+    fn line_len(&self) -> usize {
+        self.text.len() + usize::from(self.newline)
+    }
+
+    /// The length of the note that stands for the rest of a run, if it is worth having.
+    fn note_len(&self) -> Option<usize> {
+        let more = self.count.checked_sub(1).filter(|&more| more >= 2)?;
+        let len = "[repeated  more times]\n".len() + more.ilog10() as usize + 1;
+        (more.saturating_mul(self.line_len() as u64) > len as u64).then_some(len)
+    }
+
+    pub fn size(&self) -> usize {
+        match self.note_len() {
+            Some(note) => self.line_len() + note,
+            None => self.line_len() * self.count as usize,
+        }
+    }
+
+    pub fn write(&self, output: &mut String) {
+        let folded = self.note_len().is_some();
+        for _ in 0..if folded { 1 } else { self.count } {
+            output.push_str(&self.text);
+            output.extend(self.newline.then_some('\n'));
+        }
+        if folded {
+            output.push_str(&format!("[repeated {} more times]\n", self.count - 1));
+        }
+    }
+
+    fn is_whole_line(&self) -> bool {
+        self.newline && !self.continues && !self.is_gap
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Rows {
+    /// While reading, only the rows above the cursor.
+    pub rows: VecDeque<Row>,
+    /// Where reading stopped.
+    pub end: u64,
+    /// Whether the rows reach both ends of the range.
+    pub complete: bool,
+    size: usize,
+    fold: bool,
+    /// The rows under the cursor, the nearest last.
+    below: Vec<Row>,
+    /// Where the cursor's row was first drawn, if the cursor came back to it.
+    revisited: Option<u64>,
+}
+
+impl Rows {
+    /// The folded rows from `from` on, until they are more than `max_bytes`.
+    pub fn first(log: &Log, from: u64, max_bytes: usize) -> Self {
+        let mut rows = Self { fold: true, ..Self::default() };
+        let mut reader = Reader::new(from);
+        let mut line_ends = 0_u64;
+        let stop = loop {
+            let stop = rows.read_row(log, &mut reader);
+            // The last frame of a redrawn line is wanted however long it took to draw.
+            line_ends += (reader.at() - rows.end.max(from)).min(2 * LINE_MAX as u64);
+            rows.end = reader.at();
+            let enough = rows.size > max_bytes || line_ends > FOLD_AHEAD;
+            if enough || matches!(stop, Stop::Dry | Stop::Fault) {
+                break stop;
+            }
+        };
+        rows.finish();
+        rows.complete = stop == Stop::Dry && rows.size <= max_bytes;
+        rows
+    }
+
+    /// The rows between `floor` and the end, or at least the last `lines` lines or `max_bytes` of
+    /// them. Reads ever larger windows, since what raw bytes come to is not known before.
+    pub fn last(log: &Log, floor: u64, lines: usize, max_bytes: usize, fold: bool) -> Self {
+        // A window may open inside an escape sequence, whose rest then counts as text.
+        let enough = max_bytes.saturating_add(ESCAPE_MAX);
+        let mut window =
+            enough.saturating_add(1024).min(lines.saturating_mul(256)).max(1024) as u64;
+        loop {
+            let from = log.end.saturating_sub(window).max(floor);
+            let mut rows = Self::window(log, from, lines, enough, fold);
+            if from == floor {
+                return rows;
+            }
+            let whole = rows.rows.iter().skip(1).filter(|row| !row.continues).count();
+            let tired = fold && window >= FOLD_BACK;
+            if !rows.complete || rows.size > enough || whole >= lines || tired {
+                if rows.complete && whole > 0 && rows.size <= enough {
+                    rows.drop_first();
+                }
+                rows.complete = false;
+                return rows;
+            }
+            window = window.saturating_mul(4);
+        }
+    }
+
+    fn window(log: &Log, from: u64, lines: usize, enough: usize, fold: bool) -> Self {
+        let mut rows = Self { fold, complete: true, ..Self::default() };
+        let mut reader = Reader::new(from);
+        // Rows that a redraw can still reach may yet be erased, so they do not count.
+        let spare = if fold { SCREEN_MAX } else { 0 };
+        let pieces = enough / LINE_MAX + 2;
+        while !matches!(rows.read_row(log, &mut reader), Stop::Dry | Stop::Fault) {
+            while let Some(first) = rows.rows.front() {
+                let rest = rows.size - first.size();
+                let by_size = rest > enough.saturating_add(spare * 200);
+                if !by_size && rows.rows.len() <= lines.saturating_add(pieces * 2) {
+                    break;
+                }
+                rows.drop_first();
+                rows.complete = false;
+            }
+        }
+        rows.finish();
+        rows.end = reader.at();
+        rows
+    }
+
+    fn read_row(&mut self, log: &Log, reader: &mut Reader) -> Stop {
+        let stop = reader.next(log, log.end);
+        let line = &reader.line;
+        let revisited = self.revisited.take();
+        if line.erased_below {
+            self.below.clear();
+        }
+        let start = revisited.unwrap_or(reader.start);
+        let mut row = Row {
+            text: line.text().to_owned(),
+            start,
+            last: start,
+            count: 1,
+            newline: reader.breaks_line(stop) || self.below.iter().any(|row| !row.text.is_empty()),
+            continues: reader.continues,
+            lossy: line.lossy,
+            is_gap: false,
+        };
+        let column = line.column();
+        let kept = |home| if home { 0 } else { column };
+        match stop {
+            _ if !self.fold => self.push(row),
+            Stop::Newline => {
+                if revisited.is_none() {
+                    let (copies, last) = reader.skip_repeats();
+                    (row.count, row.last) = (1 + copies, last);
+                }
+                self.down(row, 1, 0, reader);
+            }
+            Stop::Move(Move::Down { rows, home }) => self.down(row, rows, kept(home), reader),
+            Stop::Move(Move::Up { rows, home }) => self.up(row, rows, kept(home), reader),
+            _ => {
+                self.push(row);
+                self.finish();
+            }
+        }
+        if stop == Stop::Gap {
+            let start = start.max(log.gap.start);
+            let text = format!("[{} bytes dropped by the log's cap]", log.gap.end - start);
+            self.push(Row { text, start, count: 1, newline: true, is_gap: true, ..Row::default() });
+        }
+        stop
+    }
+
+    fn up(&mut self, mut row: Row, rows: usize, column: usize, reader: &mut Reader) {
+        for _ in 0..rows {
+            if self.below.len() >= SCREEN_MAX {
+                break;
+            }
+            let Some(above) = self.pop() else { break };
+            self.below.push(std::mem::replace(&mut row, above));
+        }
+        self.revisit(&row, column, reader);
+    }
+
+    fn down(&mut self, mut row: Row, rows: usize, column: usize, reader: &mut Reader) {
+        for _ in 0..rows {
+            let Some(below) = self.below.pop() else { return self.push(row) };
+            self.push(Row { newline: true, ..std::mem::replace(&mut row, below) });
+        }
+        self.revisit(&row, column, reader);
+    }
+
+    fn revisit(&mut self, row: &Row, column: usize, reader: &mut Reader) {
+        reader.begin_line();
+        reader.line.revisit(&row.text, row.lossy, column);
+        self.revisited = Some(row.start);
+    }
+
+    /// Moves the cursor under the last row that shows anything.
+    fn finish(&mut self) {
+        let blank = self.below.iter().take_while(|row| row.text.is_empty()).count();
+        for row in std::mem::take(&mut self.below).into_iter().skip(blank).rev() {
+            self.push(Row { newline: true, ..row });
+        }
+    }
+
+    fn push(&mut self, row: Row) {
+        if row.line_len() == 0 {
+            return;
+        }
+        if let Some(run) = self.rows.back_mut()
+            && self.fold
+            && run.is_whole_line()
+            && row.is_whole_line()
+            && run.text == row.text
+        {
+            self.size -= run.size();
+            run.count += row.count;
+            run.last = row.last;
+            self.size += run.size();
+        } else {
+            self.size += row.size();
+            self.rows.push_back(row);
+        }
+    }
+
+    /// Takes back the line above the cursor.
+    fn pop(&mut self) -> Option<Row> {
+        let mut run = self.rows.pop_back_if(|row| row.is_whole_line())?;
+        self.size -= run.size();
+        if run.count == 1 {
+            return Some(run);
+        }
+        let line = Row { start: run.last, count: 1, ..run.clone() };
+        run.count -= 1;
+        run.last -= (run.last - run.start) / run.count;
+        self.push(run);
+        Some(line)
+    }
+
+    fn drop_first(&mut self) {
+        self.size -= self.rows.pop_front().map_or(0, |row| row.size());
+    }
+}

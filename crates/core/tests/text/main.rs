@@ -1,0 +1,9 @@
+//! Cleaning, paging, fitting and searching, through the public API.
+
+mod cleaning;
+mod fitting;
+mod log;
+mod matching;
+mod paging;
+mod properties;
+mod searching;
