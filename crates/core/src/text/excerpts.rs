@@ -16,7 +16,7 @@ const LEADING: usize = 3;
 const WITH_CONTEXT: usize = 40;
 
 const BEFORE_MAX: usize = 3;
-const AFTER_MAX: usize = 8;
+const AFTER_MAX: usize = 12;
 
 /// How many raw bytes are read for the context on one side.
 const REACH: u64 = 8192;
@@ -93,8 +93,9 @@ impl Excerpts {
     }
 
     /// Adds what belongs to an error: the indented lines under it, such as a source quote or a
-    /// stack, and the indented lines that lead to it, such as a traceback. A diagnosis also gets
-    /// one line on each side whatever it looks like.
+    /// stack, and the indented lines that lead to it, such as a traceback. Whatever they look
+    /// like, the line before is added too, since a verdict often follows its cause, and so is the
+    /// line after a diagnosis.
     fn add_context(&mut self, log: &Log, middle: &Range<u64>, cause: &Cause) {
         if cause.severity == Severity::Mention || cause.others > 0 {
             return;
@@ -105,13 +106,14 @@ impl Excerpts {
         let from = log.line_start(cause.raw.start, BEFORE_MAX).max(middle.start);
         if cause.raw.start - from <= REACH {
             let before = read(log, from..cause.raw.start, usize::MAX);
-            self.add_run(before.into_iter().rev().take(BEFORE_MAX), free);
+            self.add_run(before.into_iter().rev().take(BEFORE_MAX), 1);
         }
     }
 
     fn add_run(&mut self, lines: impl Iterator<Item = (u64, Excerpt)>, free: usize) {
         for (index, (start, line)) in lines.enumerate() {
-            if !(index < free || is_attached(&line.text)) || !self.add(start, line) {
+            let belongs = !line.text.is_empty() && (index < free || is_attached(&line.text));
+            if !belongs || !self.add(start, line) {
                 break;
             }
         }
@@ -134,13 +136,14 @@ impl Excerpts {
     }
 }
 
-/// Whether a line is indented, quotes source code after a line number, or is a note of pytest's.
+/// Whether a line is indented, is an item of a list, or is part of a quote of source code.
 fn is_attached(line: &str) -> bool {
     let after_number = line.trim_start_matches(|c: char| c.is_ascii_digit());
-    after_number.starts_with([' ', '\t']) || line.starts_with("> ") || line.starts_with("E ")
+    after_number.starts_with([' ', '\t'])
+        || ["> ", "E ", "- ", "..."].iter().any(|mark| line.starts_with(mark))
 }
 
-/// The first `most` finished lines of `range`, up to one that is too long to be context.
+/// The first `most` finished lines of `range`.
 fn read(log: &Log, range: Range<u64>, most: usize) -> Vec<(u64, Excerpt)> {
     let mut reader = Reader::new(range.start);
     let mut lines = Vec::new();

@@ -41,6 +41,10 @@ impl Line {
         &self.text[..self.text.trim_end_matches(' ').len().max(self.cursor)]
     }
 
+    pub fn len(&self) -> usize {
+        self.text.len()
+    }
+
     pub fn column(&self) -> usize {
         let before = &self.text[..self.text.floor_char_boundary(self.cursor.min(4 * SCREEN_MAX))];
         (before.chars().count() + self.beyond).min(SCREEN_MAX)

@@ -4,7 +4,11 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use regex::{Regex, RegexBuilder};
+use regex_automata::Input;
+use regex_automata::meta::Regex;
+use regex_syntax::hir::{
+    Class, ClassBytes, ClassBytesRange, ClassUnicode, ClassUnicodeRange, Hir, HirKind, Look,
+};
 
 use crate::{ErrorKind, Result};
 
@@ -34,10 +38,27 @@ impl Pattern {
                 source.len()
             )));
         }
-        let regex = RegexBuilder::new(source).size_limit(COMPILED_MAX).build().map_err(|error| match error {
-            regex::Error::CompiledTooBig(_) => ErrorKind::Limit.error(format!("the pattern {source:?} compiles to more than {} MiB: use smaller repetition counts", COMPILED_MAX >> 20)),
-            _ => ErrorKind::InvalidArgument.error(format!("the pattern is not valid: {error}")),
+        let hir = regex_syntax::parse(source).map_err(|error| {
+            let cause = match &error {
+                regex_syntax::Error::Parse(error) => error.kind().to_string(),
+                regex_syntax::Error::Translate(error) => error.kind().to_string(),
+                other => other.to_string(),
+            };
+            ErrorKind::InvalidArgument.error(format!(
+                "the pattern {source:?} is not a valid regular expression: {cause}; put a \
+                 backslash before any of ()[]{{}}.*+?|^$\\ that is meant as text"
+            ))
         })?;
+        let regex = Regex::builder()
+            .configure(Regex::config().nfa_size_limit(Some(COMPILED_MAX)))
+            .build_from_hir(&within_line(hir))
+            .map_err(|_| {
+                ErrorKind::Limit.error(format!(
+                    "the pattern {source:?} compiles to more than {} MiB: use smaller repetition \
+                     counts, or ASCII classes such as [a-z0-9] in place of \\w",
+                    COMPILED_MAX >> 20
+                ))
+            })?;
         Ok(Self { source: source.into(), regex: Arc::new(regex) })
     }
 
@@ -53,19 +74,21 @@ impl Pattern {
 
     /// The first match inside `span`. Anchors and word boundaries see the text around the span.
     pub(super) fn find(&self, text: &str, span: Range<usize>) -> Option<Range<usize>> {
-        let found = self.regex.find_at(text, span.start)?;
-        (found.start() <= span.end && (found.end() <= span.end || span.end == text.len()))
-            .then(|| found.range())
+        self.regex.search(&Input::new(text).span(span)).map(|found| found.range())
     }
 
     /// The first line that matches in a block of plain whole lines, with its line ending.
     pub(super) fn first_line(&self, lines: &[u8]) -> Option<Range<usize>> {
-        let mut start = 0;
-        for line in str::from_utf8(lines).ok()?.split_inclusive('\n') {
-            if self.is_match(line.trim_end_matches(['\r', '\n'])) {
-                return Some(start..start + line.len());
+        let mut from = 0;
+        while from < lines.len() {
+            let input = Input::new(lines).span(from..lines.len() - 1).earliest(true);
+            let at = self.regex.search_half(&input)?.offset();
+            let start = memchr::memrchr(b'\n', &lines[..at]).map_or(0, |newline| newline + 1);
+            from = at + memchr::memchr(b'\n', &lines[at..])? + 1;
+            // An empty match between a CR and its LF is in no line.
+            if !lines[..at].ends_with(b"\r") {
+                return Some(start..from);
             }
-            start += line.len();
         }
         None
     }
@@ -89,5 +112,35 @@ impl Pattern {
 impl fmt::Debug for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Pattern").field(&self.source).finish()
+    }
+}
+
+/// The expression that finds in a block of lines what `hir` finds in each: it consumes no line
+/// ending, and its anchors hold at every line. The parser's nesting limit bounds the recursion.
+fn within_line(hir: Hir) -> Hir {
+    let each = |parts: Vec<Hir>| parts.into_iter().map(within_line).collect();
+    match hir.into_kind() {
+        HirKind::Empty => Hir::empty(),
+        HirKind::Literal(text) if memchr::memchr2(b'\n', b'\r', &text.0).is_some() => Hir::fail(),
+        HirKind::Literal(text) => Hir::literal(text.0),
+        HirKind::Class(Class::Unicode(mut class)) => {
+            class
+                .difference(&ClassUnicode::new(['\n', '\r'].map(|c| ClassUnicodeRange::new(c, c))));
+            Hir::class(Class::Unicode(class))
+        }
+        HirKind::Class(Class::Bytes(mut class)) => {
+            class.difference(&ClassBytes::new([b'\n', b'\r'].map(|b| ClassBytesRange::new(b, b))));
+            Hir::class(Class::Bytes(class))
+        }
+        HirKind::Look(Look::Start | Look::StartLF) => Hir::look(Look::StartCRLF),
+        HirKind::Look(Look::End | Look::EndLF) => Hir::look(Look::EndCRLF),
+        HirKind::Look(look) => Hir::look(look),
+        HirKind::Repetition(mut repetition) => {
+            *repetition.sub = within_line(*repetition.sub);
+            Hir::repetition(repetition)
+        }
+        HirKind::Capture(group) => within_line(*group.sub),
+        HirKind::Concat(parts) => Hir::concat(each(parts)),
+        HirKind::Alternation(parts) => Hir::alternation(each(parts)),
     }
 }

@@ -1,5 +1,7 @@
 //! Finds bytes that need no cleaning, in loops that the compiler turns into vector code.
 
+use std::ops::Range;
+
 /// The lead byte of the C1 controls, and of some printable characters.
 const C1_LEAD: u8 = 0xc2;
 
@@ -9,12 +11,42 @@ fn is_control(byte: u8) -> bool {
 }
 
 /// How many leading bytes surely hold no control character. They may be invalid UTF-8.
+///
+/// Runs between escape sequences are short, so this looks at a word at a time. Only the lowest mark
+/// of each test is exact, and only that one is used.
 pub(super) fn printable_len(bytes: &[u8]) -> usize {
-    let stops = |byte: u8| is_control(byte) | (byte == C1_LEAD);
-    let (chunks, _) = bytes.as_chunks::<16>();
-    let clear = |chunk: &&[u8; 16]| !chunk.iter().fold(false, |any, &byte| any | stops(byte));
-    let done = 16 * chunks.iter().take_while(clear).count();
-    done + bytes[done..].iter().take_while(|&&byte| !stops(byte)).count()
+    const ONES: u64 = u64::MAX / 0xff;
+    let below = |word: u64, byte: u8| word.wrapping_sub(ONES * u64::from(byte)) & !word;
+    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+    let mut len = 0;
+    while let Some(&chunk) = bytes[len..].first_chunk() {
+        let word = u64::from_le_bytes(chunk);
+        let marks = (below(word, 0x20) | equal(word, 0x7f) | equal(word, C1_LEAD)) & (ONES << 7);
+        len += marks.trailing_zeros() as usize / 8;
+        if marks != 0 {
+            if bytes[len] != b'\t' {
+                return len;
+            }
+            len += 1;
+        }
+    }
+    len + bytes[len..].iter().take_while(|&&byte| !is_control(byte) && byte != C1_LEAD).count()
+}
+
+/// Looks at the leading ASCII frames of a progress line, each ended by a carriage return. Returns
+/// their length, and where the last of the widest is: it overwrites all that come before it.
+pub(super) fn frames(bytes: &[u8]) -> (usize, Range<usize>) {
+    let fits = |byte: u8| (b' '..=b'~').contains(&byte) | (byte == b'\r');
+    let clear = |chunk: &&[u8; 32]| chunk.iter().fold(0, |any, &b| any | u8::from(!fits(b))) == 0;
+    let len = 32 * bytes.as_chunks().0.iter().take_while(clear).count();
+    let (mut start, mut widest) = (0, 0..0);
+    for end in memchr::memchr_iter(b'\r', &bytes[..len]) {
+        if end - start >= widest.len() {
+            widest = start..end;
+        }
+        start = end + 1;
+    }
+    (start, widest)
 }
 
 /// The leading whole lines that are their own cleaned text, but for the CR of a CRLF.

@@ -43,6 +43,8 @@ pub(super) struct Reader {
     plain_until: u64,
     /// The lines from `at` to here are known to be wanted.
     wanted_until: u64,
+    /// The frames from `at` to here have been looked at, and none can be passed over.
+    frames_until: u64,
 }
 
 impl Reader {
@@ -59,6 +61,7 @@ impl Reader {
             ended: None,
             plain_until: 0,
             wanted_until: 0,
+            frames_until: 0,
         }
     }
 
@@ -146,6 +149,10 @@ impl Reader {
                 Token::Edit(Edit::Restore) if !self.line.has_saved_cursor() => {
                     stop = Some(Stop::Move(Move::Elsewhere));
                 }
+                Token::Edit(Edit::Column(0)) => {
+                    self.line.edit(Edit::Column(0), limit);
+                    len += self.overwritten_frames(len, limit);
+                }
                 Token::Edit(edit) => self.line.edit(edit, limit),
                 Token::Move(to) => stop = Some(Stop::Move(to)),
                 Token::Invisible => {}
@@ -156,6 +163,17 @@ impl Reader {
                 return stop;
             }
         }
+    }
+
+    /// How many bytes, from `offset` on, are frames that a later one in the buffer hides.
+    fn overwritten_frames(&mut self, offset: usize, limit: usize) -> usize {
+        let (at, ahead) = (self.at + offset as u64, &self.buf[self.taken + offset..self.filled]);
+        if at <= self.frames_until || !self.line.redrawn {
+            return 0;
+        }
+        let (len, widest) = plain::frames(ahead);
+        self.frames_until = at + len as u64;
+        if self.line.len() + widest.len() <= limit { widest.start } else { 0 }
     }
 
     fn fetch(&mut self, log: &Log, until: u64) -> bool {

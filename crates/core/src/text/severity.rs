@@ -16,11 +16,11 @@ pub(super) enum Severity {
     Diagnosis,
 }
 
-/// Every line that has a severity holds one of these. They are few and literal, so that a block is
-/// searched for them with vector instructions.
-const CLUES: &str = "rror|RROR|ERR!|ail|AIL|atal|ATAL|anic|xception|raceback|ssert|Caused by|\
-    E   |\\*\\*\\*|not ok|undefined|multiple def|fault|dumped|Killed|CRITICAL|SEVERE|denied|\
-    refused|ot found|No such|No space|f memory|imed out|annot |✖|✕|●";
+/// Every line that has a severity holds one of these. They are few, literal and at least four bytes
+/// long, so that a block is searched for them with vector instructions and few false alarms.
+const CLUES: &str = "rror|RROR|ERR!|fail|Fail|FAIL|atal|ATAL|anic|xcep|ceback|ssertion|Caused|\
+    E   |\\*\\*\\* |not ok|undefined|multiple def|n fault|dumped|Killed|CRITICAL|SEVERE|denied|\
+    refused|t found|No such|No space|f memory|imed out|annot |✖ |✕ |● ";
 
 const DIAGNOSIS: &str = r"(?x)
       (^|[\s\]:)])(?i-u:error|fatal)(\[\w+\]|\ [A-Z]+[0-9]+)?:(\s|$)

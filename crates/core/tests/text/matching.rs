@@ -105,6 +105,9 @@ fn an_echo_is_known_when_redrawn_repeated_or_on_several_lines() {
     assert_eq!(answers("", "echo hi\n", typed_ahead, "hi"), ["hi"]);
     let block = "if 1:\r\n...     print('hi')\r\n... \r\nhi\r\n";
     assert_eq!(answers(">>> ", "if 1:\n print('hi')\n\n", block, r"hi('\))?$|if"), ["hi"]);
+    let pasted = "\x1b[7mtrue DONE\x1b[27m\r\n\r\x1b[7mecho DONE\x1b[27m\x1b[A\x08\x08\x08\x08\x08\
+        true DONE\r\n\recho DONE\r\n\x1b[?2004l\rDONE\r\n\x1b[?2004hsh$ ";
+    assert_eq!(answers("sh$ ", "true DONE\necho DONE\r", pasted, "DONE"), ["DONE"]);
     let wrapped = "echo the first row of it \rand DONE\r\nDONE\r\n";
     assert_eq!(answers("$ ", "echo the first row of it and DONE\n", wrapped, "DONE"), ["DONE"]);
 }

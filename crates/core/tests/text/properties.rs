@@ -110,6 +110,16 @@ proptest! {
     }
 
     #[test]
+    fn frames_read_at_once_end_as_frames_read_byte_by_byte(
+        frames in vec("[a-c ]{0,12}é?", 0..8),
+        more in vec("[a-z ]{0,12}", 0..60),
+    ) {
+        let raw = [frames, more].concat().join("\r");
+        let log = Log { longest_read: 1, ..Log::ended(&raw) };
+        prop_assert_eq!(clean(raw.as_bytes()), page(&log, START, usize::MAX).output);
+    }
+
+    #[test]
     fn reads_between_any_writes_add_up(
         raw in output(&[TEXT, INVISIBLE, NOT_TEXT], 60),
         step in 1..9_usize,
@@ -223,7 +233,8 @@ proptest! {
             (distance <= context).then(|| format!("{number}{mark} {line}\n"))
         }).collect();
         let whole = grep(&log, &pattern, context, START, usize::MAX, &never).output;
-        prop_assert_eq!(whole.split_inclusive('\n').filter(|l| *l != "--\n").collect::<String>(), expected);
+        let whole: String = whole.split_inclusive('\n').filter(|line| *line != "--\n").collect();
+        prop_assert_eq!(whole, expected);
 
         let paged = joined(&pages(|from| grep(&log, &pattern, context, from, 30, &never)));
         let numbers = paged.lines().filter_map(|line| line.split_once(':')?.0.parse().ok());
