@@ -82,3 +82,15 @@ fn an_error_far_into_a_long_line_is_quoted() {
     let output = shown(&(numbered(0..2000) + &line + &numbered(0..2000)));
     assert!(output.contains("x error: bad token x"), "{output}");
 }
+
+#[test]
+fn a_flood_is_searched_only_at_its_ends_and_the_marker_says_so() {
+    let noise = numbered(0..5000);
+    let flood = noise.repeat(1500);
+    let log = Log::ended([&noise, "error: early\n", &flood, "error: late\n", &noise].concat());
+    let output = fresh(&log, START, 8000).output;
+    for part in ["error: early\n", "error: late\n", " were not searched for errors]\n"] {
+        assert!(output.contains(part), "{output}");
+    }
+    assert!(output.len() <= 8000 && log.bytes_read.get() < 9 << 20);
+}

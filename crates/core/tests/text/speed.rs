@@ -54,6 +54,7 @@ fn floods_are_fitted_and_searched() {
         let cells = times.map(|time| format!("{:.2} ms", time.as_secs_f64() * 1000.0));
         println!("| {megabytes} MB, {name} | {} |", cells.join(" | "));
     }
-    let small = || (0..1000).map(|_| fresh(black_box(&b"one\ntwo\n"[..]), START, 8000)).count();
+    let once = || black_box(fresh(black_box(&b"one\ntwo\n"[..]), START, 8000));
+    let small = || (0..1000).for_each(|_| drop(once()));
     println!("\nNew output of two short lines: {:?}", best_of_five(small) / 1000);
 }
