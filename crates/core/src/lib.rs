@@ -1,9 +1,28 @@
 //! What jobwarden decides, apart from what it does: no I/O, no clock and no runtime.
+//!
+//! Depend on the `jobwarden` crate, which re-exports the stable part of this one.
 
+mod call;
+mod environment;
 mod error;
 mod id;
+#[doc(hidden)]
+pub mod lifecycle;
+#[doc(hidden)]
+pub mod protocol;
+mod report;
+mod signal;
+mod spec;
+mod status;
 pub mod terminal;
 pub mod text;
 
+pub use call::{DEFAULT_MAX_BYTES, MAX_OUTPUT_BYTES, MAX_SEND_BYTES};
+pub use call::{Input, Kill, List, Part, Read, Wait};
+pub use environment::{EnvPolicy, job_environment};
 pub use error::{Error, ErrorKind, Result};
 pub use id::{Cursor, JobId, JobRef, SessionName};
+pub use report::{Chunk, Finished, Listing, RawPage, Reason, Report, Stream};
+pub use signal::Signal;
+pub use spec::{Command, DEFAULT_GRACE, JobSpec, MAX_COMMAND_BYTES};
+pub use status::{Containment, Exit, JobInfo, Outcome, Process, Status, Usage};

@@ -1,0 +1,319 @@
+//! The arguments of waits, reads, sends and kills.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::terminal::{Key, Size};
+use crate::{Cursor, ErrorKind, JobId, Result, Signal, Stream};
+
+/// The most text in a result, unless the call says otherwise.
+pub const DEFAULT_MAX_BYTES: usize = 8000;
+/// The most text that a call may ask for. More is cut to this.
+pub const MAX_OUTPUT_BYTES: usize = 1 << 20;
+/// The most bytes in one send.
+pub const MAX_SEND_BYTES: usize = 16 << 20;
+
+const MAX_KEYS: usize = 10_000;
+
+/// What to wait for. The wait returns at the first condition that holds, when the command ends,
+/// or when it blocks on input. Running out of time never ends the job.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Wait {
+    /// A hard upper bound. Zero returns at once.
+    pub limit: Duration,
+    /// A regular expression, tried on each cleaned line with bytes past the read cursor.
+    pub until: Option<String>,
+    /// A TCP port that a process of this job listens on.
+    pub until_port: Option<u16>,
+    /// A time without output.
+    pub until_quiet: Option<Duration>,
+    /// Where `until` starts looking, if not at the read cursor.
+    pub from: Option<Cursor>,
+    /// The most text to return. Zero returns none and leaves the read cursor alone.
+    pub max_bytes: usize,
+    /// Leave the read cursor where it is, and the job's end and prompt unreported.
+    pub peek: bool,
+    /// Go on waiting when the job blocks on input.
+    pub ignore_input: bool,
+}
+
+impl Wait {
+    /// Waits for the command's end, for at most `limit`.
+    pub fn up_to(limit: Duration) -> Self {
+        Self {
+            limit,
+            until: None,
+            until_port: None,
+            until_quiet: None,
+            from: None,
+            max_bytes: DEFAULT_MAX_BYTES,
+            peek: false,
+            ignore_input: false,
+        }
+    }
+
+    /// Waits for the command's end, for at most this many seconds.
+    pub fn secs(seconds: u64) -> Self {
+        Self::up_to(Duration::from_secs(seconds))
+    }
+
+    /// Also returns at a line that matches.
+    pub fn until(self, pattern: impl Into<String>) -> Self {
+        Self { until: Some(pattern.into()), ..self }
+    }
+
+    /// Also returns when the job listens on a port.
+    pub fn until_port(self, port: u16) -> Self {
+        Self { until_port: Some(port), ..self }
+    }
+
+    /// Also returns after a time without output.
+    pub fn until_quiet(self, quiet: Duration) -> Self {
+        Self { until_quiet: Some(quiet), ..self }
+    }
+
+    /// Sets where `until` starts looking.
+    pub fn from(self, cursor: Cursor) -> Self {
+        Self { from: Some(cursor), ..self }
+    }
+
+    /// Sets the most text to return.
+    pub fn max_bytes(self, max_bytes: usize) -> Self {
+        Self { max_bytes, ..self }
+    }
+
+    /// Consumes nothing.
+    pub fn peek(self) -> Self {
+        Self { peek: true, ..self }
+    }
+
+    /// Goes on waiting when the job blocks on input.
+    pub fn ignore_input(self) -> Self {
+        Self { ignore_input: true, ..self }
+    }
+}
+
+/// Which cleaned text to read.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Read {
+    /// The part of the log.
+    pub part: Part,
+    /// Only this stream of a split job. Cursors still count both, and the read cursor stays.
+    pub stream: Option<Stream>,
+    /// The most text to return.
+    pub max_bytes: usize,
+    /// Leave the read cursor where it is, and the end of this job and of others unreported.
+    pub peek: bool,
+}
+
+/// The parts of a log that a [`Read`] can ask for.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Part {
+    /// All past the read cursor, fitted. This alone moves the read cursor.
+    New,
+    /// The page at a cursor, with nothing omitted.
+    Page(Cursor),
+    /// This many last lines.
+    Tail(usize),
+    /// The lines that match.
+    Grep {
+        /// A regular expression.
+        pattern: String,
+        /// How many lines to show around each match.
+        context: usize,
+        /// Where to start.
+        from: Cursor,
+    },
+    /// A terminal job's screen.
+    Screen,
+}
+
+impl Read {
+    fn of(part: Part) -> Self {
+        Self { part, stream: None, max_bytes: DEFAULT_MAX_BYTES, peek: false }
+    }
+
+    /// The output past the read cursor, which then moves to its end.
+    pub fn new_output() -> Self {
+        Self::of(Part::New)
+    }
+
+    /// The page that starts at `cursor`.
+    pub fn page(cursor: Cursor) -> Self {
+        Self::of(Part::Page(cursor))
+    }
+
+    /// The last lines.
+    pub fn tail(lines: usize) -> Self {
+        Self::of(Part::Tail(lines))
+    }
+
+    /// The lines past `from` that match, each as `LINE: text`.
+    pub fn grep(pattern: impl Into<String>, context: usize, from: Cursor) -> Self {
+        Self::of(Part::Grep { pattern: pattern.into(), context, from })
+    }
+
+    /// A terminal job's screen.
+    pub fn screen() -> Self {
+        Self::of(Part::Screen)
+    }
+
+    /// Reads one stream of a split job.
+    pub fn stream(self, stream: Stream) -> Self {
+        Self { stream: Some(stream), ..self }
+    }
+
+    /// Sets the most text to return.
+    pub fn max_bytes(self, max_bytes: usize) -> Self {
+        Self { max_bytes, ..self }
+    }
+
+    /// Consumes nothing.
+    pub fn peek(self) -> Self {
+        Self { peek: true, ..self }
+    }
+}
+
+/// What to send to a job. The order is size, signal, text, keys, end-of-file.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Input {
+    /// Text. With an inner newline it goes as a paste, if the program asked for that.
+    pub text: Vec<u8>,
+    /// The text is what a person's terminal sent: never wrap it, and never check its lines.
+    pub typed: bool,
+    /// Keys, encoded for the modes that the program set.
+    pub keys: Vec<Key>,
+    /// End the job's input.
+    pub eof: bool,
+    /// A signal for every process of the job. It is only delivered.
+    pub signal: Option<Signal>,
+    /// A new width for the terminal.
+    pub cols: Option<u64>,
+    /// A new height for the terminal.
+    pub rows: Option<u64>,
+}
+
+impl Input {
+    /// Sends text.
+    pub fn text(text: impl Into<Vec<u8>>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    /// Sends bytes exactly as a person's terminal produced them.
+    pub fn typed(bytes: impl Into<Vec<u8>>) -> Self {
+        Self { typed: true, ..Self::text(bytes) }
+    }
+
+    /// Adds a key.
+    pub fn key(mut self, key: Key) -> Self {
+        self.keys.push(key);
+        self
+    }
+
+    /// Ends the job's input.
+    pub fn eof(self) -> Self {
+        Self { eof: true, ..self }
+    }
+
+    /// Delivers a signal.
+    pub fn signal(self, signal: Signal) -> Self {
+        Self { signal: Some(signal), ..self }
+    }
+
+    /// Checks all that can be checked without the job. Every send does this.
+    pub fn validate(&self) -> Result<()> {
+        let bytes = self.text.len() + self.keys.len();
+        if bytes > MAX_SEND_BYTES || self.keys.len() > MAX_KEYS {
+            return Err(ErrorKind::Limit.error(format!(
+                "nothing was sent: one send takes at most 16 MiB and {MAX_KEYS} keys, and this has {bytes} bytes; \
+                 send it in parts, or use a file"
+            )));
+        }
+        if self.signal == Some(Signal::Other(0)) {
+            return Err(ErrorKind::InvalidArgument.error("0 is not a signal"));
+        }
+        Size::new(self.cols.unwrap_or(1), self.rows.unwrap_or(1)).map(drop)
+    }
+
+    /// Resizes the terminal.
+    pub fn resize(self, size: Size) -> Self {
+        Self { cols: Some(size.cols().into()), rows: Some(size.rows().into()), ..self }
+    }
+}
+
+/// How to end a job. The default is TERM, the job's own grace, then KILL.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Kill {
+    /// The first signal.
+    pub signal: Signal,
+    /// The time from it to KILL, if not the job's own.
+    pub grace: Option<Duration>,
+    /// Why, for the record. It is cut at 1 KiB.
+    pub reason: Option<String>,
+    /// The most text to return. Zero returns none and leaves the read cursor alone.
+    pub max_bytes: usize,
+    /// Leave the read cursor where it is, and the job's end unreported.
+    pub peek: bool,
+}
+
+impl Default for Kill {
+    fn default() -> Self {
+        let max_bytes = DEFAULT_MAX_BYTES;
+        Self { signal: Signal::Term, grace: None, reason: None, max_bytes, peek: false }
+    }
+}
+
+impl Kill {
+    /// Sets the first signal.
+    pub fn signal(self, signal: Signal) -> Self {
+        Self { signal, ..self }
+    }
+
+    /// Sets the time from the first signal to KILL.
+    pub fn grace(self, grace: Duration) -> Self {
+        Self { grace: Some(grace), ..self }
+    }
+
+    /// Says why.
+    pub fn reason(self, reason: impl Into<String>) -> Self {
+        Self { reason: Some(reason.into()), ..self }
+    }
+
+    /// Sets the most text to return.
+    pub fn max_bytes(self, max_bytes: usize) -> Self {
+        Self { max_bytes, ..self }
+    }
+
+    /// Consumes nothing.
+    pub fn peek(self) -> Self {
+        Self { peek: true, ..self }
+    }
+}
+
+/// Which jobs to list. The default is those with live processes and the last ten ended.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct List {
+    /// A page of the whole history instead: the jobs after this id, and at most this many.
+    pub history: Option<(JobId, usize)>,
+    /// Measure the usage of each live job.
+    pub usage: bool,
+}
+
+impl List {
+    /// A page of the history, of at most 1,000 jobs. Start with `None`, then pass each page's `next`.
+    pub fn history(after: Option<JobId>, limit: usize) -> Self {
+        Self { history: Some((after.unwrap_or(JobId::new(0)), limit)), usage: false }
+    }
+
+    /// Measures the usage of each live job.
+    pub fn usage(self) -> Self {
+        Self { usage: true, ..self }
+    }
+}

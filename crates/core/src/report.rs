@@ -1,0 +1,184 @@
+//! What calls return.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use crate::terminal::Screen;
+use crate::text::Text;
+use crate::{Cursor, Exit, JobId, JobInfo, Status};
+
+/// The answer to a wait, a read, a send or a kill.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The job, when the call returned.
+    pub job: JobInfo,
+    /// Why a wait returned.
+    pub reason: Option<Reason>,
+    /// The line that `until` matched.
+    pub matched: Option<String>,
+    /// The cleaned output, and where it lies in the log.
+    pub text: Text,
+    /// The screen: when asked for, and in place of new output while a full-screen program shows.
+    pub screen: Option<Screen>,
+    /// How many bytes of a send the job took, if that was not all.
+    pub sent: Option<u64>,
+    /// What else the caller should know about this call, as sentences.
+    pub notes: Vec<String>,
+    /// Up to ten other jobs whose end no result had reported. Empty for a call that only peeks.
+    pub finished: Vec<Finished>,
+}
+
+impl Report {
+    /// A report with no output.
+    #[doc(hidden)]
+    pub fn new(job: JobInfo) -> Self {
+        let (text, notes, finished) = (Text::default(), Vec::new(), Vec::new());
+        Self { job, reason: None, matched: None, text, screen: None, sent: None, notes, finished }
+    }
+
+    /// The cleaned output.
+    pub fn output(&self) -> &str {
+        &self.text.output
+    }
+}
+
+/// Why a wait returned.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Reason {
+    /// The command ended.
+    Exit,
+    /// A line matched.
+    Pattern,
+    /// The job listens on the port.
+    Port,
+    /// No output came for the given time.
+    Quiet,
+    /// The job is blocked on input.
+    Input,
+    /// The time ran out.
+    Deadline,
+}
+
+impl Reason {
+    /// The name that tool results use, such as `pattern`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Exit => "exit",
+            Self::Pattern => "pattern",
+            Self::Port => "port",
+            Self::Quiet => "quiet",
+            Self::Input => "input",
+            Self::Deadline => "deadline",
+        }
+    }
+}
+
+/// Another job that ended meanwhile.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finished {
+    /// Which job.
+    pub job: JobId,
+    /// How it ended.
+    pub status: Status,
+    /// How its process ended.
+    pub exit: Option<Exit>,
+}
+
+impl From<&JobInfo> for Finished {
+    fn from(job: &JobInfo) -> Self {
+        Self { job: job.id, status: job.status, exit: job.exit }
+    }
+}
+
+/// Some of a session's jobs.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Listing {
+    /// The jobs, in order of creation.
+    pub jobs: Vec<JobInfo>,
+    /// Where the next page of the history starts, if there is one.
+    pub next: Option<JobId>,
+    /// A sentence for each record that could not be read.
+    pub damaged: Vec<String>,
+}
+
+/// One of a job's two outputs. A job that is not split has only `Stdout`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[allow(clippy::exhaustive_enums, reason = "a process has these two")]
+pub enum Stream {
+    /// Standard output.
+    Stdout,
+    /// Standard error.
+    Stderr,
+}
+
+impl Stream {
+    /// `stdout` or `stderr`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Stdout => "stdout",
+            Self::Stderr => "stderr",
+        }
+    }
+}
+
+/// Raw bytes that arrived together on one stream.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Chunk {
+    /// The cursor of the first byte.
+    pub at: Cursor,
+    /// The offset of the first byte in its own stream.
+    pub stream_offset: u64,
+    /// The stream.
+    pub stream: Stream,
+    /// When it arrived, to within 100 ms.
+    pub time: DateTime<Utc>,
+    /// The bytes, unchanged.
+    #[serde(with = "serde_bytes")]
+    pub bytes: Vec<u8>,
+}
+
+impl Chunk {
+    /// A chunk of these parts.
+    #[doc(hidden)]
+    pub fn new(at: u64, own: u64, stream: Stream, time: DateTime<Utc>, bytes: Vec<u8>) -> Self {
+        Self { at: Cursor::new(at), stream_offset: own, stream, time, bytes }
+    }
+}
+
+/// A page of raw output.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RawPage {
+    /// The job, when the page was read.
+    pub job: JobInfo,
+    /// The output, in order of arrival.
+    pub chunks: Vec<Chunk>,
+    /// Where the next page starts. In a read of one stream, this is that stream's own offset.
+    pub next: Cursor,
+    /// How many bytes before the first chunk were dropped by the log's cap.
+    pub skipped: u64,
+    /// Whether there is output past `next` already.
+    pub more: bool,
+    /// Whether the command has ended, and all that it wrote lies before `next`.
+    pub ended: bool,
+    /// Whether the job has no process left and this is its last page.
+    pub done: bool,
+}
+
+impl RawPage {
+    /// An empty page at `next`.
+    #[doc(hidden)]
+    pub fn new(job: JobInfo, next: Cursor) -> Self {
+        Self { job, chunks: Vec::new(), next, skipped: 0, more: false, ended: false, done: false }
+    }
+
+    /// The bytes of all its chunks.
+    pub fn bytes(&self) -> Vec<u8> {
+        self.chunks.iter().map(|chunk| &chunk.bytes[..]).collect::<Vec<_>>().concat()
+    }
+}

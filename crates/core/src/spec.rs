@@ -1,0 +1,281 @@
+//! What to run, and how.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::terminal::Size;
+use crate::{EnvPolicy, ErrorKind, JobRef, Result};
+
+/// The most bytes in a command, or in all the words of an argv.
+pub const MAX_COMMAND_BYTES: usize = 1 << 20;
+/// How long a job has between the first signal and KILL, unless it says otherwise.
+pub const DEFAULT_GRACE: Duration = Duration::from_secs(2);
+
+const MAX_NAME_BYTES: usize = 128;
+const MAX_LABEL_BYTES: usize = 16 << 10;
+
+/// The thing that a job runs.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Command {
+    /// A script for bash, or for `sh` where there is no bash.
+    Shell(String),
+    /// A script for `sh`.
+    Sh(String),
+    /// A program and its arguments, with no shell.
+    Argv(Vec<OsString>),
+}
+
+impl Command {
+    /// The command as a person would type it.
+    pub fn line(&self) -> String {
+        match self {
+            Self::Shell(script) | Self::Sh(script) => script.clone(),
+            Self::Argv(argv) => argv.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" "),
+        }
+    }
+
+    fn words(&self) -> Vec<&OsStr> {
+        match self {
+            Self::Shell(script) | Self::Sh(script) => vec![script.as_ref()],
+            Self::Argv(argv) => argv.iter().map(OsString::as_os_str).collect(),
+        }
+    }
+}
+
+fn quote(word: &OsStr) -> String {
+    let word = word.to_string_lossy();
+    let bare = |c: char| c.is_alphanumeric() || "_-./=:,@%+".contains(c);
+    if !word.is_empty() && word.chars().all(bare) {
+        return word.into_owned();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+/// A job to start. Text converts to a shell command with every default.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct JobSpec {
+    /// What runs.
+    pub command: Command,
+    /// Where it runs. A relative path starts from the starter's directory.
+    pub cwd: Option<OsString>,
+    /// Variables to set, over the inherited ones. No policy removes these.
+    pub env: Vec<(OsString, OsString)>,
+    /// What to inherit. The stricter of this and the system's policy applies.
+    pub env_policy: EnvPolicy,
+    /// A name to address it by. Only one running job of a session has it.
+    pub name: Option<String>,
+    /// First end the job of that name.
+    pub replace: bool,
+    /// Keep a stdin open for sends. Otherwise the job reads end-of-file.
+    pub stdin: bool,
+    /// Give stdout and stderr a pipe each, which tells them apart but blurs their order.
+    pub split: bool,
+    /// Run on a terminal of this size.
+    pub pty: Option<Size>,
+    /// When to end the command. `None` takes the system's default, and zero means never.
+    pub timeout: Option<Duration>,
+    /// The time between the first signal and KILL, for every ending.
+    pub grace: Duration,
+    /// End the job when its processes together hold more bytes than this.
+    pub max_memory: Option<u64>,
+    /// Let go of what outlives the command.
+    pub release: bool,
+    /// The host's own notes, which the record and every event carry.
+    pub labels: BTreeMap<String, String>,
+}
+
+impl JobSpec {
+    /// A job that runs `command`, with every default.
+    pub fn new(command: Command) -> Self {
+        Self {
+            command,
+            cwd: None,
+            env: Vec::new(),
+            env_policy: EnvPolicy::Inherit,
+            name: None,
+            replace: false,
+            stdin: false,
+            split: false,
+            pty: None,
+            timeout: None,
+            grace: DEFAULT_GRACE,
+            max_memory: None,
+            release: false,
+            labels: BTreeMap::new(),
+        }
+    }
+
+    /// A job that runs a script with bash, or with `sh` where there is no bash.
+    pub fn shell(script: impl Into<String>) -> Self {
+        Self::new(Command::Shell(script.into()))
+    }
+
+    /// A job that runs a script with `sh`.
+    pub fn sh(script: impl Into<String>) -> Self {
+        Self::new(Command::Sh(script.into()))
+    }
+
+    /// A job that runs a program with no shell.
+    pub fn argv(argv: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        Self::new(Command::Argv(argv.into_iter().map(Into::into).collect()))
+    }
+
+    /// Sets the directory.
+    pub fn cwd(mut self, cwd: impl AsRef<Path>) -> Self {
+        self.cwd = Some(cwd.as_ref().into());
+        self
+    }
+
+    /// Adds a variable.
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    /// Adds a label.
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Sets the name.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// Sets what to inherit.
+    pub fn env_policy(self, env_policy: EnvPolicy) -> Self {
+        Self { env_policy, ..self }
+    }
+
+    /// First ends the job that has the same name.
+    pub fn replace(self) -> Self {
+        Self { replace: true, ..self }
+    }
+
+    /// Keeps stdin open.
+    pub fn stdin(self) -> Self {
+        Self { stdin: true, ..self }
+    }
+
+    /// Keeps stdout and stderr apart.
+    pub fn split(self) -> Self {
+        Self { split: true, ..self }
+    }
+
+    /// Runs on a terminal.
+    pub fn pty(self, size: Size) -> Self {
+        Self { pty: Some(size), ..self }
+    }
+
+    /// Sets the timeout. Zero means never.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// Sets the time between the first signal and KILL.
+    pub fn grace(self, grace: Duration) -> Self {
+        Self { grace, ..self }
+    }
+
+    /// Sets the memory limit, in bytes.
+    pub fn max_memory(self, bytes: u64) -> Self {
+        Self { max_memory: Some(bytes), ..self }
+    }
+
+    /// Lets go of what outlives the command.
+    pub fn release(self) -> Self {
+        Self { release: true, ..self }
+    }
+
+    /// Checks all that can be checked without starting it. Every start does this.
+    pub fn validate(&self) -> Result<()> {
+        self.validate_command()?;
+        self.validate_name()?;
+        for (name, value) in &self.env {
+            let bytes = name.as_encoded_bytes();
+            if bytes.is_empty() || bytes.contains(&b'=') || has_nul(name) {
+                return invalid(
+                    "env has a name that is empty or holds '=' or a NUL: use NAME=value",
+                );
+            }
+            if has_nul(value) {
+                return invalid(format!("env gives {name:?} a value with a NUL: remove the NUL"));
+            }
+        }
+        if self.cwd.as_deref().is_some_and(has_nul) {
+            return invalid("cwd holds a NUL, which no path can: remove it");
+        }
+        if self.split && self.pty.is_some() {
+            return invalid("split and pty do not go together: a terminal has one stream");
+        }
+        let labels: usize = self.labels.iter().map(|(key, value)| key.len() + value.len()).sum();
+        if labels > MAX_LABEL_BYTES {
+            return Err(ErrorKind::Limit
+                .error(format!("the labels hold {labels} bytes, and the limit is 16 KiB")));
+        }
+        Ok(())
+    }
+
+    fn validate_command(&self) -> Result<()> {
+        let words = self.command.words();
+        let bytes: usize = words.iter().map(|word| word.len()).sum();
+        if bytes > MAX_COMMAND_BYTES {
+            return Err(ErrorKind::Limit.error(format!(
+                "the command has {bytes} bytes, and the limit is 1 MiB: put it in a file and run that"
+            )));
+        }
+        if words.first().is_none_or(|word| word.is_empty()) {
+            return invalid("the command is empty: give a script, or a program and its arguments");
+        }
+        if words.into_iter().any(has_nul) {
+            return invalid(
+                r"the command holds a NUL, which no argument can: write it as \0 for printf",
+            );
+        }
+        Ok(())
+    }
+
+    fn validate_name(&self) -> Result<()> {
+        let Some(name) = &self.name else {
+            return if self.replace {
+                invalid("replace needs the name to replace")
+            } else {
+                Ok(())
+            };
+        };
+        if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+            return invalid("name must have 1 to 128 bytes and no control characters");
+        }
+        match JobRef::from(name.as_str()) {
+            JobRef::Name(_) => Ok(()),
+            _ => invalid(format!("name {name:?} looks like a job's id: choose a word")),
+        }
+    }
+}
+
+impl From<&str> for JobSpec {
+    fn from(script: &str) -> Self {
+        Self::shell(script)
+    }
+}
+
+impl From<String> for JobSpec {
+    fn from(script: String) -> Self {
+        Self::shell(script)
+    }
+}
+
+fn has_nul(text: &OsStr) -> bool {
+    memchr::memchr(0, text.as_encoded_bytes()).is_some()
+}
+
+fn invalid(message: impl Into<String>) -> Result<()> {
+    Err(ErrorKind::InvalidArgument.error(message))
+}

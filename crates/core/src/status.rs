@@ -1,0 +1,270 @@
+//! What is known about a job.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::{Cursor, JobId, SessionName, Signal};
+
+/// Where a job's command stands. Processes that outlive the command do not change it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Status {
+    /// The command has not ended.
+    Running,
+    /// It ended by itself.
+    Exited,
+    /// It was ended on request: a kill, a cancel, a closed session or a memory limit.
+    Killed,
+    /// It was ended at its timeout.
+    TimedOut,
+    /// It could not start, or jobwarden could not go on with it.
+    Failed,
+    /// Its host died while it ran.
+    Lost,
+}
+
+impl Status {
+    /// The name that tool results use, such as `timed_out`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Exited => "exited",
+            Self::Killed => "killed",
+            Self::TimedOut => "timed_out",
+            Self::Failed => "failed",
+            Self::Lost => "lost",
+        }
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// How the command's process ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Exit {
+    /// With this exit code.
+    Code(i32),
+    /// By this signal.
+    Signal(Signal),
+}
+
+/// How a job's processes are found, from the strongest way to the weakest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Containment {
+    /// By a tag that the kernel hands down, by session and by descent.
+    Tag,
+    /// By a marker in the environment, by session and by descent.
+    Marker,
+    /// By process group alone: a job started with `release`.
+    Group,
+}
+
+impl Containment {
+    /// The name that tool results use, such as `tag`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Tag => "tag",
+            Self::Marker => "marker",
+            Self::Group => "group",
+        }
+    }
+}
+
+/// A job at one moment.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct JobInfo {
+    /// Its short id.
+    pub id: JobId,
+    /// Its lasting identity.
+    pub uuid: Uuid,
+    /// The session that owns it.
+    pub session: SessionName,
+    /// The name that it was given.
+    pub name: Option<String>,
+    /// Its command line. One of more than 4 KiB is cut there.
+    pub command: String,
+    /// The directory that it started in.
+    #[serde(with = "path_bytes")]
+    pub cwd: PathBuf,
+    /// The host's labels.
+    pub labels: BTreeMap<String, String>,
+    /// Whether it keeps stdout and stderr apart.
+    pub split: bool,
+    /// Whether it runs on a terminal.
+    pub pty: bool,
+    /// Whether it was started with a stdin or a terminal.
+    pub interactive: bool,
+    /// Where the command stands.
+    pub status: Status,
+    /// How the command's process ended, where that is known.
+    pub exit: Option<Exit>,
+    /// Why it was ended or failed, and any process that would not end.
+    pub detail: Option<String>,
+    /// The reason that its killer gave.
+    pub kill_reason: Option<String>,
+    /// The command's process id. `None` if it never started.
+    pub pid: Option<u32>,
+    /// When it started.
+    pub started_at: DateTime<Utc>,
+    /// When the command ended.
+    pub ended_at: Option<DateTime<Utc>>,
+    /// How long the command ran, or has run.
+    pub runtime: Duration,
+    /// How many bytes it wrote: the cursor of its output's end.
+    pub bytes: u64,
+    /// How many of those went to stderr, if it is split.
+    pub stderr_bytes: u64,
+    /// How far output has been delivered.
+    pub read_cursor: Cursor,
+    /// The raw log, on the machine where the job runs.
+    #[serde(with = "path_bytes")]
+    pub log_path: PathBuf,
+    /// Why output is being lost, if the log cannot be written or was removed.
+    pub log_error: Option<String>,
+    /// How many processes have outlived the command.
+    pub leftover: u32,
+    /// Whether it is blocked on its stdin or terminal.
+    pub waiting_for_input: bool,
+    /// How its processes are found.
+    pub containment: Containment,
+    /// The CPU time of its tree: final once it has ended, and before that only with `usage`.
+    pub cpu: Duration,
+    /// Its live processes and what they hold. Only a full status and a list with usage have it.
+    pub usage: Option<Usage>,
+}
+
+impl JobInfo {
+    /// A job that starts now. The caller fills in the rest.
+    #[doc(hidden)]
+    pub fn new(id: JobId, uuid: Uuid, session: SessionName, started_at: DateTime<Utc>) -> Self {
+        Self {
+            id,
+            uuid,
+            session,
+            name: None,
+            command: String::new(),
+            cwd: PathBuf::new(),
+            labels: BTreeMap::new(),
+            split: false,
+            pty: false,
+            interactive: false,
+            status: Status::Running,
+            exit: None,
+            detail: None,
+            kill_reason: None,
+            pid: None,
+            started_at,
+            ended_at: None,
+            runtime: Duration::ZERO,
+            bytes: 0,
+            stderr_bytes: 0,
+            read_cursor: Cursor::START,
+            log_path: PathBuf::new(),
+            log_error: None,
+            leftover: 0,
+            waiting_for_input: false,
+            containment: Containment::Tag,
+            cpu: Duration::ZERO,
+            usage: None,
+        }
+    }
+
+    /// The command's exit code, if it ended with one.
+    pub fn exit_code(&self) -> Option<i32> {
+        match self.exit {
+            Some(Exit::Code(code)) => Some(code),
+            _ => None,
+        }
+    }
+
+    /// The signal that ended the command, if one did.
+    pub fn signal(&self) -> Option<Signal> {
+        match self.exit {
+            Some(Exit::Signal(signal)) => Some(signal),
+            _ => None,
+        }
+    }
+
+    /// Whether the command or any leftover still runs.
+    pub fn is_alive(&self) -> bool {
+        self.status == Status::Running || self.leftover > 0
+    }
+
+    /// How many bytes lie past the read cursor.
+    pub fn unread_bytes(&self) -> u64 {
+        self.bytes.saturating_sub(self.read_cursor.offset())
+    }
+
+    /// How it ended, in the three words of a task list. `None` while it runs.
+    pub fn outcome(&self) -> Option<Outcome> {
+        match self.status {
+            Status::Running => None,
+            Status::Exited if self.exit == Some(Exit::Code(0)) => Some(Outcome::Ok),
+            Status::Exited | Status::Failed => Some(Outcome::Error),
+            Status::Killed | Status::TimedOut | Status::Lost => Some(Outcome::Killed),
+        }
+    }
+}
+
+/// How a job ended, in short.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It exited with code 0.
+    Ok,
+    /// It exited otherwise, or failed.
+    Error,
+    /// It was killed, timed out or was lost with its host.
+    Killed,
+}
+
+/// What a job's live processes hold.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Usage {
+    /// The processes, oldest first.
+    pub processes: Vec<Process>,
+    /// The TCP ports that they listen on.
+    pub ports: Vec<u16>,
+    /// Their resident memory, with a page that they share counted once.
+    pub memory_bytes: u64,
+}
+
+/// One process of a job.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Process {
+    /// Its id.
+    pub pid: u32,
+    /// Its command line, cut at 256 bytes.
+    pub command: String,
+}
+
+/// Serde refuses a path that is not UTF-8, but takes any `OsString`.
+mod path_bytes {
+    use std::ffi::OsString;
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
+        OsString::deserialize(from).map(PathBuf::from)
+    }
+}

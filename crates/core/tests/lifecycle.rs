@@ -1,0 +1,104 @@
+//! The job lifecycle, in simulated time.
+
+use std::time::Duration;
+
+use jobwarden_core::lifecycle::{Cause, Effect::*, Event, KILL_PATIENCE, Lifecycle, SAVE_PATIENCE};
+use jobwarden_core::{Exit, Signal};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+const OK: Event = Event::Exited(Some(Exit::Code(0)));
+const TERM: Event = Event::Stop(Cause::Kill(None), Signal::Term, None);
+
+fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+#[test]
+fn an_exit_is_drained_then_saved_then_announced() {
+    let mut job = Lifecycle::new(None, secs(2));
+    assert_eq!(job.handle(OK, secs(1)), [Drain, Watch]);
+    assert_eq!(job.handle(Event::Counted(0), secs(1)), [Drain, Save]);
+    assert_eq!(job.handle(Event::Saved, secs(1)), [Announce, Finish]);
+}
+
+#[test]
+fn a_timeout_asks_then_forces_then_gives_up() {
+    let mut job = Lifecycle::new(Some(secs(3600)), secs(2));
+    assert_eq!(job.handle(Event::Tick, secs(3599)), []);
+    assert_eq!(job.handle(Event::Tick, secs(3600)), [Sweep(Signal::Term)]);
+    assert_eq!(job.handle(Event::Tick, secs(3602)), [Sweep(Signal::Kill)]);
+    let late = secs(3602) + KILL_PATIENCE;
+    assert_eq!(job.handle(Event::Tick, late), [Drain, Save]);
+    assert_eq!(job.handle(Event::Tick, late + SAVE_PATIENCE), [Announce, Finish]);
+    assert_eq!(job.end().unwrap().cause, Some(Cause::Timeout(secs(3600))));
+    assert_eq!(job.processes(), 1);
+}
+
+#[test]
+fn leftovers_outlive_the_timeout_and_their_kill_keeps_the_status() {
+    let mut job = Lifecycle::new(Some(secs(5)), secs(2));
+    job.handle(OK, secs(1));
+    job.handle(Event::Counted(2), secs(1));
+    assert_eq!(job.handle(Event::Saved, secs(1)), [Announce]);
+    assert_eq!(job.handle(Event::Tick, secs(9)), []);
+    assert_eq!(job.handle(TERM, secs(10)), [Sweep(Signal::Term)]);
+    job.handle(Event::Counted(0), secs(10));
+    assert_eq!(job.handle(Event::Saved, secs(10)), [Finish]);
+    assert_eq!(job.end().unwrap().cause, None);
+}
+
+#[test]
+fn a_second_kill_can_shorten_the_grace_but_not_lengthen_it() {
+    let mut job = Lifecycle::new(None, secs(10));
+    job.handle(TERM, secs(0));
+    job.handle(Event::Stop(Cause::Close, Signal::Term, Some(Duration::MAX)), secs(1));
+    assert_eq!(job.alarm(), Some(secs(10)));
+    job.handle(Event::Stop(Cause::Close, Signal::Term, Some(secs(1))), secs(1));
+    assert_eq!(job.alarm(), Some(secs(2)));
+}
+
+fn event() -> impl Strategy<Value = Event> {
+    let signal = prop_oneof![Just(Signal::Term), Just(Signal::Kill)];
+    prop_oneof![
+        (0..3).prop_map(|code| Event::Exited(Some(Exit::Code(code)))),
+        (signal, prop::option::of(0..5u64)).prop_map(|(signal, grace)| Event::Stop(
+            Cause::Cancel,
+            signal,
+            grace.map(secs)
+        )),
+        (0..3u32).prop_map(Event::Counted),
+        Just(Event::Saved),
+        Just(Event::Tick),
+    ]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 4000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn after_any_history_a_kill_ends_the_job_exactly_once_on_the_clock_alone(
+        timeout in prop::option::of(1..9u64),
+        history in prop::collection::vec((event(), 0..3u64), 0..24),
+    ) {
+        let mut job = Lifecycle::new(timeout.map(secs), secs(2));
+        let (mut now, mut effects) = (Duration::ZERO, Vec::new());
+        for (event, step) in history.into_iter().chain([(TERM, 0)]) {
+            now += secs(step);
+            let before = job.end().cloned();
+            effects.extend(job.handle(event, now));
+            prop_assert!(before.is_none() || before.as_ref() == job.end());
+        }
+        for _ in 0..3 {
+            now = now.max(job.alarm().unwrap_or(now));
+            effects.extend(job.handle(Event::Tick, now));
+        }
+        prop_assert!(job.is_done() && job.end().is_some());
+        for once in [Announce, Finish] {
+            prop_assert_eq!(effects.iter().filter(|effect| **effect == once).count(), 1);
+        }
+        prop_assert_eq!(effects.last(), Some(&Finish));
+        let announced = effects.iter().position(|effect| *effect == Announce).unwrap();
+        prop_assert!(effects[..announced].ends_with(&[Drain, Save]));
+    }
+}
