@@ -1,1 +1,27 @@
-//! Part of jobwarden.
+//! What jobwarden remembers: the newest output in memory, and logs and records on disk.
+//!
+//! Whatever touches a file here blocks, so the actors call it from pool threads. This crate is an
+//! inner part of `jobwarden` and has no stable interface. `docs/store.md` gives the formats.
+
+mod home;
+mod index;
+mod ledger;
+mod lock;
+mod log;
+mod marks;
+mod record;
+mod retention;
+mod ring;
+mod stream_view;
+mod tail_file;
+mod view;
+mod writer;
+
+pub use home::{JobFiles, Limits, Store};
+pub use index::{Progress, SessionStore, Slot};
+pub use log::Log;
+pub use record::{Record, Trace};
+pub use retention::Swept;
+pub use stream_view::StreamView;
+pub use view::LogView;
+pub use writer::{Batch, LogWriter, Written};

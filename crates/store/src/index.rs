@@ -1,0 +1,292 @@
+//! A session on disk: the lock of its one server, and a slot for each of its jobs in order of id.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use jobwarden_core::{ErrorKind, JobId, JobRef, Result, SessionName};
+use uuid::Uuid;
+
+use crate::home::{JobFiles, Store, fault};
+use crate::lock::{Held, lock_within};
+
+const SLOT_BYTES: usize = 40;
+const SLOTS_PER_READ: u64 = 1024;
+
+/// What a session has been told about a job.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Progress {
+    /// The read cursor.
+    pub cursor: u64,
+    /// The job's own result has shown its end.
+    pub shown: bool,
+    /// Some result has reported its end.
+    pub mentioned: bool,
+}
+
+/// A job's line in the index.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Slot {
+    /// The job.
+    pub id: JobId,
+    /// Whether it may still have processes.
+    pub live: bool,
+    /// What the session has been told.
+    pub progress: Progress,
+    uuid: u64,
+    name: u64,
+}
+
+impl Slot {
+    fn encode(&self) -> [u8; SLOT_BYTES] {
+        let Progress { cursor, shown, mentioned } = self.progress;
+        let flags = u64::from(self.live) | u64::from(shown) << 1 | u64::from(mentioned) << 2;
+        let mut bytes = [0; SLOT_BYTES];
+        let words = [self.id.number(), self.uuid, self.name, cursor, flags].map(u64::to_le_bytes);
+        bytes.copy_from_slice(words.as_flattened());
+        let sum = crc32fast::hash(&bytes[..36]);
+        bytes[36..].copy_from_slice(&sum.to_le_bytes());
+        bytes
+    }
+
+    fn decode(bytes: &[u8; SLOT_BYTES]) -> Option<Self> {
+        let [id, uuid, name, cursor, flags] =
+            std::array::from_fn(|i| u64::from_le_bytes(bytes.as_chunks().0[i]));
+        let progress = Progress { cursor, shown: flags & 2 != 0, mentioned: flags & 4 != 0 };
+        let slot = Self { id: JobId::new(id), live: flags & 1 != 0, progress, uuid, name };
+        (u64::from(crc32fast::hash(&bytes[..36])) == flags >> 32).then_some(slot)
+    }
+}
+
+fn name_key(name: &str) -> u64 {
+    (name.len() as u64) << 32 | u64::from(crc32fast::hash(name.as_bytes()))
+}
+
+/// A session's files.
+#[derive(Debug)]
+pub struct SessionStore {
+    store: Store,
+    dir: PathBuf,
+    lock: Mutex<Option<Held>>,
+    file: File,
+    /// How many slots there are. Every write holds this.
+    len: Mutex<u64>,
+}
+
+impl SessionStore {
+    /// Opens or makes a session, as the one process that serves it.
+    pub fn open(store: &Store, name: &SessionName) -> Result<Self> {
+        let dir = Store::session_dir(store.root(), name);
+        let lock =
+            lock_session(&dir, Duration::from_millis(250)).map_err(|error| match error.kind() {
+                io::ErrorKind::WouldBlock => ErrorKind::NameInUse.error(format!(
+                    "the session {name} is already being served: connect to it, or use another name"
+                )),
+                _ => fault(&dir, &error),
+            })?;
+        let path = dir.join("index");
+        let opened = JobFiles::open_shared(&path)
+            .and_then(|file| compact(file, &path, store.totals().oldest_id))
+            .and_then(|file| Self::with_file(store, dir, file, Some(lock)));
+        opened.map_err(|error| fault(&path, &error))
+    }
+
+    /// Opens a session that someone else may be serving, to look jobs up.
+    pub fn look_into(store: &Store, name: &SessionName) -> Option<Self> {
+        let dir = Store::session_dir(store.root(), name);
+        let file = File::open(dir.join("index")).ok()?;
+        Self::with_file(store, dir, file, None).ok()
+    }
+
+    fn with_file(store: &Store, dir: PathBuf, file: File, lock: Option<Held>) -> io::Result<Self> {
+        let len = Mutex::new(file.metadata()?.len() / SLOT_BYTES as u64);
+        Ok(Self { store: store.clone(), dir, lock: Mutex::new(lock), file, len })
+    }
+
+    /// The session's directory.
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// Lets another process serve the session. From then on this one only reads.
+    pub fn unlock(&self) {
+        let len = locked(&self.len);
+        if let Some(_held) = locked(&self.lock).take().filter(|_| *len == 0) {
+            remove_session(&self.dir);
+        }
+    }
+
+    /// Gives a new job its id and its slot. A full disk costs the slot, not the job.
+    pub fn enroll(&self, uuid: Uuid, name: Option<&str>) -> Result<JobId> {
+        let mut len = locked(&self.len);
+        let id = self.store.next_id()?;
+        let (uuid, name) = (uuid.as_u64_pair().1, name.map_or(0, name_key));
+        if self.write(*len, &Slot { id, live: true, progress: Progress::default(), uuid, name }) {
+            *len += 1;
+        }
+        Ok(id)
+    }
+
+    /// Changes a job's slot, if it has one.
+    pub fn update(&self, id: JobId, change: impl FnOnce(&mut Slot)) {
+        let len = locked(&self.len);
+        if let Some((position, mut slot)) = self.locate(id, *len).filter(|found| found.1.id == id) {
+            change(&mut slot);
+            self.write(position, &slot);
+        }
+    }
+
+    /// A job's slot.
+    pub fn get(&self, id: JobId) -> Option<Slot> {
+        self.after(JobId::new(id.number().checked_sub(1)?), 1).pop().filter(|slot| slot.id == id)
+    }
+
+    /// The first `count` slots past `id`.
+    pub fn after(&self, id: JobId, count: usize) -> Vec<Slot> {
+        let len = locked(&self.len);
+        let found = self.locate(JobId::new(id.number().saturating_add(1)), *len);
+        let positions = found.map_or(*len, |found| found.0)..*len;
+        positions.filter_map(|position| self.slot_at(position)).take(count).collect()
+    }
+
+    /// The first `count` jobs past `id` that still have a record.
+    pub fn with_records(&self, id: JobId, count: usize) -> Vec<JobId> {
+        let store = &self.store;
+        let mut after = id.max(JobId::new(store.totals().oldest_id.saturating_sub(1)));
+        let mut found = Vec::new();
+        while found.len() < count {
+            let slots = self.after(after, count - found.len());
+            let Some(last) = slots.last() else { break };
+            after = last.id;
+            found.extend(
+                slots.iter().map(|slot| slot.id).filter(|id| store.files(*id).record().exists()),
+            );
+        }
+        found
+    }
+
+    /// The newest slots that may be `job`. Only their records can tell for sure.
+    pub fn matching(&self, job: &JobRef) -> Vec<Slot> {
+        let (at, key) = match job {
+            JobRef::Uuid(uuid) => (8, uuid.as_u64_pair().1),
+            JobRef::Name(name) => (16, name_key(name)),
+            JobRef::Id(id) => return self.get(*id).into_iter().collect(),
+            _ => return Vec::new(),
+        };
+        self.newest(8, |raw| raw[at..at + 8] == key.to_le_bytes())
+    }
+
+    /// The newest `count` jobs, newest first.
+    pub fn last(&self, count: usize) -> Vec<Slot> {
+        self.newest(count, |_| true)
+    }
+
+    /// All jobs that may still have processes, newest first.
+    pub fn live(&self) -> Vec<Slot> {
+        self.newest(usize::MAX, |raw| raw[32] & 1 != 0)
+    }
+
+    /// The newest `count` jobs whose own result has not shown their end, newest first.
+    pub fn unshown(&self, count: usize) -> Vec<Slot> {
+        self.newest(count, |raw| raw[32] & 2 == 0)
+    }
+
+    /// `wanted` sees raw bytes, which spares a long history the checksums.
+    fn newest(&self, count: usize, wanted: impl Fn(&[u8; SLOT_BYTES]) -> bool) -> Vec<Slot> {
+        let mut end = *locked(&self.len);
+        let mut found = Vec::new();
+        while end > 0 && found.len() < count {
+            let start = end.saturating_sub(SLOTS_PER_READ);
+            let mut bytes = vec![0; (end - start) as usize * SLOT_BYTES];
+            let guard = locked(&self.len);
+            let read = self.file.read_exact_at(&mut bytes, start * SLOT_BYTES as u64);
+            drop(guard);
+            let raw = bytes.as_chunks().0.iter().rev().filter(|raw| read.is_ok() && wanted(raw));
+            found.extend(raw.filter_map(Slot::decode).take(count - found.len()));
+            end = start;
+        }
+        found
+    }
+
+    /// The first sound slot whose id is at least `id`.
+    fn locate(&self, id: JobId, len: u64) -> Option<(u64, Slot)> {
+        let (mut low, mut high, mut found) = (0, len, None);
+        // Most calls are about the newest job.
+        let mut middle = len.saturating_sub(1);
+        while low < high {
+            match (middle..high).find_map(|at| Some((at, self.slot_at(at)?))) {
+                Some((at, slot)) if slot.id < id => low = at + 1,
+                Some((at, slot)) if slot.id == id => return Some((at, slot)),
+                next => (high, found) = (middle, next.or(found)),
+            }
+            middle = low.midpoint(high);
+        }
+        found
+    }
+
+    fn slot_at(&self, position: u64) -> Option<Slot> {
+        let mut bytes = [0; SLOT_BYTES];
+        self.file.read_exact_at(&mut bytes, position * SLOT_BYTES as u64).ok()?;
+        Slot::decode(&bytes)
+    }
+
+    fn write(&self, position: u64, slot: &Slot) -> bool {
+        locked(&self.lock).is_some()
+            && self.file.write_all_at(&slot.encode(), position * SLOT_BYTES as u64).is_ok()
+    }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Takes a session's lock. Its holder may delete the file, which makes that lock worthless.
+pub(crate) fn lock_session(dir: &Path, patience: Duration) -> io::Result<Held> {
+    let mut last = io::Error::other("its lock keeps being deleted");
+    for _ in 0..8 {
+        match JobFiles::open_shared(&dir.join("lock")) {
+            Ok(file) => {
+                lock_within(&file, patience)?;
+                if file.metadata()?.nlink() > 0 {
+                    return Ok(Held(file));
+                }
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => last = error,
+            Err(error) => return Err(error),
+        }
+    }
+    Err(last)
+}
+
+/// Removes a session's directory. The caller holds its lock, so that file goes last.
+pub(crate) fn remove_session(dir: &Path) {
+    for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+        if entry.file_name() != "lock" {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+    let _ = fs::remove_file(dir.join("lock"));
+    let _ = fs::remove_dir(dir);
+}
+
+/// Drops the slots of jobs that retention has removed, once they are half of the file.
+fn compact(file: File, path: &Path, oldest_id: u64) -> io::Result<File> {
+    let mut middle = [0; SLOT_BYTES];
+    let at = file.metadata()?.len() / SLOT_BYTES as u64 / 2 * SLOT_BYTES as u64;
+    let is_stale =
+        |raw: &[u8; SLOT_BYTES]| Slot::decode(raw).is_some_and(|s| s.id.number() < oldest_id);
+    if file.read_exact_at(&mut middle, at).is_err() || !is_stale(&middle) {
+        return Ok(file);
+    }
+    let kept: Vec<_> =
+        fs::read(path)?.as_chunks().0.iter().filter(|raw| !is_stale(raw)).copied().collect();
+    let draft = path.with_extension("draft");
+    let rewritten = JobFiles::create(&draft).and_then(|new| {
+        new.write_all_at(kept.as_flattened(), 0)?;
+        fs::rename(&draft, path).map(|()| new)
+    });
+    Ok(rewritten.unwrap_or(file))
+}

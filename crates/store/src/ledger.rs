@@ -1,0 +1,78 @@
+//! The few numbers that all processes of a home share.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::home::JobFiles;
+use crate::lock::lock_within;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Totals {
+    /// The last id handed out.
+    pub last_id: u64,
+    /// The bytes of all logs and records, roughly.
+    pub bytes: u64,
+    /// No job below this id has a record any more.
+    pub oldest_id: u64,
+    /// When retention last ran, in Unix milliseconds.
+    pub swept_ms: u64,
+}
+
+impl Totals {
+    fn encode(self) -> Vec<u8> {
+        let words = [self.last_id, self.bytes, self.oldest_id, self.swept_ms];
+        let mut bytes: Vec<u8> = words.into_iter().flat_map(u64::to_le_bytes).collect();
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        bytes
+    }
+
+    fn read(file: &File) -> Option<Self> {
+        let mut bytes = [0; 36];
+        file.read_exact_at(&mut bytes, 0).ok()?;
+        let [last_id, total, oldest_id, swept_ms] =
+            std::array::from_fn(|i| u64::from_le_bytes(bytes.as_chunks().0[i]));
+        Some(Self { last_id, bytes: total, oldest_id, swept_ms }).filter(|t| t.encode() == bytes)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Ledger {
+    path: PathBuf,
+    file: File,
+    /// What this process saw last. It keeps ids rising if the file is lost.
+    pub seen: Totals,
+}
+
+impl Ledger {
+    pub fn open(path: PathBuf) -> io::Result<Self> {
+        Ok(Self { file: JobFiles::open_shared(&path)?, path, seen: Totals::default() })
+    }
+
+    /// Changes the totals under the file's lock. `highest_id` rebuilds a ledger that is damaged.
+    pub fn update(
+        &mut self,
+        highest_id: impl FnOnce() -> u64,
+        change: impl FnOnce(&mut Totals),
+    ) -> io::Result<Totals> {
+        if self.file.metadata()?.nlink() == 0 {
+            self.file = JobFiles::open_shared(&self.path)?;
+        }
+        lock_within(&self.file, Duration::from_secs(5))?;
+        let stored = Totals::read(&self.file);
+        let mut totals =
+            stored.unwrap_or_else(|| Totals { last_id: highest_id(), ..Totals::default() });
+        totals.last_id = totals.last_id.max(self.seen.last_id);
+        change(&mut totals);
+        let written = if Some(totals) == stored {
+            Ok(())
+        } else {
+            self.file.write_all_at(&totals.encode(), 0)
+        };
+        self.file.unlock()?;
+        self.seen = totals;
+        written.map(|()| totals)
+    }
+}

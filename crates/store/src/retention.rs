@@ -1,0 +1,179 @@
+//! Keeps a home within its size and age, without touching what a live job has written.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use jobwarden_core::JobId;
+
+use crate::home::{JobFiles, Store, fault, files_in};
+use crate::index::{SessionStore, lock_session, remove_session};
+use crate::lock::{Held, lock_within};
+
+/// The size cap never takes the records of this many newest jobs, only their logs.
+const RECORDS_KEPT: usize = 100;
+
+/// What a run of retention did.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Swept {
+    /// How many jobs it removed whole.
+    pub jobs: u64,
+    /// How many bytes it freed.
+    pub freed_bytes: u64,
+    /// How many bytes the home still holds.
+    pub kept_bytes: u64,
+}
+
+struct Stored {
+    id: JobId,
+    log_bytes: u64,
+    record_bytes: u64,
+    changed: SystemTime,
+}
+
+impl Store {
+    /// Enters bytes in the ledger, and makes room if needed. False if live jobs fill the home.
+    pub(crate) fn charge(&self, bytes: u64) -> bool {
+        let full = |total: u64| total > self.room();
+        if !self.update(|totals| totals.bytes += bytes).is_ok_and(|totals| full(totals.bytes)) {
+            return true;
+        }
+        let Ok(_held) = self.lock_retention() else { return true };
+        // Whoever held the lock may have made room.
+        !self.update(|_| ()).is_ok_and(|totals| full(totals.bytes))
+            || !full(self.sweep_locked(self.limits().keep, bytes).kept_bytes)
+    }
+
+    /// Whether the age limit should be applied again.
+    pub fn is_sweep_due(&self) -> bool {
+        let totals = self.totals();
+        let every = (self.limits().keep / 8).min(Duration::from_secs(3600));
+        totals.last_id > 0 && u128::from(now_ms().abs_diff(totals.swept_ms)) >= every.as_millis()
+    }
+
+    /// Applies the size cap, and removes the jobs that ended more than `keep` ago.
+    pub fn sweep(&self, keep: Option<Duration>) -> jobwarden_core::Result<Swept> {
+        let _held = self.lock_retention().map_err(|error| fault(self.root(), &error))?;
+        Ok(self.sweep_locked(keep.unwrap_or(self.limits().keep), 0))
+    }
+
+    /// The cap, less the tail that a job needs once the home is full.
+    fn room(&self) -> u64 {
+        self.limits().max_store_bytes.saturating_sub(self.budget().tail + self.budget().step)
+    }
+
+    fn lock_retention(&self) -> std::io::Result<Held> {
+        let file = JobFiles::open_shared(&self.root().join("retention"))?;
+        lock_within(&file, Duration::from_secs(2)).map(|()| Held(file))
+    }
+
+    /// `pending` bytes are in the ledger and about to reach the disk.
+    fn sweep_locked(&self, keep: Duration, pending: u64) -> Swept {
+        let before = self.update(|totals| totals.swept_ms = now_ms()).unwrap_or_default();
+        // A job has its slot before its files, so listing the files first misses no live job.
+        let buckets = self.buckets();
+        let jobs = stored_jobs(&buckets);
+        let live = self.live_jobs();
+        let total = pending + jobs.iter().map(|job| job.log_bytes + job.record_bytes).sum::<u64>();
+        let mut swept = Swept { kept_bytes: total, ..Swept::default() };
+        let (mut ended, spared): (Vec<_>, Vec<_>) =
+            jobs.into_iter().partition(|job| !live.contains(&job.id));
+        ended.sort_by_key(|job| (job.changed, job.id));
+
+        // Going a tenth below the cap keeps the next run far off.
+        let target = if total > self.room() { self.room() / 10 * 9 } else { u64::MAX };
+        let mut record_bytes: u64 = ended.iter().map(|job| job.record_bytes).sum();
+        let mut oldest = spared.iter().map(|job| job.id).chain(live).map(JobId::number).min();
+        for (position, job) in ended.iter().enumerate() {
+            let files = self.files(job.id);
+            let expired = job.changed.elapsed().is_ok_and(|age| age >= keep);
+            let crowded = swept.kept_bytes > target;
+            let surplus = record_bytes > self.room() / 4 && ended.len() - position > RECORDS_KEPT;
+            if expired || crowded {
+                [files.log(), files.marks(), files.tail()].into_iter().for_each(remove);
+                swept.kept_bytes -= job.log_bytes;
+            }
+            if expired || (crowded && surplus) {
+                [files.record(), files.record().with_extension("draft")]
+                    .into_iter()
+                    .for_each(remove);
+                swept.kept_bytes -= job.record_bytes;
+                record_bytes -= job.record_bytes;
+                swept.jobs += 1;
+            } else {
+                oldest = Some(oldest.unwrap_or(u64::MAX).min(job.id.number()));
+            }
+        }
+        swept.freed_bytes = total - swept.kept_bytes;
+        // The newest bucket stays, as a start may be about to use it.
+        for bucket in buckets.iter().rev().skip(1) {
+            let _ = fs::remove_dir(bucket);
+        }
+        let _ = self.update(|totals| {
+            totals.bytes = swept.kept_bytes + totals.bytes.saturating_sub(before.bytes);
+            totals.oldest_id = oldest.unwrap_or(before.last_id + 1);
+        });
+        if swept.jobs > 0 {
+            self.remove_empty_sessions();
+        }
+        swept
+    }
+
+    /// The jobs that a session's server says may have processes. A crashed session has none.
+    fn live_jobs(&self) -> HashSet<JobId> {
+        let of_session = |name| {
+            let session = SessionStore::look_into(self, &name)?;
+            let live = session.live();
+            let served = !live.is_empty() && lock_session(session.dir(), Duration::ZERO).is_err();
+            served.then_some(live)
+        };
+        self.sessions().into_iter().filter_map(of_session).flatten().map(|slot| slot.id).collect()
+    }
+
+    fn remove_empty_sessions(&self) {
+        for name in self.sessions() {
+            let has_jobs = || {
+                let slots =
+                    SessionStore::look_into(self, &name).map(|index| index.last(usize::MAX));
+                slots.iter().flatten().any(|slot| self.files(slot.id).record().exists())
+            };
+            let dir = Self::session_dir(self.root(), &name);
+            if !has_jobs()
+                && let Ok(_held) = lock_session(&dir, Duration::ZERO)
+                && !has_jobs()
+            {
+                remove_session(&dir);
+            }
+        }
+    }
+}
+
+fn stored_jobs(buckets: &[PathBuf]) -> Vec<Stored> {
+    let mut jobs: Vec<Stored> = Vec::new();
+    for (id, entry) in buckets.iter().flat_map(|bucket| files_in(bucket)) {
+        let Ok(metadata) = entry.metadata() else { continue };
+        let mut job = jobs.pop_if(|job| job.id == id).unwrap_or(Stored {
+            id,
+            log_bytes: 0,
+            record_bytes: 0,
+            changed: UNIX_EPOCH,
+        });
+        job.changed = job.changed.max(metadata.modified().unwrap_or(UNIX_EPOCH));
+        if entry.file_name().as_encoded_bytes().ends_with(b"record") {
+            job.record_bytes += metadata.len().next_multiple_of(4096);
+        } else {
+            job.log_bytes += metadata.len();
+        }
+        jobs.push(job);
+    }
+    jobs
+}
+
+fn remove(path: PathBuf) {
+    let _ = fs::remove_file(path);
+}
+
+fn now_ms() -> u64 {
+    UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
+}

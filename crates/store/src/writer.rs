@@ -1,0 +1,169 @@
+//! Puts a job's output on disk: its start in the head file, and past the cap its newest in the tail.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::Arc;
+
+use crate::home::{Budget, JobFiles, Store};
+use crate::marks::{MARK_BYTES, Mark};
+use crate::ring::Ring;
+use crate::tail_file::TailFile;
+use crate::view::Head;
+
+/// The output in memory, at the moment a write began.
+#[derive(Debug)]
+pub struct Batch {
+    pub(crate) ring: Ring,
+    pub(crate) marks: Arc<VecDeque<Mark>>,
+    pub(crate) gap_lines: u64,
+}
+
+/// What is on disk after a write.
+#[derive(Debug, Clone)]
+pub struct Written {
+    pub(crate) head: Head,
+    pub(crate) closed: bool,
+    pub(crate) saved: u64,
+    pub(crate) error: Option<String>,
+}
+
+impl Written {
+    /// Why output is not reaching the disk.
+    pub fn error(&self) -> Option<&str> {
+        self.error.as_deref()
+    }
+}
+
+/// A job's open log files. It never fails: a fault closes the head and is told in [`Written`].
+#[derive(Debug)]
+pub struct LogWriter {
+    store: Store,
+    files: JobFiles,
+    state: Written,
+    /// The offset of the last mark in the marks file.
+    marked: Option<u64>,
+    tail: Option<TailFile>,
+    /// Bytes on disk that the store's ledger does not know of yet.
+    uncharged: u64,
+}
+
+impl LogWriter {
+    /// Creates the log of a job that started at `unix_ms`.
+    pub fn create(store: Store, files: JobFiles, unix_ms: i64) -> Self {
+        let head = Head::empty(Mark::first(unix_ms));
+        let state = Written { head, closed: false, saved: 0, error: None };
+        // The record takes a block, whatever the job writes.
+        let mut writer = Self { store, files, state, marked: None, tail: None, uncharged: 4096 };
+        match JobFiles::create(&writer.files.log()) {
+            Ok(file) => writer.state.head.file = Some(Arc::new(file)),
+            Err(error) => writer.fail(&error),
+        }
+        writer
+    }
+
+    pub(crate) fn budget(&self) -> Budget {
+        self.store.budget()
+    }
+
+    pub(crate) fn written(&self) -> Written {
+        self.state.clone()
+    }
+
+    /// Writes all of `batch` that is new. With `settle`, the store's ledger is brought up to date.
+    pub fn write(&mut self, batch: &Batch, settle: bool) -> Written {
+        if batch.ring.end() > self.state.saved {
+            let was_closed = self.state.closed;
+            if !was_closed && let Err(error) = self.extend_head(batch) {
+                self.fail(&error);
+            }
+            if self.state.closed
+                && let Err(error) = self.write_tail(batch)
+            {
+                self.fail(&error);
+            }
+            self.state.saved = batch.ring.end();
+        }
+        if settle && self.uncharged > 0 {
+            self.store.charge(std::mem::take(&mut self.uncharged));
+        }
+        self.written()
+    }
+
+    fn extend_head(&mut self, batch: &Batch) -> io::Result<()> {
+        let Some(file) = self.state.head.file.clone() else { return Ok(()) };
+        if file.metadata()?.nlink() == 0 {
+            return Err(io::Error::other("it was deleted"));
+        }
+        let (from, marks_before) = (self.state.head.len, self.state.head.mark_count);
+        let mut room = self.budget().head.saturating_sub(from + marks_before * MARK_BYTES);
+        let mut to = batch.ring.end();
+        let mut marks = Vec::new();
+        for mark in batch.marks.iter().filter(|mark| Some(mark.offset) > self.marked) {
+            if mark.offset.saturating_sub(from) + MARK_BYTES > room {
+                to = mark.offset.max(from);
+                break;
+            }
+            if *mark != self.state.head.first {
+                room -= MARK_BYTES;
+                marks.push(*mark);
+            }
+        }
+        to = to.min(from + room);
+        self.state.closed = to < batch.ring.end();
+
+        self.uncharged += to - from + marks.len() as u64 * MARK_BYTES;
+        if self.uncharged >= self.budget().step
+            && !self.store.charge(std::mem::take(&mut self.uncharged))
+        {
+            self.state.closed = true;
+            // A full store still gives each job a start, or `log_path` would hold nothing.
+            to = to.min(from.max(self.budget().step));
+            marks.retain(|mark| mark.offset < to);
+        }
+        // Marks go first, so that after a crash every byte on disk has its mark.
+        self.append_marks(&marks)?;
+        for slice in batch.ring.slices(from..to) {
+            file.write_all_at(slice, self.state.head.len)?;
+            self.state.head.len += slice.len() as u64;
+        }
+        Ok(())
+    }
+
+    fn append_marks(&mut self, marks: &[Mark]) -> io::Result<()> {
+        let Some(last) = marks.last() else { return Ok(()) };
+        let head = &mut self.state.head;
+        let file: &File = match &mut head.marks {
+            Some(file) => file,
+            unopened => unopened.insert(Arc::new(JobFiles::create(&self.files.marks())?)),
+        };
+        file.write_all_at(&Mark::encode(marks.iter().copied()), head.mark_count * MARK_BYTES)?;
+        head.mark_count += marks.len() as u64;
+        self.marked = Some(last.offset);
+        Ok(())
+    }
+
+    fn write_tail(&mut self, batch: &Batch) -> io::Result<()> {
+        let budget = self.budget();
+        let tail = match &mut self.tail {
+            Some(tail) => tail,
+            unopened => {
+                self.store.charge(budget.tail);
+                unopened.insert(TailFile::new(JobFiles::create(&self.files.tail())?, budget))
+            }
+        };
+        tail.write(batch, self.state.head.len)
+    }
+
+    fn fail(&mut self, error: &io::Error) {
+        self.state.closed = true;
+        self.state.error.get_or_insert_with(|| {
+            format!(
+                "output is being lost: the log {} cannot be written ({error}), \
+                 so only the newest output is kept",
+                self.files.log().display()
+            )
+        });
+    }
+}
