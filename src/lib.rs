@@ -1,1 +1,29 @@
-//! Runs commands in the background for AI agents.
+//! Runs commands in the background for AI agents, and leaves nothing behind.
+//!
+//! ```
+//! use jobwarden::{Config, JobSystem, Kill, Wait};
+//!
+//! # #[tokio::main] async fn main() -> jobwarden::Result<()> {
+//! # let home = tempfile::tempdir().unwrap();
+//! let system = JobSystem::open(Config::at(home.path())).await?;
+//! let session = system.session("agent").await?;
+//! let server = session.start("echo ready; sleep 300").await?;
+//! server.wait(Wait::secs(30).until("ready")).await?;
+//! let tests = session.run("echo 3 passed", Wait::secs(600)).await?;
+//! assert_eq!((tests.output(), tests.job.exit_code()), ("3 passed\n", Some(0)));
+//! server.kill(Kill::default()).await?;
+//! system.shutdown().await;
+//! # Ok(()) }
+//! ```
+//!
+//! A [`JobSystem`] holds [`Session`]s, and a session owns [`Job`]s. With `default-features = false`
+//! a host compiles no command line, terminal UI or MCP server; the feature `mcp` adds the server.
+
+pub use jobwarden_actors::*;
+pub use jobwarden_core::terminal::{Highlight, Key, Screen, Size};
+pub use jobwarden_core::text::Text;
+pub use jobwarden_core::{
+    Chunk, Command, Containment, Cursor, EnvPolicy, Error, ErrorKind, Exit, Finished, Input, JobId,
+    JobInfo, JobRef, JobSpec, Kill, List, Listing, Outcome, Part, Process, RawPage, Read, Reason,
+    Report, Result, SessionName, Signal, Status, Stream, Usage, Wait,
+};

@@ -1,1 +1,20 @@
-//! Part of jobwarden.
+//! What jobwarden does: the supervisor, an actor for each job, and the handles that a host holds.
+//!
+//! Depend on the `jobwarden` crate, which re-exports the stable part of this one.
+
+mod config;
+mod engine;
+mod handle;
+mod job;
+mod local;
+mod os;
+mod policy;
+mod supervisor;
+mod tree;
+
+pub use config::Config;
+pub use handle::{Cleaned, Event, EventKind, Events, Follow, Job, JobSystem, Session};
+pub use handle::{Lines, MAX_LINE_BYTES, StreamError, Timed};
+pub use os::raise_open_file_limit;
+pub use policy::Policy;
+pub use tokio_util::sync::CancellationToken;

@@ -1,0 +1,86 @@
+//! The settings of a system.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jobwarden_core::{EnvPolicy, ErrorKind, Result};
+
+use crate::policy::{AnyPolicy, Policy};
+
+/// The smallest cap that leaves room for a log's start, its end and its record.
+const LEAST_CAP: u64 = 4096;
+
+/// Where a system keeps its files, and its limits. Start from `default` and set fields.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Config {
+    /// The directory of logs and records. The default is `jobwarden` in the user's state directory.
+    pub home: PathBuf,
+    /// The most jobs with live processes. A start past it is refused. The default is 1024.
+    pub max_jobs: usize,
+    /// The cap on one job's log, past which its start and newest output are kept. 256 MiB.
+    pub max_log_bytes: u64,
+    /// The cap on the whole home, past which the oldest logs go. 2 GiB.
+    pub max_store_bytes: u64,
+    /// How long an ended job is kept. Seven days.
+    pub keep: Duration,
+    /// The timeout of a job that names none.
+    pub default_timeout: Option<Duration>,
+    /// The longest that one call waits. A longer wait is cut, and its report says so.
+    pub max_wait: Option<Duration>,
+    /// Which variables jobs inherit.
+    pub env_policy: EnvPolicy,
+    pub(crate) policy: Option<Arc<dyn AnyPolicy>>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            home: default_home(),
+            max_jobs: 1024,
+            max_log_bytes: 256 << 20,
+            max_store_bytes: 2 << 30,
+            keep: Duration::from_secs(7 * 24 * 3600),
+            default_timeout: None,
+            max_wait: None,
+            env_policy: EnvPolicy::Inherit,
+            policy: None,
+        }
+    }
+}
+
+impl Config {
+    /// The defaults, with this home.
+    pub fn at(home: impl Into<PathBuf>) -> Self {
+        Self { home: home.into(), ..Self::default() }
+    }
+
+    /// Has `policy` see every start and send.
+    pub fn policy(self, policy: impl Policy) -> Self {
+        Self { policy: Some(Arc::new(policy)), ..self }
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        let fault: String = if self.home.as_os_str().is_empty() {
+            "there is no home directory to keep logs in: name one with --home".into()
+        } else if self.max_jobs == 0 {
+            "max-jobs is 0, so nothing could run: use 1 or more".into()
+        } else if let least @ ..LEAST_CAP = self.max_log_bytes.min(self.max_store_bytes) {
+            format!(
+                "a cap of {least} bytes holds no log: max-log-bytes and max-store-bytes need 4KiB or more"
+            )
+        } else {
+            return Ok(());
+        };
+        Err(ErrorKind::InvalidArgument.error(fault))
+    }
+}
+
+/// `XDG_STATE_HOME` is honoured, but `XDG_RUNTIME_DIR` is never needed.
+fn default_home() -> PathBuf {
+    let named =
+        std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let state = named.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+    state.map(|state| state.join("jobwarden")).unwrap_or_default()
+}

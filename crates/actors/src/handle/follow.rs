@@ -1,0 +1,90 @@
+//! Reads a job's raw output as it arrives.
+
+use jobwarden_core::protocol::{Lease, Pull};
+use jobwarden_core::{Cursor, JobSpec, RawPage, Result};
+
+use super::job::FOLLOW_LIMIT;
+use super::session::Leased;
+use super::{Job, Session};
+
+const PAGE_BYTES: usize = 256 << 10;
+
+/// A reader with its own place in a job's output. It never moves the read cursor.
+#[derive(Debug)]
+pub struct Follow {
+    job: Job,
+    at: Cursor,
+    ended: bool,
+    done: bool,
+    /// `Some` for an observer that is told of prompts.
+    waiting: Option<bool>,
+    piped: Option<Leased>,
+}
+
+impl Job {
+    /// Follows the output from `from`. This never slows the job, so past the log's cap a slow
+    /// follower finds bytes `skipped`.
+    pub fn follow(&self, from: Cursor) -> Follow {
+        Follow {
+            job: self.clone(),
+            at: from,
+            ended: false,
+            done: false,
+            waiting: None,
+            piped: None,
+        }
+    }
+}
+
+impl Session {
+    /// Starts a job whose every byte the caller reads, even past the log's cap: a slow reader slows
+    /// the job. Dropping the reader cancels the job and all that is left of it.
+    pub async fn pipe(&self, spec: impl Into<JobSpec>) -> Result<Follow> {
+        let job = self.launch(spec.into(), true).await?;
+        Ok(Follow {
+            piped: Some(Leased(self.clone(), Lease::Reader(job.id()))),
+            ..job.follow(Cursor::START)
+        })
+    }
+}
+
+impl Follow {
+    /// The job.
+    pub fn job(&self) -> &Job {
+        &self.job
+    }
+
+    pub(super) fn with_prompts(self) -> Self {
+        Self { waiting: Some(false), ..self }
+    }
+
+    /// Waits for the next page. One also comes, perhaps empty, when the command has
+    /// [`ended`](RawPage::ended) and when the job is [`done`](RawPage::done); after that, `None`.
+    /// Cancelling this loses nothing.
+    pub async fn next(&mut self) -> Result<Option<RawPage>> {
+        while !self.done {
+            let (from, until_exit, input_was, piped) =
+                (self.at, !self.ended, self.waiting, self.piped.is_some());
+            let pull = Pull {
+                from,
+                stream: None,
+                max_bytes: PAGE_BYTES,
+                limit: FOLLOW_LIMIT,
+                until_exit,
+                input_was,
+                piped,
+            };
+            let page = self.job.pull(pull).await?;
+            let waiting = self.waiting.map(|_| page.job.waiting_for_input);
+            let is_news =
+                page.next > from || page.done || (page.ended && until_exit) || waiting != input_was;
+            (self.at, self.ended, self.done, self.waiting) =
+                (page.next, self.ended || page.ended, page.done, waiting);
+            if is_news {
+                return Ok(Some(page));
+            }
+        }
+        self.piped = None;
+        Ok(None)
+    }
+}

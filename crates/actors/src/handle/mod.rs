@@ -1,0 +1,16 @@
+//! What a host holds: the system, its sessions and their jobs.
+
+mod events;
+mod follow;
+mod job;
+mod lines;
+mod session;
+mod system;
+mod transport;
+
+pub use events::{Event, EventKind, Events};
+pub use follow::Follow;
+pub use job::Job;
+pub use lines::{Lines, MAX_LINE_BYTES, StreamError, Timed};
+pub use session::Session;
+pub use system::{Cleaned, JobSystem};

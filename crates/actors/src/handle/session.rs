@@ -1,0 +1,208 @@
+//! A session: the jobs of one agent, in this process or another.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jobwarden_core::protocol::{Lease, Reply, Request, Start};
+use jobwarden_core::{
+    Error, ErrorKind, Input, JobId, JobInfo, JobRef, JobSpec, Kill, List, Listing, Read, Reason,
+    Report, Result, SessionName, Wait,
+};
+
+use super::Job;
+use super::transport::{Transport, unexpected};
+use crate::Config;
+
+/// Owns jobs, and reaches no other session's. It is cheap to clone.
+///
+/// Dropping the future of any call cancels it. A cancelled call consumes no output and leaves the
+/// job running, except that a cancelled start ends its job, whose id nobody has.
+#[derive(Debug, Clone)]
+pub struct Session(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    name: SessionName,
+    transport: Transport,
+    config: Config,
+}
+
+impl Session {
+    pub(crate) fn new(name: SessionName, transport: Transport, config: &Config) -> Self {
+        Self(Arc::new(Shared { name, transport, config: config.clone() }))
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &SessionName {
+        &self.0.name
+    }
+
+    /// Starts a job and returns at once.
+    pub async fn start(&self, spec: impl Into<JobSpec>) -> Result<Job> {
+        self.launch(spec.into(), false).await
+    }
+
+    /// Starts a job and waits. A short command needs only this call.
+    pub async fn run(&self, spec: impl Into<JobSpec>, wait: Wait) -> Result<Report> {
+        let start = |wait| self.start_request(spec.into(), wait, false);
+        self.waiting(wait, start).await
+    }
+
+    /// The handle of a job that was started earlier.
+    pub async fn job(&self, job: impl Into<JobRef>) -> Result<Job> {
+        Ok(Job::new(self.clone(), self.status(job).await?.id))
+    }
+
+    /// Waits for a job, then returns its new output.
+    pub async fn wait(&self, job: impl Into<JobRef>, wait: Wait) -> Result<Report> {
+        self.wait_any([job], wait).await
+    }
+
+    /// Waits for the first of these jobs to meet a condition. With none, it is [`Self::wait_next`].
+    pub async fn wait_any(
+        &self,
+        jobs: impl IntoIterator<Item = impl Into<JobRef>>,
+        wait: Wait,
+    ) -> Result<Report> {
+        let jobs = jobs.into_iter().map(Into::into).collect();
+        self.waiting(wait, |wait| Request::Wait(jobs, wait)).await
+    }
+
+    /// Waits for the next job whose own result has not shown its end yet. Fails with
+    /// [`ErrorKind::NotRunning`] at once if there is none.
+    pub async fn wait_next(&self, wait: Wait) -> Result<Report> {
+        self.wait_any(None::<JobId>, wait).await
+    }
+
+    /// Reads cleaned text, without waiting.
+    pub async fn read(&self, job: impl Into<JobRef>, read: Read) -> Result<Report> {
+        self.report(Request::Read(job.into(), read)).await
+    }
+
+    /// Sends input, then waits for the answer. What the job has not taken in time is dropped.
+    pub async fn send(&self, job: impl Into<JobRef>, input: Input, wait: Wait) -> Result<Report> {
+        input.validate()?;
+        self.waiting(wait, |wait| Request::Send(job.into(), input, wait)).await
+    }
+
+    /// Ends a job, and returns when all its processes are gone. A job that is over stays as it is.
+    pub async fn kill(&self, job: impl Into<JobRef>, kill: Kill) -> Result<Report> {
+        self.report(Request::Kill(job.into(), kill, false)).await
+    }
+
+    /// Describes a job.
+    pub async fn status(&self, job: impl Into<JobRef>) -> Result<JobInfo> {
+        self.info(Request::Status(job.into(), false)).await
+    }
+
+    /// Describes a job with its [`usage`](JobInfo::usage), which costs a scan of the process table.
+    pub async fn inspect(&self, job: impl Into<JobRef>) -> Result<JobInfo> {
+        self.info(Request::Status(job.into(), true)).await
+    }
+
+    /// Lists jobs.
+    pub async fn list(&self, list: List) -> Result<Listing> {
+        match self.call(Request::List(list)).await? {
+            Reply::Listing(listing) => Ok(listing),
+            _ => Err(unexpected()),
+        }
+    }
+
+    /// Ends the session's jobs, and returns when they are gone. Their records and logs stay.
+    pub async fn close(&self) -> Result<()> {
+        self.call(Request::Close).await.map(drop)
+    }
+
+    pub(super) async fn launch(&self, spec: JobSpec, piped: bool) -> Result<Job> {
+        let at_once = Wait::up_to(Duration::ZERO).max_bytes(0).peek().ignore_input();
+        Ok(Job::new(
+            self.clone(),
+            self.report(self.start_request(spec, at_once, piped)).await?.job.id,
+        ))
+    }
+
+    fn start_request(&self, mut spec: JobSpec, wait: Wait, piped: bool) -> Request {
+        spec.timeout = spec.timeout.or(self.0.config.default_timeout);
+        spec.env_policy = spec.env_policy.max(self.0.config.env_policy);
+        Request::Start(Box::new(Start { spec, origin: None, wait, piped }))
+    }
+
+    async fn waiting(
+        &self,
+        mut wait: Wait,
+        request: impl FnOnce(Wait) -> Request,
+    ) -> Result<Report> {
+        let cut = self.0.config.max_wait.filter(|most| wait.limit > *most);
+        wait.limit = cut.unwrap_or(wait.limit);
+        let mut report = self.report(request(wait)).await?;
+        if let Some(cut) = cut {
+            let again =
+                if report.reason == Some(Reason::Deadline) { "; wait again to go on" } else { "" };
+            report
+                .notes
+                .push(format!("the wait was cut to max-wait, {} ms{again}", cut.as_millis()));
+        }
+        Ok(report)
+    }
+
+    pub(super) async fn report(&self, request: Request) -> Result<Report> {
+        match self.call(request).await? {
+            Reply::Report(report) => Ok(*report),
+            _ => Err(unexpected()),
+        }
+    }
+
+    pub(super) async fn info(&self, request: Request) -> Result<JobInfo> {
+        match self.call(request).await? {
+            Reply::Info(info) => Ok(*info),
+            _ => Err(unexpected()),
+        }
+    }
+
+    pub(super) async fn call(&self, request: Request) -> Result<Reply> {
+        self.0.transport.call(self.vet(request).await?).await
+    }
+
+    /// Checks a request, and puts it to the host's policy.
+    pub(crate) async fn vet(&self, request: Request) -> Result<Request> {
+        if let Request::Start(start) = &request {
+            start.spec.validate()?;
+        }
+        let denied = |reason| -> Error {
+            ErrorKind::Denied.error(format!("the host's policy denies this: {reason}"))
+        };
+        match (&self.0.config.policy, request) {
+            (Some(policy), Request::Start(mut start)) => {
+                start.spec = policy.start(self.name(), start.spec).await.map_err(denied)?;
+                Ok(Request::Start(start))
+            }
+            (Some(policy), Request::Send(job, input, wait)) => {
+                let Reply::Info(job) = self.0.transport.call(Request::Status(job, false)).await?
+                else {
+                    return Err(unexpected());
+                };
+                // By id, since a name may pass to another job while the policy decides.
+                Ok(Request::Send(
+                    job.id.into(),
+                    policy.send(&job, input).await.map_err(denied)?,
+                    wait,
+                ))
+            }
+            (_, request) => Ok(request),
+        }
+    }
+
+    pub(crate) fn transport(&self) -> &Transport {
+        &self.0.transport
+    }
+}
+
+/// Gives up a lease when it is dropped.
+#[derive(Debug)]
+pub(super) struct Leased(pub Session, pub Lease);
+
+impl Drop for Leased {
+    fn drop(&mut self) {
+        self.0.transport().release(self.1);
+    }
+}

@@ -1,0 +1,153 @@
+//! The system: one supervisor, one home, any number of sessions.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jobwarden_core::{Containment, Error, ErrorKind, JobId, Result, SessionName};
+use jobwarden_store::Record;
+use ractor::Actor;
+use tokio::sync::oneshot;
+
+use super::Session;
+use super::transport::Transport;
+use crate::Config;
+use crate::engine::{Engine, blocking};
+use crate::local::Local;
+use crate::supervisor::{SessionKey, Supervisor, SupervisorMsg, SupervisorPort, open_session};
+
+/// Runs jobs on the current tokio runtime, which needs its I/O and time drivers.
+///
+/// It is cheap to clone. Dropping the last clone ends all its jobs, as does the death of the
+/// process; [`shutdown`](Self::shutdown) also waits until they are gone.
+#[derive(Debug, Clone)]
+pub struct JobSystem(Arc<Owner>);
+
+#[derive(Debug)]
+struct Owner {
+    engine: Arc<Engine>,
+    supervisor: SupervisorPort,
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        let _ = self.supervisor.send_message(SupervisorMsg::Shutdown(None));
+    }
+}
+
+/// What [`JobSystem::clean`] did.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Cleaned {
+    /// How many jobs it removed.
+    pub jobs: u64,
+    /// How many bytes it freed.
+    pub freed_bytes: u64,
+    /// How many bytes the home still holds.
+    pub kept_bytes: u64,
+}
+
+impl JobSystem {
+    /// Opens the home, or makes it. Several systems, in one process or many, can share a home.
+    pub async fn open(config: Config) -> Result<Self> {
+        let engine = Arc::new(blocking(|| Engine::open(config)).await??);
+        let (supervisor, _) =
+            Actor::spawn(None, Supervisor, engine.clone()).await.map_err(|_| shut_down())?;
+        Ok(Self(Arc::new(Owner { engine, supervisor })))
+    }
+
+    /// Opens the session of this name, or makes it. It stays open until it is closed or the system
+    /// ends. What ran in it when an earlier host died is ended, and marked `lost`.
+    ///
+    /// Fails with [`ErrorKind::NameInUse`] while another system serves it.
+    pub async fn session(&self, name: &str) -> Result<Session> {
+        let name: SessionName = name.parse()?;
+        let (reply, opened) = oneshot::channel();
+        let _ = self.0.supervisor.send_message(SupervisorMsg::Open(name.clone(), reply));
+        let (key, index) = opened.await.map_err(|_| shut_down())??;
+        Ok(self.handle(name, key, index))
+    }
+
+    /// Opens a session with a new name, such as `PREFIX-5f0c9a1e`.
+    pub async fn new_session(&self, prefix: &str) -> Result<Session> {
+        self.session(&format!("{prefix}-{:08x}", uuid::Uuid::now_v7().as_u128() as u32)).await
+    }
+
+    /// Opens a session that nobody serves, only to read its jobs, and leaves it free for a server.
+    ///
+    /// Fails with [`ErrorKind::NameInUse`] while it is served.
+    pub async fn history(&self, name: &str) -> Result<Session> {
+        let name: SessionName = name.parse()?;
+        let index = open_session(&self.0.engine, &name, false).await?.index;
+        let index = blocking(move || (index.unlock(), index).1).await?;
+        Ok(self.handle(name, SessionKey::NONE, index))
+    }
+
+    fn handle(
+        &self,
+        name: SessionName,
+        key: SessionKey,
+        index: Arc<jobwarden_store::SessionStore>,
+    ) -> Session {
+        let Owner { engine, supervisor } = &*self.0;
+        let local = Local {
+            name: name.clone(),
+            engine: engine.clone(),
+            index,
+            supervisor: supervisor.clone(),
+            key,
+        };
+        Session::new(name, Transport::Local(Arc::new(local)), &engine.config)
+    }
+
+    /// The names of all sessions in the home, served or not.
+    pub async fn session_names(&self) -> Result<Vec<SessionName>> {
+        let store = self.0.engine.store.clone();
+        blocking(move || store.sessions()).await
+    }
+
+    /// The session that a job of this home belongs to, if there is such a job.
+    pub async fn session_of(&self, job: JobId) -> Result<Option<SessionName>> {
+        let files = self.0.engine.store.files(job);
+        Ok(blocking(move || Record::load(&files)).await??.map(|record| record.info.session))
+    }
+
+    /// Applies the store's cap now, and removes the jobs that ended more than `keep` ago.
+    pub async fn clean(&self, keep: Duration) -> Result<Cleaned> {
+        let store = self.0.engine.store.clone();
+        let swept = blocking(move || store.sweep(Some(keep))).await??;
+        Ok(Cleaned {
+            jobs: swept.jobs,
+            freed_bytes: swept.freed_bytes,
+            kept_bytes: swept.kept_bytes,
+        })
+    }
+
+    /// The home, as an absolute path.
+    pub fn home(&self) -> &Path {
+        self.0.engine.store.root()
+    }
+
+    /// How this machine lets jobs be contained.
+    pub fn containment(&self) -> Containment {
+        self.0.engine.containment
+    }
+
+    /// Closes every session, and returns when no job has a process left.
+    pub async fn shutdown(&self) {
+        let (reply, done) = oneshot::channel();
+        let _ = self.0.supervisor.send_message(SupervisorMsg::Shutdown(Some(reply)));
+        let _ = done.await;
+    }
+
+    /// Makes the supervisor panic.
+    #[cfg(feature = "faults")]
+    #[doc(hidden)]
+    pub fn inject_panic(&self) {
+        let _ = self.0.supervisor.send_message(SupervisorMsg::Panic);
+    }
+}
+
+fn shut_down() -> Error {
+    ErrorKind::NotRunning.error("the job system has shut down: open a new one")
+}

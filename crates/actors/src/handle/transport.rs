@@ -1,0 +1,33 @@
+//! How a session's requests reach the process that owns its jobs.
+
+use std::sync::Arc;
+
+use jobwarden_core::protocol::{Lease, Reply, Request};
+use jobwarden_core::{Error, ErrorKind, Result};
+
+use crate::local::{Caller, Local, Served};
+
+#[derive(Debug)]
+pub(crate) enum Transport {
+    Local(Arc<Local>),
+}
+
+impl Transport {
+    /// Dropping the future cancels the request.
+    pub async fn call(&self, request: Request) -> Result<Reply> {
+        match self {
+            Self::Local(local) => local.serve(request, &Caller::default()).await.map(Served::keep),
+        }
+    }
+
+    /// This does not wait, so that a `Drop` can call it.
+    pub fn release(&self, lease: Lease) {
+        match self {
+            Self::Local(local) => local.release(lease),
+        }
+    }
+}
+
+pub(super) fn unexpected() -> Error {
+    ErrorKind::Unsupported.error("the session's server gave an answer of the wrong kind: use the same jobwarden on both sides")
+}

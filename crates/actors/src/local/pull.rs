@@ -1,0 +1,92 @@
+//! Raw output, for readers that keep their own place.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jobwarden_core::protocol::{Pull, Reply};
+use jobwarden_core::text::Source;
+use jobwarden_core::{Chunk, Cursor, ErrorKind, JobId, MAX_OUTPUT_BYTES, RawPage, Result, Stream};
+use jobwarden_store::{LogView, StreamView};
+use tokio::time::Instant;
+
+use super::Local;
+use super::read::on_log;
+use crate::engine::after;
+use crate::job::{JobMsg, Look, Wake};
+
+/// How often a job that could prompt is looked at, while someone asks to be told.
+const PROMPT_EVERY: Duration = Duration::from_millis(100);
+
+struct Raw {
+    chunks: Vec<Chunk>,
+    skipped: u64,
+    next: u64,
+    end: u64,
+}
+
+impl Local {
+    pub(super) async fn pull(self: &Arc<Self>, id: JobId, pull: Pull) -> Result<RawPage> {
+        let Pull { from, stream, max_bytes, limit, until_exit, input_was, piped } = pull;
+        let (from, max_bytes, deadline) =
+            (from.offset(), max_bytes.clamp(1, MAX_OUTPUT_BYTES), after(Instant::now(), limit));
+        let look = |wake| Look { wake, read_up_to: piped.then_some(from), ..Look::default() };
+        let mut target = self.find(&id.into()).await?;
+        let mut snapshot = self.look(&mut target, look(Wake::Now)).await?;
+        loop {
+            let view = &snapshot.view;
+            let raw = match stream {
+                // Copying is all that this does, so any amount in memory is done in place.
+                None if from >= view.in_memory_from() => read_raw(view, None, from, max_bytes),
+                _ => {
+                    on_log(view, 0, move |view, _| read_raw(view, stream, from, max_bytes)).await?
+                }
+            };
+            let has_news = raw.next > from || snapshot.done || (until_exit && snapshot.announced);
+            if input_was.is_some() && !has_news {
+                snapshot.info.waiting_for_input =
+                    self.prompt(&mut target, &snapshot).await.id().is_some();
+            }
+            if has_news
+                || input_was.is_some_and(|was| was != snapshot.info.waiting_for_input)
+                || Instant::now() >= deadline
+            {
+                let mut page = RawPage::new(snapshot.info, Cursor::new(raw.next));
+                (page.chunks, page.skipped, page.more) =
+                    (raw.chunks, raw.skipped, raw.next < raw.end);
+                (page.ended, page.done) =
+                    (snapshot.announced && !page.more, snapshot.done && !page.more);
+                return Ok(page);
+            }
+            let probes = input_was.is_some() && snapshot.probe.is_some();
+            let alarm = if probes { deadline.min(Instant::now() + PROMPT_EVERY) } else { deadline };
+            let wake = Wake::On { past: Some(snapshot.view.end()), end: until_exit };
+            snapshot =
+                match tokio::time::timeout_at(alarm, self.look(&mut target, look(wake))).await {
+                    Ok(snapshot) => snapshot?,
+                    Err(_) => self.look(&mut target, look(Wake::Now)).await?,
+                };
+        }
+    }
+
+    pub(super) async fn repaint(self: &Arc<Self>, id: JobId) -> Result<Reply> {
+        let mut target = self.find(&id.into()).await?;
+        match self.call(&mut target, |reply| vec![JobMsg::Repaint(reply)]).await? {
+            Ok(Some((bytes, cursor))) => Ok(Reply::Repaint(bytes, cursor)),
+            Ok(None) => Err(ErrorKind::InvalidArgument
+                .error(format!("{id} has no screen: start a job with pty to get one"))),
+            Err(_) => Err(ErrorKind::NotRunning.error(format!("{id} has ended"))),
+        }
+    }
+}
+
+fn read_raw(view: &LogView, stream: Option<Stream>, from: u64, max_bytes: usize) -> Raw {
+    let one = stream.map(|stream| StreamView::new(view, stream));
+    let (gap, end) =
+        one.as_ref().map_or_else(|| (view.gap(), view.end()), |one| (one.gap(), one.end()));
+    let at = if gap.contains(&from) { gap.end } else { from.min(end) };
+    let chunks = one.map_or_else(|| view.chunks(at, max_bytes), |one| one.chunks(at, max_bytes));
+    let read: u64 = chunks.iter().map(|chunk| chunk.bytes.len() as u64).sum();
+    // A file that was cut short behind our back must not keep its reader in one place for ever.
+    let at = if read == 0 && at < end { if at < gap.end { gap.end } else { end } } else { at };
+    Raw { chunks, skipped: at.saturating_sub(from), next: at + read, end }
+}

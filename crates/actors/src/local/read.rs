@@ -1,0 +1,213 @@
+//! Cleaned text: by position, and as new output that moves the read cursor.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jobwarden_core::protocol::Reply;
+use jobwarden_core::text::{self, Pattern, Source, Text};
+use jobwarden_core::{
+    Cursor, ErrorKind, JobRef, MAX_OUTPUT_BYTES, Part, Read, Report, Result, Status, Stream,
+};
+use jobwarden_store::{LogView, StreamView};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::Local;
+use super::find::Target;
+use super::prompt::Prompt;
+use super::served::{Served, Undo};
+use crate::engine::blocking;
+use crate::job::{Look, Snapshot};
+use crate::supervisor::Delivery;
+
+/// Up to this much that is in memory is worked on in place: a hop to a pool thread costs more.
+const INLINE_BYTES: u64 = 32 << 10;
+/// A search that takes longer returns what it has, with a cursor to go on from.
+const SEARCH_LIMIT: Duration = Duration::from_secs(20);
+
+/// How a result tells of new output.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Telling {
+    pub max_bytes: usize,
+    pub peek: bool,
+    pub prompt: Option<(u64, u64)>,
+}
+
+/// Runs `work`, which reads nothing before `from`, where it holds up no other task. Its second
+/// argument says whether the caller has given up.
+pub(super) async fn on_log<T: Send + 'static>(
+    view: &LogView,
+    from: u64,
+    work: impl FnOnce(&LogView, &dyn Fn() -> bool) -> T + Send + 'static,
+) -> Result<T> {
+    if from >= view.in_memory_from() && view.end().saturating_sub(from) <= INLINE_BYTES {
+        return Ok(work(view, &|| false));
+    }
+    let (view, token) = (view.clone(), CancellationToken::new());
+    let _guard = token.clone().drop_guard();
+    blocking(move || work(&view, &|| token.is_cancelled())).await
+}
+
+impl Local {
+    pub(super) async fn read(self: &Arc<Self>, job: JobRef, read: Read) -> Result<Served> {
+        let Read { part, stream, max_bytes, peek, .. } = read;
+        let pattern = match &part {
+            Part::Grep { pattern, .. } => Some(Pattern::new(pattern)?),
+            _ => None,
+        };
+        let mut target = self.find(&job).await?;
+        let mut snapshot = self
+            .look(&mut target, Look { screen: part == Part::Screen, ..Look::default() })
+            .await?;
+        let id = target.id;
+        if stream.is_some() && !snapshot.info.split {
+            return Err(ErrorKind::InvalidArgument.error(format!(
+                "{id} has one stream: start a job with split to read stream by stream"
+            )));
+        }
+        if part == Part::Screen && !snapshot.info.pty {
+            return Err(ErrorKind::InvalidArgument
+                .error(format!("{id} has no screen: start a job with pty to get one")));
+        }
+        self.refresh(&mut target, &mut snapshot, Prompt::Unasked).await;
+        if part == Part::New && stream.is_none() {
+            return self
+                .report_new(target, snapshot, Telling { max_bytes, peek, prompt: None }, |_| ())
+                .await;
+        }
+
+        let mut report = Report::new(snapshot.info);
+        report.screen = snapshot.screen.filter(|_| part == Part::Screen);
+        let excerpt = Excerpt {
+            part,
+            pattern,
+            unread: report.job.read_cursor,
+            max_bytes: max_bytes.min(MAX_OUTPUT_BYTES),
+        };
+        report.text = on_log(&snapshot.view, 0, move |view, cancelled| {
+            excerpt.of_log(view, stream, cancelled)
+        })
+        .await?;
+        let undo = if peek {
+            Undo::default()
+        } else {
+            self.deliver(&target, &mut report, None, None).await.unwrap_or_default()
+        };
+        Ok(Served { undo, ..Reply::Report(Box::new(report)).into() })
+    }
+
+    /// Delivers all new output, once, even if other results are doing the same at this moment.
+    pub(super) async fn report_new(
+        self: &Arc<Self>,
+        mut target: Target,
+        snapshot: Snapshot,
+        telling: Telling,
+        finish: impl FnOnce(&mut Report),
+    ) -> Result<Served> {
+        let Snapshot { info, view, screen, .. } = snapshot;
+        let mut report = Report::new(info);
+        finish(&mut report);
+        let max_bytes = telling.max_bytes.min(MAX_OUTPUT_BYTES);
+        report.screen = screen.filter(|_| max_bytes > 0);
+        let undo = loop {
+            let from = target.told.progress.cursor;
+            report.job.read_cursor = Cursor::new(from);
+            report.text = if max_bytes == 0 || from >= view.end() {
+                nothing(from..from, from < view.end())
+            } else if report.screen.is_some() {
+                nothing(from..view.end(), false)
+            } else {
+                // Folding a redraw may look back past `from`.
+                on_log(&view, 0, move |view, _| text::fresh(view, Cursor::new(from), max_bytes))
+                    .await?
+            };
+            if telling.peek {
+                break Undo::default();
+            }
+            let output = Some(from..report.text.cursor.offset());
+            match self.deliver(&target, &mut report, output, telling.prompt).await {
+                Ok(undo) => break undo,
+                Err(moved) => target.told.progress.cursor = moved,
+            }
+        };
+        Ok(Served { undo, ..Reply::Report(Box::new(report)).into() })
+    }
+
+    /// Fails with the read cursor if that is no longer where `output` begins.
+    async fn deliver(
+        self: &Arc<Self>,
+        target: &Target,
+        report: &mut Report,
+        output: Option<Range<u64>>,
+        prompt: Option<(u64, u64)>,
+    ) -> Result<Undo, u64> {
+        let read_cursor =
+            output.as_ref().map_or(report.job.read_cursor, |output| Cursor::new(output.end));
+        let shows_end = report.job.status != Status::Running;
+        let (delivery, session) = (
+            Delivery { id: target.id, found: target.told, output, shows_end, prompt },
+            self.clone(),
+        );
+        let delivered = self.ask(move |table| {
+            let delivered = table.news.deliver(delivery)?;
+            let mentions = delivered.mentions.clone();
+            Ok((
+                mentions,
+                Undo::default().with(move || session.tell(|table| table.news.undo(delivered))),
+            ))
+        });
+        let (mentions, undo) =
+            delivered.await.unwrap_or(Result::<_, u64>::Ok(Default::default()))?;
+        (report.finished, report.job.read_cursor) = (mentions, read_cursor);
+        Ok(undo)
+    }
+}
+
+fn nothing(range: Range<u64>, more: bool) -> Text {
+    let mut text = Text::default();
+    (text.from, text.cursor, text.more) = (Cursor::new(range.start), Cursor::new(range.end), more);
+    text
+}
+
+/// A read that leaves the read cursor alone.
+struct Excerpt {
+    part: Part,
+    pattern: Option<Pattern>,
+    unread: Cursor,
+    max_bytes: usize,
+}
+
+impl Excerpt {
+    /// One stream is read at its own offsets, and its result turned back into cursors.
+    fn of_log(&self, view: &LogView, stream: Option<Stream>, cancelled: &dyn Fn() -> bool) -> Text {
+        let Some(stream) = stream else { return self.of(view, |at| at, cancelled) };
+        let own = |at: Cursor| Cursor::new(view.stream_offset(stream, at.offset()));
+        let cursor = |own: Cursor| Cursor::new(view.cursor_of(stream, own.offset()));
+        let mut text = self.of(&StreamView::new(view, stream), own, cancelled);
+        text.from = if text.from == Cursor::START { text.from } else { cursor(text.from) };
+        (text.cursor, text.omitted) =
+            (cursor(text.cursor), text.omitted.map(|range| cursor(range.start)..cursor(range.end)));
+        text
+    }
+
+    fn of(
+        &self,
+        source: &impl Source,
+        own: impl Fn(Cursor) -> Cursor,
+        cancelled: &dyn Fn() -> bool,
+    ) -> Text {
+        let until = Instant::now() + SEARCH_LIMIT;
+        match (&self.part, &self.pattern) {
+            (Part::New, _) => text::fresh(source, own(self.unread), self.max_bytes),
+            (Part::Page(from), _) => text::page(source, own(*from), self.max_bytes),
+            (Part::Tail(lines), _) => text::tail(source, *lines, self.max_bytes),
+            (Part::Grep { context, from, .. }, Some(pattern)) => {
+                text::grep(source, pattern, *context, own(*from), self.max_bytes, &|| {
+                    cancelled() || Instant::now() > until
+                })
+            }
+            _ => nothing(source.end()..source.end(), false),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Sends input, then waits for the answer.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use jobwarden_core::terminal::PipeKey;
+use jobwarden_core::text::Source;
+use jobwarden_core::{Cursor, Error, ErrorKind, Input, JobId, JobRef, Result, Signal, Wait};
+use tokio::time::Instant;
+
+use super::Local;
+use super::find::Target;
+use super::served::Served;
+use super::wait::Watch;
+use crate::job::{Accepted, JobMsg, Look, Snapshot, Write};
+use crate::os;
+
+/// The most of a send that is looked for as its echo.
+const ECHO_BYTES: usize = 1 << 20;
+
+enum Step {
+    Signal(Signal),
+    Write(Write),
+}
+
+impl Local {
+    pub(super) async fn send(
+        self: &Arc<Self>,
+        job: JobRef,
+        input: Input,
+        wait: Wait,
+    ) -> Result<Served> {
+        let mut watch = Watch::new(wait, Instant::now())?;
+        input.validate()?;
+        let mut target = self.find(&job).await?;
+        let before = self.look(&mut target, Look::default()).await?;
+        let (id, info) = (target.id, &before.info);
+        let Some(query) = &before.query else { return Err(ended(id)) };
+        let echo = if watch.has_pattern() { echo_of(&input, &before) } else { String::new() };
+        watch.sent = Some((Cursor::new(before.view.end()), echo));
+
+        let (cols, rows) = (input.cols, input.rows);
+        let steps = steps_of(input, info.pty);
+        if !info.interactive && steps.iter().any(|step| matches!(step, Step::Write(_))) {
+            return Err(ErrorKind::NoStdin
+                .error(format!("{id} has no stdin: start a job with stdin or pty to send to it")));
+        }
+        if cols.or(rows).is_some() {
+            self.call(&mut target, |reply| vec![JobMsg::Resize(cols, rows, reply)])
+                .await?
+                .map_err(|_| ended(id))??;
+        }
+        let (mut taken, mut is_short) = (0, false);
+        for step in steps {
+            match step {
+                Step::Signal(signal) => {
+                    self.engine.scanner.deliver(query.clone(), signal).await;
+                    let _ = self
+                        .call(&mut target, |reply| {
+                            vec![JobMsg::Touch, JobMsg::Look(Look::default(), reply)]
+                        })
+                        .await?;
+                }
+                Step::Write(_) if is_short => {}
+                Step::Write(write) => {
+                    let (count, whole) = self.write(&mut target, write, watch.deadline()).await?;
+                    (taken, is_short) = (taken + count, !whole);
+                }
+            }
+        }
+        let woken = self.watch(target, &watch).await?;
+        self.report_wait(woken, &watch, is_short.then_some(taken)).await
+    }
+
+    /// How many bytes the job took by the deadline, and whether that was all.
+    async fn write(
+        self: &Arc<Self>,
+        target: &mut Target,
+        write: Write,
+        deadline: Instant,
+    ) -> Result<(u64, bool)> {
+        let id = target.id;
+        let accepted = self.call(target, |reply| vec![JobMsg::Write(write.clone(), reply)]).await?;
+        let Accepted { taken, mut done } = accepted.map_err(|_| ended(id))??;
+        let mut outcome =
+            tokio::time::timeout_at(deadline, &mut done).await.ok().and_then(Result::ok);
+        if outcome.is_none() {
+            // Once the actor has answered again, it has seen the withdrawal and the count is final.
+            done.close();
+            self.look(target, Look::default()).await?;
+            outcome = done.try_recv().ok();
+        }
+        match (outcome, taken.load(Ordering::Relaxed)) {
+            (Some(false), 0) => {
+                Err(ErrorKind::NoStdin
+                    .error(format!("{id} has closed its stdin, so nothing was sent")))
+            }
+            (outcome, taken) => Ok((taken, outcome == Some(true))),
+        }
+    }
+}
+
+fn ended(id: JobId) -> Error {
+    ErrorKind::NotRunning
+        .error(format!("{id} has ended, so nothing was sent: read its output, or start it again"))
+}
+
+/// A pipe has no echo, and nor has a password prompt. A line editor echoes by itself.
+fn echo_of(input: &Input, job: &Snapshot) -> String {
+    let terminal = job.probe.as_ref().and_then(|probe| probe.terminal.as_ref()?.upgrade());
+    let echoes = terminal.and_then(os::line_mode).is_some_and(|mode| mode.echo || !mode.canonical);
+    let length = if echoes { input.text.len().min(ECHO_BYTES) } else { 0 };
+    String::from_utf8_lossy(&input.text[..length]).into_owned()
+}
+
+/// A terminal acts on Ctrl+C and Ctrl+D itself. For a pipe they become steps of their own.
+fn steps_of(input: Input, terminal: bool) -> Vec<Step> {
+    let mut steps: Vec<Step> = input.signal.map(Step::Signal).into_iter().collect();
+    let mut write = Write { text: Arc::new(input.text), typed: input.typed, ..Write::default() };
+    let push = |steps: &mut Vec<Step>, write: Write| {
+        steps.extend(
+            (write.eof || !write.text.is_empty() || !write.keys.is_empty())
+                .then_some(Step::Write(write)),
+        );
+    };
+    let mut eof = input.eof;
+    for key in input.keys {
+        match key.for_pipe() {
+            PipeKey::Interrupt if !terminal => {
+                push(&mut steps, std::mem::take(&mut write));
+                steps.push(Step::Signal(Signal::Int));
+            }
+            PipeKey::Eof if !terminal => {
+                push(&mut steps, Write { eof: true, ..std::mem::take(&mut write) });
+                eof = false;
+            }
+            _ => write.keys.push(key),
+        }
+    }
+    push(&mut steps, Write { eof, ..write });
+    steps
+}

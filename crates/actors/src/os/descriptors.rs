@@ -1,0 +1,72 @@
+//! Reads, writes and limits of file descriptors.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::OnceLock;
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::{Resource, Rlimit};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+/// The limit that the program had before it raised it. Jobs get this one back, because `select`
+/// breaks on high descriptors and some programs close every possible one.
+pub(super) static JOB_OPEN_FILES: OnceLock<Rlimit> = OnceLock::new();
+
+/// Raises this process's limit on open files as far as it may. Jobs keep the limit that it had.
+///
+/// The library never does this by itself. A host that runs hundreds of jobs calls it once.
+pub fn raise_open_file_limit() {
+    let limit = *JOB_OPEN_FILES.get_or_init(|| rustix::process::getrlimit(Resource::Nofile));
+    // macOS refuses more than its own ceiling, whatever the hard limit says.
+    for most in [limit.maximum.unwrap_or(1 << 20), 10240] {
+        let raised = Rlimit { current: Some(most), ..limit };
+        if Some(most) <= limit.current
+            || rustix::process::setrlimit(Resource::Nofile, raised).is_ok()
+        {
+            return;
+        }
+    }
+}
+
+/// Has the runtime tell when `fd` is ready.
+pub fn watch(fd: OwnedFd, interest: Interest) -> io::Result<AsyncFd<OwnedFd>> {
+    // SAFETY: an `OwnedFd` is one open descriptor for all its life, and nothing here swaps it.
+    Ok(unsafe { AsyncFd::register_with_interest(fd, interest) }?)
+}
+
+pub fn set_nonblocking(fd: impl AsFd) -> io::Result<()> {
+    Ok(rustix::io::ioctl_fionbio(fd, true)?)
+}
+
+/// Reads into the spare capacity of `buffer`.
+pub fn read_into(fd: impl AsFd, buffer: &mut Vec<u8>) -> io::Result<usize> {
+    Ok(rustix::io::retry_on_intr(|| rustix::io::read(&fd, rustix::buffer::spare_capacity(buffer)))?)
+}
+
+/// How many bytes a pipe holds. Either end can be asked.
+pub fn bytes_waiting(fd: impl AsFd) -> u64 {
+    rustix::io::ioctl_fionread(fd).unwrap_or(0)
+}
+
+/// Whether a read would return at once.
+pub fn is_readable(fd: BorrowedFd<'_>) -> bool {
+    let mut fds = [PollFd::new(&fd, PollFlags::IN)];
+    rustix::event::poll(&mut fds, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+}
+
+/// Whether the machine or this process has run out of descriptors, pids, terminals or memory.
+pub fn is_exhaustion(error: &io::Error) -> bool {
+    let codes = [libc::EMFILE, libc::ENFILE, libc::EAGAIN, libc::ENOMEM, libc::ENOSPC];
+    error.raw_os_error().is_some_and(|code| codes.contains(&code))
+}
+
+pub fn user_id() -> u32 {
+    rustix::process::geteuid().as_raw()
+}
+
+/// Whether any process, even a zombie, has this pid.
+pub fn process_exists(pid: u32) -> bool {
+    let pid = rustix::process::Pid::from_raw(pid as i32);
+    pid.is_some_and(|pid| rustix::process::test_kill_process(pid) != Err(rustix::io::Errno::SRCH))
+}

@@ -1,0 +1,130 @@
+//! Asks the kernel whether a job's threads sleep in a system call on the job's input.
+
+use std::fs::{self, File};
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use super::stat::Stat;
+use crate::os::{Blocked, Member};
+
+/// A loop over more descriptors than this is a server, and is not searched further.
+const MOST_WATCHED: u64 = 256;
+
+#[cfg(target_arch = "x86_64")]
+const OLD_CALLS: [libc::c_long; 3] = [libc::SYS_poll, libc::SYS_select, libc::SYS_epoll_wait];
+#[cfg(not(target_arch = "x86_64"))]
+const OLD_CALLS: [libc::c_long; 3] = [libc::SYS_ppoll, libc::SYS_pselect6, libc::SYS_epoll_pwait];
+
+/// The strongest sign that any of these processes waits for `input`: either end of the job's
+/// stdin pipe, or the job's side of its terminal.
+pub fn blocked_on(members: &[Member], input: BorrowedFd<'_>) -> Blocked {
+    let Ok(name) = fs::read_link(format!("/proc/self/fd/{}", input.as_raw_fd())) else {
+        return Blocked::No;
+    };
+    let device = rustix::fs::fstat(input).map_or(0, |stat| stat.st_rdev);
+    let look = |member: &Member| {
+        let pid = member.id.pid;
+        let stat = Stat::of(pid).ok().filter(|stat| b"SZ".contains(&stat.state))?;
+        Process { pid, name: &name, on_terminal: device != 0 && stat.terminal == device }.blocked()
+    };
+    members.iter().filter_map(look).max().unwrap_or(Blocked::No)
+}
+
+struct Process<'a> {
+    pid: u32,
+    name: &'a Path,
+    /// The input is its controlling terminal, which it can also open as `/dev/tty`.
+    on_terminal: bool,
+}
+
+impl Process<'_> {
+    fn blocked(&self) -> Option<Blocked> {
+        let mut strongest = Blocked::No;
+        for task in fs::read_dir(self.path("task")).ok()?.flatten() {
+            let line = match fs::read_to_string(task.path().join("syscall")) {
+                Ok(line) => line,
+                Err(_) if !task.path().exists() => continue,
+                Err(_) => return Some(Blocked::Unknown),
+            };
+            // While one thread works, another that reads keys does not hold the program up.
+            if line.starts_with("running") {
+                return None;
+            }
+            strongest = strongest.max(self.in_call(&line).unwrap_or(Blocked::No));
+        }
+        Some(strongest)
+    }
+
+    fn in_call(&self, line: &str) -> Option<Blocked> {
+        let mut words = line.split_whitespace();
+        let call: libc::c_long = words.next()?.parse().ok()?;
+        let mut argument = || u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok();
+        let (first, second) = (argument()?, argument()?);
+        let watched = match call {
+            libc::SYS_read | libc::SYS_readv | libc::SYS_splice => vec![first],
+            _ if [libc::SYS_ppoll, OLD_CALLS[0]].contains(&call) => self.polled(first, second)?,
+            _ if [libc::SYS_pselect6, OLD_CALLS[1]].contains(&call) => {
+                self.selected(first, second)?
+            }
+            _ if [libc::SYS_epoll_pwait, libc::SYS_epoll_pwait2, OLD_CALLS[2]].contains(&call) => {
+                return self
+                    .in_epoll(first)?
+                    .into_iter()
+                    .any(|fd| self.is_input(fd))
+                    .then_some(Blocked::Watching);
+            }
+            _ => return None,
+        };
+        let ours = watched.iter().filter(|fd| self.is_input(**fd)).count();
+        (ours > 0).then_some(if ours == watched.len() {
+            Blocked::Reading
+        } else {
+            Blocked::Watching
+        })
+    }
+
+    fn polled(&self, address: u64, count: u64) -> Option<Vec<u64>> {
+        let bytes = self.memory(address, (count & 0xffff_ffff).min(MOST_WATCHED) * 8)?;
+        let reading = |&[a, b, c, d, low, high, _, _]: &[u8; 8]| {
+            let wants_input = i16::from_ne_bytes([low, high]) & libc::POLLIN != 0;
+            u64::try_from(i32::from_ne_bytes([a, b, c, d])).ok().filter(|_| wants_input)
+        };
+        Some(bytes.as_chunks().0.iter().filter_map(reading).collect())
+    }
+
+    fn selected(&self, count: u64, address: u64) -> Option<Vec<u64>> {
+        let count = (count & 0xffff_ffff).min(MOST_WATCHED);
+        let bytes = self.memory(address, count.div_ceil(64) * 8)?;
+        let word = |fd: u64| u64::from_ne_bytes(bytes.as_chunks().0[fd as usize / 64]);
+        Some((0..count).filter(|fd| word(*fd) >> (fd % 64) & 1 == 1).collect())
+    }
+
+    fn in_epoll(&self, epoll: u64) -> Option<Vec<u64>> {
+        let reading = |line: &str| {
+            let mut words = line.strip_prefix("tfd:")?.split_whitespace();
+            let (fd, events) =
+                (words.next()?.parse().ok()?, u32::from_str_radix(words.nth(1)?, 16).ok()?);
+            (events & libc::EPOLLIN as u32 != 0).then_some(fd)
+        };
+        let info = fs::read_to_string(self.path(&format!("fdinfo/{}", epoll as u32))).ok()?;
+        Some(info.lines().filter_map(reading).take(MOST_WATCHED as usize).collect())
+    }
+
+    fn is_input(&self, fd: u64) -> bool {
+        let target = fs::read_link(self.path(&format!("fd/{}", fd as u32)));
+        target.is_ok_and(|target| {
+            target == self.name || (self.on_terminal && target == Path::new("/dev/tty"))
+        })
+    }
+
+    fn memory(&self, address: u64, length: u64) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; length as usize];
+        File::open(self.path("mem")).ok()?.read_exact_at(&mut bytes, address).ok()?;
+        Some(bytes)
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        format!("/proc/{}/{name}", self.pid).into()
+    }
+}

@@ -1,0 +1,73 @@
+//! Signals and awaits single processes, by pidfd so that a reused pid is never hit.
+
+use std::os::fd::OwnedFd;
+
+use jobwarden_core::{Containment, Signal};
+use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags, Resource};
+use rustix::time::ClockId;
+
+use super::stat::Stat;
+use super::table::{UNKNOWN_START, tag_of};
+use crate::os::Identity;
+
+/// The strongest containment that this process can give its jobs.
+pub fn containment() -> Containment {
+    let roomy = rustix::process::getrlimit(Resource::Locks)
+        .maximum
+        .is_none_or(|hard| hard >= i64::MAX as u64);
+    if roomy && size_of::<libc::rlim_t>() == 8 { Containment::Tag } else { Containment::Marker }
+}
+
+/// What tells this boot from every other. Zero if the kernel will not say.
+pub fn boot_id() -> u128 {
+    let text = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    uuid::Uuid::try_parse(text.trim()).map_or(0, |id| id.as_u128())
+}
+
+/// The start time that a process born now would have.
+pub fn ticks_now() -> u64 {
+    let (now, rate) =
+        (rustix::time::clock_gettime(ClockId::Boottime), rustix::param::clock_ticks_per_second());
+    now.tv_sec as u64 * rate + now.tv_nsec as u64 * rate / 1_000_000_000
+}
+
+/// This process's umask. The system call cannot read it without changing it for every thread.
+pub fn umask() -> Option<u32> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    u32::from_str_radix(status.lines().find_map(|line| line.strip_prefix("Umask:"))?.trim(), 8).ok()
+}
+
+fn pidfd(pid: u32) -> Result<OwnedFd, Errno> {
+    rustix::process::pidfd_open(Pid::from_raw(pid as i32).ok_or(Errno::SRCH)?, PidfdFlags::empty())
+}
+
+/// A descriptor that becomes readable when the process ends. With a `start`, only for the process
+/// that began then. `None` if it is gone, or the kernel has no descriptor to give.
+pub fn exit_notice(pid: u32, start: Option<u64>) -> Option<OwnedFd> {
+    let fd = pidfd(pid).ok()?;
+    start
+        .is_none_or(|start| Stat::of(pid).is_ok_and(|stat| stat.member.id.start == start))
+        .then_some(fd)
+}
+
+/// Signals a process of the job with this tag, if it is still that process.
+pub fn signal_process(process: Identity, tag: u64, signal: Signal) {
+    // SAFETY: a job's signals are the standard ones or a caller's own choice, and go to another
+    // process, so they cannot upset this one's libc.
+    let signal =
+        unsafe { rustix::process::Signal::from_raw_unchecked(signal.number().max(1).into()) };
+    let fd = pidfd(process.pid);
+    let is_same = match Stat::of(process.pid) {
+        Ok(stat) if process.start != UNKNOWN_START => stat.member.id == process,
+        // Out of descriptors. The tag needs none.
+        _ => tag_of(process.pid) == Some(tag),
+    };
+    let _ = match (fd, Pid::from_raw(process.pid as i32)) {
+        (Ok(fd), _) if is_same => rustix::process::pidfd_send_signal(fd, signal),
+        (Err(error), Some(pid)) if is_same && error != Errno::SRCH => {
+            rustix::process::kill_process(pid, signal)
+        }
+        _ => Ok(()),
+    };
+}

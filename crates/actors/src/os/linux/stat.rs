@@ -1,0 +1,71 @@
+//! What the kernel says of one process.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::time::Duration;
+
+use crate::os::{Identity, Member};
+
+/// The fields of `/proc/PID/stat` that matter here.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Stat {
+    pub member: Member,
+    pub state: u8,
+    pub parent: u32,
+    pub terminal: u64,
+    threads: u64,
+    /// Threads answer to their ids in `/proc` as processes do.
+    pub is_thread: bool,
+}
+
+impl Stat {
+    pub fn of(pid: u32) -> io::Result<Self> {
+        let mut line = [0; 1024];
+        let length = File::open(format!("/proc/{pid}/stat"))?.read(&mut line)?;
+        Self::parse(pid, &line[..length]).ok_or(io::ErrorKind::InvalidData.into())
+    }
+
+    /// A process whose first thread has exited shows as a zombie while its others run.
+    pub fn is_alive(&self) -> bool {
+        !b"ZXx".contains(&self.state) || self.threads > 1
+    }
+
+    fn parse(pid: u32, line: &[u8]) -> Option<Self> {
+        // The name before this is the process's own to choose, brackets and spaces included.
+        let rest = str::from_utf8(line.get(memchr::memrchr(b')', line)? + 2..)?).ok()?;
+        let fields: Vec<&str> = rest.split(' ').take(36).collect();
+        // By the numbers of proc(5).
+        let field = |number: usize| fields.get(number - 3)?.parse::<i64>().ok();
+        let ticks = (14..=17).map(field).sum::<Option<i64>>()?.max(0) as u64;
+        let member = Member {
+            id: Identity { pid, start: field(22)? as u64 },
+            group: field(5)? as u32,
+            cpu: Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()),
+            resident_bytes: field(24)? as u64 * rustix::param::page_size() as u64,
+        };
+        let (parent, terminal, threads) = (field(4)? as u32, field(7)? as u64, field(20)? as u64);
+        let is_thread = field(38) == Some(-1);
+        Some(Self {
+            member,
+            state: *rest.as_bytes().first()?,
+            parent,
+            terminal,
+            threads,
+            is_thread,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_forge_the_fields_after_it() {
+        let real = std::fs::read_to_string("/proc/self/stat").unwrap();
+        let forged = format!("7 (a) Z 1 1 (b){}", real.rsplit_once(')').unwrap().1);
+        let stat = Stat::parse(7, forged.as_bytes()).unwrap();
+        assert_eq!(stat.parent, std::os::unix::process::parent_id());
+        assert!(stat.is_alive() && !stat.is_thread);
+    }
+}

@@ -1,0 +1,288 @@
+//! Finds the processes of jobs in the process table. One pass serves any number of jobs.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Seek};
+use std::ops::RangeInclusive;
+use std::os::unix::fs::FileExt;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use jobwarden_core::Containment;
+use rustix::fs::RawDir;
+
+use super::stat::Stat;
+use crate::os::{Identity, MARKER, Member, Query, is_exhaustion};
+
+/// The start time of a process whose `stat` could not be opened for want of descriptors.
+pub(super) const UNKNOWN_START: u64 = u64::MAX;
+/// Trying more pids than this one by one costs more than listing the table.
+const MOST_PROBES: u32 = 256;
+/// How often a pass goes back for the processes that were born during it.
+const MOST_ROUNDS: usize = 16;
+
+#[derive(Debug, Clone, Copy)]
+struct Candidate {
+    id: Identity,
+    parent: u32,
+}
+
+/// A reader of the process table.
+#[derive(Debug)]
+pub struct ProcessTable {
+    /// Kept open, so that jobs can be ended when descriptors have run out.
+    dir: File,
+    /// What never changes about a process, by pid and by inode, which a reused pid does not share.
+    /// A parent does change, but only to an ancestor.
+    seen: HashMap<(u32, u64), Candidate>,
+}
+
+impl ProcessTable {
+    pub fn open() -> io::Result<Self> {
+        Stat::of(std::process::id())?;
+        last_pid();
+        Ok(Self { dir: File::open("/proc")?, seen: HashMap::new() })
+    }
+
+    /// The live processes of each query, oldest first.
+    pub fn find(&mut self, queries: &[&Query]) -> Vec<Vec<Member>> {
+        let mut owners = Owners::new(queries);
+        let mut last = last_pid();
+        let first =
+            queries.iter().map(|query| Some(*issued_since(query, last?)?.start())).min().flatten();
+        let mut pids = first.zip(last).map(|(first, last)| first..=last);
+        // A process can fork and exit between the listing and the look at it. So the pass is over
+        // only when no pid has been issued since its last round began.
+        for round in 0..MOST_ROUNDS {
+            let candidates = match pids {
+                Some(pids) => pids.filter_map(candidate).collect(),
+                None => self.list(),
+            };
+            owners.claim(candidates);
+            let (before, after) = (last, last_pid());
+            pids = match before.zip(after) {
+                Some((before, after)) if before == after => break,
+                Some((before, after)) if after.wrapping_sub(before) <= MOST_PROBES => {
+                    Some(before + 1..=after)
+                }
+                _ if round > 0 => break,
+                _ => None,
+            };
+            last = after;
+        }
+        owners.found.iter_mut().for_each(|found| found.sort_by_key(|m| (m.id.start, m.id.pid)));
+        owners.found
+    }
+
+    fn list(&mut self) -> Vec<Candidate> {
+        let mut buffer = Vec::with_capacity(64 << 10);
+        let mut listed = Vec::with_capacity(self.seen.len());
+        let _ = self.dir.rewind();
+        let mut entries = RawDir::new(&self.dir, buffer.spare_capacity_mut());
+        while let Some(Ok(entry)) = entries.next() {
+            if let Some(pid) = entry.file_name().to_str().ok().and_then(|name| name.parse().ok()) {
+                listed.push((pid, entry.ino()));
+            }
+        }
+        if self.seen.len() > listed.len() * 2 {
+            self.seen =
+                listed.iter().filter_map(|key| Some((*key, *self.seen.get(key)?))).collect();
+        }
+        let look_up = |key: (u32, u64)| {
+            self.seen.get(&key).copied().or_else(|| {
+                let new = candidate(key.0)?;
+                // The kernel gives inode 1 when it has none to give.
+                if new.id.start != UNKNOWN_START && key.1 > 1 {
+                    self.seen.insert(key, new);
+                }
+                Some(new)
+            })
+        };
+        listed.into_iter().filter_map(look_up).collect()
+    }
+}
+
+fn candidate(pid: u32) -> Option<Candidate> {
+    session_of(pid)?;
+    match Stat::of(pid) {
+        Ok(stat) => {
+            (!stat.is_thread).then_some(Candidate { id: stat.member.id, parent: stat.parent })
+        }
+        Err(error) => is_exhaustion(&error)
+            .then_some(Candidate { id: Identity { pid, start: UNKNOWN_START }, parent: 0 }),
+    }
+}
+
+/// Decides whose each process is. Several queries may be about one job, so each maps to a list.
+struct Owners<'a> {
+    queries: &'a [&'a Query],
+    oldest: u64,
+    by_tag: HashMap<u64, Vec<usize>>,
+    by_session: HashMap<u32, Vec<usize>>,
+    by_pid: HashMap<u32, Vec<usize>>,
+    claimed: HashMap<u32, (u64, Vec<usize>)>,
+    found: Vec<Vec<Member>>,
+}
+
+impl<'a> Owners<'a> {
+    fn new(queries: &'a [&'a Query]) -> Self {
+        let oldest = queries.iter().map(|query| query.born.0).min().unwrap_or(0);
+        let (by_tag, by_session, by_pid, claimed) = Default::default();
+        let found = vec![Vec::new(); queries.len()];
+        let mut owners = Self { queries, oldest, by_tag, by_session, by_pid, claimed, found };
+        for (at, query) in queries.iter().enumerate() {
+            if query.containment != Containment::Group {
+                owners.by_tag.entry(query.tag).or_default().push(at);
+            }
+            if query.holds_group() || query.is_led_by_its_command() {
+                owners.by_session.entry(query.pid).or_default().push(at);
+            }
+            for known in &query.known {
+                owners.by_pid.entry(known.pid).or_default().push(at);
+            }
+        }
+        owners
+    }
+
+    fn claim(&mut self, candidates: Vec<Candidate>) {
+        let by_marker = self.queries.iter().any(|query| query.containment == Containment::Marker);
+        let mut children: HashMap<u32, Vec<Candidate>> = HashMap::new();
+        for candidate in candidates {
+            let Identity { pid, start } = candidate.id;
+            if start < self.oldest || pid == std::process::id() || self.claimed.contains_key(&pid) {
+                continue;
+            }
+            let tag = if by_marker { marker_of(pid).or_else(|| tag_of(pid)) } else { tag_of(pid) };
+            let tagged = tag.and_then(|tag| self.by_tag.get(&tag));
+            let in_session = session_of(pid).and_then(|session| self.by_session.get(&session));
+            let known = self.by_pid.get(&pid).into_iter().flatten();
+            let known = known.filter(|at| self.queries[**at].known.contains(&candidate.id));
+            let mut owners: Vec<usize> =
+                tagged.into_iter().chain(in_session).flatten().chain(known).copied().collect();
+            owners.sort_unstable();
+            owners.dedup();
+            if owners.is_empty() {
+                children.entry(candidate.parent).or_default().push(candidate);
+            } else {
+                self.confirm(candidate.id, owners);
+            }
+        }
+        let mut parents: Vec<u32> =
+            children.keys().copied().filter(|pid| self.claimed.contains_key(pid)).collect();
+        while let Some(parent) = parents.pop() {
+            let Some((born, owners)) = self.claimed.get(&parent).cloned() else { continue };
+            // A child that is older than its parent had another parent, with the same pid.
+            for child in
+                children.remove(&parent).into_iter().flatten().filter(|c| c.id.start >= born)
+            {
+                if Stat::of(child.id.pid).is_ok_and(|stat| stat.parent == parent) {
+                    self.confirm(child.id, owners.clone());
+                    parents.push(child.id.pid);
+                }
+            }
+        }
+    }
+
+    /// Looks again, which shows that the tag was read from this very process, and that it lives.
+    fn confirm(&mut self, id: Identity, owners: Vec<usize>) {
+        let member = match Stat::of(id.pid) {
+            Ok(stat) if stat.member.id == id && stat.is_alive() => stat.member,
+            Ok(stat) if id.start == UNKNOWN_START && stat.is_alive() => {
+                Member { id, ..stat.member }
+            }
+            Err(error) if is_exhaustion(&error) => {
+                Member { id, group: 0, cpu: Duration::ZERO, resident_bytes: 0 }
+            }
+            _ => return,
+        };
+        for &at in &owners {
+            let query = self.queries[at];
+            let has_exited =
+                || query.leader.as_ref().is_some_and(|leader| !matches!(leader.exit(), Ok(None)));
+            let outside =
+                query.containment == Containment::Group && ![0, query.pid].contains(&member.group);
+            if !(outside || (member.group == 0 && id.pid == query.pid && has_exited())) {
+                self.found[at].push(member);
+            }
+        }
+        self.claimed.insert(id.pid, (id.start, owners));
+    }
+}
+
+impl Query {
+    /// For a job of a dead host: whether its command still runs, and so still owns its session.
+    fn is_led_by_its_command(&self) -> bool {
+        let is_command = |stat: Stat| (self.born.0..=self.born.1).contains(&stat.member.id.start);
+        self.leader.is_none() && Stat::of(self.pid).is_ok_and(is_command)
+    }
+}
+
+/// Whether a job whose command has just exited left nothing, judged without a scan: a short job
+/// has few pids issued after its own. False also when that cannot be told.
+pub fn is_surely_alone(query: &Query) -> bool {
+    let Some(last) = last_pid().filter(|_| query.containment == Containment::Tag) else {
+        return false;
+    };
+    let Some(pids) = issued_since(query, last).filter(|_| last - query.pid <= 32) else {
+        return false;
+    };
+    let is_ours = |pid| {
+        session_of(pid).is_some_and(|session| {
+            session == query.pid
+                || tag_of(pid).is_none_or(|tag| tag == query.tag)
+                || query.known.iter().any(|k| k.pid == pid)
+        })
+    };
+    last == query.pid || (!pids.skip(1).any(is_ours) && last_pid() == Some(last))
+}
+
+/// The pids from the job's own to the newest, if they are few and the counter cannot have gone all
+/// the way round: no machine issues a pid in less than two microseconds.
+fn issued_since(query: &Query, last: u32) -> Option<RangeInclusive<u32>> {
+    let young = query.since?.elapsed() < Duration::from_micros(counter()?.1 * 2);
+    (young && last.checked_sub(query.pid)? <= MOST_PROBES).then_some(query.pid..=last)
+}
+
+/// The file of the newest pid, and how many pids there are.
+fn counter() -> Option<&'static (File, u64)> {
+    static COUNTER: OnceLock<Option<(File, u64)>> = OnceLock::new();
+    let open = || {
+        let pids = std::fs::read_to_string("/proc/sys/kernel/pid_max").ok()?.trim().parse().ok()?;
+        Some((File::open("/proc/sys/kernel/ns_last_pid").ok()?, pids))
+    };
+    COUNTER.get_or_init(open).as_ref()
+}
+
+fn last_pid() -> Option<u32> {
+    let mut text = [0; 16];
+    let length = counter()?.0.read_at(&mut text, 0).ok()?;
+    str::from_utf8(&text[..length]).ok()?.trim().parse().ok()
+}
+
+fn session_of(pid: u32) -> Option<u32> {
+    // SAFETY: `getsid` takes no pointer.
+    u32::try_from(unsafe { libc::getsid(pid as i32) }).ok()
+}
+
+/// The soft limit on file locks, which Linux hands down and does not enforce.
+pub(super) fn tag_of(pid: u32) -> Option<u64> {
+    let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the new limit is null, so this only reads, into a local.
+    if unsafe { libc::prlimit64(pid as i32, libc::RLIMIT_LOCKS, std::ptr::null(), &mut limit) } == 0
+    {
+        return Some(limit.rlim_cur);
+    }
+    if io::Error::last_os_error().raw_os_error() != Some(libc::EPERM) {
+        return None;
+    }
+    // A setuid program refuses the call, but its limits are still there for all to read.
+    let limits = std::fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
+    limits.split_once("Max file locks")?.1.split_whitespace().next()?.parse().ok()
+}
+
+fn marker_of(pid: u32) -> Option<u64> {
+    let environment = std::fs::read(format!("/proc/{pid}/environ")).ok()?;
+    let mut variables = environment.split(|byte| *byte == 0);
+    let value = variables.find_map(|v| v.strip_prefix(MARKER.as_bytes())?.strip_prefix(b"="))?;
+    str::from_utf8(value).ok()?.parse().ok()
+}

@@ -1,0 +1,72 @@
+//! What a job's processes are, hold and listen on.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read};
+
+use crate::os::Member;
+
+/// A process's command line, cut at 256 bytes.
+pub fn command_line(pid: u32) -> String {
+    let read = |name: &str| {
+        let mut bytes = Vec::new();
+        File::open(format!("/proc/{pid}/{name}")).ok()?.take(256).read_to_end(&mut bytes).ok()?;
+        let text = String::from_utf8_lossy(&bytes).replace('\0', " ");
+        Some(text.trim_end().to_owned()).filter(|text| !text.is_empty())
+    };
+    read("cmdline").or_else(|| read("comm")).unwrap_or_default()
+}
+
+/// Resident memory, with each shared page divided between its sharers, so that a forking server
+/// is not counted once per worker.
+pub fn memory_bytes(members: &[Member]) -> u64 {
+    let share = |member: &Member| {
+        let rollup = fs::read_to_string(format!("/proc/{}/smaps_rollup", member.id.pid)).ok()?;
+        Some(rollup.split_once("\nPss:")?.1.split_whitespace().next()?.parse::<u64>().ok()? << 10)
+    };
+    members.iter().map(|member| share(member).unwrap_or(member.resident_bytes)).sum()
+}
+
+/// The TCP ports that these processes listen on, in order.
+pub fn listening_ports(members: &[Member]) -> Vec<u16> {
+    let (mut sockets, mut networks) = (HashSet::new(), Vec::new());
+    for pid in members.iter().map(|member| member.id.pid) {
+        let before = sockets.len();
+        let entries = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+        sockets.extend(entries.filter_map(|entry| {
+            let target = fs::read_link(entry.path()).ok()?;
+            target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse::<u64>().ok()
+        }));
+        let network = fs::read_link(format!("/proc/{pid}/ns/net")).ok();
+        if sockets.len() > before && !networks.iter().any(|(known, _)| *known == network) {
+            networks.push((network, pid));
+        }
+    }
+    let all = networks.into_iter().flat_map(|(_, pid)| listeners(&pid.to_string()));
+    let ports: BTreeSet<u16> =
+        all.filter(|(_, inode)| sockets.contains(inode)).map(|(port, _)| port).collect();
+    ports.into_iter().collect()
+}
+
+/// Whether anything at all listens on this TCP port.
+pub fn is_port_taken(port: u16) -> bool {
+    listeners("self").iter().any(|listener| listener.0 == port)
+}
+
+/// The port and inode of each listening socket in a process's network.
+fn listeners(process: &str) -> Vec<(u16, u64)> {
+    let parse = |line: String| {
+        let fields: Vec<&str> = line.split_whitespace().collect();
+        let port = u16::from_str_radix(fields.get(1)?.rsplit_once(':')?.1, 16).ok()?;
+        (*fields.get(3)? == "0A").then_some((port, fields.get(9)?.parse().ok()?))
+    };
+    let files = ["tcp", "tcp6"]
+        .into_iter()
+        .filter_map(|name| File::open(format!("/proc/{process}/net/{name}")).ok());
+    // The kernel lists the listeners first, and the connections after them can be very many.
+    files
+        .flat_map(|file| {
+            BufReader::new(file).lines().skip(1).map_while(Result::ok).map_while(parse)
+        })
+        .collect()
+}

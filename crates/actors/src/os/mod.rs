@@ -1,0 +1,102 @@
+//! Every system call on processes, pipes and terminals, and all `unsafe`.
+#![allow(unsafe_code)]
+
+#[cfg(not(any(target_os = "linux", target_os = "macos")))]
+compile_error!("jobwarden runs on Linux and macOS only. On Windows, build and run it inside WSL.");
+
+mod child;
+mod descriptors;
+#[cfg(target_os = "linux")]
+mod linux;
+mod terminal;
+
+use std::ffi::CString;
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+use std::time::Instant;
+
+pub use child::Child;
+pub use descriptors::*;
+use jobwarden_core::Containment;
+#[cfg(target_os = "linux")]
+pub use linux::*;
+pub use terminal::*;
+
+/// The variable that carries a job's tag, for machines where the kernel cannot.
+pub const MARKER: &str = "JOBWARDEN_JOB";
+
+/// A process to start, as the leader of a new session.
+#[derive(Debug)]
+pub struct Spawn<'a> {
+    /// The paths to try, in order.
+    pub programs: Vec<CString>,
+    pub argv: Vec<CString>,
+    pub env: Vec<CString>,
+    pub cwd: Option<CString>,
+    pub stdio: [BorrowedFd<'a>; 3],
+    /// Make its stdin its controlling terminal.
+    pub terminal: bool,
+    /// `None` sheds any tag that this process inherited.
+    pub tag: Option<u64>,
+    pub umask: Option<u32>,
+}
+
+/// Where a spawn went wrong.
+#[derive(Debug)]
+pub enum SpawnError {
+    Process(io::Error),
+    Directory(io::Error),
+    Program(io::Error),
+}
+
+/// A process, by what no later one shares.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Identity {
+    pub pid: u32,
+    /// In the kernel's ticks.
+    pub start: u64,
+}
+
+/// A live process of a job.
+#[derive(Debug, Clone, Copy)]
+pub struct Member {
+    pub id: Identity,
+    pub group: u32,
+    pub cpu: std::time::Duration,
+    pub resident_bytes: u64,
+}
+
+/// How to tell one job's processes from all others.
+#[derive(Debug, Clone)]
+pub struct Query {
+    pub containment: Containment,
+    pub tag: u64,
+    /// The command's process, and the bounds of its start time.
+    pub pid: u32,
+    pub born: (u64, u64),
+    /// Until this is reaped, no stranger can have its pid as a group or session.
+    pub leader: Option<Arc<Child>>,
+    /// Just before the command started, if this process started it.
+    pub since: Option<Instant>,
+    /// Members found earlier, which stay members whatever they shed.
+    pub known: Vec<Identity>,
+}
+
+impl Query {
+    fn holds_group(&self) -> bool {
+        self.leader.as_ref().is_some_and(|leader| leader.is_unreaped())
+    }
+}
+
+/// What a job's processes do about its input, from the weakest sign to the strongest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Blocked {
+    No,
+    /// One sleeps, and the kernel will not say on what.
+    Unknown,
+    /// An event loop watches the input among other things.
+    Watching,
+    /// One waits for the input and for nothing else.
+    Reading,
+}

@@ -1,0 +1,42 @@
+//! Pseudo-terminals.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+
+use jobwarden_core::terminal::Size;
+use rustix::termios::{self, InputModes, LocalModes, OptionalActions, SpecialCodeIndex, Winsize};
+
+/// The longest line, with its newline, that a terminal in canonical mode delivers whole.
+pub const CANONICAL_LINE_BYTES: usize = if cfg!(target_os = "linux") { 4096 } else { 1024 };
+
+/// How a terminal treats its input at the moment.
+#[derive(Debug, Clone, Copy)]
+pub struct LineMode {
+    pub canonical: bool,
+    pub echo: bool,
+    pub eof: u8,
+}
+
+/// Opens a terminal: its master, then the job's side.
+pub fn open_terminal(size: Size) -> io::Result<(OwnedFd, OwnedFd)> {
+    let (master, slave) = super::open_pty()?;
+    resize_terminal(&master, size)?;
+    let mut modes = termios::tcgetattr(&slave)?;
+    modes.input_modes |= InputModes::IUTF8;
+    termios::tcsetattr(&slave, OptionalActions::Now, &modes)?;
+    Ok((master, slave))
+}
+
+pub fn resize_terminal(master: impl AsFd, size: Size) -> io::Result<()> {
+    let size = Winsize { ws_row: size.rows(), ws_col: size.cols(), ws_xpixel: 0, ws_ypixel: 0 };
+    Ok(termios::tcsetwinsize(master, size)?)
+}
+
+pub fn line_mode(terminal: impl AsFd) -> Option<LineMode> {
+    let modes = termios::tcgetattr(terminal).ok()?;
+    Some(LineMode {
+        canonical: modes.local_modes.contains(LocalModes::ICANON),
+        echo: modes.local_modes.contains(LocalModes::ECHO),
+        eof: modes.special_codes[SpecialCodeIndex::VEOF],
+    })
+}

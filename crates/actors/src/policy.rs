@@ -1,0 +1,62 @@
+//! The host's say over what starts and what is sent.
+
+use std::fmt;
+use std::future::Future;
+
+use futures_util::future::BoxFuture;
+use jobwarden_core::{Input, JobInfo, JobSpec, SessionName};
+
+/// Sees each start and send, and allows it, changes it, or denies it with a reason.
+///
+/// It runs in the caller's task, so a slow decision holds up no other call. It is no sandbox: a
+/// command that it allows can do all that the host's user can.
+pub trait Policy: Send + Sync + 'static {
+    /// Returns the job to start, or why none may.
+    fn on_start(
+        &self,
+        session: &SessionName,
+        spec: JobSpec,
+    ) -> impl Future<Output = Result<JobSpec, String>> + Send {
+        let _ = session;
+        async { Ok(spec) }
+    }
+
+    /// Returns what to send, or why nothing may be.
+    fn on_send(
+        &self,
+        job: &JobInfo,
+        input: Input,
+    ) -> impl Future<Output = Result<Input, String>> + Send {
+        let _ = job;
+        async { Ok(input) }
+    }
+}
+
+pub(crate) trait AnyPolicy: Send + Sync {
+    fn start<'a>(
+        &'a self,
+        session: &'a SessionName,
+        spec: JobSpec,
+    ) -> BoxFuture<'a, Result<JobSpec, String>>;
+    fn send<'a>(&'a self, job: &'a JobInfo, input: Input) -> BoxFuture<'a, Result<Input, String>>;
+}
+
+impl<P: Policy> AnyPolicy for P {
+    fn start<'a>(
+        &'a self,
+        session: &'a SessionName,
+        spec: JobSpec,
+    ) -> BoxFuture<'a, Result<JobSpec, String>> {
+        Box::pin(self.on_start(session, spec))
+    }
+
+    fn send<'a>(&'a self, job: &'a JobInfo, input: Input) -> BoxFuture<'a, Result<Input, String>> {
+        Box::pin(self.on_send(job, input))
+    }
+}
+
+impl fmt::Debug for dyn AnyPolicy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Policy")
+    }
+}

@@ -1,0 +1,217 @@
+//! All the processes of one job: counts them, signals them, and ends them if it is dropped.
+
+mod scanner;
+mod watchdog;
+
+use std::future::Future;
+use std::os::fd::OwnedFd;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use jobwarden_core::{Containment, Exit, Signal};
+pub(crate) use scanner::Scanner;
+use tokio::io::Interest;
+use watchdog::GroupGuard;
+pub(crate) use watchdog::Watchdog;
+
+use crate::os::{self, Child, Identity, Member, Query};
+
+/// How often to look where the kernel gives no event, and for forks that raced with a KILL.
+const LOOK_AGAIN: Duration = Duration::from_millis(50);
+
+enum Step {
+    Idle,
+    Alone,
+    Scanning(BoxFuture<'static, Vec<Member>>),
+    Awaiting(BoxFuture<'static, ()>),
+}
+
+pub(crate) struct Tree {
+    query: Query,
+    leader: Arc<Child>,
+    scanner: Scanner,
+    grace: Duration,
+    /// Resolves when the command's process has ended.
+    exit: Option<BoxFuture<'static, ()>>,
+    step: Step,
+    /// What each scan sends. `None` only counts.
+    signal: Option<Signal>,
+    members: Vec<Member>,
+    cpu: Duration,
+    group: Option<GroupGuard>,
+    finished: bool,
+}
+
+impl Tree {
+    pub fn new(
+        mut query: Query,
+        leader: Child,
+        scanner: Scanner,
+        watchdog: &Arc<Watchdog>,
+        grace: Duration,
+    ) -> Self {
+        let group =
+            (query.containment != Containment::Tag).then(|| watchdog.guard_group(leader.pid()));
+        let leader = Arc::new(leader);
+        query.leader = Some(leader.clone());
+        let exit = Some(exit_of(leader.clone(), os::exit_notice(leader.pid(), None)).boxed());
+        let (step, members, cpu) = (Step::Idle, Vec::new(), Duration::ZERO);
+        Self {
+            query,
+            leader,
+            scanner,
+            grace,
+            exit,
+            step,
+            signal: None,
+            members,
+            cpu,
+            group,
+            finished: false,
+        }
+    }
+
+    pub fn query(&self) -> &Query {
+        &self.query
+    }
+
+    /// The processes at the last count.
+    pub fn members(&self) -> &[Member] {
+        &self.members
+    }
+
+    /// The CPU time of the processes that have been seen to end.
+    pub fn cpu(&self) -> Duration {
+        self.cpu
+    }
+
+    /// Ready once, with how the command ended if that can be known.
+    pub fn poll_exit(&mut self, cx: &mut Context<'_>) -> Poll<Option<Exit>> {
+        let Some(exit) = &mut self.exit else { return Poll::Pending };
+        ready!(exit.as_mut().poll(cx));
+        self.exit = None;
+        Poll::Ready(self.leader.exit().ok().flatten())
+    }
+
+    /// Like [`Self::poll_exit`], but asks the kernel rather than the runtime.
+    pub fn exit_now(&mut self) -> Option<Option<Exit>> {
+        let exit = self.leader.exit();
+        self.exit.take_if(|_| !matches!(exit, Ok(None))).map(|_| exit.ok().flatten())
+    }
+
+    /// Counts what has outlived the command, now and whenever all that were counted have ended.
+    pub fn watch(&mut self) {
+        self.signal = None;
+        self.scan();
+    }
+
+    /// Signals every process, and any that appear, until none is left.
+    pub fn sweep(&mut self, signal: Signal) {
+        self.signal = Some(signal);
+        self.scan();
+    }
+
+    fn scan(&mut self) {
+        let let_go = self.signal.is_none() && self.query.containment == Containment::Group;
+        self.step = if let_go || (self.exit.is_none() && os::is_surely_alone(&self.query)) {
+            Step::Alone
+        } else {
+            Step::Scanning(self.scanner.end(self.query.clone(), self.signal).boxed())
+        };
+    }
+
+    /// Ready with each new count.
+    pub fn poll_count(&mut self, cx: &mut Context<'_>) -> Poll<u32> {
+        loop {
+            let members = match &mut self.step {
+                Step::Idle => return Poll::Pending,
+                Step::Alone => Vec::new(),
+                Step::Scanning(scan) => ready!(Pin::new(scan).poll(cx)),
+                Step::Awaiting(gone) => {
+                    ready!(gone.as_mut().poll(cx));
+                    self.scan();
+                    continue;
+                }
+            };
+            if self.signal.is_some() {
+                // Processes that are killed take their times with them.
+                let reaped = if self.leader.is_unreaped() { Duration::ZERO } else { self.cpu };
+                if self.members.is_empty() {
+                    self.cpu = reaped + members.iter().map(|member| member.cpu).sum::<Duration>();
+                }
+            }
+            self.query.known = members.iter().map(|member| member.id).collect();
+            self.members = members;
+            let gone = all_gone(self.query.known.clone());
+            self.step = match self.signal {
+                _ if self.members.is_empty() => Step::Idle,
+                Some(Signal::Kill) => {
+                    Step::Awaiting(tokio::time::timeout(LOOK_AGAIN, gone).map(drop).boxed())
+                }
+                _ => Step::Awaiting(gone.boxed()),
+            };
+            return Poll::Ready(self.members.len() as u32);
+        }
+    }
+
+    /// Reaps the command's process if it has ended. Until now its zombie has kept the ids of its
+    /// group and session from being reused.
+    pub fn reap(&mut self) {
+        if self.exit.is_none() {
+            self.group = None;
+            self.cpu = self.cpu.max(self.leader.reap().unwrap_or_default());
+        }
+    }
+
+    /// Nothing is left, or nothing more can be done about it.
+    pub fn finish(&mut self) {
+        (self.finished, self.step) = (true, Step::Idle);
+    }
+}
+
+impl Drop for Tree {
+    fn drop(&mut self) {
+        if !self.finished {
+            self.scanner.abandon(self.query.clone(), self.grace, self.group.take());
+        }
+    }
+}
+
+async fn exit_of(leader: Arc<Child>, notice: Option<OwnedFd>) {
+    if let Some(notice) = notice.and_then(|fd| os::watch(fd, Interest::READABLE).ok()) {
+        let _ = notice.readable().await;
+    }
+    // Without a descriptor from the kernel, or while a debugger holds the zombie, a thread waits.
+    while matches!(leader.exit(), Ok(None)) {
+        let (ended, wait) = tokio::sync::oneshot::channel::<()>();
+        let leader = leader.clone();
+        let thread = std::thread::Builder::new().name("jobwarden-wait".into()).stack_size(64 << 10);
+        let spawned = thread.spawn(move || {
+            leader.block_until_exit();
+            let _ = ended.send(());
+        });
+        if spawned.is_err() || wait.await.is_err() {
+            tokio::time::sleep(LOOK_AGAIN).await;
+        }
+    }
+}
+
+/// Waits on one process at a time, so that a tree of any size costs one descriptor.
+async fn all_gone(processes: Vec<Identity>) {
+    let mut waited = false;
+    for process in processes {
+        let notice = os::exit_notice(process.pid, Some(process.start));
+        if let Some(notice) = notice.and_then(|fd| os::watch(fd, Interest::READABLE).ok()) {
+            waited = notice.readable().await.is_ok();
+        } else {
+            waited |= !os::process_exists(process.pid);
+        }
+    }
+    if !waited {
+        tokio::time::sleep(LOOK_AGAIN).await;
+    }
+}
