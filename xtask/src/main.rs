@@ -1,3 +1,18 @@
-//! The program.
+//! The project's chores. Each is a module with its `Args` and a `run`.
 
-fn main() {}
+mod program;
+
+use clap::Parser;
+
+#[derive(Debug, Parser)]
+#[command(bin_name = "cargo xtask", about = "The project's chores")]
+enum Chore {
+    /// Build the release program and print its path
+    Build,
+}
+
+fn main() -> anyhow::Result<()> {
+    match Chore::parse() {
+        Chore::Build => program::build().map(|path| println!("{}", path.display())),
+    }
+}

@@ -15,6 +15,9 @@ mod tree;
 pub use config::Config;
 pub use handle::{Cleaned, Event, EventKind, Events, Follow, Job, JobSystem, Session};
 pub use handle::{Lines, MAX_LINE_BYTES, StreamError, Timed};
+#[cfg(feature = "faults")]
+#[doc(hidden)]
+pub use os::faults;
 pub use os::raise_open_file_limit;
 pub use policy::Policy;
 pub use tokio_util::sync::CancellationToken;

@@ -6,6 +6,8 @@ compile_error!("jobwarden runs on Linux and macOS only. On Windows, build and ru
 
 mod child;
 mod descriptors;
+#[cfg(feature = "faults")]
+pub mod faults;
 #[cfg(target_os = "linux")]
 mod linux;
 mod terminal;

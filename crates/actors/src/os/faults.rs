@@ -1,0 +1,36 @@
+//! The tricks of test programs that safe Rust cannot play. The library never calls these.
+
+use std::time::{Duration, Instant};
+
+/// Forks and exits over and over, so that this process never keeps a pid for long.
+pub fn hop(span: Duration) -> ! {
+    let start = Instant::now();
+    // SAFETY: after the first fork this only reads the clock and makes system calls.
+    unsafe {
+        while start.elapsed() < span {
+            if libc::fork() > 0 {
+                break;
+            }
+            libc::setsid();
+        }
+        libc::_exit(0)
+    }
+}
+
+/// Ends the calling thread alone, even if it is the main one.
+///
+/// It leaves the thread's stack in place and runs no destructor.
+#[cfg(target_os = "linux")]
+pub fn exit_thread() -> ! {
+    loop {
+        // SAFETY: to the other threads this is a thread that sleeps for ever.
+        unsafe { libc::syscall(libc::SYS_exit, 0) };
+    }
+}
+
+/// Makes this process ignore a signal, or gives the signal its default action back.
+pub fn set_ignored(signal: jobwarden_core::Signal, ignored: bool) {
+    let action = if ignored { libc::SIG_IGN } else { libc::SIG_DFL };
+    // SAFETY: neither action is a handler.
+    unsafe { libc::signal(signal.number().into(), action) };
+}
