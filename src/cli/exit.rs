@@ -1,0 +1,64 @@
+//! How a command ends: its exit code, or why it failed.
+
+use std::io;
+
+use jobwarden::{Error, ErrorKind, Exit, JobInfo, Signal, Status};
+
+use super::output;
+
+pub const SUCCESS: u8 = 0;
+const USAGE: u8 = 2;
+pub const TIMED_OUT: u8 = 124;
+pub const FAILED: u8 = 125;
+
+/// The exit code of a command that did its work.
+pub type Outcome<T = u8> = Result<T, Failure>;
+
+#[derive(Debug)]
+pub enum Failure {
+    Error(Error),
+    /// Whoever read the output has gone, which needs no message.
+    ClosedPipe,
+}
+
+impl Failure {
+    pub fn usage(message: impl Into<String>) -> Self {
+        ErrorKind::InvalidArgument.error(message).into()
+    }
+
+    /// Words a failed system call, for `map_err`.
+    pub fn of<E: Into<io::Error>>(what: &str) -> impl FnOnce(E) -> Self {
+        move |error| match error.into() {
+            error if error.kind() == io::ErrorKind::BrokenPipe => Self::ClosedPipe,
+            error => ErrorKind::Storage.error(format!("{what}: {error}")).into(),
+        }
+    }
+
+    /// Tells the person, and gives the exit code.
+    pub fn report(self) -> u8 {
+        let Self::Error(error) = self else { return SUCCESS };
+        output::note(&error.message);
+        if error.kind == ErrorKind::InvalidArgument { USAGE } else { FAILED }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+/// What a shell reports for a process that this signal ended.
+pub fn of_signal(signal: Signal) -> u8 {
+    signal.number().saturating_add(128)
+}
+
+/// The exit code that stands for how a job ended.
+pub fn of_job(job: &JobInfo) -> u8 {
+    match (job.status, job.exit) {
+        (Status::TimedOut, _) => TIMED_OUT,
+        (Status::Exited | Status::Killed, Some(Exit::Code(code))) => code as u8,
+        (Status::Exited | Status::Killed, Some(Exit::Signal(signal))) => of_signal(signal),
+        _ => FAILED,
+    }
+}

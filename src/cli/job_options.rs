@@ -1,0 +1,100 @@
+//! The flags that describe a job, for `run` and `start`.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use jobwarden::{JobSpec, Size};
+
+use super::exit::{Failure, Outcome};
+use super::settings::Settings;
+use super::units::{parse_duration, parse_size};
+
+#[derive(Debug, Args)]
+pub struct JobOptions {
+    /// One string for the shell
+    #[arg(value_name = "COMMAND", required_unless_present = "argv", conflicts_with = "argv")]
+    script: Vec<String>,
+    /// A program and its arguments, run with no shell
+    #[arg(last = true, value_name = "PROGRAM")]
+    argv: Vec<OsString>,
+    /// A name to address the job by
+    #[arg(long)]
+    name: Option<String>,
+    /// First end the job of that name
+    #[arg(long, requires = "name")]
+    replace: bool,
+    /// The directory to run in
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<PathBuf>,
+    /// Set a variable; may be repeated
+    #[arg(short, long, value_name = "NAME=VALUE")]
+    env: Vec<OsString>,
+    /// Run on a terminal
+    #[arg(long)]
+    pub pty: bool,
+    /// The terminal's width
+    #[arg(long, requires = "pty", value_name = "N")]
+    cols: Option<u64>,
+    /// The terminal's height
+    #[arg(long, requires = "pty", value_name = "N")]
+    rows: Option<u64>,
+    /// End the job after this long, such as 90s or 10m
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    timeout: Option<Duration>,
+    /// The time between the first signal and KILL [default: 2s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    grace: Option<Duration>,
+    /// End the job when its processes hold more than this, such as 512MiB
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, conflicts_with = "max_memory_mb")]
+    max_memory: Option<u64>,
+    #[arg(long, hide = true)]
+    max_memory_mb: Option<u32>,
+    /// Let go of what outlives the command, such as a browser
+    #[arg(long)]
+    release: bool,
+}
+
+impl JobOptions {
+    pub fn has_fixed_size(&self) -> bool {
+        self.cols.or(self.rows).is_some()
+    }
+
+    /// `size` is the terminal's, where the flags give none.
+    pub fn spec(&self, settings: &Settings, size: Size) -> Outcome<JobSpec> {
+        let mut spec = match &self.script[..] {
+            [] => JobSpec::argv(&self.argv),
+            [script] => JobSpec::shell(script),
+            words => {
+                let words = words.join(" ");
+                return Err(Failure::usage(format!(
+                    "COMMAND is one string: quote it ('{words:.200}'), or put -- before it to run it with no shell"
+                )));
+            }
+        };
+        (spec.name, spec.replace, spec.release) = (self.name.clone(), self.replace, self.release);
+        spec.cwd = self.cwd.clone().map(Into::into);
+        spec.env = self.env.iter().map(|pair| assignment(pair)).collect::<Outcome<_>>()?;
+        // Zero is "never", whatever default the session's server was started with.
+        spec.timeout = Some(self.timeout.or(settings.default_timeout).unwrap_or_default());
+        spec.grace = self.grace.unwrap_or(spec.grace);
+        let mebibytes = self.max_memory_mb.map(|count| u64::from(count) << 20);
+        spec.max_memory = self.max_memory.or(mebibytes).filter(|bytes| *bytes > 0);
+        if self.pty {
+            let cols = self.cols.unwrap_or(size.cols().into());
+            spec.pty = Some(Size::new(cols, self.rows.unwrap_or(size.rows().into()))?);
+        }
+        spec.validate()?;
+        Ok(spec)
+    }
+}
+
+fn assignment(pair: &OsStr) -> Outcome<(OsString, OsString)> {
+    let mut parts = pair.as_bytes().splitn(2, |byte| *byte == b'=').map(OsStr::from_bytes);
+    match (parts.next(), parts.next()) {
+        (Some(name), Some(value)) => Ok((name.into(), value.into())),
+        _ => Err(Failure::usage(format!("--env {pair:?} has no value: write NAME=value"))),
+    }
+}

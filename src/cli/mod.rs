@@ -1,0 +1,97 @@
+//! The command line: one file for each command, and what they share.
+
+mod exit;
+mod job_options;
+mod output;
+mod reach;
+mod run;
+mod serve;
+mod settings;
+mod signals;
+mod terminal;
+mod units;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use exit::{Failure, Outcome};
+use settings::Settings;
+
+const EXAMPLES: &str = "\
+Examples:
+  jobwarden run --timeout 10m 'cargo test'
+  jobwarden start --name web --until-port 8000 'python3 -m http.server'
+  jobwarden logs -f web
+  jobwarden top
+
+Exit codes: 2 for a usage error, 124 for a timeout, 125 for a failure of jobwarden itself.
+`run` and `wait` otherwise exit as the job did.";
+
+/// Runs commands in the background for AI agents, and leaves nothing behind
+#[derive(Debug, Parser)]
+#[command(name = "jobwarden", version, after_help = EXAMPLES, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    Run(run::Run),
+    Serve(serve::Serve),
+}
+
+impl Command {
+    async fn execute(self, settings: &Settings) -> Outcome {
+        match self {
+            Self::Run(command) => command.execute(settings).await,
+            Self::Serve(command) => command.execute(settings).await,
+        }
+    }
+
+    /// A server spreads many clients over the cores. Everything else starts faster on one thread.
+    fn runtime(&self) -> std::io::Result<tokio::runtime::Runtime> {
+        let mut builder = match self {
+            Self::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
+            _ => tokio::runtime::Builder::new_current_thread(),
+        };
+        builder.enable_all().build()
+    }
+}
+
+pub fn main() -> ExitCode {
+    ExitCode::from(execute(Cli::parse()).unwrap_or_else(Failure::report))
+}
+
+fn execute(Cli { command, settings }: Cli) -> Outcome {
+    settings.validate()?;
+    trace_to_stderr();
+    jobwarden::raise_open_file_limit();
+    let runtime = command.runtime().map_err(Failure::of("the runtime cannot start"))?;
+    let outcome = runtime.block_on(async {
+        signals::keep_exit_statuses()?;
+        command.execute(&settings).await
+    });
+    // A thread may be blocked for ever on a pipe that nobody reads.
+    runtime.shutdown_background();
+    outcome
+}
+
+fn trace_to_stderr() {
+    let Ok(filter) = std::env::var("JOBWARDEN_LOG") else { return };
+    match filter.parse::<Targets>() {
+        Ok(targets) => {
+            let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
+            tracing_subscriber::registry()
+                .with(lines.log_internal_errors(false))
+                .with(targets)
+                .init();
+        }
+        Err(error) => output::note(format!("JOBWARDEN_LOG is ignored: {error}")),
+    }
+}

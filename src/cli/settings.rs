@@ -1,0 +1,114 @@
+//! The settings that every command takes, each as a flag and as a variable.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use jobwarden::{Config, EnvPolicy, SessionName};
+
+use super::exit::{Failure, Outcome};
+use super::units::{parse_duration, parse_size};
+
+#[derive(Debug, Clone, Args)]
+#[command(next_help_heading = "Settings", about = None, long_about = None)]
+pub struct Settings {
+    /// The session to use [default: default]
+    #[arg(long, global = true, env = "JOBWARDEN_SESSION", value_name = "NAME")]
+    pub session: Option<SessionName>,
+    /// Reach the session over ssh
+    #[arg(long, global = true, env = "JOBWARDEN_HOST")]
+    pub host: Option<String>,
+    /// Reach the session through a command that carries stdio, such as 'docker exec -i box'
+    #[arg(long, global = true, env = "JOBWARDEN_VIA", value_name = "PREFIX", value_parser = parse_words)]
+    pub via: Option<Words>,
+    /// Where logs and records are kept [default: ~/.local/state/jobwarden]
+    #[arg(long, global = true, env = "JOBWARDEN_HOME", value_name = "DIR")]
+    pub home: Option<PathBuf>,
+    /// The most live jobs [default: 1024]
+    #[arg(
+        long,
+        global = true,
+        env = "JOBWARDEN_MAX_JOBS",
+        value_name = "N",
+        hide_short_help = true
+    )]
+    pub max_jobs: Option<usize>,
+    /// The cap on one job's log [default: 256MiB]
+    #[arg(long, global = true, env = "JOBWARDEN_MAX_LOG_BYTES", value_name = "SIZE")]
+    #[arg(value_parser = parse_size, hide_short_help = true)]
+    pub max_log_bytes: Option<u64>,
+    /// The cap on the whole home [default: 2GiB]
+    #[arg(long, global = true, env = "JOBWARDEN_MAX_STORE_BYTES", value_name = "SIZE")]
+    #[arg(value_parser = parse_size, hide_short_help = true)]
+    pub max_store_bytes: Option<u64>,
+    /// How long an ended job is kept [default: 7d]
+    #[arg(long, global = true, env = "JOBWARDEN_KEEP", value_name = "DURATION")]
+    #[arg(value_parser = parse_duration, hide_short_help = true)]
+    pub keep: Option<Duration>,
+    /// The timeout of a job that names none [default: none]
+    #[arg(long, global = true, env = "JOBWARDEN_DEFAULT_TIMEOUT", value_name = "DURATION")]
+    #[arg(value_parser = parse_duration, hide_short_help = true)]
+    pub default_timeout: Option<Duration>,
+    /// The longest that one call waits, or 0 for no limit [default: 55s over MCP, else none]
+    #[arg(long, global = true, env = "JOBWARDEN_MAX_WAIT", value_name = "DURATION")]
+    #[arg(value_parser = parse_duration, hide_short_help = true)]
+    pub max_wait: Option<Duration>,
+    /// Which variables jobs inherit: all, all but secrets, or only the basics [default: inherit]
+    #[arg(long, global = true, env = "JOBWARDEN_ENV_POLICY", value_name = "POLICY")]
+    #[arg(hide_short_help = true)]
+    env_policy: Option<Inheritance>,
+}
+
+/// A command, split as a shell would split it.
+#[derive(Debug, Clone)]
+pub struct Words(pub Vec<String>);
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+enum Inheritance {
+    Inherit,
+    Scrub,
+    Clean,
+}
+
+impl Settings {
+    /// clap does not see a conflict between flags on either side of the subcommand.
+    pub fn validate(&self) -> Outcome<()> {
+        if self.host.is_some() && self.via.is_some() {
+            return Err(Failure::usage("--host and --via are two ways to one session: give one"));
+        }
+        Ok(())
+    }
+
+    pub fn session_name(&self) -> &str {
+        self.session.as_ref().map_or("default", SessionName::as_str)
+    }
+
+    /// Whether the session is behind `--host` or `--via`.
+    pub fn is_far(&self) -> bool {
+        self.host.is_some() || self.via.is_some()
+    }
+
+    pub fn config(&self) -> Config {
+        let mut config = self.home.clone().map_or_else(Config::default, Config::at);
+        config.max_jobs = self.max_jobs.unwrap_or(config.max_jobs);
+        config.max_log_bytes = self.max_log_bytes.unwrap_or(config.max_log_bytes);
+        config.max_store_bytes = self.max_store_bytes.unwrap_or(config.max_store_bytes);
+        config.keep = self.keep.unwrap_or(config.keep);
+        config.default_timeout = self.default_timeout.filter(|limit| !limit.is_zero());
+        config.max_wait = self.max_wait.filter(|limit| !limit.is_zero());
+        config.env_policy = match self.env_policy {
+            None | Some(Inheritance::Inherit) => EnvPolicy::Inherit,
+            Some(Inheritance::Scrub) => EnvPolicy::Scrub,
+            Some(Inheritance::Clean) => EnvPolicy::Clean,
+        };
+        config
+    }
+}
+
+fn parse_words(text: &str) -> Result<Words, &'static str> {
+    match shlex::split(text) {
+        None => Err("a quote is not closed"),
+        Some(words) if words.is_empty() => Err("give a command, such as 'docker exec -i box'"),
+        Some(words) => Ok(Words(words)),
+    }
+}
