@@ -27,3 +27,5 @@ pub use jobwarden_core::{
     JobInfo, JobRef, JobSpec, Kill, List, Listing, Outcome, Part, Process, RawPage, Read, Reason,
     Report, Result, SessionName, Signal, Status, Stream, Usage, Wait,
 };
+#[doc(inline)]
+pub use jobwarden_tools as tools;

@@ -1,0 +1,30 @@
+//! `job_kill`.
+
+use jobwarden_core::{Kill, Result};
+
+use super::JOB;
+use super::answer::{Answer, with_max_bytes};
+use crate::arguments::Arguments;
+use crate::schema::{Kind, Schema};
+use crate::{Context, Risk, Tool, ToolResult};
+
+const DESCRIPTION: &str = "End a job and every process that it started, leftovers too. Returns once \
+    all are gone, with the last output. Harmless on a job that is over.";
+
+pub(super) fn tool() -> Tool {
+    let schema = Schema::default()
+        .required("job", Kind::Text, JOB)
+        .optional("signal", Kind::Word, "First signal (default TERM)")
+        .optional("grace_ms", Kind::Number, "Time until KILL (default: the job's)")
+        .optional("reason", Kind::Text, "Why, for the record");
+    Tool::new("job_kill", DESCRIPTION, Risk::Medium, with_max_bytes(schema), run)
+}
+
+async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
+    let answer = Answer::new(&mut arguments, &context);
+    let mut kill = Kill::default().max_bytes(answer.max_bytes);
+    kill.signal = arguments.parsed("signal")?.unwrap_or(kill.signal);
+    kill.grace = arguments.millis("grace_ms");
+    kill.reason = arguments.text("reason");
+    Ok(answer.of(context.session.kill(arguments.needed("job")?, kill).await?))
+}

@@ -1,0 +1,38 @@
+//! `job_wait`.
+
+use std::time::Duration;
+
+use jobwarden_core::{Cursor, JobRef, Result};
+
+use super::answer::{Answer, with_wait};
+use super::{JOB, optional_job};
+use crate::arguments::{Arguments, invalid};
+use crate::schema::{Kind, Schema};
+use crate::{Context, Risk, Tool, ToolResult};
+
+const DESCRIPTION: &str = "Wait for a job's end, a condition, a prompt for input, or wait_ms, then \
+    return its new output; reason says which. Use this, never sleep and poll. With neither job nor \
+    jobs, waits for the next job whose end you have not seen.";
+
+pub(super) fn tool() -> Tool {
+    let schema = Schema::default()
+        .optional("job", Kind::Text, JOB)
+        .optional("jobs", Kind::List, "Wait for the first of these jobs")
+        .optional("cursor", Kind::Number, "Where until starts looking (default: unread output)");
+    let wait_ms = "Longest wait (default 30000). Never ends the job";
+    Tool::new("job_wait", DESCRIPTION, Risk::Low, with_wait(schema, wait_ms), run)
+}
+
+async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
+    let mut answer = Answer::new(&mut arguments, &context);
+    let mut wait = answer.wait(&mut arguments, Duration::from_secs(30))?;
+    wait.from = arguments.number("cursor").map(Cursor::new);
+    let mut jobs: Vec<JobRef> = arguments.list("jobs").into_iter().map(Into::into).collect();
+    if let Some(job) = optional_job(&mut arguments, &context.session).await {
+        if jobs.iter().any(|other| *other != job) {
+            return Err(invalid("give job or jobs, not both"));
+        }
+        jobs = vec![job];
+    }
+    Ok(answer.of(context.session.wait_any(jobs, wait).await?))
+}

@@ -1,0 +1,79 @@
+//! The plain text form of a result. It is made from the fields, so that it cannot lack one.
+//!
+//! Short fields share the first line, and the job's own text comes last, where it cannot pass for
+//! a field.
+
+use std::fmt::Write;
+
+use jobwarden_core::text::inert;
+use serde_json::Value;
+
+use crate::fields::Fields;
+
+/// Fields that get a line each, unquoted.
+const SENTENCES: [&str; 3] = ["command", "detail", "match"];
+/// Fields of many lines, shown as they are.
+const BLOCKS: [&str; 2] = ["output", "screen"];
+
+pub(crate) fn render(fields: &Fields) -> String {
+    let block = |name: &str| fields.get(name).and_then(Value::as_str);
+    let mut text = String::with_capacity(200 + block("output").map_or(0, str::len));
+    let mut lines = String::new();
+    for (name, value) in fields.iter().filter(|(name, _)| !BLOCKS.contains(&name.as_str())) {
+        match value {
+            Value::String(sentence) if SENTENCES.contains(&name.as_str()) => {
+                _ = write!(lines, "\n{name}: {}", inert(sentence));
+            }
+            Value::Array(items) if items.is_empty() => _ = write!(lines, "\n{name}: none"),
+            Value::Array(items) if !items[0].is_number() => {
+                _ = write!(lines, "\n{name}:");
+                items.iter().for_each(|item| push_item(&mut lines, item));
+            }
+            _ => push_pair(&mut text, name, value),
+        }
+    }
+    text.push_str(if text.is_empty() { lines.trim_start() } else { &lines });
+    match (block("output"), block("screen")) {
+        (Some(""), None) => text.push_str("\n(no output)"),
+        (output, screen) => {
+            for (name, block) in
+                BLOCKS.into_iter().zip([output.filter(|it| !it.is_empty()), screen])
+            {
+                block.into_iter().for_each(|block| _ = write!(text, "\n{name}:\n{block}"));
+            }
+        }
+    }
+    text
+}
+
+fn push_item(text: &mut String, item: &Value) {
+    text.push_str("\n-");
+    match item {
+        Value::Object(fields) => {
+            for (at, (name, value)) in fields.iter().enumerate() {
+                match value {
+                    // Nothing follows it on its line, so it needs no quotes.
+                    Value::String(command) if name == "command" && at + 1 == fields.len() => {
+                        _ = write!(text, " command: {}", inert(command));
+                    }
+                    _ => push_pair(text, name, value),
+                }
+            }
+        }
+        Value::String(sentence) => _ = write!(text, " {}", inert(sentence)),
+        other => _ = write!(text, " {other}"),
+    }
+}
+
+fn push_pair(text: &mut String, name: &str, value: &Value) {
+    let is_bare = |c: char| c.is_alphanumeric() || "_-./:+@".contains(c);
+    if !text.is_empty() {
+        text.push(' ');
+    }
+    _ = match value {
+        Value::String(word) if !word.is_empty() && word.chars().all(is_bare) => {
+            write!(text, "{name}={word}")
+        }
+        _ => write!(text, "{name}={value}"),
+    };
+}

@@ -1,0 +1,138 @@
+//! A vocabulary of tools, and its definitions for the model APIs.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use jobwarden_core::{Error, Result};
+use serde_json::{Value, json};
+
+use crate::arguments::{invalid, quoted};
+use crate::{Context, Tool, ToolResult, jobs};
+
+type Make = fn() -> ToolSet;
+
+/// Every set that parses, by its name.
+const SETS: &[(&str, Make)] = &[("jobs", ToolSet::jobs)];
+
+/// The tools that a model is given together. It parses from a set's name, such as `jobs`.
+///
+/// It is cheap to clone. Clones share what the set remembers between calls.
+#[derive(Debug, Clone)]
+pub struct ToolSet {
+    name: &'static str,
+    instructions: &'static str,
+    tools: Arc<[Tool]>,
+}
+
+/// A model API, each of which takes tool definitions in a form of its own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Api {
+    /// Anthropic's Messages API.
+    Anthropic,
+    /// OpenAI's Chat Completions API.
+    OpenAiChat,
+    /// OpenAI's Responses API.
+    OpenAiResponses,
+    /// Google's Gemini API.
+    Gemini,
+}
+
+impl ToolSet {
+    pub(crate) fn new(name: &'static str, instructions: &'static str, tools: Vec<Tool>) -> Self {
+        Self { name, instructions, tools: tools.into() }
+    }
+
+    /// The native six: `job_start`, `job_wait`, `job_read`, `job_send`, `job_kill` and `job_list`.
+    pub fn jobs() -> Self {
+        jobs::set()
+    }
+
+    /// The names that parse.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        SETS.iter().map(|(name, _)| *name)
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        self.name
+    }
+
+    /// How to use the tools together, for a system prompt.
+    pub fn instructions(&self) -> &str {
+        self.instructions
+    }
+
+    /// Its tools.
+    pub fn tools(&self) -> &[Tool] {
+        &self.tools
+    }
+
+    /// The tool with this name or portable name. The error lists the valid ones.
+    pub fn tool(&self, name: &str) -> Result<&Tool> {
+        self.tools.iter().find(|tool| tool.answers_to(name)).ok_or_else(|| {
+            let names: Vec<_> = self.tools.iter().map(Tool::portable_name).collect();
+            invalid(format!("{} is not a tool: use {}", quoted(name), names.join(", ")))
+        })
+    }
+
+    /// Calls a tool by name, as [`Tool::call`] does. An unknown name is an error result.
+    pub async fn call(
+        &self,
+        name: &str,
+        arguments: Value,
+        context: &Context,
+    ) -> Option<ToolResult> {
+        match self.tool(name) {
+            Ok(tool) => tool.call(arguments, context).await,
+            Err(error) => Some(error.into()),
+        }
+    }
+
+    /// The list to send as `tools` in a request to `api`.
+    pub fn definitions(&self, api: Api) -> Vec<Value> {
+        let definitions = self.tools.iter().map(|tool| definition(tool, api)).collect();
+        match api {
+            Api::Gemini => vec![json!({"functionDeclarations": definitions})],
+            _ => definitions,
+        }
+    }
+}
+
+fn definition(tool: &Tool, api: Api) -> Value {
+    let (name, description, schema) = (tool.portable_name(), tool.description(), tool.schema());
+    match api {
+        Api::Anthropic => json!({"name": name, "description": description, "input_schema": schema}),
+        Api::OpenAiChat => json!({
+            "type": "function",
+            "function": {"name": name, "description": description, "parameters": schema},
+        }),
+        // Strict mode would make every argument required.
+        Api::OpenAiResponses => json!({
+            "type": "function", "name": name, "description": description,
+            "parameters": schema, "strict": false,
+        }),
+        // Gemini refuses an object without properties.
+        Api::Gemini if schema["properties"] == json!({}) => {
+            json!({"name": name, "description": description})
+        }
+        Api::Gemini => json!({"name": name, "description": description, "parameters": schema}),
+    }
+}
+
+impl Default for ToolSet {
+    fn default() -> Self {
+        Self::jobs()
+    }
+}
+
+impl FromStr for ToolSet {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        SETS.iter().find(|(own, _)| *own == name).map(|(_, make)| make()).ok_or_else(|| {
+            let names: Vec<_> = Self::names().collect();
+            invalid(format!("{} is not a set of tools: use {}", quoted(name), names.join(", ")))
+        })
+    }
+}

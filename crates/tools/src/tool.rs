@@ -1,0 +1,181 @@
+//! One tool, what it is called with, and what it returns.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jobwarden_actors::{CancellationToken, Session};
+use jobwarden_core::{Error, MAX_OUTPUT_BYTES, Result};
+use serde_json::{Map, Value};
+
+use crate::arguments::Arguments;
+use crate::fields::{self, Fields};
+use crate::plain;
+use crate::schema::Schema;
+
+/// What a call can do, for a host that asks before it allows one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Risk {
+    /// It only looks at the session's jobs.
+    Low,
+    /// It can end the session's jobs.
+    Medium,
+    /// It can run any command, or type into one.
+    High,
+}
+
+impl Risk {
+    /// `low`, `medium` or `high`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Low => "low",
+            Self::Medium => "medium",
+            Self::High => "high",
+        }
+    }
+}
+
+/// What the host brings to a call: a session, a cancellation token and an output budget.
+#[derive(Debug, Clone)]
+pub struct Context {
+    pub(crate) session: Session,
+    /// The most output in one result: the host's budget, or the fixed limit.
+    pub(crate) budget: usize,
+    /// What is left of the client's patience, when the call has already waited for its session.
+    pub(crate) time_left: Option<Duration>,
+    cancel: Option<CancellationToken>,
+}
+
+impl Context {
+    /// Calls act on `session`, with no token and no budget.
+    pub fn new(session: Session) -> Self {
+        Self { session, budget: MAX_OUTPUT_BYTES, time_left: None, cancel: None }
+    }
+
+    /// Cancelling `token` ends the calls, and not the jobs that earlier calls started.
+    pub fn cancel_on(self, token: CancellationToken) -> Self {
+        Self { cancel: Some(token), ..self }
+    }
+
+    /// Caps the output or screen in a result, whatever the model asks for. The fields around it
+    /// come on top, so leave a few hundred bytes for them.
+    pub fn budget(self, bytes: usize) -> Self {
+        Self { budget: bytes.clamp(1, MAX_OUTPUT_BYTES), ..self }
+    }
+}
+
+/// The answer to a call, in two forms that are each complete alone.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ToolResult {
+    /// The fields, as a JSON object.
+    pub structured: Value,
+    /// The same as plain text.
+    pub text: String,
+    /// Whether the call failed. A command that fails is a normal result.
+    pub is_error: bool,
+}
+
+impl From<Fields> for ToolResult {
+    fn from(fields: Fields) -> Self {
+        Self { text: plain::render(&fields), structured: fields.into(), is_error: false }
+    }
+}
+
+impl From<Error> for ToolResult {
+    fn from(error: Error) -> Self {
+        let job = error.job.map(|job| format!(" (job {job})")).unwrap_or_default();
+        let text = format!("{}{job}: {}", error.kind.as_str(), error.message);
+        Self { structured: fields::error(&error).into(), text, is_error: true }
+    }
+}
+
+type Running = Pin<Box<dyn Future<Output = Result<ToolResult>> + Send>>;
+
+/// A tool that a model can call.
+#[derive(Clone)]
+pub struct Tool {
+    name: &'static str,
+    description: &'static str,
+    risk: Risk,
+    schema: Arc<Schema>,
+    run: Arc<dyn Fn(Arguments, Context) -> Running + Send + Sync>,
+    /// Words every error, also one in the arguments. A dialect can set its own.
+    pub(crate) word_error: fn(Error) -> ToolResult,
+}
+
+impl Tool {
+    /// `run` gets arguments that fit `schema`. State that a set's tools share goes in its closure.
+    pub(crate) fn new<F: Future<Output = Result<ToolResult>> + Send + 'static>(
+        name: &'static str,
+        description: &'static str,
+        risk: Risk,
+        schema: Schema,
+        run: impl Fn(Arguments, Context) -> F + Send + Sync + 'static,
+    ) -> Self {
+        let run = Arc::new(move |arguments, context| Box::pin(run(arguments, context)) as Running);
+        Self { name, description, risk, schema: schema.into(), run, word_error: ToolResult::from }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        self.name
+    }
+
+    /// Its name with `_` for each dot, which MCP clients and model APIs reject.
+    pub fn portable_name(&self) -> String {
+        self.name.replace('.', "_")
+    }
+
+    /// What it does and when to use it, for the model.
+    pub fn description(&self) -> &str {
+        self.description
+    }
+
+    /// The JSON Schema of its arguments: a flat object with one type for each property.
+    pub fn schema(&self) -> Map<String, Value> {
+        self.schema.to_json()
+    }
+
+    /// What a call can do.
+    pub fn risk(&self) -> Risk {
+        self.risk
+    }
+
+    /// Whether it leaves every process as it is. It may still move a job's read cursor.
+    pub fn is_read_only(&self) -> bool {
+        self.risk == Risk::Low
+    }
+
+    /// Calls it with an object of arguments, or with that object's JSON text.
+    ///
+    /// Gives `None` if the context's token was cancelled. That is the same as dropping the future:
+    /// no output is consumed and jobs run on, except one that this very call was starting.
+    pub async fn call(&self, arguments: Value, context: &Context) -> Option<ToolResult> {
+        match &context.cancel {
+            Some(token) if token.is_cancelled() => None,
+            Some(token) => token.run_until_cancelled(self.run(arguments, context.clone())).await,
+            None => Some(self.run(arguments, context.clone()).await),
+        }
+    }
+
+    pub(crate) async fn run(&self, arguments: Value, context: Context) -> ToolResult {
+        match Arguments::read(self.name, &self.schema, arguments) {
+            Ok(arguments) => (self.run)(arguments, context).await.unwrap_or_else(self.word_error),
+            Err(error) => (self.word_error)(error),
+        }
+    }
+
+    pub(crate) fn answers_to(&self, name: &str) -> bool {
+        let portable = self.name.bytes().map(|byte| if byte == b'.' { b'_' } else { byte });
+        self.name == name || portable.eq(name.bytes())
+    }
+}
+
+impl fmt::Debug for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tool").field("name", &self.name).finish_non_exhaustive()
+    }
+}
