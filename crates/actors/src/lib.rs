@@ -9,6 +9,7 @@ mod job;
 mod local;
 mod os;
 mod policy;
+mod remote;
 mod supervisor;
 mod tree;
 
@@ -20,4 +21,5 @@ pub use handle::{Lines, MAX_LINE_BYTES, StreamError, Timed};
 pub use os::faults;
 pub use os::raise_open_file_limit;
 pub use policy::Policy;
+pub use remote::{Link, Listener, SessionEntry};
 pub use tokio_util::sync::CancellationToken;

@@ -120,8 +120,8 @@ impl Job {
     #[cfg(feature = "faults")]
     #[doc(hidden)]
     pub fn inject_panic(&self) {
-        match self.session.transport() {
-            super::transport::Transport::Local(local) => local.inject_panic(self.id),
+        if let super::Transport::Local(local) = self.session.transport() {
+            local.inject_panic(self.id);
         }
     }
 }

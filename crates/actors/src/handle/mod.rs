@@ -14,3 +14,4 @@ pub use job::Job;
 pub use lines::{Lines, MAX_LINE_BYTES, StreamError, Timed};
 pub use session::Session;
 pub use system::{Cleaned, JobSystem};
+pub(crate) use transport::Transport;

@@ -6,10 +6,12 @@ use jobwarden_core::protocol::{Lease, Reply, Request};
 use jobwarden_core::{Error, ErrorKind, Result};
 
 use crate::local::{Caller, Local, Served};
+use crate::remote::Remote;
 
 #[derive(Debug)]
 pub(crate) enum Transport {
     Local(Arc<Local>),
+    Remote(Box<Remote>),
 }
 
 impl Transport {
@@ -17,6 +19,7 @@ impl Transport {
     pub async fn call(&self, request: Request) -> Result<Reply> {
         match self {
             Self::Local(local) => local.serve(request, &Caller::default()).await.map(Served::keep),
+            Self::Remote(remote) => Box::pin(remote.call(request)).await,
         }
     }
 
@@ -24,6 +27,7 @@ impl Transport {
     pub fn release(&self, lease: Lease) {
         match self {
             Self::Local(local) => local.release(lease),
+            Self::Remote(remote) => remote.release(lease),
         }
     }
 }

@@ -10,6 +10,7 @@ mod descriptors;
 pub mod faults;
 #[cfg(target_os = "linux")]
 mod linux;
+mod socket;
 mod terminal;
 
 use std::ffi::CString;
@@ -23,6 +24,7 @@ pub use descriptors::*;
 use jobwarden_core::Containment;
 #[cfg(target_os = "linux")]
 pub use linux::*;
+pub use socket::*;
 pub use terminal::*;
 
 /// The variable that carries a job's tag, for machines where the kernel cannot.

@@ -117,7 +117,7 @@ impl Table {
         self.live.get(&id).into_iter().for_each(|live| stop(&live.actor, Cause::Cancel));
     }
 
-    pub(super) fn live_count(&self) -> usize {
+    pub fn live_count(&self) -> usize {
         self.unfinished + self.launching.len()
     }
 

@@ -1,0 +1,332 @@
+//! A session in another process, across as many connections as it takes.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use jobwarden_core::protocol::{Lease, Reply, Request};
+use jobwarden_core::{Error, ErrorKind, Result, SessionName};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::carrier::{Carrier, Words};
+use super::launch::dial_or_launch;
+use super::line::{Failure, Line};
+use super::link::{Link, Route};
+use super::lock;
+use super::opening::{Hello, Opening, Purpose, Settings, Tenure, origin};
+use super::socket::Address;
+use super::survey::{Found, served_or_history};
+use crate::handle::Transport;
+use crate::{Config, Session};
+
+/// The pauses between a call's tries to get its link back. A link that lasts begins them anew.
+const PAUSES_MS: [u64; 8] = [0, 100, 400, 1000, 2000, 4000, 8000, 8000];
+const LASTING: Duration = Duration::from_secs(30);
+/// An observer's number has the number of its connection above this bit, as a new server counts
+/// its observers from the start again.
+const ATTEMPT_SHIFT: u32 = 40;
+
+impl Session {
+    /// Reaches the session of this name in another process. When the link breaks, the next call
+    /// makes a new one. A start, a send or a kill is never sent twice.
+    ///
+    /// The default timeout, the longest wait, the environment policy and the
+    /// [`Policy`](crate::Policy) of `config` hold for this client's calls.
+    pub async fn connect(name: &str, link: Link, config: &Config) -> Result<Self> {
+        let name: SessionName = name.parse()?;
+        config.validate()?;
+        if matches!(link.route, Route::Socket(_)) && link.tenure == Tenure::History {
+            let address = Address::new(&config.home, &name)?;
+            if let Found::History(history) = served_or_history(&address, config, &hello()).await? {
+                return Ok(history);
+            }
+        }
+        let (hello, config) = (hello(), config.clone());
+        let remote = Remote {
+            plan: Arc::new(Plan { name: name.clone(), link, config, hello }),
+            attempt: Mutex::default(),
+            closed: AtomicBool::new(false),
+            is_restarted: AtomicBool::new(false),
+        };
+        if remote.plan.link.lazy {
+            remote.attempt();
+        } else {
+            remote.line(remote.plan.link.patience).await?;
+        }
+        let config = remote.plan.config.clone();
+        Ok(Self::new(name, Transport::Remote(Box::new(remote)), &config))
+    }
+
+    /// Opens a session with a new name, such as `PREFIX-5f0c9a1e`, at the far end of a
+    /// [`via`](Link::via) or [`host`](Link::host) link. It lives in the command that the link runs,
+    /// and so in a scheduler's allocation, and its jobs end when the link does.
+    pub async fn connect_new(prefix: &str, link: Link, config: &Config) -> Result<Self> {
+        if matches!(link.route, Route::Socket(_)) {
+            return Err(ErrorKind::InvalidArgument.error(
+                "only a link through a command can hold a session of its own: use JobSystem::new_session",
+            ));
+        }
+        let name = format!("{prefix}-{:08x}", uuid::Uuid::now_v7().as_u128() as u32);
+        Self::connect(&name, Link { tenure: Tenure::Own, ..link }, config).await
+    }
+}
+
+pub(super) fn hello() -> Hello {
+    Hello { client: uuid::Uuid::now_v7().as_u128(), ..Hello::default() }
+}
+
+#[derive(Debug)]
+pub(crate) struct Remote {
+    plan: Arc<Plan>,
+    attempt: Mutex<Option<Arc<Attempt>>>,
+    /// This client closed the session, and must not open it again by accident.
+    closed: AtomicBool,
+    /// The session's server has been replaced, and no result has said so.
+    is_restarted: AtomicBool,
+}
+
+#[derive(Debug)]
+struct Plan {
+    name: SessionName,
+    link: Link,
+    config: Config,
+    hello: Hello,
+}
+
+/// One try to connect, which all calls share and none cancels.
+#[derive(Debug)]
+struct Attempt {
+    number: u64,
+    outcome: watch::Receiver<Option<Result<Arc<Line>>>>,
+    words: Words,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Remote {
+    /// Dropping the future cancels the request.
+    pub async fn call(&self, mut request: Request) -> Result<Reply> {
+        let link = &self.plan.link;
+        if let (Request::Start(start), Route::Socket(_)) = (&mut request, &link.route) {
+            start.origin = Some(origin());
+        }
+        let (began, limit) = (Instant::now(), limit_of(&mut request).copied());
+        let left = || limit.map(|limit| limit.saturating_sub(began.elapsed()));
+        let (mut pauses, mut lost) = (PAUSES_MS.iter(), None);
+        loop {
+            let tried = Instant::now();
+            let error = match self.line(link.patience).await {
+                Err(error) if lost.is_none() || error.kind != ErrorKind::NotRunning => {
+                    return Err(error);
+                }
+                Err(error) => error,
+                Ok((number, line)) => {
+                    if let Some((limit, left)) = limit_of(&mut request).zip(left()) {
+                        *limit = if lost.is_some() { left } else { *limit };
+                    }
+                    let error = match self.send(&line, number, &request).await {
+                        Ok(reply) => return Ok(reply),
+                        Err(Failure::Refused(error)) => return Err(error),
+                        Err(Failure::Unanswered(_)) if self.was_closed_by(&request) => {
+                            return Ok(Reply::Done);
+                        }
+                        Err(Failure::Unsent(cause)) => self.broken(&cause, "Nothing was sent"),
+                        Err(Failure::Unanswered(cause)) if self.resumes(&request) => {
+                            lost = Some(());
+                            self.broken(&cause, "The jobs run on")
+                        }
+                        Err(Failure::Unanswered(cause)) => {
+                            return Err(self.broken(&cause, doubt(&request)));
+                        }
+                    };
+                    if tried.elapsed() > LASTING {
+                        pauses = PAUSES_MS.iter();
+                    }
+                    error
+                }
+            };
+            match pauses.next().map(|pause| Duration::from_millis(*pause)) {
+                Some(pause) if left().is_none_or(|left| pause <= left) => sleep(pause).await,
+                _ => return Err(error),
+            }
+        }
+    }
+
+    /// This does not wait. A lease of an earlier connection has ended with that.
+    pub fn release(&self, lease: Lease) {
+        let Some(attempt) = lock(&self.attempt).clone() else { return };
+        if let Some(Ok(line)) = &*attempt.outcome.borrow() {
+            line.release(match lease {
+                Lease::Observer(observer) => Lease::Observer(retag(observer, attempt.number)),
+                lease => lease,
+            });
+        }
+    }
+
+    async fn send(&self, line: &Line, number: u64, request: &Request) -> Result<Reply, Failure> {
+        if !is_repeatable(request) {
+            line.probe().await?;
+        }
+        let reply = match request {
+            Request::Arrivals(observer) => {
+                line.call(&Request::Arrivals(retag(*observer, number))).await?
+            }
+            request => line.call(request).await?,
+        };
+        self.closed.fetch_or(matches!(request, Request::Close), Ordering::Relaxed);
+        Ok(match reply {
+            Reply::Observing(observer) => Reply::Observing(retag(observer, number)),
+            Reply::Report(mut report) if self.is_restarted.swap(false, Ordering::Relaxed) => {
+                let note = "the session's server had gone, with its jobs, and this is a new one";
+                report.notes.push(note.into());
+                Reply::Report(report)
+            }
+            reply => reply,
+        })
+    }
+
+    async fn line(&self, patience: Duration) -> Result<(u64, Arc<Line>)> {
+        let Some(attempt) = self.attempt() else {
+            return Err(ErrorKind::NotRunning.error(format!(
+                "the session {} is closed: connect again to use it",
+                self.plan.name
+            )));
+        };
+        let mut outcome = attempt.outcome.clone();
+        let outcome = timeout(patience, outcome.wait_for(Option::is_some)).await;
+        match outcome.ok().and_then(|outcome| outcome.ok()?.clone()) {
+            Some(line) => Ok((attempt.number, line?)),
+            None => Err(ErrorKind::Limit.error(format!(
+                "{} has not come up yet{}. Nothing was sent: call again to go on waiting",
+                self.plan.subject(),
+                attempt.words.clause()
+            ))),
+        }
+    }
+
+    /// The attempt that is under way or has a live line, or else a new one.
+    fn attempt(&self) -> Option<Arc<Attempt>> {
+        let mut current = lock(&self.attempt);
+        if let Some(attempt) = &*current {
+            match &*attempt.outcome.borrow() {
+                None if attempt.outcome.has_changed().is_ok() => return Some(attempt.clone()),
+                Some(Ok(line)) if !line.is_broken() => return Some(attempt.clone()),
+                Some(Ok(_)) if !self.plan.outlives_link() => {
+                    self.is_restarted
+                        .store(self.plan.link.tenure != Tenure::Served, Ordering::Relaxed);
+                }
+                _ => {}
+            }
+        }
+        if self.closed.load(Ordering::Relaxed) {
+            return None;
+        }
+        let (plan, words, (done, outcome)) =
+            (self.plan.clone(), Words::default(), watch::channel(None));
+        let dialing = plan.dial(words.clone());
+        let task = tokio::spawn(async move { _ = done.send(Some(dialing.await.map(Arc::new))) });
+        let number = current.as_ref().map_or(0, |last| last.number + 1);
+        let attempt = Attempt { number, outcome, words, _task: AbortOnDropHandle::new(task) };
+        Some(current.insert(Arc::new(attempt)).clone())
+    }
+
+    /// A server on this machine that goes away in a close has still ended the jobs.
+    fn was_closed_by(&self, request: &Request) -> bool {
+        let is_closed =
+            matches!((request, &self.plan.link.route), (Request::Close, Route::Socket(_)));
+        self.closed.fetch_or(is_closed, Ordering::Relaxed);
+        is_closed
+    }
+
+    fn resumes(&self, request: &Request) -> bool {
+        self.plan.outlives_link() && is_repeatable(request)
+    }
+
+    fn broken(&self, cause: &str, doubt: &str) -> Error {
+        let Plan { name, link, .. } = &*self.plan;
+        ErrorKind::NotRunning.error(match (&link.route, link.tenure) {
+            (Route::Socket(_), Tenure::Lasting) => format!(
+                "the server of the session {name} has gone, and its jobs with it: \
+                 the next call starts a new one, which lists how they ended"
+            ),
+            (Route::Socket(_), _) => {
+                format!("the server of the session {name} has gone, or no longer listens")
+            }
+            (_, Tenure::Own) => format!(
+                "the link to the session {name} broke, and its jobs end with it: {cause}; \
+                 the next call opens the session anew"
+            ),
+            _ => format!(
+                "the link to the session {name} broke: {cause}. {doubt}; the next call reconnects"
+            ),
+        })
+    }
+}
+
+impl Plan {
+    async fn dial(self: Arc<Self>, words: Words) -> Result<Line> {
+        let Self { name, link, config, hello } = &*self;
+        match &link.route {
+            Route::Socket(program) => {
+                let address = Address::new(&config.home, name)?;
+                let channel = match link.tenure {
+                    Tenure::Lasting => dial_or_launch(&address, program, config, hello).await?,
+                    _ => address.dial(hello).await?.ok_or_else(|| address.unserved())?,
+                };
+                Ok(Line::new(channel, None))
+            }
+            Route::Via(via) => {
+                // A client that is only suspended must not lose a session of its own.
+                let heartbeat = self.outlives_link().then_some(link.heartbeat);
+                let hello = Hello { heartbeat, ..hello.clone() };
+                let purpose = Purpose::Session(name.clone(), link.tenure, hello);
+                let opening = Opening { settings: Settings::of(config), purpose };
+                let (carrier, channel, ()) = Carrier::open(link, via, &opening, words).await?;
+                Ok(Line::new(channel, Some((carrier, link.heartbeat))))
+            }
+        }
+    }
+
+    /// Whether a broken link says nothing about the session.
+    fn outlives_link(&self) -> bool {
+        matches!(self.link.route, Route::Via(_)) && self.link.tenure != Tenure::Own
+    }
+
+    fn subject(&self) -> String {
+        match &self.link.route {
+            Route::Socket(_) => format!("the server of the session {}", self.name),
+            Route::Via(via) => format!("the link through {}", via.label),
+        }
+    }
+}
+
+/// Adds the attempt's number to an observer's, or takes it off again.
+fn retag(observer: u64, attempt: u64) -> u64 {
+    observer ^ (attempt << ATTEMPT_SHIFT)
+}
+
+/// The server gives back what an unanswered one of these consumed.
+fn is_repeatable(request: &Request) -> bool {
+    !matches!(request, Request::Start(_) | Request::Send(..) | Request::Kill(..) | Request::Close)
+}
+
+fn limit_of(request: &mut Request) -> Option<&mut Duration> {
+    match request {
+        Request::Wait(_, wait) => Some(&mut wait.limit),
+        Request::Pull(_, pull) if !pull.limit.is_zero() => Some(&mut pull.limit),
+        _ => None,
+    }
+}
+
+fn doubt(request: &Request) -> &'static str {
+    match request {
+        Request::Start(_) => {
+            "The answer was lost, so the job may have started: list the jobs before starting it again"
+        }
+        Request::Send(..) => {
+            "The answer was lost, so the input may have arrived: read the job before sending it again"
+        }
+        _ => "The answer was lost, so this may have been done: list the jobs to see",
+    }
+}

@@ -1,0 +1,145 @@
+//! The far end of a link through a command.
+
+use std::path::Path;
+
+use jobwarden_core::{ErrorKind, Result, SessionName};
+use tokio::net::UnixStream;
+use tokio::time::{Instant, sleep};
+
+use super::frame::Channel;
+use super::launch::{HANDOVER_PATIENCE, HANDOVER_PAUSE, dial_or_launch};
+use super::link::Link;
+use super::listener::Listener;
+use super::opening::{Hello, Opening, Purpose, Tenure, origin};
+use super::socket::Address;
+use super::survey::{Found, served_or_history};
+use crate::{CancellationToken, Config, JobSystem, Session};
+
+impl Link {
+    /// Is the far end of a [`via`](Self::via) link on `stream`, as `jobwarden serve --stdio` is,
+    /// until the link ends or `stop` is cancelled. Errors go to the client. `program` is the
+    /// jobwarden that serves lasting sessions.
+    pub async fn answer(
+        stream: UnixStream,
+        program: &Path,
+        config: Config,
+        stop: CancellationToken,
+    ) {
+        let mut channel = Channel::new(stream);
+        let Some(Opening { settings, purpose }) =
+            stop.run_until_cancelled(channel.welcome()).await.flatten()
+        else {
+            return;
+        };
+        let config = settings.over(config);
+        match purpose {
+            Purpose::Sessions => channel.answer_open(Self::socket().sessions(&config).await).await,
+            Purpose::SessionOf(job) => {
+                channel.answer_open(Self::socket().session_of(job, &config).await).await;
+            }
+            Purpose::Session(name, Tenure::Own, hello) => {
+                own(channel, &name, hello, config, &stop).await;
+            }
+            Purpose::Session(name, tenure, hello) => {
+                let hello = Hello { origin: Some(origin()), ..hello };
+                let reaching = async {
+                    match find(&name, tenure, program, &config, &hello).await {
+                        Ok(Found::Served(server)) => bridge(channel, server).await,
+                        Ok(Found::History(history)) => match Listener::unbound(&history) {
+                            Ok(listener) => listener.server.seat(channel, hello).await,
+                            Err(error) => channel.answer_open::<()>(Err(error)).await,
+                        },
+                        Err(error) => channel.answer_open::<()>(Err(error)).await,
+                    }
+                };
+                stop.run_until_cancelled(reaching).await;
+            }
+        }
+    }
+}
+
+async fn find(
+    name: &SessionName,
+    tenure: Tenure,
+    program: &Path,
+    config: &Config,
+    hello: &Hello,
+) -> Result<Found> {
+    config.validate()?;
+    let address = Address::new(&config.home, name)?;
+    match tenure {
+        Tenure::Lasting => {
+            dial_or_launch(&address, program, config, hello).await.map(Found::Served)
+        }
+        Tenure::History => served_or_history(&address, config, hello).await,
+        _ => address.dial(hello).await?.map(Found::Served).ok_or_else(|| address.unserved()),
+    }
+}
+
+/// Frames pass unread, so acknowledgements and heartbeats hold from end to end. Neither side has
+/// spoken since its first frame, so the readers hold nothing.
+async fn bridge(mut client: Channel, mut server: Channel) {
+    client.answer_open(Ok(())).await;
+    let up = async {
+        let _ = tokio::io::copy(&mut client.reader.stream, &mut server.writer).await;
+    };
+    let down = async {
+        let _ = tokio::io::copy(&mut server.reader.stream, &mut client.writer).await;
+    };
+    tokio::select! {
+        biased;
+        () = up => {}
+        () = down => {}
+    }
+}
+
+/// Serves a session in this process, and ends its jobs with the link.
+async fn own(
+    mut channel: Channel,
+    name: &SessionName,
+    hello: Hello,
+    config: Config,
+    stop: &CancellationToken,
+) {
+    let opening = async {
+        let system = JobSystem::open(config.clone()).await?;
+        let session = take_over(&system, name, &config).await?;
+        // A home that cannot hold a socket only keeps a person from looking in.
+        let listener = session.listen().await.or_else(|_| Listener::unbound(&session))?;
+        Ok((system, listener))
+    };
+    let (system, listener) = match opening.await {
+        Ok(opened) => opened,
+        Err(error) => return channel.answer_open::<()>(Err(error)).await,
+    };
+    let _present = listener.server.enter();
+    let ending = async {
+        tokio::select! {
+            () = listener.closed() => {}
+            () = stop.cancelled() => listener.close().await,
+        }
+    };
+    tokio::select! {
+        () = listener.server.seat(channel, hello) => {}
+        () = ending => {}
+    }
+    drop(listener);
+    system.shutdown().await;
+}
+
+/// Only this client knows the name, so whoever serves it is the far end of its earlier link, which
+/// has not noticed that it is dead.
+async fn take_over(system: &JobSystem, name: &SessionName, config: &Config) -> Result<Session> {
+    let deadline = Instant::now() + HANDOVER_PATIENCE;
+    loop {
+        match system.session(name.as_str()).await {
+            Err(error) if error.kind == ErrorKind::NameInUse && Instant::now() < deadline => {
+                if let Ok(earlier) = Session::connect(name.as_str(), Link::socket(), config).await {
+                    let _ = earlier.close().await;
+                }
+                sleep(HANDOVER_PAUSE).await;
+            }
+            opened => return opened,
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Starts a session's detached server, once, however many clients want it.
+
+use std::ffi::{CString, OsStr, OsString};
+use std::fs::{File, OpenOptions, TryLockError};
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+use jobwarden_core::{Error, ErrorKind, Result};
+use jobwarden_store::Store;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::net::unix::pipe;
+use tokio::time::Instant;
+
+use super::frame::Channel;
+use super::opening::Hello;
+use super::socket::Address;
+use crate::Config;
+use crate::engine::blocking;
+use crate::os::{self, Spawn, SpawnError};
+
+/// How long a session may be held without a socket: while its server starts, or closes.
+pub(super) const HANDOVER_PATIENCE: Duration = Duration::from_secs(20);
+pub(super) const HANDOVER_PAUSE: Duration = Duration::from_millis(10);
+const MOST_SAID: u64 = 64 << 10;
+
+/// A channel to the session's server, which this starts if there is none.
+pub(super) async fn dial_or_launch(
+    address: &Address,
+    program: &Path,
+    config: &Config,
+    hello: &Hello,
+) -> Result<Channel> {
+    let (deadline, mut turn) = (Instant::now() + HANDOVER_PATIENCE, None);
+    loop {
+        if let Some(channel) = address.dial(hello).await? {
+            return Ok(channel);
+        }
+        if Instant::now() >= deadline {
+            return Err(address.unreachable());
+        }
+        if turn.is_none() {
+            // Whoever had the turn before may have just started one, so dial again first.
+            turn = Turn::take(address).map_err(|error| address.unusable(&error))?;
+            if turn.is_none() {
+                tokio::time::sleep(HANDOVER_PAUSE).await;
+            }
+            continue;
+        }
+        match tokio::time::timeout(HANDOVER_PATIENCE, launch(address, program, config)).await {
+            Ok(Err(error)) if error.kind == ErrorKind::NameInUse => {}
+            Ok(launched) => launched?,
+            Err(_) => return Err(failed(address, program, "it did not get ready in time")),
+        }
+    }
+}
+
+/// The right to start a server. The session's own lock already allows only one to serve; this keeps
+/// a crowd of clients from starting a crowd of losers, of which a late one could follow a `stop`.
+struct Turn(File);
+
+impl Turn {
+    fn take(address: &Address) -> io::Result<Option<Self>> {
+        Store::make_dir(&address.directory)?;
+        let path = address.directory.join("launch");
+        let file = OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Self(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+}
+
+impl Drop for Turn {
+    /// A child between fork and exec would keep a closed file locked.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
+/// The server says one line: `ready`, or the kind of its error, which then follows.
+async fn launch(address: &Address, program: &Path, config: &Config) -> Result<()> {
+    let argv = arguments(address, program, config);
+    let fail = |error: io::Error| failed(address, program, &error.to_string());
+    let output = blocking(move || detach(argv)).await?.map_err(fail)?;
+    let output = pipe::Receiver::from_owned_fd(output).map_err(fail)?;
+    let (mut lines, mut said) = (BufReader::new(output.take(MOST_SAID)).split(b'\n'), Vec::new());
+    while let Ok(Some(line)) = lines.next_segment().await {
+        if line == b"ready" {
+            return Ok(());
+        }
+        said.push(String::from_utf8_lossy(&line).into_owned());
+    }
+    use ErrorKind::*;
+    for kind in [NameInUse, Storage, Denied, Limit, InvalidArgument, Unsupported, NotRunning] {
+        if let Some(at) = said.iter().position(|line| line == kind.as_str()) {
+            return Err(kind.error(said[at + 1..].join("\n")));
+        }
+    }
+    Err(failed(address, program, &format!("it ended, saying {:?}", said.join("\n"))))
+}
+
+fn failed(address: &Address, program: &Path, cause: &str) -> Error {
+    ErrorKind::SpawnFailed.error(format!(
+        "{program:?} could not serve the session {}: {cause:.2000}; check that it is jobwarden, \
+         and try `jobwarden serve`",
+        address.name
+    ))
+}
+
+/// Timeouts, waits and the environment policy are each client's own, and travel with its calls.
+fn arguments(address: &Address, program: &Path, config: &Config) -> Vec<OsString> {
+    // The server leaves this directory. A bare name is looked up in PATH.
+    let has_directory = program.as_os_str().as_bytes().contains(&b'/');
+    let absolute = std::path::absolute(program).ok().filter(|_| has_directory);
+    let flags = [
+        format!("--session={}", address.name),
+        format!("--max-jobs={}", config.max_jobs),
+        format!("--max-log-bytes={}", config.max_log_bytes),
+        format!("--max-store-bytes={}", config.max_store_bytes),
+        format!("--keep={}ms", config.keep.as_millis().min(u64::MAX.into())),
+    ];
+    let mut argv: Vec<OsString> = vec![absolute.unwrap_or_else(|| program.into()).into()];
+    argv.extend(["serve", "--detached", "--home"].map(OsString::from));
+    argv.push(address.home.clone().into());
+    argv.extend(flags.map(OsString::from));
+    argv
+}
+
+/// Blocks. The shell is the middle of a double fork: the server is nobody's child, leads no
+/// session, and has no tag, so neither a terminal nor an outer jobwarden can reach it.
+fn detach(argv: Vec<OsString>) -> io::Result<std::os::fd::OwnedFd> {
+    let c_string = |text: &OsStr| CString::new(text.as_bytes()).map_err(io::Error::from);
+    let is_kept = |name: &OsStr| {
+        !name.as_bytes().starts_with(b"JOBWARDEN_")
+            || name == "JOBWARDEN_LOG"
+            || name == "JOBWARDEN_IDLE"
+    };
+    let env = std::env::vars_os()
+        .filter(|(name, _)| is_kept(name))
+        .map(|(name, value)| c_string(&[name, value].join(OsStr::new("="))));
+    let shell = ["sh", "-c", "\"$@\" &", "sh"].map(OsString::from);
+    let ((ours, theirs), null) = (os::pipe()?, File::open("/dev/null")?);
+    let middle = os::spawn(&Spawn {
+        programs: vec![c"/bin/sh".into()],
+        argv: shell.iter().chain(&argv).map(|word| c_string(word)).collect::<io::Result<_>>()?,
+        env: env.collect::<io::Result<_>>()?,
+        cwd: Some(c"/".into()),
+        stdio: [null.as_fd(), theirs.as_fd(), theirs.as_fd()],
+        terminal: false,
+        tag: None,
+        umask: Some(0o077),
+    })
+    .map_err(|(SpawnError::Process(e) | SpawnError::Directory(e) | SpawnError::Program(e))| e)?;
+    middle.block_until_exit();
+    Ok(ours)
+}

@@ -1,0 +1,128 @@
+//! The ways to a session in another process.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jobwarden_core::text::inert;
+
+use super::opening::Tenure;
+
+/// How [`Session::connect`](crate::Session::connect) reaches a session in another process.
+#[derive(Debug, Clone)]
+pub struct Link {
+    pub(super) route: Route,
+    pub(super) tenure: Tenure,
+    pub(super) patience: Duration,
+    pub(super) heartbeat: Duration,
+    pub(super) lazy: bool,
+    pub(super) prompts: bool,
+    pub(super) relay: Option<Relay>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Route {
+    /// With the program that serves.
+    Socket(PathBuf),
+    Via(Via),
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Via {
+    pub prefix: Vec<OsString>,
+    /// What messages call it.
+    pub label: String,
+    /// None for a command that may wait in a scheduler's queue.
+    pub login_limit: Option<Duration>,
+}
+
+#[derive(Clone)]
+pub(super) struct Relay(pub Arc<dyn Fn(&str) + Send + Sync>);
+
+impl fmt::Debug for Relay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Relay")
+    }
+}
+
+impl Link {
+    fn new(route: Route, tenure: Tenure) -> Self {
+        let (patience, heartbeat) = (Duration::from_secs(45), Duration::from_secs(5));
+        Self { route, tenure, patience, heartbeat, lazy: false, prompts: false, relay: None }
+    }
+
+    /// The session's socket in the home. If nobody serves it, the error is
+    /// [`NotRunning`](jobwarden_core::ErrorKind::NotRunning).
+    pub fn socket() -> Self {
+        Self::new(Route::Socket(PathBuf::new()), Tenure::Served)
+    }
+
+    /// The session's socket. Whenever nobody serves it, `program`, which is jobwarden, is started
+    /// as its detached server, with the home and the limits of the configuration.
+    pub fn launching(program: impl Into<PathBuf>) -> Self {
+        Self::new(Route::Socket(program.into()), Tenure::Lasting)
+    }
+
+    /// The stdio of `PREFIX jobwarden serve --stdio`. The far end starts a detached server if
+    /// there is none, so the session outlives the link. Jobs get the far end's directory and
+    /// environment, and it keeps its own home and limits where the configuration has the defaults.
+    pub fn via(prefix: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        let prefix: Vec<OsString> = prefix.into_iter().map(Into::into).collect();
+        let label = label(&prefix.join(" ".as_ref()).to_string_lossy());
+        Self::new(Route::Via(Via { prefix, label, login_limit: None }), Tenure::Lasting)
+    }
+
+    /// Like [`Self::via`], through `ssh` with the user's own configuration.
+    pub fn host(host: &str) -> Self {
+        let prefix = ["ssh", "-T", "--", host].map(OsString::from).into();
+        let (label, login_limit) = (label(&format!("ssh {host}")), Some(Duration::from_secs(40)));
+        Self::new(Route::Via(Via { prefix, label, login_limit }), Tenure::Lasting)
+    }
+
+    /// Never starts a server, at either end.
+    pub fn served_only(self) -> Self {
+        Self { tenure: Tenure::Served, ..self }
+    }
+
+    /// Never starts a server: a session that nobody serves is opened as its
+    /// [`history`](crate::JobSystem::history). One that has never existed is
+    /// [`NotFound`](jobwarden_core::ErrorKind::NotFound).
+    pub fn or_history(self) -> Self {
+        Self { tenure: Tenure::History, ..self }
+    }
+
+    /// Makes connecting return at once, while the link comes up in the background. Its failure is
+    /// then the first call's.
+    pub fn lazy(self) -> Self {
+        Self { lazy: true, ..self }
+    }
+
+    /// Sets how long a call waits for the link to come up: 45 s by default. The attempt goes on
+    /// after that, so a place in a scheduler's queue is kept for the next call.
+    pub fn patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    /// Sets how often a link through a command is checked while a call is in flight: every 5 s by
+    /// default, and at most every 10 ms. After four checks without an answer it counts as broken.
+    pub fn heartbeat(self, heartbeat: Duration) -> Self {
+        Self { heartbeat: heartbeat.max(Duration::from_millis(10)), ..self }
+    }
+
+    /// Lends this process's terminal to a command that asks there for a password or a host key,
+    /// until it has logged in. Without this, such a login fails with a message that says so.
+    pub fn prompting(self) -> Self {
+        Self { prompts: true, ..self }
+    }
+
+    /// Has `relay` told each line of the command's stderr, with control characters made visible.
+    pub fn relay(self, relay: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { relay: Some(Relay(Arc::new(relay))), ..self }
+    }
+}
+
+fn label(command: &str) -> String {
+    format!("`{:.200}`", inert(command))
+}

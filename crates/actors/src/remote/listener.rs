@@ -1,0 +1,264 @@
+//! Serves a session of this process to others.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use jobwarden_core::protocol::{Reply, Request};
+use jobwarden_core::{ErrorKind, JobId, Result};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::{oneshot, watch};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::frame::Channel;
+use super::opening::Hello;
+use super::socket::{Address, GREETING_PATIENCE, SocketFile};
+use super::{lock, peer};
+use crate::handle::Transport;
+use crate::local::{Caller, Local, Served};
+use crate::supervisor::SupervisorMsg;
+use crate::{Session, os};
+
+/// How long the clients of a closed session have to collect its last words, and the pause in
+/// their calls which shows that they have.
+const FAREWELL: Duration = Duration::from_secs(2);
+const LULL: Duration = Duration::from_millis(100);
+
+/// Serves a session on its socket. Dropping it disconnects the clients and removes the socket, and
+/// leaves the session and its jobs as they are.
+#[derive(Debug)]
+#[must_use = "dropping a listener stops it"]
+pub struct Listener {
+    pub(super) server: Arc<Server>,
+    _stop: DropGuard,
+}
+
+#[derive(Debug)]
+pub(super) struct Server {
+    pub session: Session,
+    pub local: Arc<Local>,
+    socket: Mutex<Option<SocketFile>>,
+    activity: watch::Sender<Activity>,
+    /// The connection of each client: a token that ends it, and one that says it has ended.
+    seats: Mutex<HashMap<u128, (CancellationToken, CancellationToken)>>,
+    stopped: CancellationToken,
+    closed: CancellationToken,
+}
+
+#[derive(Debug, Default)]
+struct Activity {
+    clients: usize,
+    /// How many clients there have been.
+    visits: u64,
+    calls: isize,
+    /// No new client is let in.
+    leaving: bool,
+}
+
+impl Session {
+    /// Lets this user's other processes reach the session, with [`Session::connect`] or the command
+    /// line. The host's [`Policy`](crate::Policy) sees their starts and sends too.
+    pub async fn listen(&self) -> Result<Listener> {
+        let listener = Listener::unbound(self)?;
+        let server = &listener.server;
+        // This fails unless the session is open, and so unless this process holds its lock.
+        let observing = server.local.serve(Request::Observe, &Caller::default()).await?;
+        let address = Address::new(server.local.engine.store.root(), self.name())?;
+        if address.knock().await?.is_some() {
+            return Err(ErrorKind::NameInUse
+                .error(format!("the session {} has a listener already", self.name())));
+        }
+        let (socket, file) = address.bind()?;
+        *lock(&server.socket) = Some(file);
+        let (server, stopped) = (server.clone(), server.stopped.clone());
+        tokio::spawn(stopped.run_until_cancelled_owned(async move {
+            tokio::select! {
+                () = server.accept(&socket) => {}
+                () = server.session_end(observing) => {}
+            }
+            server.leave();
+            server.closed.cancel();
+        }));
+        Ok(listener)
+    }
+}
+
+impl Listener {
+    /// One without a socket, for a single client that is handed to its server.
+    pub(super) fn unbound(session: &Session) -> Result<Self> {
+        let Transport::Local(local) = session.transport() else {
+            return Err(ErrorKind::Unsupported.error(format!(
+                "the session {} is in another process, which alone can listen for it",
+                session.name()
+            )));
+        };
+        let (session, local) = (session.clone(), local.clone());
+        let (socket, activity, seats, stopped, closed) = Default::default();
+        let server = Arc::new(Server { session, local, socket, activity, seats, stopped, closed });
+        Ok(Self { _stop: server.stopped.clone().drop_guard(), server })
+    }
+
+    /// Returns when the session has been closed, as by a client's `stop`, and the clients have had
+    /// their answers.
+    pub async fn closed(&self) {
+        self.server.closed.cancelled().await;
+        let mut activity = self.server.activity.subscribe();
+        let answered = async {
+            while activity.wait_for(|now| now.calls == 0).await.is_ok_and(|now| now.clients > 0)
+                && timeout(LULL, activity.changed()).await.is_ok()
+            {}
+        };
+        let _ = timeout(FAREWELL, answered).await;
+    }
+
+    /// Returns when there has been no live job and no client for `span`. The socket is then gone
+    /// and no client is let in, so the host can exit without ending a job that one just started.
+    pub async fn idle(&self, span: Duration) {
+        let server = &self.server;
+        let mut activity = server.activity.subscribe();
+        loop {
+            let Ok(visits) = activity.wait_for(|now| now.clients == 0).await.map(|now| now.visits)
+            else {
+                return;
+            };
+            let is_idle = tokio::select! {
+                is_idle = server.stays_without_jobs(span) => is_idle,
+                _ = activity.changed() => false,
+            };
+            let leave = |now: &mut Activity| {
+                now.leaving |= now.visits == visits;
+                now.leaving
+            };
+            if is_idle && server.activity.send_if_modified(leave) {
+                return server.leave();
+            }
+        }
+    }
+
+    /// Closes the session as a client's `stop` does: the socket goes first, so that a new client
+    /// waits for the next server, and those who wait for a job hear of its end.
+    pub async fn close(&self) {
+        let _ = self.server.close().await;
+        self.closed().await;
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        self.server.leave();
+    }
+}
+
+impl Server {
+    async fn accept(self: &Arc<Self>, socket: &UnixListener) {
+        loop {
+            match socket.accept().await {
+                Ok((stream, _)) => self.admit(stream),
+                // Out of descriptors. The client stays in the backlog, and there is no event.
+                Err(_) => sleep(Duration::from_millis(100)).await,
+            }
+        }
+    }
+
+    fn admit(self: &Arc<Self>, stream: UnixStream) {
+        if !stream.peer_cred().is_ok_and(|peer| peer.uid() == os::user_id()) {
+            return tracing::warn!("refused a client of another user");
+        }
+        let Some(present) = self.enter() else { return };
+        tokio::spawn(async move {
+            let (server, mut channel) = (&present.0, Channel::new(stream));
+            let welcome = timeout(GREETING_PATIENCE, channel.welcome());
+            if let Some(Ok(Some(hello))) = server.stopped.run_until_cancelled(welcome).await {
+                server.seat(channel, hello).await;
+            }
+            drop(present);
+        });
+    }
+
+    pub fn enter(self: &Arc<Self>) -> Option<Present> {
+        let entered = self.activity.send_if_modified(|now| {
+            now.visits += 1;
+            now.clients += usize::from(!now.leaving);
+            !now.leaving
+        });
+        entered.then(|| Present(self.clone()))
+    }
+
+    /// A client's earlier connection may be dead without the server knowing, and hold output that
+    /// the client never got. So that one is ended, and undone, before this one is answered.
+    pub async fn seat(self: &Arc<Self>, mut channel: Channel, hello: Hello) {
+        let (client, end, ended) =
+            (hello.client, self.stopped.child_token(), CancellationToken::new());
+        let _ended = ended.clone().drop_guard();
+        let earlier = lock(&self.seats).insert(client, (end.clone(), ended));
+        if let Some((end, ended)) = earlier {
+            end.cancel();
+            ended.cancelled().await;
+        }
+        channel.answer_open(Ok(())).await;
+        peer::serve(self.clone(), channel, hello, end.cancelled()).await;
+        end.cancel();
+        let mut seats = lock(&self.seats);
+        if seats.get(&client).is_some_and(|(end, _)| end.is_cancelled()) {
+            seats.remove(&client);
+        }
+    }
+
+    pub fn count_calls(&self, change: isize) {
+        self.activity.send_modify(|now| now.calls += change);
+    }
+
+    /// The close goes on even if this is dropped, since the socket is gone by then.
+    pub async fn close(&self) -> Result<Served> {
+        self.leave();
+        let (reply, closed) = oneshot::channel();
+        let _ = self.local.supervisor.send_message(SupervisorMsg::Close(self.local.key, reply));
+        let _ = closed.await;
+        Ok(Reply::Done.into())
+    }
+
+    fn leave(&self) {
+        lock(&self.socket).take();
+        self.activity.send_modify(|now| now.leaving = true);
+    }
+
+    async fn session_end(&self, observing: Served) {
+        let Reply::Observing(observer) = observing.reply else { return };
+        while let Ok(arrivals) =
+            self.local.serve(Request::Arrivals(observer), &Caller::default()).await
+            && matches!(&arrivals.reply, Reply::Jobs(jobs) if !jobs.is_empty())
+        {}
+        drop(observing);
+    }
+
+    /// Waits until the jobs are gone and then for `span`, and says whether no other came.
+    async fn stays_without_jobs(&self, span: Duration) -> bool {
+        let (_, jobs) = self.census().await;
+        for job in &jobs {
+            let _ = self.local.serve(Request::Gone(*job), &Caller::default()).await;
+        }
+        sleep(span).await;
+        let (live, now) = self.census().await;
+        live == 0 && now.iter().all(|job| jobs.binary_search(job).is_ok())
+    }
+
+    /// How many jobs are alive or starting, and the ids of the live and the recent, in order.
+    async fn census(&self) -> (usize, Vec<JobId>) {
+        let (reply, census) = oneshot::channel();
+        let _ = self.local.supervisor.send_message(SupervisorMsg::Call(
+            self.local.key,
+            Box::new(|table| _ = reply.send((table.live_count(), table.roster()))),
+        ));
+        census.await.unwrap_or_default()
+    }
+}
+
+/// Counts a client for as long as it lives.
+pub(super) struct Present(Arc<Server>);
+
+impl Drop for Present {
+    fn drop(&mut self) {
+        self.0.activity.send_modify(|now| now.clients -= 1);
+    }
+}

@@ -1,0 +1,151 @@
+//! A session's socket: where it lies, who may use it, and how a client gets on it.
+
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use jobwarden_core::protocol::VERSION;
+use jobwarden_core::{Error, ErrorKind, Result, SessionName};
+use jobwarden_store::Store;
+use tokio::net::{UnixListener, UnixStream};
+
+use super::frame::Channel;
+use super::opening::Hello;
+use crate::os::{self, ShortPath};
+
+const FILE: &str = "socket";
+/// How long either side waits for the other's greeting.
+pub(super) const GREETING_PATIENCE: Duration = Duration::from_secs(15);
+
+#[derive(Debug, Clone)]
+pub(super) struct Address {
+    pub name: SessionName,
+    pub home: PathBuf,
+    pub directory: PathBuf,
+}
+
+impl Address {
+    pub fn new(home: &Path, name: &SessionName) -> Result<Self> {
+        let home = std::path::absolute(home).map_err(|error| {
+            ErrorKind::Storage.error(format!(
+                "the home {home:?} cannot be used: {error}; choose another with --home"
+            ))
+        })?;
+        Ok(Self { name: name.clone(), directory: Store::session_dir(&home, name), home })
+    }
+
+    /// A stream to the process that listens, if there is one.
+    pub async fn knock(&self) -> Result<Option<UnixStream>> {
+        use io::ErrorKind::*;
+        let began = tokio::time::Instant::now();
+        loop {
+            let connecting =
+                async { UnixStream::connect(ShortPath::new(&self.directory, FILE)?.path()).await };
+            let error = match connecting.await {
+                Ok(stream) => return Ok(Some(stream)),
+                Err(error) => error,
+            };
+            match error.kind() {
+                NotFound | NotADirectory | ConnectionRefused | ConnectionReset => return Ok(None),
+                // The server's backlog is full.
+                WouldBlock if began.elapsed() < GREETING_PATIENCE => {
+                    tokio::time::sleep(Duration::from_millis(10)).await;
+                }
+                _ => return Err(self.unusable(&error)),
+            }
+        }
+    }
+
+    /// An open channel to the session's server. `None` if there is none, or it is just leaving.
+    pub async fn dial(&self, hello: &Hello) -> Result<Option<Channel>> {
+        let Some(stream) = self.knock().await? else { return Ok(None) };
+        let Ok(peer) = stream.peer_cred() else { return Ok(None) };
+        let pid = peer.pid().map(|pid| format!(" (pid {pid})")).unwrap_or_default();
+        let server = format!("the server of the session {}{pid}", self.name);
+        if peer.uid() != os::user_id() {
+            return Err(ErrorKind::Denied.error(format!(
+                "{server} belongs to the user {}: run as that user, or use a home of your own",
+                peer.uid()
+            )));
+        }
+        let mut channel = Channel::new(stream);
+        let opening = async {
+            match channel.reader.greeting(|_| ()).await? {
+                VERSION => channel.open(hello).await,
+                other => Ok(Err(ErrorKind::Unsupported.error(format!(
+                    "{server} speaks protocol {other}, and this jobwarden speaks {VERSION}. Its jobs run on: \
+                     reach or stop it with the jobwarden that started it, or use another session"
+                )))),
+            }
+        };
+        match tokio::time::timeout(GREETING_PATIENCE, opening).await {
+            Ok(Ok(opened)) => opened.map(|()| Some(channel)),
+            Ok(Err(_)) => Ok(None),
+            Err(_) => Err(ErrorKind::NotRunning.error(format!(
+                "{server} does not answer, and may be suspended: continue it, or end it"
+            ))),
+        }
+    }
+
+    /// Only the holder of the session's lock may call this: it takes any socket there for stale.
+    pub fn bind(&self) -> Result<(UnixListener, SocketFile)> {
+        let bind = || {
+            if fs::metadata(&self.directory)?.uid() != os::user_id() {
+                let foreign = "its directory belongs to another user";
+                return Err(io::Error::new(io::ErrorKind::PermissionDenied, foreign));
+            }
+            fs::set_permissions(&self.directory, Permissions::from_mode(0o700))?;
+            let path = self.directory.join(FILE);
+            let _ = fs::remove_file(&path);
+            let listener = UnixListener::bind(ShortPath::new(&self.directory, FILE)?.path())?;
+            fs::set_permissions(&path, Permissions::from_mode(0o600))?;
+            Ok((listener, SocketFile { inode: fs::metadata(&path)?.ino(), path }))
+        };
+        bind().map_err(|error| self.unusable(&error))
+    }
+
+    pub fn unserved(&self) -> Error {
+        ErrorKind::NotRunning.error(format!(
+            "nobody serves the session {}: start a job in it, or run `jobwarden serve`",
+            self.name
+        ))
+    }
+
+    /// For a session whose lock stays held while its socket stays dead.
+    pub fn unreachable(&self) -> Error {
+        ErrorKind::NameInUse.error(format!(
+            "the session {} is held by a process that does not listen on its socket, in this or \
+             another machine: end that process, or use another session",
+            self.name
+        ))
+    }
+
+    pub fn unusable(&self, error: &io::Error) -> Error {
+        let kind = match error.kind() {
+            io::ErrorKind::PermissionDenied => ErrorKind::Denied,
+            _ if os::is_exhaustion(error) => ErrorKind::Limit,
+            _ => ErrorKind::Storage,
+        };
+        kind.error(format!(
+            "the socket {} cannot be used: {error}; fix that, or choose another home with --home",
+            self.directory.join(FILE).display()
+        ))
+    }
+}
+
+/// Removes a socket when it is dropped, unless a later server has put its own there.
+#[derive(Debug)]
+pub(super) struct SocketFile {
+    path: PathBuf,
+    inode: u64,
+}
+
+impl Drop for SocketFile {
+    fn drop(&mut self) {
+        if fs::metadata(&self.path).is_ok_and(|found| found.ino() == self.inode) {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
