@@ -1,27 +1,56 @@
 //! From the flags to a session.
 #![allow(dead_code, reason = "the commands that use the rest come with the socket transport")]
 
-use jobwarden::{ErrorKind, JobRef, JobSystem, Result, Session};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::Duration;
 
+use futures_util::{StreamExt, stream};
+use jobwarden::{
+    Config, ErrorKind, JobRef, JobSystem, Link, Listener, Result, Session, SessionName,
+};
+
+use super::output;
 use super::settings::Settings;
+
+/// How long a listing waits for one session's server: on this machine, and behind a link.
+const LOOK_PATIENCE: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(60)];
 
 /// The session of a `run` or an `mcp`.
 pub struct Held {
     pub session: Session,
-    /// Present when the session is this process's own.
-    system: Option<JobSystem>,
+    tenure: Tenure,
+}
+
+enum Tenure {
+    /// It has no listener in a home that cannot hold a socket.
+    Here(JobSystem, Option<Listener>),
+    Far,
+    Lasting,
 }
 
 impl Held {
     /// Returns when somebody stops a session that is this process's own.
     pub async fn stopped(&self) {
-        std::future::pending().await
+        match &self.tenure {
+            Tenure::Here(_, Some(listener)) => listener.closed().await,
+            _ => std::future::pending().await,
+        }
     }
 
     /// Ends the jobs of a session that is this process's own. A named one lives on.
     pub async fn release(&self) {
-        if let Some(system) = &self.system {
-            system.shutdown().await;
+        match &self.tenure {
+            Tenure::Here(system, listener) => {
+                if let Some(listener) = listener {
+                    listener.close().await;
+                }
+                system.shutdown().await;
+            }
+            // If this fails, the end of the link does the same.
+            Tenure::Far => _ = self.session.close().await,
+            Tenure::Lasting => {}
         }
     }
 }
@@ -29,41 +58,116 @@ impl Held {
 /// With `--session`, that detached session. Otherwise a new one, `PREFIX-…`, that a person can
 /// reach and that ends with this process: here, or at the far end of `--host` or `--via`.
 pub async fn hold(settings: &Settings, prefix: &str) -> Result<Held> {
-    if settings.session.is_some() || settings.is_far() {
-        return Ok(Held { session: launching(settings).await?, system: None });
-    }
-    let system = JobSystem::open(settings.config()).await?;
-    Ok(Held { session: system.new_session(prefix).await?, system: Some(system) })
+    // An agent's client owns the terminal and gives up on a slow call, so each call is told of a
+    // link that is queued or has failed, and can try again.
+    let link = if prefix == "mcp" { link(settings).lazy() } else { persons_link(settings) };
+    let config = config(settings);
+    let (session, tenure) = match &settings.session {
+        Some(name) => (Session::connect(name.as_str(), link, &config).await?, Tenure::Lasting),
+        None if settings.is_far() => {
+            (Session::connect_new(prefix, link, &config).await?, Tenure::Far)
+        }
+        None => {
+            let system = JobSystem::open(config).await?;
+            let session = system.new_session(prefix).await?;
+            let listener = session.listen().await.inspect_err(|error| tracing::warn!(%error));
+            (session, Tenure::Here(system, listener.ok()))
+        }
+    };
+    Ok(Held { session, tenure })
 }
 
 /// The chosen session, whose detached server is launched if there is none.
 pub async fn launching(settings: &Settings) -> Result<Session> {
-    served(settings).await
+    Session::connect(settings.session_name(), persons_link(settings), &config(settings)).await
 }
 
 /// The chosen session, if somebody serves it. Otherwise `NotRunning`.
 pub async fn served(settings: &Settings) -> Result<Session> {
-    let name = settings.session_name();
-    Err(ErrorKind::NotRunning.error(format!("nobody serves the session {name}")))
+    let link = persons_link(settings).served_only();
+    Session::connect(settings.session_name(), link, &config(settings)).await
 }
 
 /// The session of this name if somebody serves it, and else its history. No server is left behind.
 pub async fn existing(settings: &Settings, name: &str) -> Result<Session> {
-    JobSystem::open(settings.config()).await?.history(name).await
+    Session::connect(name, persons_link(settings).or_history(), &config(settings)).await
 }
 
-/// Every session that somebody serves.
-pub async fn live(_settings: &Settings) -> Result<Vec<Session>> {
-    Ok(Vec::new())
+/// Every session that somebody serves. One that cannot be reached is left out, with a note.
+pub async fn live(settings: &Settings) -> Result<Vec<Session>> {
+    let (link, config) = (persons_link(settings).served_only(), config(settings));
+    let entries = link.sessions(&config).await?;
+    let link = link.patience(LOOK_PATIENCE[usize::from(settings.is_far())]);
+    let connect = async |name: SessionName| {
+        match Session::connect(name.as_str(), link.clone(), &config).await {
+            Ok(session) => return Some(session),
+            Err(error) if error.kind == ErrorKind::NotRunning => {}
+            Err(error) => note_once(name, &error.message),
+        }
+        None
+    };
+    // Logins go one at a time, as each may ask for a password.
+    let at_once = if settings.is_far() { 1 } else { 64 };
+    let names = entries.into_iter().filter(|entry| entry.served).map(|entry| entry.name);
+    let sessions = stream::iter(names).map(connect).buffered(at_once);
+    Ok(sessions.filter_map(std::future::ready).collect().await)
 }
 
 /// The session that holds a job. A short id finds its own, unless `--session` names one.
 pub async fn owner_of(settings: &Settings, job: &JobRef) -> Result<Session> {
     let found = match job {
-        JobRef::Id(id) if settings.session.is_none() && !settings.is_far() => {
-            JobSystem::open(settings.config()).await?.session_of(*id).await?
+        JobRef::Id(id) if settings.session.is_none() => {
+            let unknown = || {
+                ErrorKind::NotFound
+                    .error(format!("there is no job {id}: `jobwarden ls` lists them"))
+            };
+            let found = persons_link(settings).session_of(*id, &config(settings)).await?;
+            Some(found.ok_or_else(unknown)?)
         }
         _ => None,
     };
     existing(settings, found.as_ref().map_or(settings.session_name(), |name| name.as_str())).await
+}
+
+/// This program, to launch a server with. After an upgrade in place, that is the new one.
+pub fn program() -> PathBuf {
+    let found = std::env::current_exe().unwrap_or_else(|_| "jobwarden".into());
+    let replaced = found.to_str().and_then(|path| path.strip_suffix(" (deleted)"));
+    replaced.map(PathBuf::from).unwrap_or(found)
+}
+
+fn link(settings: &Settings) -> Link {
+    match (&settings.host, &settings.via) {
+        (Some(host), _) => Link::host(host),
+        (_, Some(prefix)) => Link::via(&prefix.0),
+        _ => Link::launching(program()),
+    }
+}
+
+/// A person can answer a prompt, see why a link is slow, and press Ctrl+C.
+fn persons_link(settings: &Settings) -> Link {
+    link(settings).prompting().relay(|line| output::note(line)).patience(Duration::MAX)
+}
+
+/// `JOBWARDEN_HOME` names a directory of this machine, so only the flag goes to another.
+fn config(settings: &Settings) -> Config {
+    let mut config = settings.config();
+    let is_inherited = settings.home == std::env::var_os("JOBWARDEN_HOME").map(PathBuf::from)
+        && !std::env::args_os().any(is_home_flag);
+    if settings.is_far() && is_inherited {
+        config.home = Config::default().home;
+    }
+    config
+}
+
+fn is_home_flag(word: std::ffi::OsString) -> bool {
+    word == "--home" || word.as_encoded_bytes().starts_with(b"--home=")
+}
+
+/// `top` asks again every moment.
+fn note_once(session: SessionName, cause: &str) {
+    static NOTED: Mutex<BTreeSet<SessionName>> = Mutex::new(BTreeSet::new());
+    if NOTED.lock().is_ok_and(|mut noted| noted.insert(session.clone())) {
+        output::note(format!("the session {session} is left out: {cause}"));
+    }
 }

@@ -1,23 +1,139 @@
-//! `jobwarden serve`: a session's server in the foreground.
+//! `jobwarden serve`: a session's server, in the foreground, detached, or at the far end of a link.
+
+use std::io::{Read, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
 use clap::Args;
-use jobwarden::JobSystem;
+use jobwarden::{CancellationToken, JobSystem, Link, Listener, Result};
+use rustix::event::{PollFd, PollFlags};
+use rustix::io::Errno;
+use rustix::stdio::stdin;
 
-use super::exit::{Outcome, SUCCESS};
+use super::exit::{FAILED, Failure, Outcome, SUCCESS};
 use super::settings::Settings;
 use super::signals::{ENDINGS, Signals};
+use super::units::parse_duration;
+use super::{output, reach};
+
+const DETACHED_IDLE: Duration = Duration::from_secs(60);
+/// How long the last frames may wait for a link that has stopped taking them.
+const LAST_FRAMES: Duration = Duration::from_secs(2);
+const COPY_BYTES: usize = 64 << 10;
+
+const EXAMPLES: &str = "\
+Examples:
+  jobwarden serve --session builds --max-jobs 8
+  jobwarden serve --idle 10m
+
+`start` launches a server by itself when there is none. TERM, HUP or Ctrl+C ends the jobs, then the server.";
 
 /// Serve a session in the foreground
 #[derive(Debug, Args)]
-pub struct Serve {}
+#[command(after_help = EXAMPLES)]
+pub struct Serve {
+    /// Exit after this long without a live job or a client, or 0 for never
+    /// [default: never, and 1m for a server that was launched]
+    #[arg(long, env = "JOBWARDEN_IDLE", value_name = "DURATION", value_parser = parse_duration)]
+    idle: Option<Duration>,
+    /// Tell the launcher on stdout whether the server is ready
+    #[arg(long, hide = true)]
+    detached: bool,
+    /// Be the far end of --host or --via
+    #[arg(long, hide = true, conflicts_with = "detached")]
+    stdio: bool,
+}
 
 impl Serve {
     pub async fn execute(self, settings: &Settings) -> Outcome {
         let mut signals = Signals::catch(ENDINGS)?;
-        let system = JobSystem::open(settings.config()).await?;
-        system.session(settings.session_name()).await?;
-        signals.next().await;
+        // The command of a link may pass on the very variables that chose it.
+        if self.stdio {
+            return answer_stdio(settings, signals).await;
+        }
+        if settings.is_far() {
+            return Err(Failure::usage("serve runs on this machine: leave out --host and --via"));
+        }
+        let (system, listener) = match open(settings).await {
+            Ok(opened) => opened,
+            Err(error) if self.detached => {
+                output::print(format!("{}\n{error}", error.kind.as_str()))?;
+                return Ok(FAILED);
+            }
+            Err(error) => return Err(error.into()),
+        };
+        if self.detached {
+            // The launcher may be gone already, and others still want the server.
+            let _ = output::print("ready\n");
+            leave_launcher(&system, settings.session_name());
+        } else {
+            output::note(format!("serving the session {}", settings.session_name()));
+        }
+        let idle = self.idle.or(self.detached.then_some(DETACHED_IDLE));
+        tokio::select! {
+            _ = signals.next() => listener.close().await,
+            () = listener.closed() => {}
+            () = listener.idle(idle.filter(|idle| !idle.is_zero()).unwrap_or(Duration::MAX)) => {}
+        }
         system.shutdown().await;
         Ok(SUCCESS)
+    }
+}
+
+async fn open(settings: &Settings) -> Result<(JobSystem, Listener)> {
+    let system = JobSystem::open(settings.config()).await?;
+    let listener = system.session(settings.session_name()).await?.listen().await?;
+    Ok((system, listener))
+}
+
+/// From here on a panic, or what `JOBWARDEN_LOG` asks for, goes to a file beside the socket.
+fn leave_launcher(system: &JobSystem, session: &str) {
+    let path = system.home().join("sessions").join(session).join("server.log");
+    if let Ok(log) = std::fs::File::create(path).or_else(|_| std::fs::File::create("/dev/null")) {
+        let _ = rustix::stdio::dup2_stdout(&log);
+        let _ = rustix::stdio::dup2_stderr(&log);
+    }
+}
+
+/// Stdio may be anything, and shared with the parent, so threads copy it to and from a socket.
+async fn answer_stdio(settings: &Settings, mut signals: Signals) -> Outcome {
+    let pair = || {
+        let (ours, theirs) = UnixStream::pair()?;
+        theirs.set_nonblocking(true)?;
+        std::io::Result::Ok((ours.try_clone()?, ours, tokio::net::UnixStream::from_std(theirs)?))
+    };
+    let (input, output, link) = pair().map_err(Failure::of("the link cannot be set up"))?;
+    tokio::task::spawn_blocking(|| copy_stdin(input));
+    let written = tokio::task::spawn_blocking(|| copy_to_stdout(output));
+    let stop = CancellationToken::new();
+    let stopping = stop.clone().drop_guard();
+    tokio::spawn(async move { (signals.next().await, stopping).0 });
+    Link::answer(link, &reach::program(), settings.config(), stop).await;
+    let _ = tokio::time::timeout(LAST_FRAMES, written).await;
+    Ok(SUCCESS)
+}
+
+fn copy_stdin(mut socket: UnixStream) {
+    let mut buffer = vec![0; COPY_BYTES];
+    loop {
+        match rustix::io::read(stdin(), &mut buffer) {
+            Ok(count @ 1..) if socket.write_all(&buffer[..count]).is_ok() => {}
+            Err(Errno::AGAIN | Errno::INTR) => {
+                let _ = rustix::event::poll(&mut [PollFd::new(&stdin(), PollFlags::IN)], None);
+            }
+            _ => return drop(socket.shutdown(Shutdown::Write)),
+        }
+    }
+}
+
+fn copy_to_stdout(mut socket: UnixStream) {
+    let mut buffer = vec![0; COPY_BYTES];
+    loop {
+        match socket.read(&mut buffer) {
+            Ok(count @ 1..) if output::print(&buffer[..count]).is_ok() => {}
+            Err(error) if error.kind() == std::io::ErrorKind::Interrupted => {}
+            _ => return drop(socket.shutdown(Shutdown::Both)),
+        }
     }
 }

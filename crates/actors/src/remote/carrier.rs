@@ -29,6 +29,8 @@ const FAR_COMMAND: [&str; 3] = ["jobwarden", "serve", "--stdio"];
 const WORDS_KEPT: usize = 2048;
 /// There is no event for a child's stop, short of a signal handler.
 const LOOK_EVERY: Duration = Duration::from_millis(100);
+/// When a person begins to wonder what a link is waiting for.
+const SLOW: Duration = Duration::from_secs(2);
 /// How long a command has to end by itself once its stdin is closed, and then after TERM. The
 /// first is longer than the usual grace of the jobs that it may be ending.
 const GRACES: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(2)];
@@ -81,11 +83,11 @@ impl Carrier {
         opening: &Opening,
         words: Words,
     ) -> Result<(Self, Channel, T)> {
-        let (mut carrier, mut channel) = Self::spawn(via, words, link.relay.clone()).await?;
+        let (mut carrier, mut channel) = Self::spawn(via, words).await?;
         let greeting = channel.reader.greeting(|banner| carrier.words.add(banner));
         let version = tokio::select! {
             version = greeting => version,
-            error = carrier.watch_login(link.prompts, via.login_limit) => return Err(error),
+            error = carrier.watch_login(link, via.login_limit) => return Err(error),
         };
         let opened = match version {
             Ok(VERSION) => channel.open(opening).await,
@@ -106,7 +108,7 @@ impl Carrier {
         }
     }
 
-    async fn spawn(via: &Via, words: Words, relay: Option<Relay>) -> Result<(Self, Channel)> {
+    async fn spawn(via: &Via, words: Words) -> Result<(Self, Channel)> {
         let (prefix, label) = (via.prefix.clone(), via.label.clone());
         let spawning = async {
             // Sockets, unlike pipes, can be written without the risk of a SIGPIPE for the host.
@@ -132,9 +134,6 @@ impl Carrier {
                 let (mut errors, mut buffer, _hushed) = (errors, vec![0; 4096], hushed);
                 while let Ok(count @ 1..) = errors.read(&mut buffer).await {
                     words.add(&buffer[..count]);
-                    if let Some(Relay(relay)) = &relay {
-                        lines(&buffer[..count]).iter().for_each(|line| relay(line));
-                    }
                 }
             });
             let (reader, writer) = (Reader::new(output.into_split().0), input.into_split().1);
@@ -150,13 +149,18 @@ impl Carrier {
 
     /// Lends the terminal to a command that asks for a password, until this is dropped. Returns
     /// only if the login cannot go on.
-    async fn watch_login(&self, prompts: bool, limit: Option<Duration>) -> Error {
-        let (began, mut lent) = (Instant::now(), None);
+    async fn watch_login(&self, link: &Link, limit: Option<Duration>) -> Error {
+        let (began, mut lent, mut relayed) = (Instant::now(), None, 0);
         loop {
             sleep(LOOK_EVERY).await;
+            if let Some(Relay(relay)) = link.relay.as_ref().filter(|_| began.elapsed() > SLOW) {
+                let lines = lines(&lock(&self.words.0));
+                let new = lines.iter().skip(std::mem::replace(&mut relayed, lines.len()));
+                new.for_each(|line| relay(line));
+            }
             let state = os::child_state(self.pid);
             if state == ChildState::WantsTerminal && lent.is_none() {
-                lent = prompts.then(|| LentTerminal::to(self.pid)).flatten();
+                lent = link.prompts.then(|| LentTerminal::to(self.pid)).flatten();
                 if lent.is_none() {
                     return ErrorKind::Denied.error(format!(
                         "{} wants the terminal, as for a password or a host key, and cannot have it here{}: \

@@ -24,6 +24,10 @@ use crate::{Config, Session};
 /// The pauses between a call's tries to get its link back. A link that lasts begins them anew.
 const PAUSES_MS: [u64; 8] = [0, 100, 400, 1000, 2000, 4000, 8000, 8000];
 const LASTING: Duration = Duration::from_secs(30);
+/// What a try to reconnect is given even when its call's time is up.
+const LAST_TRY: Duration = Duration::from_secs(4);
+/// A link that took this long to come up is counted against its call's wait.
+const SLOW: Duration = Duration::from_millis(500);
 /// An observer's number has the number of its connection above this bit, as a new server counts
 /// its observers from the start again.
 const ATTEMPT_SHIFT: u32 = 40;
@@ -101,7 +105,7 @@ struct Attempt {
     number: u64,
     outcome: watch::Receiver<Option<Result<Arc<Line>>>>,
     words: Words,
-    _task: AbortOnDropHandle<()>,
+    task: AbortOnDropHandle<()>,
 }
 
 impl Remote {
@@ -111,41 +115,42 @@ impl Remote {
         if let (Request::Start(start), Route::Socket(_)) = (&mut request, &link.route) {
             start.origin = Some(origin());
         }
-        let (began, limit) = (Instant::now(), limit_of(&mut request).copied());
+        if matches!(request, Request::Close) && self.abandon() {
+            return Ok(Reply::Done);
+        }
+        let (began, limit) = (Instant::now(), self.limit_of(&request));
         let left = || limit.map(|limit| limit.saturating_sub(began.elapsed()));
-        let (mut pauses, mut lost) = (PAUSES_MS.iter(), None);
+        let (mut pauses, mut is_resuming) = (PAUSES_MS.iter(), false);
         loop {
             let tried = Instant::now();
-            let error = match self.line(link.patience).await {
-                Err(error) if lost.is_none() || error.kind != ErrorKind::NotRunning => {
-                    return Err(error);
-                }
-                Err(error) => error,
+            let most =
+                left().filter(|_| is_resuming).map_or(Duration::MAX, |left| left.max(LAST_TRY));
+            let line = self.line(link.patience.min(most)).await;
+            let is_up = line.is_ok();
+            let error = match line {
+                Err(error) if is_resuming && error.kind == ErrorKind::NotRunning => error,
+                Err(error) => return Err(error),
                 Ok((number, line)) => {
-                    if let Some((limit, left)) = limit_of(&mut request).zip(left()) {
-                        *limit = if lost.is_some() { left } else { *limit };
+                    if let Some(left) = left().filter(|_| is_resuming || began.elapsed() > SLOW) {
+                        shorten(&mut request, left);
                     }
-                    let error = match self.send(&line, number, &request).await {
+                    match self.send(&line, number, &request).await {
                         Ok(reply) => return Ok(reply),
                         Err(Failure::Refused(error)) => return Err(error),
-                        Err(Failure::Unanswered(_)) if self.was_closed_by(&request) => {
-                            return Ok(Reply::Done);
-                        }
                         Err(Failure::Unsent(cause)) => self.broken(&cause, "Nothing was sent"),
                         Err(Failure::Unanswered(cause)) if self.resumes(&request) => {
-                            lost = Some(());
+                            is_resuming = true;
                             self.broken(&cause, "The jobs run on")
                         }
                         Err(Failure::Unanswered(cause)) => {
                             return Err(self.broken(&cause, doubt(&request)));
                         }
-                    };
-                    if tried.elapsed() > LASTING {
-                        pauses = PAUSES_MS.iter();
                     }
-                    error
                 }
             };
+            if is_up && tried.elapsed() > LASTING {
+                pauses = PAUSES_MS.iter();
+            }
             match pauses.next().map(|pause| Duration::from_millis(*pause)) {
                 Some(pause) if left().is_none_or(|left| pause <= left) => sleep(pause).await,
                 _ => return Err(error),
@@ -227,16 +232,33 @@ impl Remote {
         let dialing = plan.dial(words.clone());
         let task = tokio::spawn(async move { _ = done.send(Some(dialing.await.map(Arc::new))) });
         let number = current.as_ref().map_or(0, |last| last.number + 1);
-        let attempt = Attempt { number, outcome, words, _task: AbortOnDropHandle::new(task) };
+        let attempt = Attempt { number, outcome, words, task: AbortOnDropHandle::new(task) };
         Some(current.insert(Arc::new(attempt)).clone())
     }
 
-    /// A server on this machine that goes away in a close has still ended the jobs.
-    fn was_closed_by(&self, request: &Request) -> bool {
-        let is_closed =
-            matches!((request, &self.plan.link.route), (Request::Close, Route::Socket(_)));
-        self.closed.fetch_or(is_closed, Ordering::Relaxed);
-        is_closed
+    /// A session of the link's own has ended with its link, or has yet to begin: closing it must
+    /// not ask for a new allocation. Says whether that was so.
+    fn abandon(&self) -> bool {
+        let mut attempt = lock(&self.attempt);
+        let is_up = attempt.as_ref().is_some_and(
+            |attempt| matches!(&*attempt.outcome.borrow(), Some(Ok(line)) if !line.is_broken()),
+        );
+        let abandons = self.plan.link.tenure == Tenure::Own && !is_up;
+        if abandons {
+            self.closed.store(true, Ordering::Relaxed);
+            attempt.take().inspect(|attempt| attempt.task.abort());
+        }
+        abandons
+    }
+
+    /// The time that a request shares with getting its link up. The wait of a start or a send
+    /// begins when that arrives, and yields only to the longest wait.
+    fn limit_of(&self, request: &Request) -> Option<Duration> {
+        match request {
+            Request::Wait(_, wait) => Some(wait.limit),
+            Request::Pull(_, pull) if !pull.limit.is_zero() => Some(pull.limit),
+            _ => self.plan.config.max_wait,
+        }
     }
 
     fn resumes(&self, request: &Request) -> bool {
@@ -311,12 +333,14 @@ fn is_repeatable(request: &Request) -> bool {
     !matches!(request, Request::Start(_) | Request::Send(..) | Request::Kill(..) | Request::Close)
 }
 
-fn limit_of(request: &mut Request) -> Option<&mut Duration> {
-    match request {
-        Request::Wait(_, wait) => Some(&mut wait.limit),
-        Request::Pull(_, pull) if !pull.limit.is_zero() => Some(&mut pull.limit),
-        _ => None,
-    }
+fn shorten(request: &mut Request, left: Duration) {
+    let limit = match request {
+        Request::Start(start) => &mut start.wait.limit,
+        Request::Wait(_, wait) | Request::Send(_, _, wait) => &mut wait.limit,
+        Request::Pull(_, pull) => &mut pull.limit,
+        _ => return,
+    };
+    *limit = left.min(*limit);
 }
 
 fn doubt(request: &Request) -> &'static str {

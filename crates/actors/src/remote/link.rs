@@ -117,7 +117,8 @@ impl Link {
         Self { prompts: true, ..self }
     }
 
-    /// Has `relay` told each line of the command's stderr, with control characters made visible.
+    /// Has `relay` told each line that a command prints while it is slow to come up, such as its
+    /// place in a queue. Control characters are made visible.
     pub fn relay(self, relay: impl Fn(&str) + Send + Sync + 'static) -> Self {
         Self { relay: Some(Relay(Arc::new(relay))), ..self }
     }
