@@ -7,6 +7,8 @@ use jobwarden::{Error, ErrorKind, Exit, JobInfo, Signal, Status};
 use super::output;
 
 pub const SUCCESS: u8 = 0;
+/// A condition was not met, and no other code says why.
+pub const UNMET: u8 = 1;
 const USAGE: u8 = 2;
 pub const TIMED_OUT: u8 = 124;
 pub const FAILED: u8 = 125;

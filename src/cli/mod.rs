@@ -1,19 +1,42 @@
 //! The command line: one file for each command, and what they share.
 
+mod attach;
+mod clean;
+mod completions;
+mod conditions;
+mod describe;
+mod doctor;
 mod exit;
 mod job_options;
+mod json;
+mod kill;
+mod logs;
+mod lookup;
+mod ls;
+mod man;
+mod mcp;
 mod output;
 mod reach;
 mod run;
+mod screen;
+mod send;
 mod serve;
+mod sessions;
 mod settings;
 mod signals;
+mod spinner;
+mod start;
+mod status;
+mod stop;
+mod table;
 mod terminal;
+mod top;
 mod units;
+mod wait;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
@@ -43,14 +66,50 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     Run(run::Run),
+    Start(start::Start),
+    Ls(ls::Ls),
+    Status(status::Status),
+    Logs(logs::Logs),
+    Wait(wait::Wait),
+    Send(send::Send),
+    Screen(screen::Screen),
+    Kill(kill::Kill),
+    Attach(attach::Attach),
+    Top(top::Top),
+    Sessions(sessions::Sessions),
+    Stop(stop::Stop),
+    Clean(clean::Clean),
+    Doctor(doctor::Doctor),
+    Completions(completions::Completions),
+    Mcp(mcp::Mcp),
     Serve(serve::Serve),
+    /// Print the manual page
+    #[command(hide = true)]
+    Man,
 }
 
 impl Command {
     async fn execute(self, settings: &Settings) -> Outcome {
         match self {
             Self::Run(command) => command.execute(settings).await,
+            Self::Start(command) => command.execute(settings).await,
+            Self::Ls(command) => command.execute(settings).await,
+            Self::Status(command) => command.execute(settings).await,
+            Self::Logs(command) => command.execute(settings).await,
+            Self::Wait(command) => command.execute(settings).await,
+            Self::Send(command) => command.execute(settings).await,
+            Self::Screen(command) => command.execute(settings).await,
+            Self::Kill(command) => command.execute(settings).await,
+            Self::Attach(command) => command.execute(settings).await,
+            Self::Top(command) => command.execute(settings).await,
+            Self::Sessions(command) => command.execute(settings).await,
+            Self::Stop(command) => command.execute(settings).await,
+            Self::Clean(command) => command.execute(settings).await,
+            Self::Doctor(command) => command.execute(settings).await,
+            Self::Completions(command) => command.execute(Cli::command()),
+            Self::Mcp(command) => command.execute(settings).await,
             Self::Serve(command) => command.execute(settings).await,
+            Self::Man => man::execute(Cli::command()),
         }
     }
 
@@ -65,7 +124,15 @@ impl Command {
 }
 
 pub fn main() -> ExitCode {
-    ExitCode::from(execute(Cli::parse()).unwrap_or_else(Failure::report))
+    let matches = Cli::command().get_matches();
+    let outcome = execute(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()));
+    let wants_json = |flags: &clap::ArgMatches| matches!(flags.try_get_one("json"), Ok(Some(true)));
+    if let Err(Failure::Error(error)) = &outcome
+        && matches.subcommand().is_some_and(|(_, flags)| wants_json(flags))
+    {
+        let _ = json::print(json::error(error));
+    }
+    ExitCode::from(outcome.unwrap_or_else(Failure::report))
 }
 
 fn execute(Cli { command, settings }: Cli) -> Outcome {

@@ -15,6 +15,7 @@ use super::{output, reach};
 
 /// How long the last output of a job that was told to end may wait for a slow reader.
 const LAST_OUTPUT: Duration = Duration::from_secs(1);
+const SIGNALLED: &str = "jobwarden run was signalled";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -48,7 +49,7 @@ impl Run {
         let mut signals = Signals::catch(ENDINGS.into_iter().chain([Signal::Winch]))?;
         let held = tokio::select! {
             held = reach::hold(settings, "run") => held?,
-            signal = ending(&mut signals) => return Ok(exit::of_signal(signal)),
+            signal = signals.next_ending() => return Ok(exit::of_signal(signal)),
         };
         let outcome = self.supervise(&held.session, spec, signals).await;
         held.release().await;
@@ -85,18 +86,6 @@ impl Run {
             output::note(detail);
         }
         Ok(exit::of_job(&ended))
-    }
-}
-
-const SIGNALLED: &str = "jobwarden run was signalled";
-
-async fn ending(signals: &mut Signals) -> Signal {
-    loop {
-        if let signal @ (Signal::Int | Signal::Term | Signal::Hup | Signal::Quit) =
-            signals.next().await
-        {
-            return signal;
-        }
     }
 }
 

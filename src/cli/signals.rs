@@ -34,6 +34,16 @@ impl Signals {
         })
         .await
     }
+
+    /// The next one of [`ENDINGS`].
+    pub async fn next_ending(&mut self) -> Signal {
+        loop {
+            let signal = self.next().await;
+            if ENDINGS.contains(&signal) {
+                return signal;
+            }
+        }
+    }
 }
 
 /// A parent that ignores SIGCHLD hands that down, and the kernel then throws away the exit status

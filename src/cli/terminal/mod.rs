@@ -5,7 +5,7 @@ mod relay;
 
 use jobwarden::Size;
 use rustix::stdio::{stdin, stdout};
-use rustix::termios::{self, OptionalActions, Termios};
+use rustix::termios::{self, InputModes, LocalModes, OptionalActions, SpecialCodeIndex, Termios};
 
 pub use keyboard::{Keyboard, deliver};
 pub use relay::Relay;
@@ -14,6 +14,8 @@ use super::exit::{Failure, Outcome};
 
 /// The largest side that a job's terminal can have.
 const MOST_CELLS: u16 = 500;
+/// `_POSIX_VDISABLE`: no key has this function.
+const DISABLED: u8 = if cfg!(target_os = "linux") { 0 } else { 0xff };
 
 /// The size of the terminal on stdout, if there is one.
 pub fn size() -> Option<Size> {
@@ -24,6 +26,10 @@ pub fn size() -> Option<Size> {
 /// Whether stdin is a terminal that this process can use without being stopped for it.
 pub fn is_foreground() -> bool {
     termios::isatty(stdin()) && !is_background()
+}
+
+pub fn is_dumb() -> bool {
+    std::env::var_os("TERM").is_some_and(|name| name == "dumb")
 }
 
 fn is_background() -> bool {
@@ -37,6 +43,19 @@ impl Mode {
     /// Every key arrives at once and as it is, and output is shown as it is.
     pub fn raw() -> Outcome<Self> {
         Self::enter(Termios::make_raw)
+    }
+
+    /// The terminal edits a line, as it would for a program on a pipe, but `key` arrives at once.
+    pub fn lines(key: u8, echo: bool) -> Outcome<Self> {
+        Self::enter(|mode| {
+            mode.local_modes |= LocalModes::ICANON | LocalModes::ISIG;
+            mode.local_modes.set(LocalModes::ECHO, echo);
+            mode.local_modes -= LocalModes::IEXTEN;
+            mode.input_modes -= InputModes::IXON;
+            mode.special_codes[SpecialCodeIndex::VEOL] = key;
+            mode.special_codes[SpecialCodeIndex::VQUIT] = DISABLED;
+            mode.special_codes[SpecialCodeIndex::VSUSP] = DISABLED;
+        })
     }
 
     fn enter(change: impl FnOnce(&mut Termios)) -> Outcome<Self> {

@@ -1,0 +1,213 @@
+//! `jobwarden logs`: a job's output.
+
+mod lines;
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use jobwarden::{Cursor, Job, RawPage, Read, Result, Stream};
+use jobwarden_core::MAX_OUTPUT_BYTES;
+use jobwarden_core::text::Pattern;
+
+use super::exit::{Failure, Outcome, SUCCESS};
+use super::settings::Settings;
+use super::{describe, json, lookup, output};
+use lines::Lines;
+
+/// The silence after which a follower is shown a line that has no end yet, such as a prompt.
+const LINE_SILENCE: Duration = Duration::from_millis(100);
+const BACKWARD_STEP: u64 = 64 << 10;
+
+const EXAMPLES: &str = "\
+Examples:
+  jobwarden logs -f --tail 20 web
+  jobwarden logs --grep '(?i)error' --context 3 build
+  jobwarden logs --raw j7 > dump.bin
+
+Reading here never moves the agent's read cursor.";
+
+/// Print a job's output, cleaned of escape sequences and redraws
+#[derive(Debug, Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Logs {
+    /// An id, a name or a uuid
+    job: String,
+    /// Go on printing until the job has no process left
+    #[arg(short, long)]
+    follow: bool,
+    /// Start this many lines before the end
+    #[arg(short = 'n', long, value_name = "LINES", conflicts_with = "cursor")]
+    tail: Option<usize>,
+    /// Start at this offset in the raw log
+    #[arg(long, value_name = "OFFSET")]
+    cursor: Option<u64>,
+    /// Only the lines that match this regular expression
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    grep: Option<String>,
+    /// Also this many lines around each match
+    #[arg(short = 'C', long, value_name = "LINES", requires = "grep")]
+    #[arg(conflicts_with_all = ["follow", "timestamps"])]
+    context: Option<usize>,
+    /// Begin each line with the time that it arrived
+    #[arg(short, long)]
+    timestamps: bool,
+    /// Only one stream of a job that was started with --split
+    #[arg(long)]
+    stream: Option<Only>,
+    /// The bytes as the job wrote them
+    #[arg(long, conflicts_with_all = ["grep", "timestamps"])]
+    raw: bool,
+    /// Print the fields of job_read, a line for each page of 1 MiB
+    #[arg(long, conflicts_with_all = ["follow", "timestamps", "raw"])]
+    json: bool,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+enum Only {
+    Stdout,
+    Stderr,
+}
+
+impl Logs {
+    pub async fn execute(self, settings: &Settings) -> Outcome {
+        let pattern = self.grep.as_deref().map(Pattern::new).transpose()?;
+        let job = lookup::job(settings, &self.job).await?;
+        let info = job.status().await?;
+        if self.stream.is_some() && !info.split {
+            return Err(Failure::usage(format!(
+                "{} has one stream: start a job with --split to get two",
+                info.id
+            )));
+        }
+        let from = match self.tail {
+            Some(lines) => start_of_tail(&job, info.bytes, lines, self.stream()).await?,
+            None => Cursor::new(self.cursor.unwrap_or(0)),
+        };
+        if self.json || (pattern.is_some() && !self.follow && !self.timestamps) {
+            self.print_pages(&job, from, info.bytes).await?;
+        } else {
+            let lines = Lines::new(pattern, self.timestamps, std::io::stdout().is_terminal());
+            self.print_stream(&job, from, info.bytes, lines).await?;
+        }
+        info.log_error.iter().for_each(output::note);
+        Ok(SUCCESS)
+    }
+
+    fn stream(&self) -> Option<Stream> {
+        self.stream.map(|only| match only {
+            Only::Stdout => Stream::Stdout,
+            Only::Stderr => Stream::Stderr,
+        })
+    }
+
+    /// Has the session do the work, so that a search does not carry the whole log here.
+    async fn print_pages(&self, job: &Job, mut from: Cursor, end: u64) -> Outcome<()> {
+        loop {
+            let mut read = match &self.grep {
+                Some(pattern) => Read::grep(pattern, self.context.unwrap_or(0), from),
+                None => Read::page(from),
+            };
+            read.stream = self.stream();
+            let report = job.read(read.max_bytes(MAX_OUTPUT_BYTES).peek()).await?;
+            if self.json {
+                json::print(json::report(&report))?;
+            } else {
+                note_gap(report.text.skipped);
+                output::print(output::as_lines(report.output()))?;
+            }
+            if !report.text.more || report.text.cursor.offset() >= end {
+                return Ok(());
+            }
+            from = report.text.cursor;
+        }
+    }
+
+    async fn print_stream(
+        &self,
+        job: &Job,
+        from: Cursor,
+        end: u64,
+        mut lines: Lines,
+    ) -> Outcome<()> {
+        let mut follow = job.follow(from);
+        let mut at = from.offset();
+        // Without `--follow`, a job that writes faster than this prints must not keep it going.
+        while self.follow || at < end {
+            let page = match tokio::time::timeout(LINE_SILENCE, follow.next()).await {
+                Ok(page) => page?,
+                Err(_) => {
+                    output::print(lines.unfinished())?;
+                    follow.next().await?
+                }
+            };
+            let Some(page) = page else { break };
+            at = page.next.offset();
+            self.print_page(page, &mut lines)?;
+        }
+        output::print(lines.finish())
+    }
+
+    fn print_page(&self, page: RawPage, lines: &mut Lines) -> Outcome<()> {
+        if page.skipped > 0 {
+            output::print(output::as_lines(&lines.finish()))?;
+            note_gap(page.skipped);
+        }
+        let chunks = page
+            .chunks
+            .iter()
+            .filter(|chunk| self.stream().is_none_or(|only| only == chunk.stream));
+        if self.raw {
+            output::print(chunks.map(|chunk| &chunk.bytes[..]).collect::<Vec<_>>().concat())
+        } else {
+            output::print(
+                chunks.map(|chunk| lines.push(&chunk.bytes, chunk.time)).collect::<String>(),
+            )
+        }
+    }
+}
+
+fn note_gap(skipped: u64) {
+    if skipped > 0 {
+        output::note(format!(
+            "{} of output were dropped here by the log's cap",
+            describe::size(skipped)
+        ));
+    }
+}
+
+/// Where the last `lines` lines before `end` begin, at a cost that follows their size.
+pub async fn start_of_tail(
+    job: &Job,
+    mut end: u64,
+    lines: usize,
+    only: Option<Stream>,
+) -> Result<Cursor> {
+    let (mut wanted, mut is_last_byte) = (lines, true);
+    while end > 0 && wanted > 0 {
+        let start = end.saturating_sub(BACKWARD_STEP);
+        let page = job.read_raw(Cursor::new(start), (end - start) as usize).await?;
+        let chunks =
+            page.chunks.iter().rev().filter(|chunk| only.is_none_or(|only| only == chunk.stream));
+        for chunk in chunks {
+            let placed = chunk
+                .bytes
+                .iter()
+                .enumerate()
+                .map(|(at, byte)| (chunk.at.offset() + at as u64, byte));
+            for (at, byte) in placed.rev().filter(|(at, _)| *at < end) {
+                // The newline that ends the log begins no line.
+                wanted -= usize::from(!std::mem::take(&mut is_last_byte) && *byte == b'\n');
+                if wanted == 0 {
+                    return Ok(Cursor::new(at + 1));
+                }
+            }
+        }
+        end = start;
+        // Starting inside the gap has it reported.
+        if page.skipped > 0 {
+            return Ok(Cursor::new(start));
+        }
+    }
+    Ok(Cursor::new(end))
+}

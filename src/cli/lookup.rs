@@ -1,0 +1,63 @@
+//! Finds the jobs and sessions that a command is about.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use jobwarden::{ErrorKind, Job, JobRef, JobSystem, List, Listing, Result, Session, SessionName};
+
+use super::reach;
+use super::settings::Settings;
+
+/// How long one session may hold up a view of all of them. Its process may be stopped.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub async fn job(settings: &Settings, job: &str) -> Result<Job> {
+    let job = JobRef::from(job);
+    reach::owner_of(settings, &job).await?.job(job).await
+}
+
+/// The session that `--session` names. Without it, every live one and the default one.
+pub async fn in_view(settings: &Settings) -> Result<Vec<Session>> {
+    let name = settings.session_name();
+    if settings.session.is_some() {
+        return Ok(vec![reach::existing(settings, name).await?]);
+    }
+    let mut sessions = reach::live(settings).await?;
+    if sessions.iter().all(|session| session.name().as_str() != name) {
+        match reach::existing(settings, name).await {
+            Ok(session) => sessions.push(session),
+            Err(error)
+                if matches!(
+                    error.kind,
+                    ErrorKind::NotFound | ErrorKind::NotRunning | ErrorKind::NameInUse
+                ) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(sessions)
+}
+
+/// The names of this home's sessions, but for these.
+pub async fn others(settings: &Settings, known: &[Session]) -> Result<Vec<SessionName>> {
+    if settings.is_far() {
+        return Ok(Vec::new());
+    }
+    let mut names = JobSystem::open(settings.config()).await?.session_names().await?;
+    names.retain(|name| known.iter().all(|session| session.name() != name));
+    Ok(names)
+}
+
+/// Lists the sessions side by side, with the usage of their live jobs.
+pub async fn listings(sessions: &[Session]) -> Vec<Result<Listing>> {
+    let list = async |session: &Session| {
+        tokio::time::timeout(PATIENCE, session.list(List::default().usage())).await.unwrap_or_else(
+            |_| {
+                let name = session.name();
+                Err(ErrorKind::NotRunning.error(format!(
+                    "the session {name} does not answer: its process may be stopped"
+                )))
+            },
+        )
+    };
+    join_all(sessions.iter().map(list)).await
+}

@@ -1,0 +1,106 @@
+//! `jobwarden mcp`: the MCP server on stdio.
+
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use jobwarden::tools::{ToolSet, mcp};
+use rustix::fs::{FileType, OFlags};
+use rustix::stdio::{stdin, stdout};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::UnixStream;
+use tokio::net::unix::pipe;
+use tokio::sync::SetOnce;
+
+use super::exit::{Failure, Outcome, SUCCESS};
+use super::reach::{self, Held};
+use super::settings::Settings;
+use super::signals::{ENDINGS, Signals};
+
+const EXAMPLES: &str = "\
+Examples:
+  jobwarden mcp                     the jobs end when the client goes
+  jobwarden mcp --session agent     the jobs outlive it, and it finds them again
+  jobwarden mcp --host build-box    the jobs run on another machine";
+
+/// Serve the job tools to an MCP client on stdin and stdout
+#[derive(Debug, Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Mcp {
+    /// The set of tools to offer
+    #[arg(long, env = "JOBWARDEN_TOOLS", value_name = "SET", default_value = "jobs")]
+    #[arg(value_parser = PossibleValuesParser::new(ToolSet::names()).try_map(|name| name.parse::<ToolSet>()))]
+    tools: ToolSet,
+}
+
+impl Mcp {
+    pub async fn execute(self, settings: &Settings) -> Outcome {
+        let mut settings = settings.clone();
+        settings.max_wait = settings.max_wait.or(Some(mcp::MAX_WAIT));
+        let mut signals = Signals::catch(ENDINGS)?;
+        let _flags = [stdin(), stdout()].map(Flags::keep);
+        let read = reader().map_err(Failure::of("stdin cannot be used"))?;
+        let write = writer().map_err(Failure::of("stdout cannot be used"))?;
+
+        let held = SetOnce::<Held>::new();
+        let open = async {
+            let opened = reach::hold(&settings, "mcp").await?;
+            let session = opened.session.clone();
+            let _ = held.set(opened);
+            Ok(session)
+        };
+        tokio::select! {
+            () = mcp::serve(open, self.tools, read, write) => {}
+            () = async { held.wait().await.stopped().await } => {}
+            _ = signals.next() => {}
+        }
+        if let Some(held) = held.get() {
+            held.release().await;
+        }
+        Ok(SUCCESS)
+    }
+}
+
+/// A descriptor's flags, put back on drop: others may share the open file, and expect it to block.
+struct Flags(BorrowedFd<'static>, Option<OFlags>);
+
+impl Flags {
+    fn keep(fd: BorrowedFd<'static>) -> Self {
+        Self(fd, rustix::fs::fcntl_getfl(fd).ok())
+    }
+}
+
+impl Drop for Flags {
+    fn drop(&mut self) {
+        let _ = self.1.map(|flags| rustix::fs::fcntl_setfl(self.0, flags));
+    }
+}
+
+/// tokio's own stdio goes through a pool thread for each message, so it is only for files and terminals.
+fn reader() -> io::Result<Box<dyn AsyncRead + Send + Unpin>> {
+    Ok(match duplicate(stdin())? {
+        (FileType::Fifo, fd) => Box::new(pipe::Receiver::from_owned_fd(fd)?),
+        (FileType::Socket, fd) => Box::new(socket(fd)?),
+        _ => Box::new(tokio::io::stdin()),
+    })
+}
+
+fn writer() -> io::Result<Box<dyn AsyncWrite + Send + Unpin>> {
+    Ok(match duplicate(stdout())? {
+        (FileType::Fifo, fd) => Box::new(pipe::Sender::from_owned_fd(fd)?),
+        (FileType::Socket, fd) => Box::new(socket(fd)?),
+        _ => Box::new(tokio::io::stdout()),
+    })
+}
+
+fn duplicate(fd: BorrowedFd<'_>) -> io::Result<(FileType, OwnedFd)> {
+    Ok((FileType::from_raw_mode(rustix::fs::fstat(fd)?.st_mode), fd.try_clone_to_owned()?))
+}
+
+/// Node gives its children sockets for stdio.
+fn socket(fd: OwnedFd) -> io::Result<UnixStream> {
+    let socket = std::os::unix::net::UnixStream::from(fd);
+    socket.set_nonblocking(true)?;
+    UnixStream::from_std(socket)
+}

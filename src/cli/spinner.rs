@@ -1,0 +1,42 @@
+//! A sign of life on stderr during a long wait.
+
+use std::time::Duration;
+
+use rustix::stdio::stderr;
+use rustix::termios::{tcgetpgrp, tcgetwinsize};
+use tokio::time::Instant;
+
+use super::{describe, output, table, terminal};
+
+const FRAMES: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
+const FIRST_FRAME: Duration = Duration::from_millis(500);
+const FRAME: Duration = Duration::from_millis(100);
+
+/// Does the work. If it takes a while and stderr is the terminal in front, a spinner shows meanwhile.
+pub async fn during<T>(what: &str, work: impl Future<Output = T>) -> T {
+    let mut work = std::pin::pin!(work);
+    let is_in_front = || tcgetpgrp(stderr()) == Ok(rustix::process::getpgrp());
+    if !is_in_front() || terminal::is_dumb() {
+        return work.await;
+    }
+    let (began, mut frames) = (Instant::now(), 0);
+    let done = loop {
+        let pause = if frames == 0 { FIRST_FRAME } else { FRAME };
+        match tokio::time::timeout(pause, &mut work).await {
+            Ok(done) => break done,
+            Err(_) if is_in_front() => {
+                let (frame, time) =
+                    (FRAMES[frames % FRAMES.len()], describe::duration(began.elapsed()));
+                let cols = tcgetwinsize(stderr()).map_or(0, |size| usize::from(size.ws_col));
+                let line = table::cut(&format!("{frame} {what} ({time})"), cols.max(20) - 1);
+                let _ = output::print_to_stderr(format!("\r{line}\x1b[K"));
+                frames += 1;
+            }
+            Err(_) => {}
+        }
+    };
+    if frames > 0 {
+        let _ = output::print_to_stderr("\r\x1b[K");
+    }
+    done
+}
