@@ -1,9 +1,10 @@
 //! What the actors of one system share. None of it is a table of jobs.
 
 use std::os::unix::fs::PermissionsExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use jobwarden_core::{Containment, ErrorKind, Result};
@@ -11,6 +12,7 @@ use jobwarden_store::{Limits, Store};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
+use crate::supervisor::epoch_of;
 use crate::tree::{Scanner, Watchdog};
 use crate::{Config, os};
 
@@ -26,6 +28,7 @@ pub(crate) struct Engine {
     pub scanner: Scanner,
     pub watchdog: Arc<Watchdog>,
     pub containment: Containment,
+    /// See [`epoch_of`].
     pub boot: u128,
     pub bash: Option<PathBuf>,
     pub launches: Semaphore,
@@ -51,12 +54,12 @@ impl Engine {
         let prefix = 1_000_000_000 + random % 8_000_000_000;
         let containment = os::containment();
         Ok(Self {
+            boot: epoch_of(store.root()),
             config,
             store,
             scanner,
             watchdog: Watchdog::new(prefix, containment),
             containment,
-            boot: os::boot_id(),
             bash: find_bash(),
             launches: Semaphore::new(POOL_SHARE),
             writes: Semaphore::new(POOL_SHARE),
@@ -79,13 +82,29 @@ fn find_bash() -> Option<PathBuf> {
     dirs.map(|dir| dir.join("bash")).find(runs)
 }
 
-/// Runs work that blocks on a pool thread.
+/// Runs work that blocks on a pool thread, or on this one if the machine has no thread to give.
 pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| {
-        ErrorKind::NotRunning.error(format!("jobwarden could not finish the call: {error}"))
+    let (reply, answer) = tokio::sync::oneshot::channel();
+    in_pool(move || _ = reply.send(work()));
+    answer.await.map_err(|_| {
+        ErrorKind::NotRunning
+            .error("jobwarden could not finish the call: its runtime is ending, or it panicked")
     })
+}
+
+/// Like [`blocking`], for work that nobody waits for.
+pub(crate) fn in_pool(work: impl FnOnce() + Send + 'static) {
+    let work = Arc::new(Mutex::new(Some(work)));
+    let run = move || {
+        let work = work.lock().unwrap_or_else(PoisonError::into_inner).take();
+        work.into_iter().for_each(|work| work());
+    };
+    // tokio panics when its pool is empty and no thread can be started, yet keeps the task queued.
+    if catch_unwind(AssertUnwindSafe(|| tokio::task::spawn_blocking(run.clone()))).is_err() {
+        run();
+    }
 }
 
 /// The instant `span` after `start`. Beyond ten years, never and ten years are the same.

@@ -138,6 +138,7 @@ impl JobSystem {
         let (reply, done) = oneshot::channel();
         let _ = self.0.supervisor.send_message(SupervisorMsg::Shutdown(Some(reply)));
         let _ = done.await;
+        self.0.engine.watchdog.wards_gone().await;
     }
 
     /// Makes the supervisor panic.

@@ -265,7 +265,7 @@ impl Drop for Job {
         let mut record = self.record();
         if record.info.status == Status::Running {
             let (status, why) = match self.crashes {
-                0 => (Status::Killed, "its job system was dropped"),
+                0 => (Status::Killed, "its job system was dropped, or its supervisor panicked"),
                 _ => (Status::Failed, "jobwarden's actor for it panicked"),
             };
             (record.info.status, record.info.detail) = (status, Some(why.into()));

@@ -24,7 +24,15 @@ impl Child {
 
     /// How it ended, leaving it a zombie. Fails if the host has reaped it behind our back.
     pub fn exit(&self) -> io::Result<Option<Exit>> {
-        peek(self.pid, libc::WNOHANG)
+        self.exit_unless(&mut self.lock())
+    }
+
+    /// Once the pid has been given up, by us or by the host, it may be another child's.
+    fn exit_unless(&self, reaped: &mut bool) -> io::Result<Option<Exit>> {
+        if *reaped {
+            return Err(io::Error::from_raw_os_error(libc::ECHILD));
+        }
+        peek(self.pid, libc::WNOHANG).inspect_err(|_| *reaped = true)
     }
 
     /// Blocks until it has ended, leaving it a zombie.
@@ -33,15 +41,14 @@ impl Child {
     }
 
     pub fn is_unreaped(&self) -> bool {
-        !*self.lock() && self.exit().is_ok()
+        self.exit().is_ok()
     }
 
     /// Signals its group, unless the group's id could by now be a stranger's. Says if it did.
     pub fn signal_group(&self, signal: Signal) -> bool {
-        let reaped = self.lock();
+        let mut reaped = self.lock();
         // SAFETY: `killpg` takes no pointer. The pid is that of our own child, so above 1.
-        !*reaped
-            && self.exit().is_ok()
+        self.exit_unless(&mut reaped).is_ok()
             && unsafe { libc::killpg(self.pid as i32, signal.number().into()) } == 0
     }
 

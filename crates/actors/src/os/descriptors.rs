@@ -65,6 +65,12 @@ pub fn user_id() -> u32 {
     rustix::process::geteuid().as_raw()
 }
 
+/// The process group of a pid.
+pub fn group_of(pid: u32) -> Option<u32> {
+    // SAFETY: `getpgid` takes no pointer.
+    u32::try_from(unsafe { libc::getpgid(pid as i32) }).ok()
+}
+
 /// Whether any process, even a zombie, has this pid.
 pub fn process_exists(pid: u32) -> bool {
     let pid = rustix::process::Pid::from_raw(pid as i32);

@@ -87,12 +87,6 @@ pub struct Query {
     pub known: Vec<Identity>,
 }
 
-impl Query {
-    fn holds_group(&self) -> bool {
-        self.leader.as_ref().is_some_and(|leader| leader.is_unreaped())
-    }
-}
-
 /// What a job's processes do about its input, from the weakest sign to the strongest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Blocked {

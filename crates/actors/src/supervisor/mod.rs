@@ -13,11 +13,11 @@ use jobwarden_core::{Error, ErrorKind, Finished, JobId, Result, SessionName, Sig
 use jobwarden_store::SessionStore;
 pub(crate) use news::{Delivery, Told};
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
-pub(crate) use recovery::{Opened, as_lost, open_session};
+pub(crate) use recovery::{Opened, as_lost, epoch_of, open_session};
 pub(crate) use table::{LISTED, Place, Table};
 use tokio::sync::oneshot::Sender;
 
-use crate::engine::{Engine, blocking};
+use crate::engine::{Engine, blocking, in_pool};
 use crate::job::{Ended, Job, JobMsg, JobPort, Launch, Unlaunched, spawn_actor};
 
 /// How long read cursors gather before they are written. A crash delivers that much output again.
@@ -243,7 +243,7 @@ impl State {
             }
             None => {
                 let myself = myself.clone();
-                tokio::task::spawn_blocking(move || {
+                in_pool(move || {
                     let mut finished = Finished::from(&job.info);
                     finished.status = jobwarden_core::Status::Failed;
                     drop(job);
@@ -257,7 +257,7 @@ impl State {
         let Some(table) = self.sessions.get_mut(&key) else { return };
         let (write, store, myself) =
             (table.take_unwritten(), self.engine.store.clone(), myself.clone());
-        tokio::task::spawn_blocking(move || {
+        in_pool(move || {
             write();
             let _ = myself.send_message(SupervisorMsg::Flushed(key));
             if store.is_sweep_due() {

@@ -1,5 +1,7 @@
 //! Opens a session, and clears up after a host that died while it served it.
 
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +12,7 @@ use jobwarden_store::{LogView, Record, SessionStore, Slot, Store};
 use super::news::News;
 use super::table::LISTED;
 use crate::engine::{Engine, blocking};
-use crate::os::Query;
+use crate::os::{self, Query};
 
 /// How many unreported ends of earlier runs a session still reports.
 const UNREPORTED: usize = 100;
@@ -89,8 +91,18 @@ fn load(store: &Store, slot: Slot) -> Option<Record> {
     Record::load(&store.files(slot.id)).inspect_err(|error| tracing::warn!(%error)).ok()?
 }
 
+/// What a trace must bear for its processes to be ended: this boot, and this very directory. A copy
+/// of a home has free locks and the traces of jobs that the original still runs. Zero if unknown.
+pub(crate) fn epoch_of(home: &Path) -> u128 {
+    match (os::boot_id(), home.metadata()) {
+        (boot @ 1.., Ok(home)) => boot ^ u128::from(home.ino()),
+        _ => 0,
+    }
+}
+
 fn query_of(record: &Record, boot: u128) -> Option<Query> {
-    let trace = record.trace.as_ref().filter(|trace| trace.boot == boot && trace.tag > 0)?;
+    let trace =
+        record.trace.as_ref().filter(|trace| boot != 0 && trace.boot == boot && trace.tag > 0)?;
     let (containment, pid) = (record.info.containment, record.info.pid?);
     Some(Query {
         containment,

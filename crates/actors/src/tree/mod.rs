@@ -15,7 +15,7 @@ use futures_util::future::BoxFuture;
 use jobwarden_core::{Containment, Exit, Signal};
 pub(crate) use scanner::Scanner;
 use tokio::io::Interest;
-use watchdog::GroupGuard;
+use watchdog::Ward;
 pub(crate) use watchdog::Watchdog;
 
 use crate::os::{self, Child, Identity, Member, Query};
@@ -31,6 +31,8 @@ enum Step {
 }
 
 pub(crate) struct Tree {
+    /// `None` once nothing is left, or nothing more can be done about it.
+    ward: Option<Ward>,
     query: Query,
     leader: Arc<Child>,
     scanner: Scanner,
@@ -42,8 +44,6 @@ pub(crate) struct Tree {
     signal: Option<Signal>,
     members: Vec<Member>,
     cpu: Duration,
-    group: Option<GroupGuard>,
-    finished: bool,
 }
 
 impl Tree {
@@ -54,25 +54,12 @@ impl Tree {
         watchdog: &Arc<Watchdog>,
         grace: Duration,
     ) -> Self {
-        let group =
-            (query.containment != Containment::Tag).then(|| watchdog.guard_group(leader.pid()));
+        let ward = Some(watchdog.ward(&query));
         let leader = Arc::new(leader);
         query.leader = Some(leader.clone());
         let exit = Some(exit_of(leader.clone(), os::exit_notice(leader.pid(), None)).boxed());
         let (step, members, cpu) = (Step::Idle, Vec::new(), Duration::ZERO);
-        Self {
-            query,
-            leader,
-            scanner,
-            grace,
-            exit,
-            step,
-            signal: None,
-            members,
-            cpu,
-            group,
-            finished: false,
-        }
+        Self { query, leader, scanner, grace, exit, step, signal: None, members, cpu, ward }
     }
 
     pub fn query(&self) -> &Query {
@@ -117,10 +104,18 @@ impl Tree {
 
     fn scan(&mut self) {
         let let_go = self.signal.is_none() && self.query.containment == Containment::Group;
-        self.step = if let_go || (self.exit.is_none() && os::is_surely_alone(&self.query)) {
-            Step::Alone
-        } else {
-            Step::Scanning(self.scanner.end(self.query.clone(), self.signal).boxed())
+        self.step = match std::mem::replace(&mut self.step, Step::Idle) {
+            // A scan under way may end the only parent through which a process can be found.
+            Step::Scanning(earlier) => {
+                let (scanner, mut query, signal) =
+                    (self.scanner.clone(), self.query.clone(), self.signal);
+                Step::Scanning(Box::pin(async move {
+                    query.known = earlier.await.iter().map(|member| member.id).collect();
+                    scanner.end(query, signal).await
+                }))
+            }
+            _ if let_go || (self.exit.is_none() && os::is_surely_alone(&self.query)) => Step::Alone,
+            _ => Step::Scanning(self.scanner.end(self.query.clone(), self.signal).boxed()),
         };
     }
 
@@ -162,21 +157,21 @@ impl Tree {
     /// group and session from being reused.
     pub fn reap(&mut self) {
         if self.exit.is_none() {
-            self.group = None;
+            self.ward.iter_mut().for_each(Ward::forget_pid);
             self.cpu = self.cpu.max(self.leader.reap().unwrap_or_default());
         }
     }
 
     /// Nothing is left, or nothing more can be done about it.
     pub fn finish(&mut self) {
-        (self.finished, self.step) = (true, Step::Idle);
+        (self.ward, self.step) = (None, Step::Idle);
     }
 }
 
 impl Drop for Tree {
     fn drop(&mut self) {
-        if !self.finished {
-            self.scanner.abandon(self.query.clone(), self.grace, self.group.take());
+        if let Some(ward) = self.ward.take() {
+            self.scanner.abandon(self.query.clone(), self.grace, Some(ward));
         }
     }
 }

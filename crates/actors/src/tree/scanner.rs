@@ -9,7 +9,7 @@ use jobwarden_core::Signal;
 use jobwarden_core::lifecycle::KILL_PATIENCE;
 use tokio::sync::oneshot;
 
-use super::GroupGuard;
+use super::Ward;
 use crate::os::{self, Member, ProcessTable, Query};
 
 /// How often a tree that no actor watches is looked at, until it is gone.
@@ -21,13 +21,14 @@ enum Order {
 }
 
 struct Abandoned {
+    /// First, so that it is dropped before the query's leader is reaped.
+    _ward: Option<Ward>,
     query: Query,
     since: Instant,
     grace: Duration,
     asked: bool,
     /// Dropped when the tree is gone.
     _gone: oneshot::Sender<()>,
-    _group: Option<GroupGuard>,
 }
 
 /// The thread ends when the last handle is dropped and the last abandoned tree is gone.
@@ -72,7 +73,7 @@ impl Scanner {
         &self,
         query: Query,
         grace: Duration,
-        _group: Option<GroupGuard>,
+        _ward: Option<Ward>,
     ) -> oneshot::Receiver<()> {
         let (_gone, gone) = oneshot::channel();
         let _ = self.0.send(Order::Abandon(Abandoned {
@@ -81,7 +82,7 @@ impl Scanner {
             grace,
             asked: false,
             _gone,
-            _group,
+            _ward,
         }));
         gone
     }
@@ -126,7 +127,17 @@ fn serve(mut table: ProcessTable, inbox: &Receiver<Order>) {
         }
         let queries: Vec<&Query> =
             scans.iter().map(|scan| &scan.0).chain(abandoned.iter().map(|a| &a.query)).collect();
-        let mut found = table.find(&queries).into_iter();
+        let doomed: Vec<bool> = scans
+            .iter()
+            .map(|scan| scan.1 == [Signal::Kill])
+            .chain(abandoned.iter().map(|tree| tree.asked && tree.since.elapsed() >= tree.grace))
+            .collect();
+        let on_sight = |at: usize, process| {
+            if doomed[at] {
+                os::signal_process(process, queries[at].tag, Signal::Kill);
+            }
+        };
+        let mut found = table.find(&queries, on_sight).into_iter();
         for ((query, signals, reply), members) in scans.into_iter().zip(&mut found) {
             signal_all(&query, &members, &signals);
             let _ = reply.send(members);
@@ -138,6 +149,9 @@ fn serve(mut table: ProcessTable, inbox: &Receiver<Order>) {
 impl Abandoned {
     /// Takes the next step of its ending, and says if there is another.
     fn press(&mut self, members: &[Member]) -> bool {
+        if !self.asked {
+            self.since = Instant::now();
+        }
         let waited = self.since.elapsed();
         if !std::mem::replace(&mut self.asked, true) {
             signal_all(&self.query, members, &with_wakening(Signal::Term));
@@ -154,8 +168,9 @@ fn signal_all(query: &Query, members: &[Member], signals: &[Signal]) {
     for &signal in signals {
         let grouped = query.leader.as_ref().is_some_and(|leader| leader.signal_group(signal));
         // A process may have left the group since the scan, and a second KILL harms nobody.
-        let is_reached =
-            |member: &&Member| grouped && member.group == query.pid && signal != Signal::Kill;
+        let is_reached = |member: &&Member| {
+            grouped && signal != Signal::Kill && os::group_of(member.id.pid) == Some(query.pid)
+        };
         for member in members.iter().filter(|member| !is_reached(member)) {
             os::signal_process(member.id, query.tag, signal);
         }

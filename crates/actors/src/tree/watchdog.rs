@@ -1,6 +1,6 @@
 //! The small shell that ends a system's jobs when its host dies without a word.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -11,61 +11,85 @@ use std::time::Duration;
 use jobwarden_core::{Containment, Exit};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
-use tokio_util::task::AbortOnDropHandle;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use crate::os::{self, Spawn, SpawnError};
+use crate::engine::blocking;
+use crate::os::{self, Query, Spawn, SpawnError};
 
-/// The host's end of the socket that the shell reads.
-type Line = AsyncFd<OwnedFd>;
+/// The least time between two starts of the shell, so that one that cannot live does not spin.
+const RESTART_EVERY: Duration = Duration::from_millis(250);
 
 /// Dropping it without [`Watchdog::dismiss`] looks to the shell like the host's death.
 #[derive(Debug)]
 pub(crate) struct Watchdog {
     prefix: u64,
     containment: Containment,
+    wards: TaskTracker,
+    /// Held while the shell starts, so that a burst of first jobs starts only one.
+    starting: Mutex<()>,
     state: Mutex<State>,
 }
 
 #[derive(Debug, Default)]
 struct State {
     line: Option<Arc<Line>>,
-    groups: HashSet<u32>,
+    /// The shell's name for each job that no tag would find, and its command's latest start time.
+    named: HashMap<String, u64>,
     minder: Option<AbortOnDropHandle<()>>,
 }
 
 impl Watchdog {
     pub fn new(prefix: u64, containment: Containment) -> Arc<Self> {
-        Arc::new(Self { prefix, containment, state: Mutex::default() })
+        let (wards, starting, state) = Default::default();
+        Arc::new(Self { prefix, containment, wards, starting, state })
     }
 
     /// Starts the shell unless it runs. This blocks, on a pool thread of the runtime.
     pub fn ensure(self: &Arc<Self>) -> io::Result<()> {
-        if self.lock().line.is_some() {
+        let _alone = locked(&self.starting);
+        if locked(&self.state).line.is_some() {
             return Ok(());
         }
         let line = Arc::new(self.spawn()?);
-        let mut state = self.lock();
-        if state.line.is_some() {
-            tell(&line, "done");
-            return Ok(());
-        }
-        state.groups.iter().for_each(|group| tell(&line, &format!("+{group}")));
+        let mut state = locked(&self.state);
+        state.named.iter().for_each(|(name, born)| line.tell(&format!("{name}={born}")));
         state.line = Some(line.clone());
         state.minder = Some(AbortOnDropHandle::new(tokio::spawn(mind(Arc::downgrade(self), line))));
         Ok(())
     }
 
-    /// Names a process group that the shell could not find by a tag, until the guard is dropped.
-    pub fn guard_group(self: &Arc<Self>, group: u32) -> GroupGuard {
-        let mut state = self.lock();
-        state.groups.insert(group);
-        state.line.iter().for_each(|line| tell(line, &format!("+{group}")));
-        GroupGuard(self.clone(), group)
+    /// Takes a job into its care. The shell finds a tagged job by itself, and hears nothing of it.
+    pub fn ward(self: &Arc<Self>, job: &Query) -> Ward {
+        let name = match job.containment {
+            Containment::Tag => None,
+            Containment::Group => Some(format!("G{}", job.pid)),
+            _ => Some(format!("S{}", job.pid)),
+        };
+        if let Some(name) = &name {
+            let mut state = locked(&self.state);
+            state.named.insert(name.clone(), job.born.1);
+            state.line.iter().for_each(|line| line.tell(&format!("{name}={}", job.born.1)));
+        }
+        Ward { watchdog: self.clone(), name, _token: self.wards.token() }
     }
 
-    /// Lets the shell go without a sweep.
+    /// Lets the shell go without a sweep, unless a job that lost its actor is still being ended.
     pub fn dismiss(&self) {
-        std::mem::take(&mut *self.lock()).line.iter().for_each(|line| tell(line, "done"));
+        if self.wards.is_empty() {
+            std::mem::take(&mut *locked(&self.state))
+                .line
+                .iter()
+                .for_each(|line| line.tell("done"));
+        }
+    }
+
+    /// Resolves when no job has a process left, whether an actor stands behind it or not.
+    pub async fn wards_gone(&self) {
+        self.wards.close();
+        self.wards.wait().await;
     }
 
     fn spawn(&self) -> io::Result<Line> {
@@ -99,44 +123,97 @@ impl Watchdog {
             return Err(io::Error::from_raw_os_error(libc::EAGAIN));
         }
         ours.set_nonblocking(true)?;
-        os::watch(ours.into(), Interest::READABLE)
-    }
-
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        let socket = os::watch(ours.into(), Interest::READABLE | Interest::WRITABLE)?;
+        Ok(Line { socket, unsent: Mutex::default(), blocked: Notify::new() })
     }
 }
 
-/// Drop it before the group's leader is reaped, after which the id could be a stranger's.
+/// A job that may have processes. While it lives, the shell is neither dismissed nor set off.
 #[derive(Debug)]
-pub(crate) struct GroupGuard(Arc<Watchdog>, u32);
+pub(crate) struct Ward {
+    watchdog: Arc<Watchdog>,
+    name: Option<String>,
+    _token: TaskTrackerToken,
+}
 
-impl Drop for GroupGuard {
-    fn drop(&mut self) {
-        let mut state = self.0.lock();
-        state.groups.remove(&self.1);
-        state.line.iter().for_each(|line| tell(line, &format!("-{}", self.1)));
+impl Ward {
+    /// Call it before the job's command is reaped, after which its pid could be a stranger's.
+    pub fn forget_pid(&mut self) {
+        if let Some(name) = self.name.take() {
+            let mut state = locked(&self.watchdog.state);
+            state.named.remove(&name);
+            state.line.iter().for_each(|line| line.tell(&format!("-{name}")));
+        }
     }
 }
 
-fn tell(line: &Line, word: &str) {
-    let _ = os::write_quietly(line, format!("{word}\n").as_bytes());
+impl Drop for Ward {
+    fn drop(&mut self) {
+        self.forget_pid();
+    }
 }
 
-/// Replaces the shell when it dies. It never writes, so anything readable is its end.
+/// The host's end of the socket that the shell reads.
+#[derive(Debug)]
+struct Line {
+    socket: AsyncFd<OwnedFd>,
+    /// A socket holds only a few hundred writes, and a burst of jobs can outrun the shell.
+    unsent: Mutex<Vec<u8>>,
+    blocked: Notify,
+}
+
+impl Line {
+    fn tell(&self, word: &str) {
+        locked(&self.unsent).extend_from_slice(format!("{word}\n").as_bytes());
+        if self.flush().is_err() {
+            self.blocked.notify_one();
+        }
+    }
+
+    fn flush(&self) -> io::Result<()> {
+        let mut unsent = locked(&self.unsent);
+        while !unsent.is_empty() {
+            let count = os::write_quietly(&self.socket, &unsent)?;
+            unsent.drain(..count);
+        }
+        Ok(())
+    }
+
+    /// Sends what was held up, until the shell dies. It never writes, so anything readable is its end.
+    async fn serve(&self) {
+        let read = |socket: &OwnedFd| os::read_into(socket, &mut Vec::with_capacity(1));
+        let catch_up = async {
+            loop {
+                self.blocked.notified().await;
+                let _ = self.socket.async_io(Interest::WRITABLE, |_| self.flush()).await;
+            }
+        };
+        tokio::select! {
+            _ = self.socket.async_io(Interest::READABLE, read) => {}
+            () = catch_up => {}
+        }
+    }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Replaces the shell when it dies.
 async fn mind(watchdog: Weak<Watchdog>, line: Arc<Line>) {
-    let _ = line
-        .async_io(Interest::READABLE, |line| os::read_into(line, &mut Vec::with_capacity(1)))
-        .await;
+    let mut next = Instant::now() + RESTART_EVERY;
+    line.serve().await;
     drop(line);
     tracing::warn!("the watchdog died, and is being replaced");
     if let Some(watchdog) = watchdog.upgrade() {
-        watchdog.lock().line = None;
+        locked(&watchdog.state).line = None;
     }
-    while let Some(watchdog) = watchdog.upgrade() {
-        if let Ok(Ok(())) = tokio::task::spawn_blocking(move || watchdog.ensure()).await {
+    loop {
+        tokio::time::sleep_until(next).await;
+        next = Instant::now() + RESTART_EVERY;
+        let Some(watchdog) = watchdog.upgrade() else { return };
+        if let Ok(Ok(())) = blocking(move || watchdog.ensure()).await {
             return;
         }
-        tokio::time::sleep(Duration::from_millis(250)).await;
     }
 }

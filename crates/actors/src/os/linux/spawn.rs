@@ -157,6 +157,13 @@ unsafe fn exec(plan: &Plan<'_>) -> (Step, c_int) {
     let spawn = plan.spawn;
     // SAFETY: every pointer is to a local or into the plan, whose lists end with a null.
     unsafe {
+        // These come first: until it has its own descriptors, the child holds the watchdog's line
+        // open, so a sweep cannot begin before the child can be found.
+        if libc::setsid() < 0
+            || (libc::setrlimit(libc::RLIMIT_LOCKS, &plan.locks) < 0 && spawn.tag.is_some())
+        {
+            return (Step::Prepare, errno());
+        }
         if let Some(from) = plan.unshare_from
             && libc::syscall(libc::SYS_close_range, from, u32::MAX, libc::CLOSE_RANGE_UNSHARE) != 0
         {
@@ -171,10 +178,8 @@ unsafe fn exec(plan: &Plan<'_>) -> (Step, c_int) {
         let stdio = plan
             .stdio
             .map(|fd| if fd < 3 { libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, 3) } else { fd });
-        if libc::setsid() < 0
-            || (0..3).zip(stdio).any(|(to, from)| libc::dup2(from, to) < 0)
+        if (0..3).zip(stdio).any(|(to, from)| libc::dup2(from, to) < 0)
             || (spawn.terminal && libc::ioctl(0, libc::TIOCSCTTY, 0) < 0)
-            || (libc::setrlimit(libc::RLIMIT_LOCKS, &plan.locks) < 0 && spawn.tag.is_some())
         {
             return (Step::Prepare, errno());
         }

@@ -16,6 +16,8 @@ pub(super) struct Stat {
     threads: u64,
     /// Threads answer to their ids in `/proc` as processes do.
     pub is_thread: bool,
+    /// It is in the middle of an exec, and has no environment to read yet.
+    pub is_loading: bool,
 }
 
 impl Stat {
@@ -52,6 +54,7 @@ impl Stat {
             terminal,
             threads,
             is_thread,
+            is_loading: field(23) != Some(0) && field(26) == Some(0),
         })
     }
 }

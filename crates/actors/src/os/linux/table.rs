@@ -20,6 +20,10 @@ pub(super) const UNKNOWN_START: u64 = u64::MAX;
 const MOST_PROBES: u32 = 256;
 /// How often a pass goes back for the processes that were born during it.
 const MOST_ROUNDS: usize = 16;
+/// A pid is issued before its process shows, so a listing can lack some of the newest.
+const UNLISTED: u32 = 64;
+/// How many milliseconds to wait for an exec to put the environment in place.
+const EXEC_PATIENCE: usize = 200;
 
 #[derive(Debug, Clone, Copy)]
 struct Candidate {
@@ -39,13 +43,26 @@ pub struct ProcessTable {
 
 impl ProcessTable {
     pub fn open() -> io::Result<Self> {
+        // The numbers in another pid namespace's `/proc` would name strangers in this one.
+        if std::fs::read_link("/proc/self")?.as_os_str() != &*std::process::id().to_string() {
+            return Err(io::Error::other(
+                "/proc is that of another pid namespace: mount a new one",
+            ));
+        }
         Stat::of(std::process::id())?;
         last_pid();
         Ok(Self { dir: File::open("/proc")?, seen: HashMap::new() })
     }
 
     /// The live processes of each query, oldest first.
-    pub fn find(&mut self, queries: &[&Query]) -> Vec<Vec<Member>> {
+    ///
+    /// `newborn` hears at once of each that came to light during the pass, with its query's index:
+    /// a process that keeps forking and exiting is gone by the time the pass ends.
+    pub fn find(
+        &mut self,
+        queries: &[&Query],
+        mut newborn: impl FnMut(usize, Identity),
+    ) -> Vec<Vec<Member>> {
         let mut owners = Owners::new(queries);
         let mut last = last_pid();
         let first =
@@ -54,18 +71,19 @@ impl ProcessTable {
         // A process can fork and exit between the listing and the look at it. So the pass is over
         // only when no pid has been issued since its last round began.
         for round in 0..MOST_ROUNDS {
+            let again = if pids.is_none() { UNLISTED } else { 0 };
             let candidates = match pids {
                 Some(pids) => pids.filter_map(candidate).collect(),
                 None => self.list(),
             };
-            owners.claim(candidates);
+            owners.claim(candidates, &mut |at, id| _ = (round > 0).then(|| newborn(at, id)));
             let (before, after) = (last, last_pid());
             pids = match before.zip(after) {
-                Some((before, after)) if before == after => break,
+                Some((before, after)) if before == after && again == 0 => break,
                 Some((before, after)) if after.wrapping_sub(before) <= MOST_PROBES => {
-                    Some(before + 1..=after)
+                    Some(before.saturating_sub(again) + 1..=after)
                 }
-                _ if round > 0 => break,
+                None if round > 0 => break,
                 _ => None,
             };
             last = after;
@@ -134,9 +152,7 @@ impl<'a> Owners<'a> {
             if query.containment != Containment::Group {
                 owners.by_tag.entry(query.tag).or_default().push(at);
             }
-            if query.holds_group() || query.is_led_by_its_command() {
-                owners.by_session.entry(query.pid).or_default().push(at);
-            }
+            owners.by_session.entry(query.pid).or_default().push(at);
             for known in &query.known {
                 owners.by_pid.entry(known.pid).or_default().push(at);
             }
@@ -144,7 +160,7 @@ impl<'a> Owners<'a> {
         owners
     }
 
-    fn claim(&mut self, candidates: Vec<Candidate>) {
+    fn claim(&mut self, candidates: Vec<Candidate>, found: &mut dyn FnMut(usize, Identity)) {
         let by_marker = self.queries.iter().any(|query| query.containment == Containment::Marker);
         let mut children: HashMap<u32, Vec<Candidate>> = HashMap::new();
         for candidate in candidates {
@@ -153,18 +169,23 @@ impl<'a> Owners<'a> {
                 continue;
             }
             let tag = if by_marker { marker_of(pid).or_else(|| tag_of(pid)) } else { tag_of(pid) };
-            let tagged = tag.and_then(|tag| self.by_tag.get(&tag));
+            let tagged = tag.and_then(|tag| self.by_tag.get(&tag)).map_or(&[][..], Vec::as_slice);
             let in_session = session_of(pid).and_then(|session| self.by_session.get(&session));
+            // Asked after the session was read, since the job's actor may reap its leader meanwhile.
+            let in_session = in_session
+                .into_iter()
+                .flatten()
+                .filter(|at| !tagged.contains(at) && self.queries[**at].owns_session());
             let known = self.by_pid.get(&pid).into_iter().flatten();
             let known = known.filter(|at| self.queries[**at].known.contains(&candidate.id));
             let mut owners: Vec<usize> =
-                tagged.into_iter().chain(in_session).flatten().chain(known).copied().collect();
+                tagged.iter().chain(in_session).chain(known).copied().collect();
             owners.sort_unstable();
             owners.dedup();
             if owners.is_empty() {
                 children.entry(candidate.parent).or_default().push(candidate);
             } else {
-                self.confirm(candidate.id, owners);
+                self.confirm(candidate.id, owners, found);
             }
         }
         let mut parents: Vec<u32> =
@@ -176,7 +197,7 @@ impl<'a> Owners<'a> {
                 children.remove(&parent).into_iter().flatten().filter(|c| c.id.start >= born)
             {
                 if Stat::of(child.id.pid).is_ok_and(|stat| stat.parent == parent) {
-                    self.confirm(child.id, owners.clone());
+                    self.confirm(child.id, owners.clone(), found);
                     parents.push(child.id.pid);
                 }
             }
@@ -184,7 +205,12 @@ impl<'a> Owners<'a> {
     }
 
     /// Looks again, which shows that the tag was read from this very process, and that it lives.
-    fn confirm(&mut self, id: Identity, owners: Vec<usize>) {
+    fn confirm(
+        &mut self,
+        id: Identity,
+        owners: Vec<usize>,
+        found: &mut dyn FnMut(usize, Identity),
+    ) {
         let member = match Stat::of(id.pid) {
             Ok(stat) if stat.member.id == id && stat.is_alive() => stat.member,
             Ok(stat) if id.start == UNKNOWN_START && stat.is_alive() => {
@@ -202,6 +228,7 @@ impl<'a> Owners<'a> {
             let outside =
                 query.containment == Containment::Group && ![0, query.pid].contains(&member.group);
             if !(outside || (member.group == 0 && id.pid == query.pid && has_exited())) {
+                found(at, id);
                 self.found[at].push(member);
             }
         }
@@ -210,10 +237,14 @@ impl<'a> Owners<'a> {
 }
 
 impl Query {
-    /// For a job of a dead host: whether its command still runs, and so still owns its session.
-    fn is_led_by_its_command(&self) -> bool {
+    /// Whether the session with the command's pid is still the job's. For a job of a dead host,
+    /// that takes the command itself to be there.
+    fn owns_session(&self) -> bool {
         let is_command = |stat: Stat| (self.born.0..=self.born.1).contains(&stat.member.id.start);
-        self.leader.is_none() && Stat::of(self.pid).is_ok_and(is_command)
+        match &self.leader {
+            Some(leader) => leader.is_unreaped(),
+            None => Stat::of(self.pid).is_ok_and(is_command),
+        }
     }
 }
 
@@ -281,7 +312,20 @@ pub(super) fn tag_of(pid: u32) -> Option<u64> {
 }
 
 fn marker_of(pid: u32) -> Option<u64> {
-    let environment = std::fs::read(format!("/proc/{pid}/environ")).ok()?;
+    let read = || std::fs::read(format!("/proc/{pid}/environ")).ok();
+    let mut environment = read()?;
+    // A daemon is typically between two programs just when the shell that started it exits.
+    for _ in 0..EXEC_PATIENCE {
+        if !environment.is_empty() {
+            break;
+        }
+        let was_loading = Stat::of(pid).ok()?.is_loading;
+        environment = read()?;
+        if !(was_loading || Stat::of(pid).ok()?.is_loading) {
+            break;
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
     let mut variables = environment.split(|byte| *byte == 0);
     let value = variables.find_map(|v| v.strip_prefix(MARKER.as_bytes())?.strip_prefix(b"="))?;
     str::from_utf8(value).ok()?.parse().ok()
