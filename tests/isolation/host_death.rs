@@ -1,0 +1,171 @@
+//! The watchdog ends the jobs of a host that dies without a word.
+
+use std::io::Read;
+use std::process::{Command, Stdio};
+
+use jobwarden::{Containment, Status};
+use rustix::process::Signal;
+
+use crate::host::{Host, open, temp, to_the_end};
+use crate::processes::{Family, MISBEHAVE, Process, escapers, script, stat_field, until};
+
+#[test]
+fn term_hup_and_kill_of_the_host_or_of_its_group_leave_nothing() {
+    let mut ends = Vec::new();
+    for signal in [Signal::TERM, Signal::HUP, Signal::KILL] {
+        for die in [Host::die_of, Host::die_with_group] {
+            let home = temp();
+            let mut host = Host::after("default HUP", &home);
+            let (family, watchdog) =
+                (Family::of_escapers(&host.start(escapers())), host.watchdog());
+            die(&mut host, signal);
+            ends.push((home, family, watchdog));
+        }
+    }
+    for (_home, family, watchdog) in ends {
+        watchdog.await_end();
+        family.await_end();
+    }
+}
+
+#[test]
+fn a_host_that_shuts_down_leaves_neither_jobs_nor_a_watchdog() {
+    let home = temp();
+    let mut host = Host::at(&home);
+    let (family, watchdog) = (Family::of_escapers(&host.start(escapers())), host.watchdog());
+    host.finish();
+    family.assert_gone();
+    watchdog.await_end();
+}
+
+#[test]
+fn the_watchdog_begins_with_term_even_for_a_stopped_job() {
+    let (home, dir) = (temp(), temp());
+    let mut host = Host::at(&home);
+    let spec = script("trap 'echo bye >farewell; exit' TERM; echo $$; kill -STOP $$; $M sleep");
+    let job = host.start(spec.cwd(&dir));
+    let family = Family::printed_by(&job, 1);
+    until("it has stopped", || stat_field(job.pid?, 3).filter(|state| state == "T"));
+    host.die_of(Signal::KILL);
+    family.await_end();
+    assert_eq!(std::fs::read_to_string(dir.path().join("farewell")).unwrap(), "bye\n");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn leftovers_and_terminal_jobs_end_with_the_host_and_keep_their_true_status() {
+    let home = temp();
+    let mut host = Host::at(&home);
+    let exited = host.run(script("$M setsid pid sleep & exit 4"), to_the_end()).unwrap().job;
+    let on_terminal = host.start(script("trap '' HUP; $M pid sleep").pty(Default::default()));
+    let families = [&exited, &on_terminal].map(|job| Family::printed_by(job, 1));
+    host.die_of(Signal::KILL);
+    families.iter().for_each(Family::await_end);
+
+    let (_system, session) = open(&home).await;
+    let exited = session.status(exited.id).await.unwrap();
+    assert_eq!((exited.status, exited.exit_code(), exited.leftover), (Status::Exited, Some(4), 0));
+    assert_eq!(session.status(on_terminal.id).await.unwrap().status, Status::Lost);
+}
+
+#[test]
+fn a_killed_host_ends_the_group_of_a_running_release_job_and_nothing_that_was_let_go() {
+    for steps in ["", "hard locks 1000"] {
+        let home = temp();
+        let mut host = Host::after(steps, &home);
+        let ended = host.run(script("$M sleep >/dev/null 2>&1 & echo $!").release(), to_the_end());
+        let let_go = Family::printed_by(&ended.unwrap().job, 1);
+        let running = host.start(script("$M ignore TERM pid sleep & echo $$; wait").release());
+        let daemonizing = host.start(script("$M setsid pid sleep & wait").release());
+        assert_eq!(running.containment, Containment::Group);
+        let (group, daemon) =
+            (Family::printed_by(&running, 2), Family::printed_by(&daemonizing, 1));
+        let watchdog = host.watchdog();
+        host.die_of(Signal::KILL);
+        watchdog.await_end();
+        group.await_end();
+        let_go.assert_whole();
+        daemon.assert_whole();
+    }
+}
+
+#[test]
+fn a_watchdog_that_fell_behind_still_hears_of_every_release_job() {
+    let home = temp();
+    let mut host = Host::at(&home);
+    let watchdog = host.watchdog();
+    watchdog.signal(Signal::STOP);
+    for _ in 0..250 {
+        host.output(jobwarden::JobSpec::argv(["true"]).release());
+    }
+    let family = Family::printed_by(&host.start(script("$M pid sleep").release()), 1);
+    watchdog.signal(Signal::CONT);
+    // A shell reads its input a byte at a time, so this counts what it has heard.
+    let told = 250 * 20;
+    let heard = || {
+        let io = std::fs::read_to_string(format!("/proc/{}/io", watchdog.pid)).unwrap();
+        io.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap()
+    };
+    until("it has caught up", || (heard() > told).then_some(()));
+    host.die_of(Signal::KILL);
+    family.await_end();
+}
+
+#[test]
+fn a_dead_watchdog_is_replaced_by_one_that_knows_the_running_jobs() {
+    let home = temp();
+    let mut host = Host::at(&home);
+    let tag = host.tag();
+    let family = Family::of_escapers(&host.start(escapers()));
+    let released = Family::printed_by(&host.start(script("$M pid sleep").release()), 1);
+    for _ in 0..2 {
+        Process::watchdog(&tag).kill();
+    }
+    let _third = Process::watchdog(&tag);
+    family.assert_whole();
+    // A start returns only once the new watchdog has been told of the earlier jobs.
+    host.output("true");
+    host.die_of(Signal::KILL);
+    family.await_end();
+    released.await_end();
+}
+
+#[test]
+fn a_term_for_host_and_watchdog_alike_still_leaves_nothing() {
+    let home = temp();
+    let mut host = Host::at(&home);
+    let (family, watchdog) =
+        (Family::printed_by(&host.start(script("$M pid sleep")), 1), host.watchdog());
+    watchdog.signal(Signal::STOP);
+    watchdog.signal(Signal::TERM);
+    host.die_of(Signal::TERM);
+    watchdog.signal(Signal::CONT);
+    family.await_end();
+}
+
+#[test]
+fn a_watchdog_that_cannot_fork_still_ends_the_jobs() {
+    let home = temp();
+    let mut host = Host::after(crate::exhaustion::as_limited_user(home.path()), &home);
+    let job = host.start(script("setsid sleep 300 & echo $!; echo $$; wait").cwd("/"));
+    let (family, watchdog) = (Family::printed_by(&job, 2), host.watchdog());
+    // Root may lack the right to set another user's limits, so the host's own user does it.
+    let limit = ["prlimit", "--nproc=1:", "--pid", &watchdog.pid.to_string()].map(str::to_owned);
+    let lowered = host.run(jobwarden::JobSpec::argv(limit).cwd("/"), to_the_end()).unwrap();
+    assert_eq!(lowered.job.exit_code(), Some(0), "{}", lowered.output());
+    host.die_of(Signal::KILL);
+    family.await_end();
+}
+
+#[test]
+fn the_watchdog_holds_none_of_the_hosts_streams_open() {
+    let home = temp();
+    let (mut reader, writer) = std::io::pipe().unwrap();
+    let mut command = Command::new(MISBEHAVE);
+    let mut host = Host::spawn(command.arg("host").arg(home.path()).stderr(Stdio::from(writer)));
+    drop(command);
+    let watchdog = host.watchdog();
+    watchdog.signal(Signal::STOP);
+    host.die_of(Signal::KILL);
+    assert_eq!(reader.read(&mut [0]).unwrap(), 0);
+    Host::at(&home).finish();
+}

@@ -1,0 +1,17 @@
+//! Nothing is left behind, no stranger is touched, and a fault stays in its job: shown on real
+//! processes, with hosts that are really killed.
+#![cfg(target_os = "linux")]
+
+mod host;
+mod processes;
+
+mod damage;
+mod endings;
+mod exhaustion;
+mod fixture;
+mod host_death;
+mod host_state;
+mod nesting;
+mod panics;
+mod recovery;
+mod strangers;

@@ -1,0 +1,115 @@
+//! Opening a session after its host has died.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use jobwarden::{JobId, List, Read, Status};
+use jobwarden_store::{Limits, Record, Store};
+use rustix::process::Signal;
+
+use crate::host::{Host, open, temp, to_the_end};
+use crate::processes::{Family, Stranger, escapers, script, stat_field};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_next_open_says_lost_and_serves_every_record_and_log() {
+    let home = temp();
+    let mut host = Host::at(&home);
+    let ended = host.run("echo done; exit 3", to_the_end()).unwrap().job;
+    let running = host.start(script("echo begun; $M pid sleep").name("server"));
+    let family = Family::printed_by(&running, 1);
+    host.die_of(Signal::KILL);
+
+    let (_system, session) = open(&home).await;
+    family.assert_gone();
+    let jobs = session.list(List::default()).await.unwrap().jobs;
+    let ends: Vec<_> = jobs.iter().map(|job| (job.id, job.status, job.exit_code())).collect();
+    assert_eq!(ends, [(ended.id, Status::Exited, Some(3)), (running.id, Status::Lost, None)]);
+    assert_eq!(session.read(ended.id, Read::tail(9)).await.unwrap().output(), "done\n");
+    let lost = session.wait("server", to_the_end()).await.unwrap();
+    assert_eq!(lost.output(), format!("begun\n{}\n", family.0[0].pid));
+    let next = session.run(script("true").name("server"), to_the_end()).await.unwrap();
+    assert!(next.job.id > running.id);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_outlives_both_host_and_watchdog_is_gone_when_the_open_returns() {
+    let home = temp();
+    let mut host = Host::at(&home);
+    let running = host.start(escapers());
+    let exited = host.run(script("$M setsid pid sleep &"), to_the_end()).unwrap().job;
+    let released = host.start(script("$M pid sleep & wait").release());
+    let families = [
+        Family::of_escapers(&running),
+        Family::printed_by(&exited, 1),
+        Family::printed_by(&released, 1),
+    ];
+    host.die_unwatched();
+    families.iter().for_each(Family::assert_whole);
+
+    let (_system, session) = open(&home).await;
+    families.iter().for_each(Family::assert_gone);
+    assert_eq!(session.status(running.id).await.unwrap().status, Status::Lost);
+    assert_eq!(session.status(exited.id).await.unwrap().status, Status::Exited);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn recovery_finds_a_daemon_by_its_marker_too() {
+    let home = temp();
+    let mut host = Host::after("hard locks 1000", &home);
+    let family =
+        Family::printed_by(&host.start(script("($M setsid pid sleep &); $M pid sleep")), 2);
+    host.die_unwatched();
+    family.assert_whole();
+    open(&home).await;
+    family.assert_gone();
+}
+
+fn rewrite(home: &Path, job: JobId, change: impl FnOnce(&mut Record)) {
+    let limits = Limits { max_log_bytes: 1 << 30, max_store_bytes: 1 << 30, keep: Duration::MAX };
+    let files = Store::open(home, limits).unwrap().files(job);
+    let mut record = Record::load(&files).unwrap().unwrap();
+    change(&mut record);
+    record.replace(&files).unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_recorded_pid_counts_only_with_its_start_time_and_its_boot() {
+    let home = temp();
+    let mut host = Host::at(&home);
+    let jobs = [(); 3].map(|()| host.start(script("$M sleep")).id);
+    let watchdog = host.watchdog();
+    host.die_of(Signal::KILL);
+    watchdog.await_end();
+
+    let [reused, rebooted, mut same] = [(); 3].map(|()| Stranger::in_session());
+    for (job, stranger, ticks_earlier, other_boot) in
+        [(jobs[0], &reused, 1, 0), (jobs[1], &rebooted, 0, 1 << 100), (jobs[2], &same, 0, 0)]
+    {
+        let pid = stranger.0.id();
+        let start = stat_field(pid, 22).unwrap().parse::<u64>().unwrap() - ticks_earlier;
+        rewrite(home.path(), job, |record| {
+            let trace = record.trace.as_mut().unwrap();
+            (record.info.pid, trace.born) = (Some(pid), (start, start));
+            trace.boot ^= other_boot;
+        });
+    }
+    let (_system, session) = open(&home).await;
+    assert!(same.0.try_wait().unwrap().is_some(), "the rewritten records have no effect at all");
+    reused.assert_untouched();
+    rebooted.assert_untouched();
+    assert_eq!(session.status(jobs[0]).await.unwrap().status, Status::Lost);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn opening_a_copy_of_a_home_leaves_the_jobs_of_the_original_alone() {
+    let (home, backup) = (temp(), temp());
+    let mut host = Host::at(&home);
+    let job = host.start(script("$M pid sleep"));
+    let family = Family::printed_by(&job, 1);
+    let copy = backup.path().join("copy");
+    assert!(Command::new("cp").arg("-R").arg(home.path()).arg(&copy).status().unwrap().success());
+    let (_system, session) = open(&copy).await;
+    assert_eq!(session.status(job.id).await.unwrap().status, Status::Lost);
+    family.assert_whole();
+}
