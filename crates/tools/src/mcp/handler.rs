@@ -130,3 +130,16 @@ fn response(result: ToolResult) -> CallToolResponse {
     response.is_error = Some(result.is_error);
     response.into()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_call_gives_up_on_a_session_before_its_client_would() {
+        let ((_opened, opening), began) = (watch::channel(None), Instant::now());
+        let error = context(opening).await.unwrap_err();
+        assert!(error.message.contains("has not opened after 30 s"), "{error}");
+        assert!(began.elapsed() < MAX_WAIT);
+    }
+}

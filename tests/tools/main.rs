@@ -1,0 +1,13 @@
+//! The tools as a model meets them: called by a host, and over MCP.
+#![cfg(feature = "cli")]
+
+mod agent;
+mod arguments;
+mod client;
+mod definitions;
+mod host;
+mod one_call;
+mod programs;
+mod protocol;
+mod results;
+mod server;
