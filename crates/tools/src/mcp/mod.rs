@@ -4,6 +4,7 @@ mod handler;
 mod incoming;
 mod transport;
 
+use std::pin::pin;
 use std::time::Duration;
 
 use jobwarden_actors::{CancellationToken, Session};
@@ -27,7 +28,9 @@ const LAST_ANSWERS: Duration = Duration::from_millis(500);
 /// concurrently, as tasks of the current runtime.
 ///
 /// This does not close the session. A client that goes has cancelled nothing, so a start, send or
-/// kill that is still in flight runs on after the return; waits and reads are dropped.
+/// kill that is still in flight runs on after the return; waits and reads are dropped. Shutting
+/// the runtime down drops the rest, which ends the job of such a start, so a client of a detached
+/// session exits without that.
 pub async fn serve(
     session: impl Future<Output = Result<Session>> + Send,
     tools: ToolSet,
@@ -39,7 +42,9 @@ pub async fn serve(
     let handler = handler::Handler::new(tools, opening, gone.clone());
     let transport = transport::Lines::new(read, write, gone.clone());
     // Unlike the usual entry, this one does not insist on a handshake. Dropping it stops it.
-    let service = rmcp::service::serve_directly(handler, transport, None);
+    let service = pin!(rmcp::service::serve_directly(handler, transport, None).waiting());
+    // This is dropped first, so that calls do not take the service's end for the client's cancel.
+    let _leaving = gone.clone().drop_guard();
     let open = async {
         opened.send_replace(Some(session.await));
         std::future::pending().await
@@ -51,7 +56,7 @@ pub async fn serve(
     tokio::select! {
         biased;
         () = open => {}
-        _ = service.waiting() => {}
+        _ = service => {}
         () = leave => {}
     }
 }
