@@ -2,6 +2,10 @@
 //!
 //! Depend on the `jobwarden` crate, which re-exports the stable part of this one.
 
+// Every other crate waits for this one, so the message is not buried under their errors.
+#[cfg(not(any(target_os = "linux", target_os = "macos")))]
+compile_error!("jobwarden runs on Linux and macOS only. On Windows, build and run it inside WSL.");
+
 mod call;
 mod environment;
 mod error;

@@ -46,11 +46,19 @@ pub fn read_into(fd: impl AsFd, buffer: &mut Vec<u8>) -> io::Result<usize> {
 
 /// How many bytes a pipe holds. Either end can be asked.
 pub fn bytes_waiting(fd: impl AsFd) -> u64 {
+    if cfg!(target_os = "macos") {
+        // Its FIONREAD gives zero at the writing end.
+        return rustix::fs::fstat(fd).map_or(0, |pipe| pipe.st_size as u64);
+    }
     rustix::io::ioctl_fionread(fd).unwrap_or(0)
 }
 
 /// Whether a read would return at once.
 pub fn is_readable(fd: BorrowedFd<'_>) -> bool {
+    if cfg!(target_os = "macos") {
+        // Its `poll` is not dependable on devices.
+        return rustix::io::ioctl_fionread(fd).is_ok_and(|count| count > 0);
+    }
     let mut fds = [PollFd::new(&fd, PollFlags::IN)];
     rustix::event::poll(&mut fds, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
 }

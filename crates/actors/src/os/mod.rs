@@ -1,15 +1,14 @@
 //! Every system call on processes, pipes and terminals, and all `unsafe`.
 #![allow(unsafe_code)]
 
-#[cfg(not(any(target_os = "linux", target_os = "macos")))]
-compile_error!("jobwarden runs on Linux and macOS only. On Windows, build and run it inside WSL.");
-
 mod child;
 mod descriptors;
 #[cfg(feature = "faults")]
 pub mod faults;
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
 mod socket;
 mod terminal;
 
@@ -24,6 +23,8 @@ pub use descriptors::*;
 use jobwarden_core::Containment;
 #[cfg(target_os = "linux")]
 pub use linux::*;
+#[cfg(target_os = "macos")]
+pub use macos::*;
 pub use socket::*;
 pub use terminal::*;
 
@@ -66,6 +67,7 @@ pub struct Identity {
 #[derive(Debug, Clone, Copy)]
 pub struct Member {
     pub id: Identity,
+    #[cfg_attr(target_os = "macos", allow(dead_code))]
     pub group: u32,
     pub cpu: std::time::Duration,
     pub resident_bytes: u64,
@@ -82,6 +84,7 @@ pub struct Query {
     /// Until this is reaped, no stranger can have its pid as a group or session.
     pub leader: Option<Arc<Child>>,
     /// Just before the command started, if this process started it.
+    #[cfg_attr(target_os = "macos", allow(dead_code))]
     pub since: Option<Instant>,
     /// Members found earlier, which stay members whatever they shed.
     pub known: Vec<Identity>,
@@ -94,6 +97,7 @@ pub enum Blocked {
     /// One sleeps, and the kernel will not say on what.
     Unknown,
     /// An event loop watches the input among other things.
+    #[cfg_attr(target_os = "macos", allow(dead_code))]
     Watching,
     /// One waits for the input and for nothing else.
     Reading,

@@ -1,0 +1,21 @@
+//! The macOS side: a marker in the environment, kqueue, `sysctl` and libproc.
+
+mod arguments;
+mod blocked;
+mod entry;
+mod kernel;
+mod pipes;
+mod process;
+mod spawn;
+mod table;
+mod usage;
+
+pub use blocked::blocked_on;
+pub use pipes::{grow_pipe, open_pty, pipe, write_quietly};
+pub use process::{boot_id, containment, exit_notice, signal_process, ticks_now, umask};
+pub use spawn::spawn;
+pub use table::{ProcessTable, is_surely_alone};
+pub use usage::{command_line, is_port_taken, listening_ports, memory_bytes};
+
+/// The script of the watchdog, for `/bin/sh`.
+pub const WATCHDOG_SCRIPT: &str = include_str!("watchdog.sh");

@@ -1,0 +1,76 @@
+//! What a job's processes are, hold and listen on.
+
+use std::collections::BTreeSet;
+use std::ffi::c_int;
+use std::time::Duration;
+
+use super::arguments::ArgumentReader;
+use super::entry::Entry;
+use super::kernel;
+use crate::os::Member;
+
+/// From `sys/proc_info.h`, with the size of `struct socket_fdinfo`.
+const PROC_PIDFDSOCKETINFO: c_int = 3;
+const SOCKET_INFO_BYTES: usize = 792;
+const SOCKINFO_TCP: u32 = 2;
+const TSI_S_LISTEN: u32 = 1;
+
+/// A process with what it has used, which is nothing where the kernel will not say.
+pub(super) fn member(entry: &Entry) -> Member {
+    let (ticks, resident_bytes) = kernel::resource_usage(entry.id.pid).map_or((0, 0), |used| {
+        let own = used.ri_user_time + used.ri_system_time;
+        (own + used.ri_child_user_time + used.ri_child_system_time, used.ri_resident_size)
+    });
+    Member { id: entry.id, group: entry.group, cpu: duration(ticks), resident_bytes }
+}
+
+/// The kernel counts CPU time in Mach ticks, which are nanoseconds only on Intel.
+#[allow(deprecated, reason = "the libc crate would rather have another crate for this one call")]
+fn duration(ticks: u64) -> Duration {
+    let mut base = libc::mach_timebase_info { numer: 1, denom: 1 };
+    // SAFETY: the call fills a local.
+    unsafe { libc::mach_timebase_info(&mut base) };
+    let nanos = u128::from(ticks) * u128::from(base.numer) / u128::from(base.denom.max(1));
+    Duration::from_nanos(nanos as u64)
+}
+
+/// A process's command line, cut at 256 bytes.
+pub fn command_line(pid: u32) -> String {
+    let mut reader = ArgumentReader::new();
+    let words = reader.arguments(pid).flat_map(|word| word.iter().chain(b" "));
+    let bytes: Vec<u8> = words.take(256).copied().collect();
+    match String::from_utf8_lossy(&bytes).trim_end() {
+        "" => Entry::of(pid).map(|entry| entry.name()).unwrap_or_default(),
+        line => line.to_owned(),
+    }
+}
+
+/// The footprint that Activity Monitor shows. It leaves out the libraries that all processes share.
+pub fn memory_bytes(members: &[Member]) -> u64 {
+    let footprint = |member: &Member| {
+        let used = kernel::resource_usage(member.id.pid);
+        used.map_or(member.resident_bytes, |used| used.ri_phys_footprint)
+    };
+    members.iter().map(footprint).sum()
+}
+
+/// The TCP ports that these processes listen on, in order.
+pub fn listening_ports(members: &[Member]) -> Vec<u16> {
+    let ports: BTreeSet<u16> = members.iter().flat_map(|member| ports_of(member.id.pid)).collect();
+    ports.into_iter().collect()
+}
+
+/// Whether any process of this user listens on this TCP port.
+pub fn is_port_taken(port: u16) -> bool {
+    let entries = Entry::all().unwrap_or_default();
+    entries.iter().flat_map(|entry| ports_of(entry.id.pid)).any(|taken| taken == port)
+}
+
+fn ports_of(pid: u32) -> impl Iterator<Item = u16> {
+    kernel::descriptors(pid, libc::PROX_FDTYPE_SOCKET).into_iter().filter_map(move |fd| {
+        let socket = kernel::describe::<SOCKET_INFO_BYTES>(pid, fd, PROC_PIDFDSOCKETINFO)?;
+        // `soi_kind`, `tcpsi_state`, and `insi_lport`: an int that holds a port in network order.
+        let (kind, state, port) = (socket.u32::<256>(), socket.u32::<344>(), socket.u32::<268>());
+        (kind == SOCKINFO_TCP && state == TSI_S_LISTEN).then_some(u16::from_be(port as u16))
+    })
+}
