@@ -1,5 +1,6 @@
 //! The project's chores. Each is a module with its `Args` and a `run`.
 
+mod dist;
 mod program;
 
 use clap::Parser;
@@ -9,10 +10,13 @@ use clap::Parser;
 enum Chore {
     /// Build the release program and print its path
     Build,
+    /// Pack the program, its manual page and its completions into an archive, and print its path
+    Dist(dist::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Chore::parse() {
         Chore::Build => program::build().map(|path| println!("{}", path.display())),
+        Chore::Dist(args) => dist::run(args),
     }
 }

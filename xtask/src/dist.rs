@@ -1,0 +1,105 @@
+//! `cargo xtask dist`: the release archive for this machine, and its checksum.
+
+use std::env::consts::{ARCH, OS};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, ensure};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use sha2::{Digest, Sha256};
+
+use crate::program;
+
+const DOCUMENTS: [&str; 3] = ["README.md", "LICENSE-APACHE", "LICENSE-MIT"];
+
+/// What the program prints about itself, each at the place under a prefix where it is looked for.
+const PRINTED: [(&str, &[&str]); 4] = [
+    ("share/man/man1/jobwarden.1", &["man"]),
+    ("share/bash-completion/completions/jobwarden", &["completions", "bash"]),
+    ("share/zsh/site-functions/_jobwarden", &["completions", "zsh"]),
+    ("share/fish/vendor_completions.d/jobwarden.fish", &["completions", "fish"]),
+];
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The directory to write to [default: target/dist]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+struct Entry {
+    path: String,
+    mode: u32,
+    bytes: Vec<u8>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let stem = format!("jobwarden-{}-{ARCH}-{OS}", env!("CARGO_PKG_VERSION"));
+    let archive = pack(&stem, &entries(&program::build()?)?, timestamp()?)?;
+    let name = format!("{stem}.tar.gz");
+    let checksum = format!("{:x}  {name}\n", Sha256::digest(&archive));
+
+    let out = args.out.unwrap_or_else(|| program::root().join("target/dist"));
+    fs::create_dir_all(&out)
+        .and_then(|()| fs::write(out.join(&name), archive))
+        .and_then(|()| fs::write(out.join(format!("{name}.sha256")), checksum))
+        .with_context(|| format!("{} cannot be written to", out.display()))?;
+    println!("{}", out.canonicalize()?.join(name).display());
+    Ok(())
+}
+
+/// Laid out as a prefix, so that unpacking into one installs them.
+fn entries(binary: &Path) -> Result<Vec<Entry>> {
+    let read =
+        |path: &Path| fs::read(path).with_context(|| format!("{} cannot be read", path.display()));
+    let mut entries =
+        vec![Entry { path: "bin/jobwarden".into(), mode: 0o755, bytes: read(binary)? }];
+    for (path, arguments) in PRINTED {
+        entries.push(Entry { path: path.into(), mode: 0o644, bytes: printed(binary, arguments)? });
+    }
+    for name in DOCUMENTS {
+        let bytes = read(&program::root().join(name))?;
+        entries.push(Entry { path: format!("share/doc/jobwarden/{name}"), mode: 0o644, bytes });
+    }
+    Ok(entries)
+}
+
+fn printed(binary: &Path, arguments: &[&str]) -> Result<Vec<u8>> {
+    let call = format!("jobwarden {}", arguments.join(" "));
+    let output = Command::new(binary)
+        .args(arguments)
+        // Help shows the values of the variables that options read, and a builder's are private.
+        .env_clear()
+        .stderr(Stdio::inherit())
+        .output()
+        .with_context(|| format!("`{call}` could not be started"))?;
+    ensure!(output.status.success(), "`{call}` failed: see its message above");
+    ensure!(!output.stdout.is_empty(), "`{call}` printed nothing");
+    Ok(output.stdout)
+}
+
+/// With `SOURCE_DATE_EPOCH` set, the same files give the same archive.
+fn timestamp() -> Result<u64> {
+    match std::env::var("SOURCE_DATE_EPOCH") {
+        Ok(text) => text.parse().context("SOURCE_DATE_EPOCH is not a number of seconds"),
+        Err(_) => Ok(SystemTime::UNIX_EPOCH.elapsed()?.as_secs()),
+    }
+}
+
+/// Directories get no entries, so that unpacking leaves the modes of existing ones alone.
+fn pack(stem: &str, entries: &[Entry], modified: u64) -> Result<Vec<u8>> {
+    let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::best()));
+    for Entry { path, mode, bytes } in entries {
+        let mut header = tar::Header::new_ustar();
+        header.set_size(bytes.len() as u64);
+        header.set_mode(*mode);
+        header.set_mtime(modified);
+        header.set_uid(0);
+        header.set_gid(0);
+        archive.append_data(&mut header, format!("{stem}/{path}"), bytes.as_slice())?;
+    }
+    Ok(archive.into_inner()?.finish()?)
+}
