@@ -140,12 +140,18 @@ fn execute(Cli { command, settings }: Cli) -> Outcome {
     trace_to_stderr();
     jobwarden::raise_open_file_limit();
     let runtime = command.runtime().map_err(Failure::of("the runtime cannot start"))?;
+    // Dropping a start that is still in flight would end a job of the detached session.
+    let keeps_calls = matches!(command, Command::Mcp(_));
     let outcome = runtime.block_on(async {
         signals::keep_exit_statuses()?;
         command.execute(&settings).await
     });
-    // A thread may be blocked for ever on a pipe that nobody reads.
-    runtime.shutdown_background();
+    if keeps_calls {
+        std::mem::forget(runtime);
+    } else {
+        // A thread may be blocked for ever on a pipe that nobody reads.
+        runtime.shutdown_background();
+    }
     outcome
 }
 
@@ -160,5 +166,23 @@ fn trace_to_stderr() {
                 .init();
         }
         Err(error) => output::note(format!("JOBWARDEN_LOG is ignored: {error}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_are_consistent_and_each_is_in_the_reference() {
+        Cli::command().debug_assert();
+        let (program, reference) = (Cli::command(), include_str!("../../docs/cli.md"));
+        let commands = program.get_subcommands().chain([&program]);
+        for flag in
+            commands.flat_map(clap::Command::get_arguments).filter(|flag| !flag.is_hide_set())
+        {
+            let name = flag.get_long().map(|long| format!("--{long}")).unwrap_or_default();
+            assert!(reference.contains(&name), "docs/cli.md lacks {name}");
+        }
     }
 }

@@ -1,5 +1,4 @@
 //! From the flags to a session.
-#![allow(dead_code, reason = "the commands that use the rest come with the socket transport")]
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;

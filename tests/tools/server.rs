@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir};
 
 use crate::agent::{PATIENCE_MS, assert_has, assert_shows, eventually};
-use crate::client::{Client, Server};
+use crate::client::{Client, Server, program};
 
 async fn connect(flags: &[&str]) -> (Client, Server, TempDir) {
     let home = tempdir().unwrap();
@@ -124,6 +124,28 @@ async fn a_server_that_is_killed_takes_its_jobs() {
     let record = client.once_written("nap").await;
     drop(server);
     eventually("the job ends", async || !is_alive(&record)).await;
+}
+
+#[tokio::test]
+async fn a_detached_session_keeps_a_job_whose_start_was_in_flight_when_the_client_went() {
+    struct Stop(TempDir);
+    impl Drop for Stop {
+        fn drop(&mut self) {
+            let _ = program(self.0.path()).args(["stop", "--session", "kept"]).output();
+        }
+    }
+    let (mut client, mut server, home) = connect(&["--session", "kept"]).await;
+    let home = Stop(home);
+    client.begin("job_start", sleeper("nap")).await;
+    client.once_written("nap").await;
+    drop(client);
+    assert!(server.exit().await.success());
+
+    let (mut client, _server) = Client::of_program(home.0.path(), &["--session", "kept"]);
+    let killed =
+        client.call("job_kill", json!({"job": "nap", "reason": "by the second client"})).await;
+    assert_shows(&killed, "detail", "by the second client");
+    assert_eq!(killed["output"], "up\n");
 }
 
 #[tokio::test]
