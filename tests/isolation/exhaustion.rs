@@ -99,7 +99,10 @@ fn with_no_descriptor_left_a_start_is_refused_and_a_kill_still_ends_daemons() {
 #[test]
 fn with_no_pid_left_a_start_is_refused_and_a_kill_still_ends_daemons() {
     let home = temp();
-    let mut host = Host::after(as_limited_user(home.path()), &home);
+    let mut command = Command::new(MISBEHAVE);
+    command.args(as_limited_user(home.path()).split_whitespace()).arg("host").arg(home.path());
+    // tokio prints a panic for each thread that it cannot start.
+    let mut host = Host::spawn(command.stderr(std::process::Stdio::null()));
     let job = host.start(script("(setsid sleep 300 & echo $!); echo $$; exec sleep 300").cwd("/"));
     let family = Family::printed_by(&job, 2);
     // The main thread, two workers and the scanner: the pool is empty.

@@ -94,16 +94,17 @@ fn a_watchdog_that_fell_behind_still_hears_of_every_release_job() {
     let mut host = Host::at(&home);
     let watchdog = host.watchdog();
     watchdog.signal(Signal::STOP);
-    for _ in 0..250 {
-        host.output(jobwarden::JobSpec::argv(["true"]).release());
+    // At least this many bytes, which is more than the socket takes in small writes.
+    let mut told = 0;
+    for _ in 0..400 {
+        let job = host.run(jobwarden::JobSpec::argv(["true"]).release(), to_the_end()).unwrap().job;
+        told += format!("G{0}=1\n-G{0}\n", job.pid.unwrap()).len();
     }
     let family = Family::printed_by(&host.start(script("$M pid sleep").release()), 1);
     watchdog.signal(Signal::CONT);
-    // A shell reads its input a byte at a time, so this counts what it has heard.
-    let told = 250 * 20;
     let heard = || {
         let io = std::fs::read_to_string(format!("/proc/{}/io", watchdog.pid)).unwrap();
-        io.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap()
+        io.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap()
     };
     until("it has caught up", || (heard() > told).then_some(()));
     host.die_of(Signal::KILL);

@@ -43,3 +43,31 @@ async fn kill_takes_a_nested_run_with_its_daemon() {
     session.kill(job.id, Kill::default().signal(Signal::Kill)).await.unwrap();
     daemon.await_end();
 }
+
+#[cfg(feature = "cli")]
+#[test]
+fn a_detached_session_started_from_a_job_outlives_that_job_and_its_host() {
+    let program = env!("CARGO_BIN_EXE_jobwarden");
+    let homes = [temp(), temp(), temp()];
+    let mut host = Host::at(&homes[0]);
+    let [(job, after_kill), (_, after_death)] = [&homes[1], &homes[2]].map(|home| {
+        let spec = script(
+            r#""$J" --home . start --until '\d' '$M pid sleep' >/dev/null 2>&1
+            "$J" --home . logs j1; $M sleep"#,
+        );
+        let job = host.start(spec.env("J", program).env("JOBWARDEN_IDLE", "1s").cwd(home));
+        (job.id, Family::printed_by(&job, 1))
+    });
+    assert_eq!(host.kill(job).job.leftover, 0);
+    let watchdog = host.watchdog();
+    host.die_of(rustix::process::Signal::KILL);
+    watchdog.await_end();
+    for (home, detached) in [(&homes[1], after_kill), (&homes[2], after_death)] {
+        detached.assert_whole();
+        let mut stop = std::process::Command::new(program);
+        assert!(
+            stop.args(["--home", ".", "stop"]).current_dir(home).output().unwrap().status.success()
+        );
+        detached.assert_gone();
+    }
+}

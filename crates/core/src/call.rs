@@ -183,6 +183,7 @@ impl Read {
 #[non_exhaustive]
 pub struct Input {
     /// Text. With an inner newline it goes as a paste, if the program asked for that.
+    #[serde(with = "serde_bytes")]
     pub text: Vec<u8>,
     /// The text is what a person's terminal sent: never wrap it, and never check its lines.
     pub typed: bool,

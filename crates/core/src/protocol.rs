@@ -107,6 +107,9 @@ pub struct Pull {
     pub limit: Duration,
     /// Also return when the command has ended.
     pub until_exit: bool,
+    /// The output's end when the command was first seen to have ended. A leftover that floods
+    /// keeps a reader from ever reaching the present end.
+    pub command_end: Option<Cursor>,
     /// Also return when the job is blocked on input, or with `Some(true)` when it no longer is.
     pub input_was: Option<bool>,
     /// The caller holds the job's [`Lease::Reader`], and is done with all before `from`.

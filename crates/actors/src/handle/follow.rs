@@ -1,7 +1,7 @@
 //! Reads a job's raw output as it arrives.
 
 use jobwarden_core::protocol::{Lease, Pull};
-use jobwarden_core::{Cursor, JobSpec, RawPage, Result};
+use jobwarden_core::{Cursor, JobSpec, RawPage, Result, Status};
 
 use super::job::FOLLOW_LIMIT;
 use super::session::Leased;
@@ -14,6 +14,7 @@ const PAGE_BYTES: usize = 256 << 10;
 pub struct Follow {
     job: Job,
     at: Cursor,
+    command_end: Option<Cursor>,
     ended: bool,
     done: bool,
     /// `Some` for an observer that is told of prompts.
@@ -28,6 +29,7 @@ impl Job {
         Follow {
             job: self.clone(),
             at: from,
+            command_end: None,
             ended: false,
             done: false,
             waiting: None,
@@ -71,10 +73,14 @@ impl Follow {
                 max_bytes: PAGE_BYTES,
                 limit: FOLLOW_LIMIT,
                 until_exit,
+                command_end: self.command_end,
                 input_was,
                 piped,
             };
             let page = self.job.pull(pull).await?;
+            if page.job.status != Status::Running {
+                self.command_end.get_or_insert(Cursor::new(page.job.bytes));
+            }
             let waiting = self.waiting.map(|_| page.job.waiting_for_input);
             let is_news =
                 page.next > from || page.done || (page.ended && until_exit) || waiting != input_was;

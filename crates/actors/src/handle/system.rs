@@ -96,6 +96,7 @@ impl JobSystem {
             index,
             supervisor: supervisor.clone(),
             key,
+            observers: Default::default(),
         };
         Session::new(name, Transport::Local(Arc::new(local)), &engine.config)
     }

@@ -144,7 +144,9 @@ impl Output {
             let terminal = self.screen.is_some();
             let mut left =
                 if terminal { TERMINAL_BYTES } else { os::bytes_waiting(&*self.pipes[at].fd) };
+            let open = self.pipes.len();
             while left > 0
+                && self.pipes.len() == open
                 && let (count @ 1.., _) = self.read(at)
             {
                 left = left.saturating_sub(count as u64);

@@ -23,6 +23,8 @@ use crate::tree::{Scanner, Tree};
 
 /// How often a job with a memory limit is measured. The kernel has no event for it.
 const MEMORY_EVERY: Duration = Duration::from_millis(100);
+/// How much longer a kill waits when no count of its processes arrives.
+const SCAN_PATIENCE: Duration = Duration::from_secs(30);
 
 /// All of a live job. It outlives a panic of its actor, so that another can end it in order.
 pub(crate) struct Job {
@@ -104,7 +106,10 @@ impl Job {
             }
             return Some(Event::Stop(cause, Signal::Term, None));
         }
-        let alarm = self.life.alarm().map(|alarm| after(self.started, alarm));
+        // On a starved machine the patience can run out before KILL has even been sent.
+        let is_early = self.life.is_stopping() && self.tree.may_yet_die();
+        let delay = if is_early { SCAN_PATIENCE } else { Duration::ZERO };
+        let alarm = self.life.alarm().map(|alarm| after(self.started, alarm) + delay);
         if alarm != self.timer.as_ref().map(|timer| timer.deadline()) {
             self.timer = alarm.map(|alarm| Box::pin(tokio::time::sleep_until(alarm)));
         }

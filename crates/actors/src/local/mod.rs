@@ -4,6 +4,7 @@
 //! searching and cleaning. So a slow pattern delays no job, and a cancel is just a dropped future.
 
 mod find;
+mod observers;
 mod prompt;
 mod pull;
 mod read;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 use jobwarden_core::protocol::{Lease, Reply, Request};
 use jobwarden_core::{Error, ErrorKind, Result, SessionName};
 use jobwarden_store::SessionStore;
+use observers::Observers;
 pub(crate) use served::{Caller, Served};
 use tokio::sync::oneshot;
 
@@ -34,6 +36,7 @@ pub(crate) struct Local {
     pub index: Arc<SessionStore>,
     pub supervisor: SupervisorPort,
     pub key: SessionKey,
+    pub observers: Observers,
 }
 
 impl Local {
@@ -65,9 +68,7 @@ impl Local {
             }
             Request::Observe => self.observe().await,
             Request::Arrivals(observer) => {
-                let (reply, arrivals) = oneshot::channel();
-                self.tell(move |table| table.await_arrivals(observer, reply));
-                Ok(Reply::Jobs(arrivals.await.unwrap_or_default()).into())
+                Ok(Reply::Jobs(self.observers.arrivals(observer).await).into())
             }
             Request::Release(lease) => {
                 self.release(lease);
@@ -83,21 +84,15 @@ impl Local {
     }
 
     async fn observe(self: &Arc<Self>) -> Result<Served> {
-        let (reply, observing) = oneshot::channel();
-        let session = self.clone();
-        self.tell(move |table| {
-            let observer = table.observe();
-            let _ = reply.send(
-                Served::from(Reply::Observing(observer))
-                    .leasing(session, Lease::Observer(observer)),
-            );
-        });
-        observing.await.map_err(|_| self.closed())
+        let observer =
+            self.observers.add(self.ask(Table::observe).await.ok_or_else(|| self.closed())?);
+        Ok(Served::from(Reply::Observing(observer))
+            .leasing(self.clone(), Lease::Observer(observer)))
     }
 
     pub fn release(&self, lease: Lease) {
         match lease {
-            Lease::Observer(observer) => self.tell(move |table| table.unobserve(observer)),
+            Lease::Observer(observer) => self.observers.remove(observer),
             Lease::Reader(id) => self.tell(move |table| table.cancel(id)),
         }
     }

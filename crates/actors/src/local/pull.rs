@@ -26,7 +26,8 @@ struct Raw {
 
 impl Local {
     pub(super) async fn pull(self: &Arc<Self>, id: JobId, pull: Pull) -> Result<RawPage> {
-        let Pull { from, stream, max_bytes, limit, until_exit, input_was, piped } = pull;
+        let Pull { from, stream, max_bytes, limit, until_exit, command_end, input_was, piped } =
+            pull;
         let (from, max_bytes, deadline) =
             (from.offset(), max_bytes.clamp(1, MAX_OUTPUT_BYTES), after(Instant::now(), limit));
         let look = |wake| Look { wake, read_up_to: piped.then_some(from), ..Look::default() };
@@ -53,8 +54,9 @@ impl Local {
                 let mut page = RawPage::new(snapshot.info, Cursor::new(raw.next));
                 (page.chunks, page.skipped, page.more) =
                     (raw.chunks, raw.skipped, raw.next < raw.end);
+                let is_read = !page.more || command_end.is_some_and(|end| page.next >= end);
                 (page.ended, page.done) =
-                    (snapshot.announced && !page.more, snapshot.done && !page.more);
+                    (snapshot.announced && is_read, snapshot.done && !page.more);
                 return Ok(page);
             }
             let probes = input_was.is_some() && snapshot.probe.is_some();

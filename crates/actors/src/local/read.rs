@@ -34,7 +34,7 @@ pub(super) struct Telling {
     pub prompt: Option<(u64, u64)>,
 }
 
-/// Runs `work`, which reads nothing before `from`, where it holds up no other task. Its second
+/// Runs `work`, which reads from the line that holds `from`, where it holds up no other task. Its second
 /// argument says whether the caller has given up.
 pub(super) async fn on_log<T: Send + 'static>(
     view: &LogView,
@@ -118,8 +118,7 @@ impl Local {
             } else if report.screen.is_some() {
                 nothing(from..view.end(), false)
             } else {
-                // Folding a redraw may look back past `from`.
-                on_log(&view, 0, move |view, _| text::fresh(view, Cursor::new(from), max_bytes))
+                on_log(&view, from, move |view, _| text::fresh(view, Cursor::new(from), max_bytes))
                     .await?
             };
             if telling.peek {

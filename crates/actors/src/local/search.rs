@@ -9,11 +9,23 @@ use tokio::time::Instant;
 use super::read::on_log;
 use crate::job::{Hold, Snapshot};
 
+/// What a wait after a send must pass over.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Sent {
+    /// Where the answer can begin.
+    pub at: Cursor,
+    /// The text that will be echoed first.
+    pub echo: String,
+    /// The screen before the send.
+    pub screen: String,
+}
+
 /// The search of one job's output and screen.
 pub(super) struct Search {
     pattern: Pattern,
     from: Cursor,
     echo: Option<String>,
+    old_screen: String,
     matcher: Option<Matcher>,
     pub hold: Arc<Hold>,
     /// The end of the output when the screen was last tried.
@@ -21,19 +33,18 @@ pub(super) struct Search {
 }
 
 impl Search {
-    /// With `echo`, this follows a send of that text.
-    pub fn new(pattern: Pattern, from: Cursor, echo: Option<String>, hold: Arc<Hold>) -> Self {
+    pub fn new(pattern: Pattern, from: Cursor, sent: Option<Sent>, hold: Arc<Hold>) -> Self {
+        let (echo, old_screen) =
+            sent.map(|sent| (Some(sent.echo), sent.screen)).unwrap_or_default();
         hold.set(from.offset());
-        Self { pattern, from, echo, matcher: None, hold, screen_tried: from.offset() }
+        Self { pattern, from, echo, old_screen, matcher: None, hold, screen_tried: from.offset() }
     }
 
     pub async fn advance(&mut self, snapshot: &Snapshot, until: Instant) -> Result<Option<String>> {
         let at = self.matcher.as_ref().map_or(self.from, Matcher::position).offset();
         let (matcher, pattern, from, echo) =
             (self.matcher.take(), self.pattern.clone(), self.from, self.echo.take());
-        // A new matcher goes back to the start of its line.
-        let touches = if matcher.is_some() { at } else { 0 };
-        let (matcher, matched) = on_log(&snapshot.view, touches, move |view, cancelled| {
+        let (matcher, matched) = on_log(&snapshot.view, at, move |view, cancelled| {
             let mut matcher = matcher.unwrap_or_else(|| match echo {
                 Some(echo) => Matcher::after_send(pattern, view, from, &echo),
                 None => Matcher::new(pattern, view, from),
@@ -56,7 +67,12 @@ impl Search {
         let screen =
             snapshot.screen.as_ref().filter(|_| snapshot.view.end() > self.screen_tried)?;
         self.screen_tried = snapshot.view.end();
-        screen.text.lines().rfind(|row| self.pattern.is_match(row)).map(str::to_owned)
+        let rows = screen
+            .text
+            .lines()
+            .zip(self.old_screen.lines().map(Some).chain(std::iter::repeat(None)));
+        let new = rows.filter(|(row, old)| Some(*row) != *old).map(|(row, _)| row);
+        new.filter(|row| self.pattern.is_match(row)).last().map(str::to_owned)
     }
 
     pub fn try_unsettled(&mut self, snapshot: &Snapshot) -> Option<String> {

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use super::Local;
 use super::find::Target;
+use super::search::Sent;
 use super::served::Served;
 use super::wait::Watch;
 use crate::job::{Accepted, JobMsg, Look, Snapshot, Write};
@@ -37,7 +38,8 @@ impl Local {
         let (id, info) = (target.id, &before.info);
         let Some(query) = &before.query else { return Err(ended(id)) };
         let echo = if watch.has_pattern() { echo_of(&input, &before) } else { String::new() };
-        watch.sent = Some((Cursor::new(before.view.end()), echo));
+        let screen = before.screen.as_ref().map(|screen| screen.text.clone()).unwrap_or_default();
+        watch.sent = Some(Sent { at: Cursor::new(before.view.end()), echo, screen });
 
         let (cols, rows) = (input.cols, input.rows);
         let steps = steps_of(input, info.pty);

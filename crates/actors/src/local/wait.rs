@@ -13,7 +13,7 @@ use super::Local;
 use super::find::Target;
 use super::prompt::Prompt;
 use super::read::{Telling, on_log};
-use super::search::Search;
+use super::search::{Search, Sent};
 use super::served::Served;
 use crate::engine::{after, blocking};
 use crate::job::{Hold, Look, Snapshot, Wake};
@@ -38,8 +38,7 @@ pub(super) struct Watch {
     pattern: Option<Pattern>,
     began: Instant,
     hold: Option<Arc<Hold>>,
-    /// For a send: where its answer can begin, and the text that will be echoed first.
-    pub sent: Option<(Cursor, String)>,
+    pub sent: Option<Sent>,
 }
 
 /// A wait on one job that is over.
@@ -75,7 +74,7 @@ impl Watch {
     }
 
     fn start_of(&self, target: &Target) -> Cursor {
-        let sent = self.sent.as_ref().map(|sent| sent.0);
+        let sent = self.sent.as_ref().map(|sent| sent.at);
         sent.or(self.wait.from).unwrap_or(Cursor::new(target.told.progress.cursor))
     }
 }
@@ -132,9 +131,8 @@ impl Local {
         watch: &Watch,
     ) -> Result<Woken> {
         let (wait, deadline, from) = (&watch.wait, watch.deadline(), watch.start_of(&target));
-        let echo = watch.sent.as_ref().map(|sent| sent.1.clone());
         let mut search = watch.pattern.clone().map(|pattern| {
-            Search::new(pattern, from, echo, watch.hold.clone().unwrap_or_default())
+            Search::new(pattern, from, watch.sent.clone(), watch.hold.clone().unwrap_or_default())
         });
         let hold = search.as_ref().map(|search| search.hold.clone());
         let look = |wake| Look { wake, hold: hold.clone(), ..Look::default() };
@@ -146,7 +144,7 @@ impl Local {
                 matched =
                     search.advance(&snapshot, deadline.max(Instant::now()) + SEARCH_GRACE).await?;
                 let now = Instant::now();
-                if snapshot.announced || now >= deadline.min(snapshot.last_output + LINE_SILENCE) {
+                if snapshot.announced || now >= snapshot.last_output + LINE_SILENCE {
                     matched = search.try_unsettled(&snapshot).or(matched);
                 } else if now >= probe_at {
                     // A program that never stops drawing is never silent.

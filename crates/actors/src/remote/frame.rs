@@ -241,6 +241,7 @@ mod tests {
             calls in vec((any::<u64>(), ".{0,300}"), 0..6),
             step in 1..200_usize,
         ) {
+            prop_assume!(memchr::memmem::find(banner.as_bytes(), MAGIC).is_none());
             let mut bytes = [banner.as_bytes(), b".", MAGIC, &VERSION.to_le_bytes()].concat();
             bytes.extend(calls.iter().flat_map(|(id, text)| encode(Kind::CALL, *id, text).unwrap()));
             let (heard, frames) = read(&bytes, step);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jobwarden_core::lifecycle::Cause;
 use jobwarden_core::{ErrorKind, Finished, JobId, JobRef, Result, SessionName, Signal, Status};
 use jobwarden_store::{Record, SessionStore};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot::Sender;
 
 use super::Opened;
@@ -15,7 +16,6 @@ use crate::job::{Ended, JobMsg, JobPort};
 /// How many ended jobs stay in memory, and how many of them a list shows.
 const RECENT: usize = 16;
 pub(crate) const LISTED: usize = 10;
-const ARRIVALS_AT_ONCE: usize = 256;
 
 /// Where to ask about a job.
 #[derive(Debug, Clone)]
@@ -31,12 +31,6 @@ struct Live {
     finished: bool,
 }
 
-#[derive(Default)]
-struct Observer {
-    unseen: VecDeque<JobId>,
-    waiting: Option<Sender<Vec<JobId>>>,
-}
-
 pub(crate) struct Table {
     pub name: SessionName,
     pub index: Arc<SessionStore>,
@@ -50,8 +44,7 @@ pub(crate) struct Table {
     /// The newest job of each name, while that job is in memory.
     names: HashMap<String, JobId>,
     launching: Vec<Option<String>>,
-    observers: HashMap<u64, Observer>,
-    observer_count: u64,
+    observers: Vec<UnboundedSender<JobId>>,
     /// Who waits for the close. They are answered by the table's end.
     closing: Option<Vec<Sender<()>>>,
     last_write: bool,
@@ -73,7 +66,6 @@ impl Table {
             names,
             launching,
             observers,
-            observer_count: 0,
             closing: None,
             last_write: false,
         }
@@ -167,10 +159,7 @@ impl Table {
     fn arrive(&mut self, id: JobId, name: Option<String>) {
         self.names.extend(name.map(|name| (name, id)));
         self.news.add(id);
-        for observer in self.observers.values_mut() {
-            observer.unseen.push_back(id);
-            observer.wake();
-        }
+        self.observers.retain(|observer| observer.send(id).is_ok());
     }
 
     pub(super) fn replace_actor(&mut self, id: JobId, actor: JobPort) {
@@ -214,23 +203,14 @@ impl Table {
         }
     }
 
-    /// A new observer, who begins with the jobs that are alive.
-    pub fn observe(&mut self) -> u64 {
-        self.observer_count += 1;
-        let unseen = self.live.keys().copied().collect();
-        self.observers.insert(self.observer_count, Observer { unseen, waiting: None });
-        self.observer_count
-    }
-
-    pub fn await_arrivals(&mut self, observer: u64, reply: Sender<Vec<JobId>>) {
-        if let Some(observer) = self.observers.get_mut(&observer) {
-            observer.waiting = Some(reply);
-            observer.wake();
-        }
-    }
-
-    pub fn unobserve(&mut self, observer: u64) {
-        self.observers.remove(&observer);
+    /// The jobs that are alive, then each new one. The ids outlast the table, so that an observer
+    /// who is behind when the session closes still comes to every job.
+    pub fn observe(&mut self) -> UnboundedReceiver<JobId> {
+        let (observer, arrivals) = unbounded_channel();
+        self.live.keys().for_each(|id| _ = observer.send(*id));
+        self.observers.retain(|observer| !observer.is_closed());
+        self.observers.push(observer);
+        arrivals
     }
 
     pub(super) fn close(&mut self, closed: Option<Sender<()>>) {
@@ -271,17 +251,6 @@ impl Drop for Table {
         if !self.last_write {
             self.take_unwritten()();
             self.index.unlock();
-        }
-    }
-}
-
-impl Observer {
-    fn wake(&mut self) {
-        let count = self.unseen.len().min(ARRIVALS_AT_ONCE);
-        if let Some(waiting) = self.waiting.take_if(|_| count > 0)
-            && waiting.send(self.unseen.iter().take(count).copied().collect()).is_ok()
-        {
-            self.unseen.drain(..count);
         }
     }
 }

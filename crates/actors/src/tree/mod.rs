@@ -8,10 +8,11 @@ use std::os::fd::OwnedFd;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use jobwarden_core::lifecycle::KILL_PATIENCE;
 use jobwarden_core::{Containment, Exit, Signal};
 pub(crate) use scanner::Scanner;
 use tokio::io::Interest;
@@ -43,6 +44,10 @@ pub(crate) struct Tree {
     /// What each scan sends. `None` only counts.
     signal: Option<Signal>,
     members: Vec<Member>,
+    /// When the scan under way was asked for, and when the first KILL had been sent.
+    asked_at: Instant,
+    killed_at: Option<Instant>,
+    resists: bool,
     cpu: Duration,
 }
 
@@ -59,7 +64,21 @@ impl Tree {
         query.leader = Some(leader.clone());
         let exit = Some(exit_of(leader.clone(), os::exit_notice(leader.pid(), None)).boxed());
         let (step, members, cpu) = (Step::Idle, Vec::new(), Duration::ZERO);
-        Self { query, leader, scanner, grace, exit, step, signal: None, members, cpu, ward }
+        Self {
+            query,
+            leader,
+            scanner,
+            grace,
+            exit,
+            step,
+            signal: None,
+            members,
+            asked_at: Instant::now(),
+            killed_at: None,
+            resists: false,
+            cpu,
+            ward,
+        }
     }
 
     pub fn query(&self) -> &Query {
@@ -102,7 +121,13 @@ impl Tree {
         self.scan();
     }
 
+    /// Whether KILL has been asked for, and no count has yet shown that it does not work.
+    pub fn may_yet_die(&self) -> bool {
+        self.signal == Some(Signal::Kill) && !self.resists
+    }
+
     fn scan(&mut self) {
+        self.asked_at = Instant::now();
         let let_go = self.signal.is_none() && self.query.containment == Containment::Group;
         self.step = match std::mem::replace(&mut self.step, Step::Idle) {
             // A scan under way may end the only parent through which a process can be found.
@@ -138,6 +163,10 @@ impl Tree {
                 if self.members.is_empty() {
                     self.cpu = reaped + members.iter().map(|member| member.cpu).sum::<Duration>();
                 }
+            }
+            if self.signal == Some(Signal::Kill) {
+                let killed_at = *self.killed_at.get_or_insert_with(Instant::now);
+                self.resists = self.asked_at >= killed_at + KILL_PATIENCE;
             }
             self.query.known = members.iter().map(|member| member.id).collect();
             self.members = members;

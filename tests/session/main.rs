@@ -1,0 +1,39 @@
+//! The library against real processes. Every test runs twice: embedded, and through a socket.
+
+/// Makes two tests of each `async fn(&Rig)`, which may name a function that changes the settings.
+macro_rules! both {
+    ($($name:ident $(: $settings:expr)?),* $(,)?) => {$(
+        mod $name {
+            #[allow(unused_imports, reason = "only the settings use it")]
+            use super::*;
+
+            const CASE: crate::rig::Case = crate::rig::Case {
+                settings: |_config| { $($settings(_config))? },
+                test: |rig| Box::pin(super::$name(rig)),
+            };
+
+            #[test]
+            fn embedded() {
+                CASE.run(false);
+            }
+
+            #[test]
+            fn socket() {
+                CASE.run(true);
+            }
+        }
+    )*};
+}
+
+mod caps;
+mod ending;
+mod events;
+mod idle;
+mod input;
+mod lines;
+mod owning;
+mod policy;
+mod reading;
+mod rig;
+mod starting;
+mod waiting;
