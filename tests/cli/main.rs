@@ -1,0 +1,15 @@
+//! The program, as a person and a script use it: real processes, on real pseudo-terminals.
+#![cfg(feature = "cli")]
+
+mod agent;
+mod attach;
+mod background;
+mod home;
+mod housekeeping;
+mod logs;
+mod mcp;
+mod picture;
+mod run;
+mod terminal;
+mod top;
+mod views;
