@@ -21,6 +21,7 @@
 //! ```
 
 mod arguments;
+mod dialects;
 pub mod fields;
 mod jobs;
 #[cfg(feature = "mcp")]

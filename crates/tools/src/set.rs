@@ -12,7 +12,13 @@ use crate::{Context, Tool, ToolResult, jobs};
 type Make = fn() -> ToolSet;
 
 /// Every set that parses, by its name.
-const SETS: &[(&str, Make)] = &[("jobs", ToolSet::jobs)];
+const SETS: &[(&str, Make)] = &[
+    ("jobs", ToolSet::jobs),
+    ("bash", ToolSet::bash),
+    ("shells", ToolSet::shells),
+    ("channels", ToolSet::channels),
+    ("process", ToolSet::process),
+];
 
 /// The tools that a model is given together. It parses from a set's name, such as `jobs`.
 ///

@@ -45,13 +45,15 @@ pub struct Context {
     pub(crate) budget: usize,
     /// What is left of the client's patience, when the call has already waited for its session.
     pub(crate) time_left: Option<Duration>,
+    /// MCP takes only an object as a structured result.
+    pub(crate) over_mcp: bool,
     cancel: Option<CancellationToken>,
 }
 
 impl Context {
     /// Calls act on `session`, with no token and no budget.
     pub fn new(session: Session) -> Self {
-        Self { session, budget: MAX_OUTPUT_BYTES, time_left: None, cancel: None }
+        Self { session, budget: MAX_OUTPUT_BYTES, time_left: None, over_mcp: false, cancel: None }
     }
 
     /// Cancelling `token` ends the calls, and not the jobs that earlier calls started.
@@ -70,7 +72,7 @@ impl Context {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ToolResult {
-    /// The fields, as a JSON object.
+    /// The fields, as a JSON object. Only `bash.list`, outside MCP, gives an array.
     pub structured: Value,
     /// The same as plain text.
     pub text: String,

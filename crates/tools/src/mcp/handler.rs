@@ -98,6 +98,7 @@ async fn context(mut session: Opening) -> Result<Context> {
     };
     let (mut context, waited) = (Context::new(session?), began.elapsed());
     context.time_left = (waited > SPARE_TIME).then(|| MAX_WAIT.saturating_sub(waited));
+    context.over_mcp = true;
     Ok(context)
 }
 

@@ -1,0 +1,152 @@
+//! The `channels` dialect, whose results are text.
+
+use std::time::Duration;
+
+use jobwarden_core::text::inert;
+use jobwarden_core::{Exit, JobInfo, JobSpec, Kill, Result, Signal, Status};
+use serde_json::json;
+
+use super::ending;
+use super::id::Alias;
+use super::roster::{MOST_ROWS, roster};
+use super::start::{TO_THE_END, start};
+use super::unread::{self, SHOWN_BYTES};
+use crate::arguments::Arguments;
+use crate::schema::{Kind, Schema};
+use crate::{Context, Risk, Tool, ToolResult, ToolSet};
+
+const PREFIX: &str = "bash-";
+const DESCRIPTION_LABEL: &str = "description";
+const FOREGROUND_LABEL: &str = "dialect.foreground";
+const DESCRIPTION_BYTES: usize = 1000;
+/// How much of a command or a description a line of the list shows.
+const LISTED_BYTES: usize = 200;
+
+const INSTRUCTIONS: &str = "\
+Run commands with bash. For a server or a long task set run_in_background, with no & or nohup. \
+job_output gives a job's new output, and its status on the last line. job_kill ends a job, and \
+job_list shows them all.";
+
+const BASH: &str = "Run a bash command, and return its output and a status line. With \
+    run_in_background, return a job id at once. A command that outlasts the longest call also \
+    returns one, and goes on.";
+const OUTPUT: &str = "Get what a job has written since the last call, then its status line.";
+const KILL: &str = "End a job and every process that it started, and return its status line.";
+const LIST: &str = "List the background jobs, one on a line.";
+
+pub(super) fn set() -> ToolSet {
+    let command = Schema::default()
+        .required("command", Kind::Script, "Bash script")
+        .optional("description", Kind::Text, "What it does, in a few words")
+        .optional("workdir", Kind::Script, "Working directory")
+        .optional("run_in_background", Kind::Flag, "Return a job id at once");
+    let id = Schema::default().required("job_id", Kind::Text, "A job's id, such as bash-1");
+    let with_reason = id.clone().optional("reason", Kind::Text, "Why, for the status line");
+    let tools = vec![
+        Tool::new("bash", BASH, Risk::High, command, bash),
+        Tool::new("job_output", OUTPUT, Risk::Low, id, output),
+        Tool::new("job_kill", KILL, Risk::Medium, with_reason, kill),
+        Tool::new("job_list", LIST, Risk::Low, Schema::default(), list),
+    ];
+    ToolSet::new("channels", INSTRUCTIONS, tools)
+}
+
+async fn bash(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
+    let mut spec = JobSpec::shell(arguments.needed("command")?).split();
+    spec.cwd = arguments.text("workdir").map(Into::into);
+    if let Some(description) = arguments.text("description") {
+        spec = spec.label(DESCRIPTION_LABEL, shortened(&description, DESCRIPTION_BYTES));
+    }
+    if arguments.flag("run_in_background") {
+        let id = Alias::numbered(PREFIX, start(&context, spec, Duration::ZERO).await?.id);
+        return Ok(text_result(format!("started background job {}", id.text)));
+    }
+    let job = start(&context, spec.label(FOREGROUND_LABEL, "true"), TO_THE_END).await?;
+    let id = Alias::numbered(PREFIX, job.id);
+    let (job, mut text) = new_output(&id, &context).await?;
+    if job.status == Status::Running {
+        text += &format!("[still running as background job {}]\n", id.text);
+    }
+    Ok(text_result(text + &status_line(&job)))
+}
+
+async fn output(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
+    let id = Alias::parse(PREFIX, &arguments.needed("job_id")?)?;
+    let (job, text) = new_output(&id, &context).await?;
+    Ok(text_result(text + &status_line(&job)))
+}
+
+async fn kill(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
+    let id = Alias::parse(PREFIX, &arguments.needed("job_id")?)?;
+    let mut kill = Kill::default().max_bytes(0);
+    kill.reason = arguments.text("reason");
+    let report = context.session.kill(id.job, kill).await.map_err(|error| id.reword(error))?;
+    Ok(text_result(status_line(&report.job)))
+}
+
+async fn list(_: Arguments, context: Context) -> Result<ToolResult> {
+    let roster = roster(&context.session, 0).await?;
+    let is_job = |job: &&JobInfo| {
+        !job.labels.contains_key(FOREGROUND_LABEL) || job.is_alive() || job.unread_bytes() > 0
+    };
+    let mut lines: Vec<String> = roster.jobs.iter().filter(is_job).map(list_line).collect();
+    if roster.is_cut {
+        lines.push(format!("(ended jobs before the last {MOST_ROWS} commands are left out)"));
+    }
+    Ok(text_result(if lines.is_empty() { "(no background jobs)".into() } else { lines.join("\n") }))
+}
+
+/// Whole lines, so that the status line stands alone.
+async fn new_output(id: &Alias, context: &Context) -> Result<(JobInfo, String)> {
+    let new = unread::take(&context.session, id.job).await.map_err(|error| id.reword(error))?;
+    let (job, room) = (new.job, context.budget.min(SHOWN_BYTES));
+    let (out, err) = unread::share(room, new.stdout.size(), new.stderr.size());
+    let mut stderr = lines(new.stderr.fit(err, &job));
+    let failure = job.detail.as_ref().filter(|_| job.status == Status::Failed);
+    for cause in failure.into_iter().chain(&job.log_error) {
+        stderr += &format!("{}\n", inert(cause));
+    }
+    let heading = if stderr.is_empty() { "" } else { "[stderr]\n" };
+    let text = lines(new.stdout.fit(out, &job)) + heading + &stderr;
+    Ok((job, text))
+}
+
+fn lines(text: String) -> String {
+    if text.is_empty() || text.ends_with('\n') { text } else { text + "\n" }
+}
+
+fn status_line(job: &JobInfo) -> String {
+    let how = match (job.status, job.exit) {
+        (Status::Running, _) => return "[status: running]".into(),
+        (Status::Exited, Some(Exit::Code(code))) => {
+            return format!("[status: completed, exit code: {code}]");
+        }
+        (_, Some(Exit::Signal(signal))) => signal.to_string(),
+        // It caught the signal with which an ending begins.
+        (_, Some(_)) => Signal::Term.to_string(),
+        (_, None) => "killed before exit".into(),
+    };
+    let why = match job.status {
+        Status::Exited | Status::Failed => None,
+        _ => job.kill_reason.as_deref().or(ending::cause(job)),
+    };
+    let why = why.map(|why| format!("; {}", inert(why))).unwrap_or_default();
+    format!("[status: killed, {how}{why}]")
+}
+
+fn list_line(job: &JobInfo) -> String {
+    let shown = |text| inert(&shortened(text, LISTED_BYTES)).to_string();
+    let description = job.labels.get(DESCRIPTION_LABEL).map(|text| format!(" ({})", shown(text)));
+    let id = Alias::numbered(PREFIX, job.id).text;
+    format!("{id} {} {}{}", status_line(job), shown(&job.command), description.unwrap_or_default())
+}
+
+fn shortened(text: &str, most: usize) -> String {
+    let end = text.floor_char_boundary(most);
+    format!("{}{}", &text[..end], if end < text.len() { "…" } else { "" })
+}
+
+/// Some clients show a model only the structured form.
+fn text_result(text: String) -> ToolResult {
+    ToolResult { structured: json!({"text": text}), text, is_error: false }
+}

@@ -1,0 +1,100 @@
+//! The actions that only look: `read` and `list`.
+
+use jobwarden_core::{Cursor, JobInfo, Read, Result, Status};
+use serde_json::{Value, json};
+
+use super::slug::slug;
+use super::tally::Tally;
+use super::{Answer, state, status_word};
+use crate::Context;
+use crate::dialects::id::Alias;
+use crate::dialects::roster::{MOST_ROWS, roster};
+use crate::dialects::unread::{self, Unread, last_bytes, share};
+use crate::fields::{millis, timestamp};
+
+const MOST_CHARACTERS: usize = 200_000;
+
+pub(super) async fn read(id: &Alias, context: &Context, tally: &Tally) -> Result<Answer> {
+    // Counted first, so that little is left to wait for once the read cursor has moved.
+    let before = context.session.status(id.job).await?;
+    tally.characters(&context.session, &before).await?;
+    let new = unread::take(&context.session, id.job).await?;
+    let (job, mut data) = if new.job.status == Status::Running {
+        running(new, context.budget)
+    } else {
+        ended(id, context).await?
+    };
+    data["total_output_chars"] = tally.characters(&context.session, &job).await?.into();
+    Ok(Answer::new(format!("{}: {}", id.text, state(&job)), data))
+}
+
+fn running(Unread { job, stdout, stderr }: Unread, budget: usize) -> (JobInfo, Value) {
+    let (out, err) = (stdout.newest.as_str(), stderr.newest.as_str());
+    let room = share(MOST_CHARACTERS, out.chars().count(), err.chars().count());
+    let (out, err) = (last_characters(out, room.0), last_characters(err, room.1));
+    let room = share(budget, out.len(), err.len());
+    let (out, err) = (last_bytes(out, room.0), last_bytes(err, room.1));
+    let data = json!({
+        "status": status_word(&job),
+        "pid": job.pid,
+        "stdout": out,
+        "stderr": err,
+        "truncated": out.len() < stdout.size() || err.len() < stderr.size(),
+    });
+    (job, data)
+}
+
+async fn ended(id: &Alias, context: &Context) -> Result<(JobInfo, Value)> {
+    let (job, output, is_cut) = tail(id, context).await?;
+    let data = json!({
+        "status": status_word(&job),
+        "exit_code": job.exit_code(),
+        "exit_signal": job.signal().map(|signal| signal.to_string()),
+        "output": output,
+        "truncated": is_cut,
+    });
+    Ok((job, data))
+}
+
+/// The end of both streams in order of arrival, and whether there was more. It consumes nothing.
+pub(super) async fn tail(id: &Alias, context: &Context) -> Result<(JobInfo, String, bool)> {
+    let read = Read::tail(usize::MAX).max_bytes(context.budget).peek();
+    let report = context.session.read(id.job, read).await?;
+    let output = last_characters(report.output(), MOST_CHARACTERS).to_owned();
+    let text = &report.text;
+    let is_cut = output.len() < text.output.len() || text.from > Cursor::START || text.skipped > 0;
+    Ok((report.job, output, is_cut))
+}
+
+fn last_characters(text: &str, most: usize) -> &str {
+    text.char_indices().rev().take(most).last().map_or("", |(at, _)| &text[at..])
+}
+
+pub(super) async fn list(context: &Context, tally: &Tally) -> Result<Answer> {
+    let roster = roster(&context.session, 0).await?;
+    let mut rows = Vec::new();
+    for job in &roster.jobs {
+        let mut row = json!({
+            "session_id": slug(job.id).text,
+            "command": job.command,
+            "status": status_word(job),
+            "started_at": timestamp(job.started_at),
+            "runtime_ms": millis(job.runtime),
+            // One log that cannot be read must not hide the other jobs.
+            "total_output_chars": tally.characters(&context.session, job).await.unwrap_or(job.bytes),
+        });
+        if job.status == Status::Running {
+            row["pid"] = job.pid.into();
+        } else {
+            row["exit_code"] = job.exit_code().into();
+            row["ended_at"] = job.ended_at.map(timestamp).into();
+        }
+        rows.push(row);
+    }
+    let running = roster.jobs.iter().filter(|job| job.status == Status::Running).count();
+    let mut message = format!("{running} running, {} ended", rows.len() - running);
+    if roster.is_cut {
+        message += &format!("; ended ones before the last {MOST_ROWS} are left out");
+    }
+    Ok(Answer::new(message, json!({"sessions": rows})))
+}

@@ -1,0 +1,108 @@
+//! The `process` dialect: one tool with an action.
+
+mod control;
+mod look;
+mod slug;
+mod tally;
+
+use std::sync::Arc;
+
+use jobwarden_core::{Error, Exit, JobInfo, Result, Status};
+use serde_json::{Value, json};
+
+use self::tally::Tally;
+use super::{ending, json_result};
+use crate::arguments::Arguments;
+use crate::schema::{Kind, Schema};
+use crate::{Context, Risk, Tool, ToolResult, ToolSet};
+
+const ACTIONS: &[&str] = &["spawn", "read", "write", "send_key", "kill", "list"];
+
+const INSTRUCTIONS: &str = "\
+Runs commands in the background with an open stdin. spawn returns a session_id for the other actions. \
+A command is ended after 30 s unless spawn is given another timeout, so give 0 for a server.";
+
+const DESCRIPTION: &str = "Run and control background commands. spawn starts command with sh -c and \
+    returns a session_id. read returns its new output, or once it has ended the end of all its \
+    output. write sends input to its stdin, and send_key one key. kill ends it with every process \
+    that it started. list shows them all.";
+
+pub(super) fn set() -> ToolSet {
+    let schema = Schema::default()
+        .required("action", Kind::Choice(ACTIONS), "What to do")
+        .optional("command", Kind::Script, "For spawn: a script for sh")
+        .optional("timeout", Kind::Number, "For spawn: ms (default 30000, at most 300000; 0 none)")
+        .optional("session_id", Kind::Text, "For read, write, send_key and kill")
+        .optional("input", Kind::Text, "For write: sent as is; no newline is added")
+        .optional("key", Kind::Text, "For send_key: Enter, Tab, Ctrl+C, Ctrl+D, ...")
+        .optional("signal", Kind::Word, "For kill: the first signal (default SIGTERM)");
+    let tally = Arc::new(Tally::default());
+    let run = move |arguments, context| act(arguments, context, tally.clone());
+    let mut tool = Tool::new("process", DESCRIPTION, Risk::High, schema, run);
+    tool.word_error = |error| Answer::from(error).into();
+    ToolSet::new("process", INSTRUCTIONS, vec![tool])
+}
+
+async fn act(mut arguments: Arguments, context: Context, tally: Arc<Tally>) -> Result<ToolResult> {
+    let action = arguments.needed("action")?;
+    match action.as_str() {
+        "spawn" => return control::spawn(arguments, &context).await.map(Into::into),
+        "list" => return look::list(&context, &tally).await.map(Into::into),
+        _ => {}
+    }
+    let text = arguments.needed("session_id")?;
+    let answer = async {
+        let id = slug::parse(&text)?;
+        let answer = match action.as_str() {
+            "read" => look::read(&id, &context, &tally).await,
+            "write" => control::write(&id, arguments, &context).await,
+            "send_key" => control::send_key(&id, arguments, &context).await,
+            _ => control::kill(&id, arguments, &context).await,
+        };
+        answer.map_err(|error| id.reword(error))
+    };
+    let mut answer = answer.await.unwrap_or_else(Answer::from);
+    answer.data["session_id"] = text.into();
+    Ok(answer.into())
+}
+
+struct Answer {
+    success: bool,
+    message: String,
+    data: Value,
+}
+
+impl Answer {
+    fn new(message: String, data: Value) -> Self {
+        Self { success: true, message, data }
+    }
+}
+
+impl From<Error> for Answer {
+    fn from(error: Error) -> Self {
+        Self { success: false, message: error.message, data: json!({}) }
+    }
+}
+
+impl From<Answer> for ToolResult {
+    fn from(Answer { success, message, data }: Answer) -> Self {
+        let result = json_result(json!({"success": success, "message": message, "data": data}));
+        Self { is_error: !success, ..result }
+    }
+}
+
+fn status_word(job: &JobInfo) -> &'static str {
+    match (job.status, job.exit) {
+        (Status::Running, _) => "running",
+        (Status::Exited, Some(Exit::Code(0))) => "completed",
+        (Status::Exited, Some(Exit::Code(_))) | (Status::Failed, _) => "failed",
+        _ => "killed",
+    }
+}
+
+/// The status, with what the word alone does not say.
+fn state(job: &JobInfo) -> String {
+    let code = job.exit_code().map(|code| format!(", exit code {code}")).unwrap_or_default();
+    let error = ending::error(job).map(|error| format!("; {error}")).unwrap_or_default();
+    format!("{}{code}{error}", status_word(job))
+}

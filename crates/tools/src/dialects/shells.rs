@@ -1,0 +1,94 @@
+//! The `shells` dialect.
+
+use std::time::Duration;
+
+use jobwarden_core::{JobInfo, JobSpec, Kill, Result, Status};
+use serde_json::{Value, json};
+
+use super::id::Alias;
+use super::start::{TO_THE_END, start};
+use super::unread::{self, SHOWN_BYTES};
+use super::{ending, json_result};
+use crate::arguments::{Arguments, invalid};
+use crate::schema::{Kind, Schema};
+use crate::{Context, Risk, Tool, ToolResult, ToolSet};
+
+const PREFIX: &str = "bash_";
+const ID: &str = "The bash_id that bash returned";
+
+const INSTRUCTIONS: &str = "\
+Run commands with bash. For a server or a long task set run_in_background, with no & or nohup, then \
+get its new output with bash_output and end it with kill_bash. Background commands go on between \
+turns, and end with the session.";
+
+const BASH: &str = "Run a bash command, and return its output and exit code. With run_in_background, \
+    return a bash_id at once. A command that outlasts the longest call also returns one, and goes on.";
+const OUTPUT: &str =
+    "Get what a background command has written since the last call, and its status.";
+const KILL: &str = "End a background command and every process that it started.";
+
+pub(super) fn set() -> ToolSet {
+    let command = Schema::default()
+        .required("command", Kind::Script, "Bash script")
+        .optional("run_in_background", Kind::Flag, "Return a bash_id at once")
+        .optional("timeout", Kind::Number, "End the command after this many milliseconds");
+    let id = Schema::default().required("bash_id", Kind::Text, ID);
+    let either = Schema::default().optional("bash_id", Kind::Text, ID);
+    let either = either.optional("shell_id", Kind::Text, "Another name for bash_id");
+    let tools = vec![
+        Tool::new("bash", BASH, Risk::High, command, bash),
+        Tool::new("bash_output", OUTPUT, Risk::Low, id, output),
+        Tool::new("kill_bash", KILL, Risk::Medium, either, kill),
+    ];
+    ToolSet::new("shells", INSTRUCTIONS, tools)
+}
+
+async fn bash(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
+    let mut spec = JobSpec::shell(arguments.needed("command")?);
+    spec.timeout = arguments.millis("timeout");
+    let in_background = arguments.flag("run_in_background");
+    let job =
+        start(&context, spec, if in_background { Duration::ZERO } else { TO_THE_END }).await?;
+    let id = Alias::numbered(PREFIX, job.id);
+    if in_background {
+        return Ok(json_result(json!({"bash_id": id.text})));
+    }
+    let (job, mut result) = new_output(&id, &context).await?;
+    if job.is_alive() {
+        result["bash_id"] = id.text.into();
+    }
+    Ok(json_result(result))
+}
+
+async fn output(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
+    let id = Alias::parse(PREFIX, &arguments.needed("bash_id")?)?;
+    Ok(json_result(new_output(&id, &context).await?.1))
+}
+
+async fn new_output(id: &Alias, context: &Context) -> Result<(JobInfo, Value)> {
+    let new = unread::take(&context.session, id.job).await.map_err(|error| id.reword(error))?;
+    let (job, room) = (new.job, context.budget.min(SHOWN_BYTES));
+    // Only a job that other tools started keeps its stderr apart.
+    let (out, err) = unread::share(room, new.stdout.size(), new.stderr.size());
+    let result = json!({
+        "output": new.stdout.fit(out, &job) + &new.stderr.fit(err, &job),
+        "status": if job.status == Status::Running { "running" } else { "exited" },
+        "exit_code": job.exit_code(),
+        "error": ending::error(&job),
+    });
+    Ok((job, result))
+}
+
+async fn kill(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
+    let id = match (arguments.text("bash_id"), arguments.text("shell_id")) {
+        (Some(one), Some(other)) if one != other => {
+            return Err(invalid("bash_id and shell_id name different jobs: give one of them"));
+        }
+        (one, other) => one.or(other).ok_or_else(|| invalid("bash_id or shell_id is required"))?,
+    };
+    let id = Alias::parse(PREFIX, &id)?;
+    let reword = |error| id.reword(error);
+    let before = context.session.status(id.job).await.map_err(reword)?;
+    context.session.kill(id.job, Kill::default().max_bytes(0)).await.map_err(reword)?;
+    Ok(json_result(json!({"was_running": before.status == Status::Running})))
+}

@@ -1,0 +1,10 @@
+//! Each statement of `docs/dialects.md`, through the library and through `jobwarden mcp`.
+
+mod bash;
+mod bash_paging;
+mod channels;
+mod host;
+#[cfg(feature = "cli")]
+mod mcp;
+mod process;
+mod shells;
