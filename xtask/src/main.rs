@@ -1,22 +1,37 @@
 //! The project's chores. Each is a module with its `Args` and a `run`.
 
+mod bench;
 mod dist;
 mod program;
+mod remote;
+#[cfg(target_os = "linux")]
+mod stress;
 
 use clap::Parser;
 
 #[derive(Debug, Parser)]
 #[command(bin_name = "cargo xtask", about = "The project's chores")]
 enum Chore {
+    /// Measure jobwarden beside the bare system calls and its peers
+    Bench(bench::Args),
     /// Build the release program and print its path
     Build,
     /// Pack the program, its manual page and its completions into an archive, and print its path
     Dist(dist::Args),
+    /// Test links against a real sshd and Slurm cluster (needs root)
+    Remote(remote::Args),
+    /// Run a seeded mix of jobs and host kills, and check that nothing is left behind
+    #[cfg(target_os = "linux")]
+    Stress(stress::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Chore::parse() {
+        Chore::Bench(args) => bench::run(&args),
         Chore::Build => program::build().map(|path| println!("{}", path.display())),
         Chore::Dist(args) => dist::run(args),
+        Chore::Remote(args) => remote::run(args),
+        #[cfg(target_os = "linux")]
+        Chore::Stress(args) => stress::run(args),
     }
 }

@@ -15,7 +15,7 @@ pub fn root() -> &'static Path {
 pub fn build() -> Result<PathBuf> {
     let output = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
         .current_dir(root())
-        .args(["build", "--release", "--locked", "--package", "jobwarden", "--bin", "jobwarden"])
+        .args(["build", "--release", "--locked", "--package", "jobwarden"])
         .arg("--message-format=json-render-diagnostics")
         .stderr(Stdio::inherit())
         .output()

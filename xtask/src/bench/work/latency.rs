@@ -1,0 +1,92 @@
+//! How long one small thing takes.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::{Result, ensure};
+
+use crate::bench::Bench;
+use crate::bench::sample::{Row, compared, timed};
+use crate::bench::subjects::Kind;
+
+/// How many calls a subject makes before the next one's turn.
+const TURN: usize = 20;
+
+pub fn round_trip(bench: &Bench) -> Result<Vec<Row>> {
+    let mut subjects = bench.open(&Kind::ALL)?;
+    let mut rows: Vec<Row> = subjects
+        .iter()
+        .map(|(kind, _)| Row::new("Run `true` and get the result", kind, "ms", vec![]))
+        .collect();
+    for (kind, subject) in &mut subjects {
+        ensure!(subject.run("echo $((6 * 7))")?.contains("42"), "{kind} did not run the command");
+    }
+    for _ in 0..bench.size(25, 1) {
+        for ((kind, subject), row) in subjects.iter_mut().zip(&mut rows) {
+            for _ in 0..if *kind == Kind::Pueue { 1 } else { TURN } {
+                row.samples.push(timed(|| subject.run("true"))?.0);
+            }
+        }
+    }
+    Ok(compared(rows))
+}
+
+/// The job of [`line`]: the time of day in nanoseconds, at uneven intervals.
+pub fn print_stamps(count: u32) -> Result<()> {
+    for number in 0..count {
+        std::thread::sleep(Duration::from_millis(60 + u64::from(number * 37 % 80)));
+        println!("{}", UNIX_EPOCH.elapsed()?.as_nanos());
+    }
+    // Longer than any subject takes to notice the last line, whose delivery an exit would hasten.
+    std::thread::sleep(Duration::from_secs(30));
+    Ok(())
+}
+
+pub fn line(bench: &Bench) -> Result<Vec<Row>> {
+    let mut subjects = bench.open(&Kind::ALL)?;
+    let mut rows: Vec<Row> = subjects
+        .iter()
+        .map(|(kind, _)| Row::new("A printed line to a waiting caller", kind, "ms", vec![]))
+        .collect();
+    let count = bench.size(13, 3);
+    let script =
+        format!("exec '{}' bench --stamps {}", std::env::current_exe()?.display(), count + 2);
+    for _ in 0..bench.size(3, 1) {
+        for ((kind, subject), row) in subjects.iter_mut().zip(&mut rows) {
+            let (job, wanted, mut newest) = (subject.start(&script)?, row.samples.len() + count, 0);
+            let began = std::time::Instant::now();
+            while row.samples.len() < wanted
+                && began.elapsed() < Duration::from_millis(140 * (count as u64 + 2))
+            {
+                let output = subject.next_output(&job)?;
+                let now = UNIX_EPOCH.elapsed()?.as_nanos();
+                for stamp in output.lines().filter_map(|line| line.trim().parse::<u128>().ok()) {
+                    row.samples
+                        .extend((stamp > newest).then(|| now.saturating_sub(stamp) as f64 / 1e6));
+                    newest = newest.max(stamp);
+                }
+            }
+            ensure!(newest > 0, "{kind} delivered no line");
+            subject.kill(&job)?;
+        }
+    }
+    Ok(compared(rows))
+}
+
+pub fn launch(bench: &Bench) -> Result<Vec<Row>> {
+    let kinds: Vec<Kind> = [Kind::Mcp, Kind::Commander, Kind::Codex]
+        .into_iter()
+        .filter(|kind| kind.is_installed(bench))
+        .collect();
+    let mut rows: Vec<Row> = kinds
+        .iter()
+        .map(|kind| Row::new("From launch to the list of tools", kind, "ms", vec![]))
+        .collect();
+    for _ in 0..bench.size(9, 1) {
+        for (kind, row) in kinds.iter().zip(&mut rows) {
+            row.samples.push(timed(|| kind.open(bench))?.0);
+            row.notes =
+                if *kind == Kind::Codex { "not MCP: to its first reply" } else { "" }.into();
+        }
+    }
+    Ok(compared(rows))
+}

@@ -1,0 +1,38 @@
+//! The pieces of work. Within each, the subjects take turns, so that noise falls on all alike.
+
+mod crowd;
+mod flood;
+mod latency;
+mod leaks;
+mod scale;
+
+use anyhow::{Context, Result};
+pub use latency::print_stamps;
+
+use super::Bench;
+use super::sample::Row;
+
+type Work = fn(&Bench) -> Result<Vec<Row>>;
+
+pub const ALL: [(&str, Work); 11] = [
+    ("trip", latency::round_trip),
+    ("flood", flood::into_a_log),
+    ("terminal", flood::on_a_terminal),
+    ("line", latency::line),
+    ("kill", crowd::kill),
+    ("host", scale::large_host),
+    ("idle", crowd::idle_jobs),
+    ("busy", flood::short_job_beside),
+    ("scale", scale::reads),
+    ("launch", latency::launch),
+    ("leaks", leaks::survivors),
+];
+
+/// A number from a process's status, such as `VmRSS` in KiB.
+fn status_of(pid: u32, field: &str) -> Result<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let value = status
+        .lines()
+        .find_map(|line| line.strip_prefix(field)?.strip_prefix(':')?.split_whitespace().next());
+    Ok(value.context("no such field")?.parse()?)
+}

@@ -1,0 +1,172 @@
+//! A host under stress: rounds of sessions side by side, with a look at itself after each.
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use fastrand::Rng;
+use jobwarden::{Config, EventKind, Events, JobId, JobInfo, JobSystem};
+use tokio::task::JoinSet;
+
+use super::scenario::Stage;
+use super::tether::Tether;
+use super::{PATIENCE, audit, orphans, until};
+
+const SESSIONS: u64 = 8;
+const JOBS_PER_SESSION: u64 = 40;
+/// How far memory may rise from the second quarter of a run to the last. The allocator's own swings
+/// stay below this.
+const MEMORY_SLACK_KIB: u64 = 8 << 10;
+
+/// What a host tells the driver.
+pub enum Line {
+    End(JobId, String),
+    Done(String),
+}
+
+impl Line {
+    pub fn parse(line: &str) -> Result<Self> {
+        match line.split_once(' ') {
+            Some(("done", summary)) => Ok(Self::Done(summary.into())),
+            Some((job, end)) if let Ok(number) = job.parse() => {
+                Ok(Self::End(JobId::new(number), end.into()))
+            }
+            _ => bail!("a host says: {line}"),
+        }
+    }
+}
+
+/// Fails once the driver is gone, which ends a host whose run was interrupted.
+fn tell(line: &str) -> Result<()> {
+    Ok(std::io::stdout().write_all(format!("{}\n", line.replace('\n', " ")).as_bytes())?)
+}
+
+fn tell_end(job: &JobInfo) -> Result<()> {
+    tell(&format!("{} {}", job.id.number(), audit::end_of(job)))
+}
+
+/// With no number of `jobs`, it works until it is killed.
+pub fn run(dir: &Path, seed: u64, jobs: Option<u64>) -> Result<()> {
+    std::panic::set_hook(Box::new(|panic| {
+        if !panic.payload_as_str().is_some_and(|message| message.contains("injected panic")) {
+            let _ = tell(&format!("fault: {panic}"));
+        }
+    }));
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    match runtime.block_on(work(dir, Rng::with_seed(seed), jobs)) {
+        Ok(summary) => tell(&format!("done {summary}")),
+        Err(fault) => tell(&format!("fault: {fault:#}")),
+    }
+}
+
+async fn work(dir: &Path, mut rng: Rng, jobs: Option<u64>) -> Result<String> {
+    let system = JobSystem::open(Config::at(dir.join("home"))).await?;
+    std::fs::create_dir_all(dir.join("tethers"))?;
+    let tether = |name: String| Tether::create(dir.join("tethers").join(name));
+    let tethers = (0..SESSIONS)
+        .map(|at| Ok(Arc::new([tether(format!("{at}-job"))?, tether(format!("{at}-session"))?])))
+        .collect::<Result<Vec<_>>>()?;
+
+    let (mut left, mut descriptors, mut memory) =
+        (jobs.unwrap_or(u64::MAX), usize::MAX, Vec::new());
+    while left > 0 {
+        let mut sessions = JoinSet::new();
+        for tethers in &tethers {
+            let share = left.min(JOBS_PER_SESSION);
+            left -= share;
+            sessions.spawn(use_session(system.clone(), rng.fork(), tethers.clone(), share));
+        }
+        while let Some(session) = sessions.join_next().await {
+            session??;
+        }
+        until("the host has no child and no zombie", || Ok(orphans::is_childless()))?;
+        until(&format!("the host is back to {descriptors} descriptors"), || {
+            let open = std::fs::read_dir("/proc/self/fd")?.count();
+            descriptors = descriptors.min(open);
+            Ok(open == descriptors)
+        })?;
+        if jobs.is_some() {
+            system.clean(Duration::ZERO).await?;
+            memory.push(anonymous_kib()?);
+        }
+    }
+    system.shutdown().await;
+
+    let quarter = memory.len() / 4;
+    let median = |samples: &[u64]| {
+        let mut samples = samples.to_vec();
+        samples.sort_unstable();
+        samples.get(samples.len() / 2).copied()
+    };
+    let counts = format!("{} jobs, {descriptors} descriptors at rest", jobs.unwrap_or(0));
+    let (early, late) =
+        (median(&memory[quarter..2 * quarter]), median(&memory[memory.len() - quarter..]));
+    let Some((early, late)) = early.zip(late) else {
+        return Ok(format!("{counts}; too few jobs to judge its memory"));
+    };
+    let summary = format!("{counts}, {early} KiB in its second quarter and {late} KiB in its last");
+    ensure!(late <= early + MEMORY_SLACK_KIB, "memory grows: {summary}");
+    Ok(summary)
+}
+
+async fn use_session(
+    system: JobSystem,
+    rng: Rng,
+    tethers: Arc<[Tether; 2]>,
+    jobs: u64,
+) -> Result<()> {
+    let session = system.new_session("stress").await?;
+    let observer = tokio::spawn(observe(session.subscribe().await?));
+    let [job_tether, session_tether] = &*tethers;
+    let mut stage = Stage { session: &session, rng, job_tether, session_tether };
+    let mut told = HashMap::new();
+    for _ in 0..jobs {
+        let ended =
+            tokio::time::timeout(PATIENCE, stage.play()).await.context("a call hangs")??;
+        if let Some(job) = ended {
+            tell_end(&job)?;
+            told.insert(job.id, audit::end_of(&job));
+        }
+    }
+    tokio::time::timeout(PATIENCE, session.close()).await.context("a close hangs")??;
+    ensure!(!session_tether.is_held()?, "a process outlived the close of {}", session.name());
+
+    let mut observed =
+        tokio::time::timeout(PATIENCE, observer).await.context("events hang")???;
+    let listing = audit::history(&session).await?;
+    ensure!(listing.damaged.is_empty(), "{:?}", listing.damaged);
+    ensure!(listing.jobs.len() as u64 == jobs, "{jobs} jobs left {} records", listing.jobs.len());
+    for job in listing.jobs {
+        let (ends, output) = observed.remove(&job.id).unwrap_or_default();
+        ensure!(ends == 1 && !job.is_alive(), "an observer saw {ends} ends of {job:?}");
+        audit::check_log(&job, &output).context("as an observer saw it")?;
+        match told.remove(&job.id) {
+            Some(end) => ensure!(end == audit::end_of(&job), "a second end after {end}: {job:?}"),
+            None => tell_end(&job)?,
+        }
+    }
+    Ok(())
+}
+
+/// How often each job ended, and what it wrote.
+async fn observe(mut events: Events) -> Result<HashMap<JobId, (u32, Vec<u8>)>> {
+    let mut jobs = HashMap::<_, (_, Vec<_>)>::new();
+    while let Some(event) = events.next().await.transpose()? {
+        let (ends, output) = jobs.entry(event.job.id).or_default();
+        match event.kind {
+            EventKind::Output(chunk) => output.extend(chunk.bytes),
+            EventKind::Ended(_) => *ends += 1,
+            _ => {}
+        }
+    }
+    Ok(jobs)
+}
+
+fn anonymous_kib() -> Result<u64> {
+    let status = std::fs::read_to_string("/proc/self/status")?;
+    let figure = status.split_once("RssAnon:").and_then(|(_, rest)| rest.split_whitespace().next());
+    Ok(figure.context("the kernel gives no RssAnon")?.parse()?)
+}

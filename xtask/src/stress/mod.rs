@@ -1,0 +1,207 @@
+//! `cargo xtask stress`: starts hosts, kills some, and looks at what they leave.
+//!
+//! One steady host runs half of the jobs, which is where leaks of memory and descriptors would
+//! show. The other half run in hosts that get SIGKILL in mid-flight. This process is a subreaper,
+//! so whatever any of them leaves becomes its child.
+
+mod audit;
+mod host;
+mod orphans;
+mod scenario;
+mod tether;
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use fastrand::Rng;
+use rustix::process::{Pid, PidfdFlags, Signal};
+
+use self::tether::Tether;
+
+/// How many doomed hosts run side by side. Each spends seconds waiting out its watchdog's grace.
+const LANES: u64 = 3;
+/// Nothing takes this long unless it hangs.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Run at least this many jobs
+    #[arg(long, default_value_t = 3000)]
+    jobs: u64,
+    /// Kill this many hosts
+    #[arg(long, default_value_t = 9)]
+    host_kills: u64,
+    /// Decides every choice, though not the timing [default: random]
+    #[arg(long)]
+    seed: Option<u64>,
+    /// Be a host that works in this directory
+    #[arg(long, hide = true)]
+    host_in: Option<PathBuf>,
+    /// As a host, work on until killed
+    #[arg(long, hide = true)]
+    doomed: bool,
+}
+
+#[derive(Default)]
+struct Progress {
+    jobs: AtomicU64,
+    kills: AtomicU64,
+    lost: AtomicU64,
+}
+
+impl std::fmt::Display for Progress {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let [jobs, kills, lost] = [&self.jobs, &self.kills, &self.lost].map(|n| n.load(Relaxed));
+        write!(f, "{jobs} jobs, {kills} host kills, {lost} jobs lost with their host")
+    }
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let seed = args.seed.unwrap_or_else(|| fastrand::u64(..1_000_000_000));
+    if let Some(dir) = &args.host_in {
+        return host::run(dir, seed, (!args.doomed).then_some(args.jobs));
+    }
+    println!("seed {seed}");
+    let dir = tempfile::Builder::new().prefix("jobwarden-stress-").tempdir()?;
+    let (progress, start) = (Arc::new(Progress::default()), Instant::now());
+    orphans::adopt()?;
+    let outcome = drive(&args, seed, dir.path(), &progress).and_then(|()| orphans::await_none());
+    if outcome.is_err() {
+        orphans::end_all();
+        let Args { jobs, host_kills, .. } = args;
+        return outcome.context(format!(
+            "a fault after {progress}; the files are in {}; repeat with \
+             `cargo xtask stress --jobs {jobs} --host-kills {host_kills} --seed {seed}`",
+            dir.keep().display()
+        ));
+    }
+    println!("no fault: {progress}, in {} s, seed {seed}", start.elapsed().as_secs());
+    Ok(())
+}
+
+/// Returns at the first fault, or when all lanes are through.
+fn drive(args: &Args, seed: u64, dir: &Path, progress: &Arc<Progress>) -> Result<()> {
+    let mut rng = Rng::with_seed(seed);
+    let per_life = (args.jobs / 2).checked_div(args.host_kills).unwrap_or(0);
+    let lives: Vec<u64> =
+        (0..args.host_kills).map(|_| rng.u64(per_life / 2..=per_life * 3 / 2)).collect();
+    let steady = args.jobs.saturating_sub(lives.iter().sum());
+
+    let (report, reports) = mpsc::channel();
+    for lane in 0..=LANES {
+        let lives: Vec<u64> =
+            lives.iter().copied().skip(lane as usize).step_by(LANES as usize).collect();
+        let mut lane_state =
+            Lane { dir: dir.join(lane.to_string()), rng: rng.fork(), progress: progress.clone() };
+        let report = report.clone();
+        std::thread::spawn(move || {
+            let _ = report.send(match lane {
+                LANES => lane_state.steady(steady),
+                _ => lives.into_iter().try_for_each(|jobs| lane_state.doomed(jobs)),
+            });
+        });
+    }
+    for _ in 0..=LANES {
+        loop {
+            match reports.recv_timeout(Duration::from_secs(5)) {
+                Err(RecvTimeoutError::Timeout) => eprintln!("{progress}"),
+                report => break report??,
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Hosts that use one home, one after the other.
+struct Lane {
+    dir: PathBuf,
+    rng: Rng,
+    progress: Arc<Progress>,
+}
+
+impl Lane {
+    fn steady(&mut self, jobs: u64) -> Result<()> {
+        let (_, lines) = self.start_host(&["--jobs", &jobs.to_string()])?;
+        for line in lines {
+            match host::Line::parse(&line)? {
+                host::Line::End(..) => _ = self.progress.jobs.fetch_add(1, Relaxed),
+                host::Line::Done(summary) => {
+                    println!("the steady host: {summary}");
+                    return Ok(());
+                }
+            }
+        }
+        bail!("the steady host died")
+    }
+
+    /// Kills a host, or its process group, once it has seen `jobs` jobs end.
+    fn doomed(&mut self, jobs: u64) -> Result<()> {
+        let (pid, mut lines) = self.start_host(&["--doomed"])?;
+        let host = rustix::process::pidfd_open(pid, PidfdFlags::empty())?;
+        let mut ends = HashMap::new();
+        let mut note = |line: String| {
+            if let host::Line::End(job, end) = host::Line::parse(&line)? {
+                ensure!(ends.insert(job, end).is_none(), "{job} was given out twice");
+                self.progress.jobs.fetch_add(1, Relaxed);
+            }
+            Ok(())
+        };
+        for _ in 0..jobs {
+            note(lines.next().context("a host died before its time")?)?;
+        }
+        std::thread::sleep(Duration::from_micros(self.rng.u64(..20_000)));
+        if self.rng.bool() {
+            rustix::process::pidfd_send_signal(&host, Signal::STOP)?;
+            // Stopped, it cannot exit, so the id of its group is still its own.
+            rustix::process::kill_process_group(pid, Signal::KILL)?;
+        } else {
+            rustix::process::pidfd_send_signal(&host, Signal::KILL)?;
+        }
+        lines.try_for_each(note)?;
+
+        // Before the home is opened, so that recovery cannot cover for the watchdog.
+        for tether in Tether::take_all(&self.dir.join("tethers"))? {
+            until("the jobs of a killed host are gone", || Ok(!tether.is_held()?))?;
+        }
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let lost = runtime.block_on(audit::after_death(&self.dir.join("home"), ends))?;
+        self.progress.lost.fetch_add(lost, Relaxed);
+        self.progress.jobs.fetch_add(lost, Relaxed);
+        self.progress.kills.fetch_add(1, Relaxed);
+        Ok(())
+    }
+
+    fn start_host(
+        &mut self,
+        flags: &[&str],
+    ) -> Result<(Pid, impl Iterator<Item = String> + use<>)> {
+        #[allow(clippy::zombie_processes, reason = "`orphans` reaps every child")]
+        let mut child = Command::new("/proc/self/exe")
+            .args(["stress", "--seed", &self.rng.u64(..).to_string(), "--host-in"])
+            .arg(&self.dir)
+            .args(flags)
+            .process_group(0)
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .spawn()?;
+        let lines = BufReader::new(child.stdout.take().context("no stdout")?).lines();
+        Ok((Pid::from_child(&child), lines.map_while(Result::ok)))
+    }
+}
+
+fn until(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
+    let start = Instant::now();
+    while !holds()? {
+        ensure!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    Ok(())
+}

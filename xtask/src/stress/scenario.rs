@@ -1,0 +1,203 @@
+//! One job, chosen at random: what it does, how it is ended, and what must hold afterwards.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use fastrand::Rng;
+use jobwarden::{
+    CancellationToken, Cursor, Input, Job, JobInfo, JobSpec, Kill, Read, Reason, Session, Signal,
+    Size, Status, Wait,
+};
+
+use super::audit::{self, MOST_LINES};
+use super::tether::Tether;
+
+/// Each leaves at least one process that would run for minutes.
+const ESCAPES: [&str; 7] = [
+    "sleep 300 &",
+    "setsid sleep 300 &",
+    "(env -i setsid sleep 300 >/dev/null &);",
+    "(trap '' TERM; setsid sleep 300 &);",
+    "setsid sh -c 'kill -STOP $$; sleep 300' &",
+    "setsid sh -c 'setsid sleep 300 & setsid sleep 300 &' &",
+    "(for _ in 1 2 3 4 5 6; do setsid sleep 300 & done) &",
+];
+
+/// A session, and what shows whether its jobs have left anything.
+pub struct Stage<'a> {
+    pub session: &'a Session,
+    pub rng: Rng,
+    /// Held by the current job.
+    pub job_tether: &'a Tether,
+    /// Held by the jobs that are left for the session's close.
+    pub session_tether: &'a Tether,
+}
+
+fn to_the_end() -> Wait {
+    Wait::secs(3600).ignore_input()
+}
+
+impl Stage<'_> {
+    /// Starts exactly one job. Gives it as it ended, unless it is left for the session's close.
+    pub async fn play(&mut self) -> Result<Option<JobInfo>> {
+        let word = format!("w{}", self.rng.u64(..));
+        let (job, status) = match self.rng.u8(..100) {
+            0..55 => (self.short(&word).await?, Status::Exited),
+            55..60 => (self.conversation(&word).await?, Status::Exited),
+            60..62 => (self.flood(&word).await?, Status::Exited),
+            62..70 => (self.leftover(&word).await?, Status::Exited),
+            70..97 => self.ended_early(&word).await?,
+            _ => return self.left_running(&word).await.map(|()| None),
+        };
+        ensure!(!self.job_tether.is_held()?, "a process outlived the end of {job:?}");
+        ensure!(job.status == status && job.leftover == 0, "this should be {status}: {job:?}");
+        audit::check_log(&job, &std::fs::read(&job.log_path)?)?;
+        Ok(Some(job))
+    }
+
+    fn spec(&mut self, tether: &Tether, script: &str, text: &str, lines: usize) -> JobSpec {
+        let script = format!("exec 9>\"$TETHER\"; {script}");
+        let spec =
+            if self.rng.u8(..20) == 0 { JobSpec::shell(script) } else { JobSpec::sh(script) };
+        let grace = Duration::from_millis(self.rng.u64(..30));
+        audit::writing(spec.env("TETHER", &tether.path).grace(grace), text, lines)
+    }
+
+    fn escape(&mut self) -> &'static str {
+        ESCAPES[self.rng.usize(..ESCAPES.len())]
+    }
+
+    /// A job that runs until it is ended, at times in a flood. Its shell's remarks are dropped.
+    fn endless(&mut self, tether: &Tether, word: &str) -> JobSpec {
+        let escape = if self.rng.bool() { self.escape() } else { "" };
+        let lines = if self.rng.u8(..20) == 0 { self.rng.usize(1..=MOST_LINES) } else { 0 };
+        let flood = if lines > 0 { format!("seq {lines};") } else { String::new() };
+        let script = format!("exec 2>/dev/null; {escape} echo {word}; {flood} exec sleep 300");
+        self.spec(tether, &script, &format!("{word}\n"), lines)
+    }
+
+    async fn short(&mut self, word: &str) -> Result<JobInfo> {
+        let code = self.rng.i32(0..4);
+        let script = format!("echo {word}; echo {word} >&2; exit {code}");
+        let (kind, shown) = (self.rng.u8(..10), format!("{word}\n{word}\n"));
+        let written = if kind == 0 { shown.replace('\n', "\r\n") } else { shown.clone() };
+        let spec = self.spec(self.job_tether, &script, &written, 0);
+        let spec = match kind {
+            0 => spec.pty(Size::default()),
+            1 => spec.split(),
+            _ => spec,
+        };
+        let report = self.session.run(spec, to_the_end()).await?;
+        ensure!(report.output() == shown && report.job.exit_code() == Some(code), "{report:?}");
+        Ok(report.job)
+    }
+
+    async fn conversation(&mut self, word: &str) -> Result<JobInfo> {
+        let line = format!("{word}\n");
+        let spec = self.spec(self.job_tether, "exec cat", &line, 0).stdin();
+        let job = self.session.start(spec).await?;
+        let report = job.send(Input::text(&*line).eof(), to_the_end()).await?;
+        ensure!(report.output() == line, "{report:?}");
+        Ok(report.job)
+    }
+
+    async fn flood(&mut self, word: &str) -> Result<JobInfo> {
+        let (lines, text) = (self.rng.usize(1..=MOST_LINES), format!("{word}\n"));
+        let spec =
+            self.spec(self.job_tether, &format!("echo {word}; exec seq {lines}"), &text, lines);
+        let job = self.session.start(spec).await?;
+        self.meddle(&job).await?;
+        Ok(job.wait(to_the_end()).await?.job)
+    }
+
+    async fn leftover(&mut self, word: &str) -> Result<JobInfo> {
+        let script = format!("exec 2>/dev/null; {} echo {word}", self.escape());
+        let spec = self.spec(self.job_tether, &script, &format!("{word}\n"), 0);
+        let job = self.session.run(spec, to_the_end()).await?.job;
+        ensure!(job.leftover > 0 && self.job_tether.is_held()?, "its leftover is missed: {job:?}");
+        Ok(self.session.kill(job.id, Kill::default()).await?.job)
+    }
+
+    async fn ended_early(&mut self, word: &str) -> Result<(JobInfo, Status)> {
+        let (mut spec, ending) = (self.endless(self.job_tether, word), self.rng.u8(..9));
+        if ending < 2 {
+            spec = spec.timeout(Duration::from_millis(self.rng.u64(1..30)));
+        }
+        let job = self.session.start(spec).await?;
+        // The others are ended while they are still forking.
+        let mut has_written = false;
+        if self.rng.bool() {
+            let reason = job.wait(to_the_end().until(word).peek()).await?.reason;
+            has_written = reason == Some(Reason::Pattern);
+            self.meddle(&job).await?;
+        }
+        let (ended, status) = match ending {
+            0 | 1 => (await_gone(&job).await?, Status::TimedOut),
+            2 | 3 => (job.kill(Kill::default()).await?.job, Status::Killed),
+            4 => (job.kill(Kill::default().signal(Signal::Kill)).await?.job, Status::Killed),
+            5 => {
+                let (killed, cancelled) = tokio::join!(job.kill(Kill::default()), job.cancel());
+                ensure!(
+                    audit::end_of(&killed?.job)
+                        == audit::end_of(cancelled.as_ref().map_err(Clone::clone)?)
+                );
+                (cancelled?, Status::Killed)
+            }
+            6 => {
+                let token = CancellationToken::new();
+                job.cancel_on(token.clone());
+                token.cancel();
+                (await_gone(&job).await?, Status::Killed)
+            }
+            _ => {
+                job.inject_panic();
+                (await_gone(&job).await?, Status::Failed)
+            }
+        };
+        ensure!(!has_written || ended.bytes > word.len() as u64, "its output is gone: {ended:?}");
+        Ok((ended, status))
+    }
+
+    /// A job that only its session's close, a later job of its name, or a dropped call will end.
+    async fn left_running(&mut self, word: &str) -> Result<()> {
+        let spec = self.endless(self.session_tether, word);
+        match self.rng.u8(..3) {
+            0 => drop(self.session.start(spec).await?),
+            1 => drop(self.session.start(spec.name("server").replace()).await?),
+            _ => {
+                let limit = Duration::from_millis(self.rng.u64(..5));
+                let run = tokio::time::timeout(limit, self.session.run(spec, to_the_end())).await;
+                ensure!(run.is_err(), "an endless job ended: {run:?}");
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes a few calls that must change nothing about a job.
+    async fn meddle(&mut self, job: &Job) -> Result<()> {
+        for _ in 0..self.rng.u8(..4) {
+            let moment = Duration::from_millis(self.rng.u64(..3));
+            match self.rng.u8(..6) {
+                0 => job.read(Read::new_output()).await.map(drop),
+                1 => job.read(Read::tail(3)).await.map(drop),
+                2 => job.read_raw(Cursor::new(self.rng.u64(..100_000)), 4096).await.map(drop),
+                3 => job.inspect().await.map(drop),
+                4 => job.wait(Wait::up_to(moment)).await.map(drop),
+                _ => tokio::time::timeout(moment, job.wait(to_the_end()))
+                    .await
+                    .map_or(Ok(()), |r| r.map(drop)),
+            }
+            .with_context(|| format!("a call on {}", job.id()))?;
+        }
+        Ok(())
+    }
+}
+
+/// Waits until a job has no process left, without asking for its end.
+async fn await_gone(job: &Job) -> Result<JobInfo> {
+    let (mut pages, mut last) = (job.follow(Cursor::START), None);
+    while let Some(page) = pages.next().await? {
+        last = Some(page.job);
+    }
+    last.context("a follower got no last page")
+}
