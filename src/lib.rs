@@ -29,3 +29,9 @@ pub use jobwarden_core::{
 };
 #[doc(inline)]
 pub use jobwarden_tools as tools;
+
+/// Has the tests compile the code in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/embedding.md")]
+struct Manual;
