@@ -30,7 +30,7 @@ pub fn round_trip(bench: &Bench) -> Result<Vec<Row>> {
     Ok(compared(rows))
 }
 
-/// The job of [`line`]: the time of day in nanoseconds, at uneven intervals.
+/// The job of [`line()`]: the time of day in nanoseconds, at uneven intervals.
 pub fn print_stamps(count: u32) -> Result<()> {
     for number in 0..count {
         std::thread::sleep(Duration::from_millis(60 + u64::from(number * 37 % 80)));
