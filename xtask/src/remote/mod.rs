@@ -49,7 +49,7 @@ pub fn run(args: Args) -> Result<()> {
 fn build() -> Result<(PathBuf, PathBuf)> {
     let output = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
         .current_dir(program::root())
-        .args(["test", "--locked", "--package", "jobwarden", "--test", "link", "--no-run"])
+        .args(["test", "--locked", "--workspace", "--test", "link", "--no-run"])
         .arg("--message-format=json-render-diagnostics")
         .stderr(Stdio::inherit())
         .output()

@@ -16,13 +16,13 @@ pub(super) struct Stat {
     threads: u64,
     /// Threads answer to their ids in `/proc` as processes do.
     pub is_thread: bool,
-    /// It is in the middle of an exec, and has no environment to read yet.
-    pub is_loading: bool,
+    /// How much of its environment there is to read. None in the middle of an exec.
+    pub environment_bytes: Option<usize>,
 }
 
 impl Stat {
     pub fn of(pid: u32) -> io::Result<Self> {
-        let mut line = [0; 1024];
+        let mut line = [0; 1280];
         let length = File::open(format!("/proc/{pid}/stat"))?.read(&mut line)?;
         Self::parse(pid, &line[..length]).ok_or(io::ErrorKind::InvalidData.into())
     }
@@ -35,7 +35,7 @@ impl Stat {
     fn parse(pid: u32, line: &[u8]) -> Option<Self> {
         // The name before this is the process's own to choose, brackets and spaces included.
         let rest = str::from_utf8(line.get(memchr::memrchr(b')', line)? + 2..)?).ok()?;
-        let fields: Vec<&str> = rest.split(' ').take(36).collect();
+        let fields: Vec<&str> = rest.split(' ').take(49).collect();
         // By the numbers of proc(5).
         let field = |number: usize| fields.get(number - 3)?.parse::<i64>().ok();
         let ticks = (14..=17).map(field).sum::<Option<i64>>()?.max(0) as u64;
@@ -47,6 +47,8 @@ impl Stat {
         };
         let (parent, terminal, threads) = (field(4)? as u32, field(7)? as u64, field(20)? as u64);
         let is_thread = field(38) == Some(-1);
+        let is_loading = field(23) != Some(0) && field(26) == Some(0);
+        let environment_bytes = field(51).zip(field(50)).map_or(0, |(end, start)| end - start);
         Some(Self {
             member,
             state: *rest.as_bytes().first()?,
@@ -54,7 +56,7 @@ impl Stat {
             terminal,
             threads,
             is_thread,
-            is_loading: field(23) != Some(0) && field(26) == Some(0),
+            environment_bytes: (!is_loading).then_some(environment_bytes as usize),
         })
     }
 }

@@ -22,7 +22,7 @@ const MOST_PROBES: u32 = 256;
 const MOST_ROUNDS: usize = 16;
 /// A pid is issued before its process shows, so a listing can lack some of the newest.
 const UNLISTED: u32 = 64;
-/// How many milliseconds to wait for an exec to put the environment in place.
+/// How often to try for the environment of a process that is in the middle of an exec.
 const EXEC_PATIENCE: usize = 200;
 
 #[derive(Debug, Clone, Copy)]
@@ -312,21 +312,21 @@ pub(super) fn tag_of(pid: u32) -> Option<u64> {
 }
 
 fn marker_of(pid: u32) -> Option<u64> {
-    let read = || std::fs::read(format!("/proc/{pid}/environ")).ok();
-    let mut environment = read()?;
-    // A daemon is typically between two programs just when the shell that started it exits.
+    // A daemon is typically between two programs just when the shell that started it exits. A read
+    // that an exec overtakes comes up short without an error, so the length is checked.
     for _ in 0..EXEC_PATIENCE {
-        if !environment.is_empty() {
-            break;
+        let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        let marker = environment.split_inclusive(|byte| *byte == 0).find_map(|variable| {
+            variable.strip_prefix(MARKER.as_bytes())?.strip_prefix(b"=")?.strip_suffix(b"\0")
+        });
+        if let Some(marker) = marker {
+            return str::from_utf8(marker).ok()?.parse().ok();
         }
-        let was_loading = Stat::of(pid).ok()?.is_loading;
-        environment = read()?;
-        if !(was_loading || Stat::of(pid).ok()?.is_loading) {
-            break;
+        match Stat::of(pid).ok()?.environment_bytes {
+            Some(bytes) if bytes == environment.len() => break,
+            Some(_) => {}
+            None => std::thread::sleep(Duration::from_millis(1)),
         }
-        std::thread::sleep(Duration::from_millis(1));
     }
-    let mut variables = environment.split(|byte| *byte == 0);
-    let value = variables.find_map(|v| v.strip_prefix(MARKER.as_bytes())?.strip_prefix(b"="))?;
-    str::from_utf8(value).ok()?.parse().ok()
+    None
 }
