@@ -66,8 +66,10 @@ async fn ssh_carries_any_text_and_every_byte_past_a_banner() {
 async fn assert_echoes_every_byte(session: &Session) {
     let bytes: Vec<u8> = (0..=255).chain(*b"\n~.").cycle().take(1 << 20).collect();
     let job = session.start(JobSpec::shell("cat").stdin()).await.unwrap();
-    job.send(Input::typed(bytes.clone()).eof(), long().max_bytes(0)).await.unwrap();
-    assert!(job.read_raw(Default::default(), 1 << 20).await.unwrap().bytes() == bytes);
+    let end = job.send(Input::typed(bytes.clone()).eof(), long().max_bytes(0)).await.unwrap();
+    let echo = job.read_raw(Default::default(), 1 << 20).await.unwrap().bytes();
+    let first = echo.iter().zip(&bytes).position(|(got, sent)| got != sent);
+    assert_eq!((echo.len(), first), (bytes.len(), None), "{end:?}");
 }
 
 #[tokio::test]

@@ -7,6 +7,7 @@ use crate::rig::*;
 both! {
     a_short_command_is_one_call,
     an_argv_meets_no_shell,
+    a_shell_under_sshd_runs_no_bashrc,
     a_job_gets_its_directory_and_environment_and_the_store_keeps_no_value,
     a_directory_that_cannot_be_entered_is_named,
     a_missing_program_is_named_and_never_running,
@@ -35,6 +36,12 @@ async fn an_argv_meets_no_shell(rig: &Rig) {
     let report = rig.finish(JobSpec::argv(["printf", "%s|", "$HOME", "a b", "*"])).await;
     assert_eq!(report.output(), "$HOME|a b|*|");
     assert_eq!(report.job.command, "printf '%s|' '$HOME' 'a b' '*'");
+}
+
+async fn a_shell_under_sshd_runs_no_bashrc(rig: &Rig) {
+    std::fs::write(rig.path(".bashrc"), "echo Welcome\n").unwrap();
+    let spec = JobSpec::shell("echo $0").env("HOME", rig.path("")).env("SHLVL", "0");
+    assert_eq!(rig.finish(spec.env("SSH_CLIENT", "127.0.0.1 1 22")).await.output(), "bash\n");
 }
 
 async fn a_job_gets_its_directory_and_environment_and_the_store_keeps_no_value(rig: &Rig) {

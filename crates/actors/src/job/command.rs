@@ -16,13 +16,14 @@ pub(super) fn programs_and_argv(
     bash: Option<&Path>,
     path: Option<&OsStr>,
 ) -> (Vec<CString>, Vec<CString>) {
-    let shell = |program: &Path, name: &str, script: &str| {
-        (vec![c_string(program)], shell_argv(name, script))
+    let shell = |program: &Path, words: &[&str], script: &str| {
+        (vec![c_string(program)], shell_argv(words, script))
     };
     match (command, bash) {
         (Command::Argv(argv), _) => (search(&argv[0], path), argv.iter().map(c_string).collect()),
-        (Command::Shell(script), Some(bash)) => shell(bash, "bash", script),
-        _ => shell(Path::new("/bin/sh"), "sh", &command.line()),
+        // With sshd's variables around it, even `bash -c` would run `.bashrc` first.
+        (Command::Shell(script), Some(bash)) => shell(bash, &["bash", "--norc"], script),
+        _ => shell(Path::new("/bin/sh"), &["sh"], &command.line()),
     }
 }
 
@@ -38,9 +39,9 @@ pub(super) fn assignment((mut name, value): (OsString, OsString)) -> CString {
 }
 
 /// A script that is too long for one argument goes in several, which the shell joins again.
-fn shell_argv(name: &str, script: &str) -> Vec<CString> {
+fn shell_argv(shell: &[&str], script: &str) -> Vec<CString> {
     if script.len() <= ARGUMENT_BYTES {
-        return [name, "-c", "--", script].map(c_string).into();
+        return shell.iter().chain(&["-c", "--", script]).map(c_string).collect();
     }
     let (mut parts, mut rest) = (Vec::new(), script);
     while !rest.is_empty() {
@@ -51,7 +52,7 @@ fn shell_argv(name: &str, script: &str) -> Vec<CString> {
     }
     let joined: String = (1..=parts.len()).map(|number| format!("${{{number}}}")).collect();
     let joiner = format!("eval \"set --; {joined}\"");
-    [name, "-c", &joiner, name].into_iter().chain(parts).map(c_string).collect()
+    shell.iter().chain(&["-c", &joiner, shell[0]]).chain(&parts).map(c_string).collect()
 }
 
 fn search(program: &OsStr, path: Option<&OsStr>) -> Vec<CString> {
