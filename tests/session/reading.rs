@@ -7,6 +7,7 @@ use crate::rig::*;
 both! {
     bytes_that_are_not_text_are_replaced_and_the_log_keeps_them,
     a_character_or_an_escape_that_a_read_cuts_comes_once_and_whole,
+    a_raw_page_runs_on_from_the_disk_into_memory,
     progress_frames_come_as_the_last_one,
     one_pipe_keeps_the_order_of_both_streams,
     an_error_in_the_middle_is_shown_and_the_rest_pages_back,
@@ -26,6 +27,15 @@ async fn bytes_that_are_not_text_are_replaced_and_the_log_keeps_them(rig: &Rig) 
     let raw = rig.job(report.job.id).await.unwrap().read_raw(Cursor::START, 100).await.unwrap();
     assert_eq!(raw.bytes(), b"a\xffb\0\nafter\n");
     assert_eq!(std::fs::read(report.job.log_path).unwrap(), raw.bytes());
+}
+
+async fn a_raw_page_runs_on_from_the_disk_into_memory(rig: &Rig) {
+    let (job, expected) = (rig.start("seq 100000; sleep 300").await.unwrap(), seq(100_000));
+    let length = expected.len() as u64;
+    let log = job.status().await.unwrap().log_path;
+    eventually(async || std::fs::metadata(&log).unwrap().len() == length).await;
+    let page = job.read_raw(Cursor::START, 1 << 20).await.unwrap();
+    assert!(page.bytes() == expected.as_bytes() && !page.more);
 }
 
 async fn a_character_or_an_escape_that_a_read_cuts_comes_once_and_whole(rig: &Rig) {

@@ -85,6 +85,16 @@ impl LogView {
 
     /// The raw output from `from`, which is outside the gap, up to `max_bytes` or the gap.
     pub fn chunks(&self, from: u64, max_bytes: usize) -> Vec<Chunk> {
+        let mut chunks = self.chunks_of_one_place(from, max_bytes);
+        let read: usize = chunks.iter().map(|chunk| chunk.bytes.len()).sum();
+        if read > 0 && from + read as u64 == self.newest.start() {
+            chunks.extend(self.chunks_of_one_place(self.newest.start(), max_bytes - read));
+        }
+        chunks
+    }
+
+    /// From the disk or from memory, whichever holds `from`.
+    fn chunks_of_one_place(&self, from: u64, max_bytes: usize) -> Vec<Chunk> {
         let marks = self.marks_at(from);
         let stop = if from < self.newest.start() { self.on_disk() } else { self.end() };
         let stop = stop.min(from.saturating_add(max_bytes as u64));
