@@ -1,5 +1,6 @@
 //! Writes a job's log and record beside its actor, one batch at a time.
 
+use std::pin::Pin;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -10,6 +11,9 @@ use jobwarden_store::{Batch, Log, LogWriter, Record, SessionStore, Written};
 use tokio::time::{Instant, Sleep};
 
 use crate::engine::{Engine, blocking};
+
+/// Less output than this waits this long for more, and lets its waiters be answered first.
+const GATHER: (u64, Duration) = (64 << 10, Duration::from_millis(2));
 
 struct Files {
     engine: Arc<Engine>,
@@ -43,14 +47,15 @@ pub(super) struct Saver {
     flight: Option<(BoxFuture<'static, Option<Written>>, bool)>,
     record: Option<Box<Record>>,
     /// Past the cap, the tail file rests between writes, so that a flood does not wear the disk.
-    rest: Option<std::pin::Pin<Box<Sleep>>>,
+    rest: Option<Pin<Box<Sleep>>>,
+    gathering: Option<Pin<Box<Sleep>>>,
 }
 
 impl Saver {
     pub fn new(engine: Arc<Engine>, index: Arc<SessionStore>, writer: LogWriter) -> Self {
         let files =
             Arc::new(Mutex::new(Files { engine: engine.clone(), index, writer, sealed: false }));
-        Self { engine, files, flight: None, record: None, rest: None }
+        Self { engine, files, flight: None, record: None, rest: None, gathering: None }
     }
 
     pub fn engine(&self) -> &Arc<Engine> {
@@ -83,12 +88,10 @@ impl Saver {
                     return Poll::Ready(());
                 }
             }
-            let resting = |rest: &mut std::pin::Pin<Box<Sleep>>| rest.poll_unpin(cx).is_pending();
-            if self.record.is_none()
-                && (log.unsaved() == 0 || self.rest.as_mut().is_some_and(resting))
-            {
+            if self.record.is_none() && !self.is_write_due(log, cx) {
                 return Poll::Pending;
             }
+            self.gathering = None;
             self.rest = log.is_capped().then(|| {
                 let pause = Duration::from_secs(1 + (log.unsaved() >> 20).min(4));
                 Box::pin(tokio::time::sleep_until(Instant::now() + pause))
@@ -108,6 +111,14 @@ impl Saver {
             };
             self.flight = Some((write.boxed(), has_record));
         }
+    }
+
+    fn is_write_due(&mut self, log: &Log, cx: &mut Context<'_>) -> bool {
+        let mut is_over = |pause: &mut Pin<Box<Sleep>>| pause.poll_unpin(cx).is_ready();
+        let gather = || Box::pin(tokio::time::sleep(GATHER.1));
+        log.unsaved() > 0
+            && self.rest.as_mut().is_none_or(&mut is_over)
+            && (log.unsaved() >= GATHER.0 || is_over(self.gathering.get_or_insert_with(gather)))
     }
 
     /// Writes on this thread, for a job that no actor is left to finish.
