@@ -11,8 +11,11 @@ use crate::bench::Bench;
 use crate::bench::sample::{Row, compared, figure, timed};
 use crate::bench::subjects::{Kind, Mcp, Subject, poll};
 
-/// Longer than the span in which jobwarden can spare a young job the scan.
-const AGE: Duration = Duration::from_millis(100);
+/// Lets a job settle, and uses up more pids than jobwarden would try one by one in place of a scan.
+fn age() {
+    (0..300).for_each(|_| _ = std::thread::spawn(|| ()).join());
+    std::thread::sleep(Duration::from_millis(100));
+}
 
 /// Lists the process table and reads one limit of each process, as finding a tag needs.
 fn scan() -> Result<usize> {
@@ -43,7 +46,7 @@ pub fn kill(bench: &Bench) -> Result<Vec<Row>> {
     for _ in 0..bench.size(40, 2) {
         let mut bare =
             Command::new("/bin/sh").args(["-c", "exec sleep 600"]).stdin(Stdio::null()).spawn()?;
-        std::thread::sleep(AGE);
+        age();
         let (ms, seen) = timed(|| {
             bare.kill().and_then(|()| bare.wait()).map_err(Into::into).and_then(|_| scan())
         })?;
@@ -52,7 +55,7 @@ pub fn kill(bench: &Bench) -> Result<Vec<Row>> {
         for ((kind, subject), row) in subjects.iter_mut().zip(&mut rows[1..]) {
             let job =
                 subject.start(&format!("echo $$ > '{}'; exec sleep 600", pid_file.display()))?;
-            std::thread::sleep(AGE);
+            age();
             row.samples.push(timed(|| subject.kill(&job))?.0);
             let pid = std::fs::read_to_string(&pid_file)?;
             ensure!(
