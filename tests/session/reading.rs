@@ -8,6 +8,7 @@ both! {
     bytes_that_are_not_text_are_replaced_and_the_log_keeps_them,
     a_character_or_an_escape_that_a_read_cuts_comes_once_and_whole,
     a_raw_page_runs_on_from_the_disk_into_memory,
+    floods_that_come_and_go_keep_their_order,
     progress_frames_come_as_the_last_one,
     one_pipe_keeps_the_order_of_both_streams,
     an_error_in_the_middle_is_shown_and_the_rest_pages_back,
@@ -36,6 +37,23 @@ async fn a_raw_page_runs_on_from_the_disk_into_memory(rig: &Rig) {
     eventually(async || std::fs::metadata(&log).unwrap().len() == length).await;
     let page = job.read_raw(Cursor::START, 1 << 20).await.unwrap();
     assert!(page.bytes() == expected.as_bytes() && !page.more);
+}
+
+async fn floods_that_come_and_go_keep_their_order(rig: &Rig) {
+    let (lines, file) = (seq(500_000), rig.path("lines"));
+    std::fs::write(&file, &lines).unwrap();
+    let script = format!("for n in 1 2 3; do cat {file:?}; read; echo word$n; done; cat {file:?}");
+    let job = rig.start(JobSpec::shell(script).stdin()).await.unwrap();
+    let mut expected = lines.clone();
+    for n in 1..=3 {
+        rig.has_written(job.id(), expected.len() as u64).await;
+        let word = format!("word{n}");
+        let report = job.send(Input::text("\n"), long().until(&word)).await.unwrap();
+        expected += &format!("{word}\n{lines}");
+        assert_eq!(report.matched, Some(word));
+    }
+    let end = job.wait(long().ignore_input()).await.unwrap();
+    assert!(std::fs::read_to_string(end.job.log_path).unwrap() == expected);
 }
 
 async fn a_character_or_an_escape_that_a_read_cuts_comes_once_and_whole(rig: &Rig) {

@@ -33,6 +33,8 @@ pub(crate) struct Engine {
     pub bash: Option<PathBuf>,
     pub launches: Semaphore,
     pub writes: Semaphore,
+    /// Floods are read on half of the cores at most, which leaves room to answer calls.
+    pub floods: Semaphore,
     prefix: u64,
     jobs: AtomicU64,
 }
@@ -53,6 +55,7 @@ impl Engine {
         let random = uuid::Uuid::now_v7().as_u64_pair().1;
         let prefix = 1_000_000_000 + random % 8_000_000_000;
         let containment = os::containment();
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Ok(Self {
             boot: epoch_of(store.root()),
             config,
@@ -63,6 +66,7 @@ impl Engine {
             bash: find_bash(),
             launches: Semaphore::new(POOL_SHARE),
             writes: Semaphore::new(POOL_SHARE),
+            floods: Semaphore::new((cores / 2).clamp(1, POOL_SHARE)),
             prefix,
             jobs: AtomicU64::new(1),
         })

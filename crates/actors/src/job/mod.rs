@@ -1,9 +1,12 @@
 //! One job: its child, its output, its input and its record.
 
 mod actor;
+mod buffers;
 mod command;
 mod launch;
 mod output;
+mod pipe;
+mod pump;
 mod saver;
 mod snapshot;
 mod state;

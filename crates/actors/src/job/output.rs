@@ -1,10 +1,9 @@
 //! Moves a job's output from its pipes or terminal into its log and onto its screen.
 
-use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
-use std::task::{Context, Poll, Waker};
+use std::sync::{Arc, OnceLock, Weak};
+use std::task::{Context, Waker};
 
 use jobwarden_core::terminal::Emulator;
 use jobwarden_core::{JobSpec, Stream};
@@ -12,18 +11,9 @@ use jobwarden_store::{Log, LogWriter};
 use tokio::io::unix::AsyncFd;
 use tokio::time::Instant;
 
-use crate::os;
-
-/// The most that one read takes, and the size that the pipe of a flooding job grows to.
-const READ_BYTES: usize = 256 << 10;
-/// A new pipe's capacity, and the most that the screen is given in one turn.
-const PIPE_BYTES: usize = 64 << 10;
-/// More than a terminal holds. It cannot say how much that is, so a drain stops here.
-const TERMINAL_BYTES: u64 = 256 << 10;
-
-/// Read buffers that no job holds. Reusing them spares a flood a page fault for every 4 KiB.
-static SPARE: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
-const MOST_SPARE: usize = 8;
+use super::buffers::recycle;
+use super::pipe::{Piece, Pipe};
+use crate::engine::Engine;
 
 /// A waiter's place in the output. While it lives, the log's cap drops nothing past it.
 #[derive(Debug, Default)]
@@ -42,12 +32,6 @@ impl Drop for Hold {
     fn drop(&mut self) {
         self.job.get().into_iter().for_each(Waker::wake_by_ref);
     }
-}
-
-struct Pipe {
-    fd: Arc<AsyncFd<OwnedFd>>,
-    stream: Stream,
-    grown: bool,
 }
 
 pub(super) struct Output {
@@ -78,9 +62,7 @@ impl Output {
             last_at: Instant::now(),
             last_byte: None,
             reader: piped.then_some(0),
-            pipes: pipes
-                .map(|(fd, stream)| Pipe { fd, stream, grown: spec.pty.is_some() })
-                .collect(),
+            pipes: pipes.map(|(fd, stream)| Pipe::new(fd, stream, spec.pty.is_some())).collect(),
             holds: hold.iter().map(Arc::downgrade).collect(),
             undrawn: Vec::new(),
         }
@@ -102,7 +84,8 @@ impl Output {
     }
 
     /// Takes one turn's worth from each pipe that is ready, if there is room for it.
-    pub fn poll(&mut self, cx: &mut Context<'_>) {
+    pub fn poll(&mut self, engine: &Arc<Engine>, cx: &mut Context<'_>) {
+        self.read_each(|pipe, pieces| pipe.collect(engine, cx, pieces));
         let held = self.held(cx.waker());
         for at in (0..self.pipes.len()).rev() {
             if !(self.log.has_room(held) && self.undrawn.is_empty()) {
@@ -112,16 +95,7 @@ impl Output {
                 }
                 break;
             }
-            let fd = self.pipes[at].fd.clone();
-            if let Poll::Ready(Ok(mut ready)) = fd.poll_read_ready(cx) {
-                let (_, dry) = self.read(at);
-                if dry {
-                    ready.clear_ready();
-                }
-                if !dry || fd.poll_read_ready(cx).is_ready() {
-                    cx.waker().wake_by_ref();
-                }
-            }
+            self.read(at, |pipe, pieces| pipe.poll(engine, cx, pieces));
         }
         if !self.undrawn.is_empty() {
             self.draw();
@@ -133,25 +107,14 @@ impl Output {
     /// Reads what has arrived without waiting for the runtime to hear of it.
     pub fn catch_up(&mut self, waker: &Waker) {
         if self.log.has_room(self.held(waker)) && self.undrawn.is_empty() {
-            (0..self.pipes.len()).rev().for_each(|at| _ = self.read(at));
+            self.read_each(Pipe::catch_up);
             self.draw();
         }
     }
 
-    /// Reads what the pipes hold at this moment, room or not. A leftover may never let them run dry.
+    /// Reads what the pipes hold at this moment, room or not.
     pub fn drain(&mut self) {
-        for at in (0..self.pipes.len()).rev() {
-            let terminal = self.screen.is_some();
-            let mut left =
-                if terminal { TERMINAL_BYTES } else { os::bytes_waiting(&*self.pipes[at].fd) };
-            let open = self.pipes.len();
-            while left > 0
-                && self.pipes.len() == open
-                && let (count @ 1.., _) = self.read(at)
-            {
-                left = left.saturating_sub(count as u64);
-            }
-        }
+        self.read_each(Pipe::drain);
         // Output that is built to be slow to draw does not get to hold up the job's end.
         (0..16).for_each(|_| self.draw());
     }
@@ -164,57 +127,38 @@ impl Output {
         self.undrawn.is_empty()
     }
 
-    /// How many bytes came, and whether the pipe ran dry. A pipe at its end is removed.
-    fn read(&mut self, at: usize) -> (usize, bool) {
-        let spare = SPARE.lock().unwrap_or_else(PoisonError::into_inner).pop();
-        let mut buffer = spare.unwrap_or_else(|| Vec::with_capacity(READ_BYTES));
-        let pipe = &mut self.pipes[at];
-        let stream = pipe.stream;
-        let mut result = os::read_into(&*pipe.fd, &mut buffer);
-        // A terminal gives 4 KiB a read.
-        while self.screen.is_some() && matches!(result, Ok(1..)) && buffer.len() < PIPE_BYTES - 4096
+    fn read_each(&mut self, mut how: impl FnMut(&mut Pipe, &mut Vec<Piece>)) {
+        (0..self.pipes.len()).rev().for_each(|at| self.read(at, &mut how));
+    }
+
+    fn read(&mut self, at: usize, how: impl FnOnce(&mut Pipe, &mut Vec<Piece>)) {
+        let mut pieces = Vec::new();
+        how(&mut self.pipes[at], &mut pieces);
+        // Which of two pipes was written first is unknown. A flood goes before a few lines, which
+        // it would otherwise push out of the log's tail.
+        let mut flood = Vec::new();
+        if !(pieces.is_empty() || self.pipes[at].is_pumped())
+            && let Some(other) = self.pipes.get_mut(1 - at).filter(|other| other.is_behind())
         {
-            result = os::read_into(&*pipe.fd, &mut buffer);
+            other.drain(&mut flood);
         }
-        let count = buffer.len();
-        if count >= PIPE_BYTES && !std::mem::replace(&mut pipe.grown, true) {
-            os::grow_pipe(&*pipe.fd, READ_BYTES);
+        let size = |pieces: &[Piece]| pieces.iter().map(|(_, bytes)| bytes.len()).sum::<usize>();
+        if size(&flood) < size(&pieces) {
+            std::mem::swap(&mut flood, &mut pieces);
         }
-        let dry = match result {
-            Ok(1..) => false,
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => true,
-            Ok(0) | Err(_) => {
-                self.pipes.remove(at);
-                false
-            }
-        };
-        let bytes =
-            if count < READ_BYTES / 2 { buffer.clone() } else { std::mem::take(&mut buffer) };
-        recycle(buffer);
-        if count > 0 {
+        for (stream, bytes) in flood.into_iter().chain(pieces) {
             (self.last_at, self.last_byte) = (Instant::now(), bytes.last().copied());
             if self.screen.is_some() {
                 self.undrawn.extend_from_slice(&bytes);
             }
             self.log.append(stream, bytes, chrono::Utc::now().timestamp_millis());
         }
-        (count, dry)
     }
 
     fn draw(&mut self) {
         if let Some(screen) = self.screen.as_mut().filter(|_| !self.undrawn.is_empty()) {
             let drawn = screen.feed(&self.undrawn);
             self.undrawn = self.undrawn.split_off(drawn);
-        }
-    }
-}
-
-fn recycle(mut buffer: Vec<u8>) {
-    if buffer.capacity() == READ_BYTES {
-        buffer.clear();
-        let mut spare = SPARE.lock().unwrap_or_else(PoisonError::into_inner);
-        if spare.len() < MOST_SPARE {
-            spare.push(buffer);
         }
     }
 }

@@ -77,7 +77,7 @@ impl Job {
 
     /// Takes in all that is ready, and leaves `cx` to be woken for the rest.
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) {
-        self.output.poll(cx);
+        self.output.poll(self.saver.engine(), cx);
         if let Some(stdin) = &mut self.stdin {
             self.output.screen.iter_mut().for_each(|screen| stdin.answer(screen.take_answers()));
             stdin.poll(cx);

@@ -31,8 +31,16 @@ pub fn raise_open_file_limit() {
 
 /// Has the runtime tell when `fd` is ready.
 pub fn watch(fd: OwnedFd, interest: Interest) -> io::Result<AsyncFd<OwnedFd>> {
+    try_watch(fd, interest).map_err(|(_, error)| error)
+}
+
+/// Like [`watch`], but a failure gives the descriptor back.
+pub fn try_watch(
+    fd: OwnedFd,
+    interest: Interest,
+) -> Result<AsyncFd<OwnedFd>, (OwnedFd, io::Error)> {
     // SAFETY: an `OwnedFd` is one open descriptor for all its life, and nothing here swaps it.
-    Ok(unsafe { AsyncFd::register_with_interest(fd, interest) }?)
+    unsafe { AsyncFd::register_with_interest(fd, interest) }.map_err(|error| error.into_parts())
 }
 
 pub fn set_nonblocking(fd: impl AsFd) -> io::Result<()> {

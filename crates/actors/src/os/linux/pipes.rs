@@ -11,8 +11,8 @@ pub fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
     Ok(rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC)?)
 }
 
-/// Asks for a larger pipe. A user's pipes share a quota, so only a job that floods gets one.
-pub fn grow_pipe(fd: impl AsFd, bytes: usize) {
+/// The kernel refuses a size beyond the user's quota, or below what the pipe holds.
+pub fn resize_pipe(fd: impl AsFd, bytes: usize) {
     let _ = rustix::pipe::fcntl_setpipe_size(fd, bytes);
 }
 

@@ -11,7 +11,7 @@ mod table;
 mod usage;
 
 pub use blocked::blocked_on;
-pub use pipes::{grow_pipe, open_pty, pipe, write_quietly};
+pub use pipes::{open_pty, pipe, resize_pipe, write_quietly};
 pub use process::{boot_id, containment, exit_notice, signal_process, ticks_now, umask};
 pub use spawn::spawn;
 pub use table::{ProcessTable, is_surely_alone};

@@ -19,7 +19,7 @@ pub fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
 }
 
 /// The kernel grows a pipe by itself, to 64 KiB, and takes no request for more.
-pub fn grow_pipe(_: impl AsFd, _: usize) {}
+pub fn resize_pipe(_: impl AsFd, _: usize) {}
 
 pub fn open_pty() -> io::Result<(OwnedFd, OwnedFd)> {
     let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
