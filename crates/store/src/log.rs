@@ -117,7 +117,10 @@ impl Log {
 
     /// What the writer needs to catch up.
     pub fn batch(&self) -> Batch {
-        Batch { ring: self.ring.clone(), marks: self.marks.clone(), gap_lines: self.gap_lines }
+        // A buffer that the writer holds cannot be reused.
+        let mut ring = self.ring.clone();
+        ring.forget(self.head.len, drop);
+        Batch { ring, marks: self.marks.clone(), gap_lines: self.gap_lines }
     }
 
     /// Takes note of what the writer did.

@@ -6,7 +6,10 @@ mod sample;
 mod subjects;
 mod work;
 
-use std::path::PathBuf;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Result, ensure};
 use sample::Row;
@@ -32,6 +35,9 @@ pub struct Args {
     /// Be the job that prints this many times of day
     #[arg(long, hide = true)]
     stamps: Option<u32>,
+    /// Measure this program, which is built already
+    #[arg(long, hide = true)]
+    program: Option<PathBuf>,
 }
 
 /// What every piece of work needs.
@@ -55,6 +61,17 @@ impl Bench {
     }
 }
 
+/// The floor and the library must have the managers' small environment: cargo's library path
+/// alone slows every start.
+fn restart_with(program: &Path) -> io::Error {
+    let mut again = match std::env::current_exe() {
+        Ok(this) => Command::new(this),
+        Err(error) => return error,
+    };
+    again.args(std::env::args_os().skip(1)).arg("--program").arg(program);
+    again.env_clear().env("PATH", subjects::PATH).env("TMPDIR", std::env::temp_dir()).exec()
+}
+
 pub fn run(args: &Args) -> Result<()> {
     if let Some(count) = args.stamps {
         return work::print_stamps(count);
@@ -66,16 +83,14 @@ pub fn run(args: &Args) -> Result<()> {
         );
     }
     let peers = args.peers.as_ref().map(std::path::absolute).transpose()?;
-    if let Some(peers) = peers.as_ref().filter(|_| args.install_peers) {
-        install::peers(peers)?;
-    }
-    jobwarden::raise_open_file_limit();
-    let bench = Bench {
-        program: crate::program::build()?,
-        peers,
-        scratch: tempfile::tempdir()?,
-        quick: args.quick,
+    let Some(program) = args.program.clone() else {
+        if let Some(peers) = peers.as_ref().filter(|_| args.install_peers) {
+            install::peers(peers)?;
+        }
+        return Err(restart_with(&crate::program::build()?).into());
     };
+    jobwarden::raise_open_file_limit();
+    let bench = Bench { program, peers, scratch: tempfile::tempdir()?, quick: args.quick };
     for kind in Kind::ALL.into_iter().filter(|kind| !kind.is_installed(&bench)) {
         eprintln!("{kind} is not installed, and is left out");
     }

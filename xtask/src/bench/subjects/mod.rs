@@ -19,6 +19,8 @@ pub use mcp::Mcp;
 
 use super::Bench;
 
+pub const PATH: &str = "/usr/bin:/bin";
+
 pub trait Subject {
     /// Starts a script, waits for it, checks that it exited with 0, and fetches its output.
     fn run(&mut self, script: &str) -> Result<String>;
@@ -132,7 +134,7 @@ impl fmt::Display for Kind {
 /// A manager's command, with a scratch home and the same small environment for all.
 fn managed(program: &Path, home: &Path) -> Command {
     let mut command = Command::new(program);
-    command.env_clear().env("PATH", "/usr/bin:/bin").env("HOME", home).current_dir(home);
+    command.env_clear().env("PATH", PATH).env("HOME", home).current_dir(home);
     command
 }
 
