@@ -1,10 +1,9 @@
 //! What the actors of one system share. None of it is a table of jobs.
 
 use std::os::unix::fs::PermissionsExt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use jobwarden_core::{Containment, ErrorKind, Result};
@@ -12,6 +11,7 @@ use jobwarden_store::{Limits, Store};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
+use crate::pool::Lane;
 use crate::supervisor::epoch_of;
 use crate::tree::{Scanner, Watchdog};
 use crate::{Config, os};
@@ -32,9 +32,9 @@ pub(crate) struct Engine {
     pub boot: u128,
     pub bash: Option<PathBuf>,
     pub launches: Semaphore,
-    pub writes: Semaphore,
+    pub writes: Lane,
     /// Floods are read on half of the cores at most, which leaves room to answer calls.
-    pub floods: Semaphore,
+    pub floods: Lane,
     prefix: u64,
     jobs: AtomicU64,
 }
@@ -65,8 +65,8 @@ impl Engine {
             containment,
             bash: find_bash(),
             launches: Semaphore::new(POOL_SHARE),
-            writes: Semaphore::new(POOL_SHARE),
-            floods: Semaphore::new((cores / 2).clamp(1, POOL_SHARE)),
+            writes: Lane::new(POOL_SHARE),
+            floods: Lane::new((cores / 2).clamp(1, POOL_SHARE)),
             prefix,
             jobs: AtomicU64::new(1),
         })
@@ -84,31 +84,6 @@ fn find_bash() -> Option<PathBuf> {
         file.metadata().is_ok_and(|m| m.is_file() && m.permissions().mode() & 0o111 != 0)
     };
     dirs.map(|dir| dir.join("bash")).find(runs)
-}
-
-/// Runs work that blocks on a pool thread, or on this one if the machine has no thread to give.
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T> {
-    let (reply, answer) = tokio::sync::oneshot::channel();
-    in_pool(move || _ = reply.send(work()));
-    answer.await.map_err(|_| {
-        ErrorKind::NotRunning
-            .error("jobwarden could not finish the call: its runtime is ending, or it panicked")
-    })
-}
-
-/// Like [`blocking`], for work that nobody waits for.
-pub(crate) fn in_pool(work: impl FnOnce() + Send + 'static) {
-    let work = Arc::new(Mutex::new(Some(work)));
-    let run = move || {
-        let work = work.lock().unwrap_or_else(PoisonError::into_inner).take();
-        work.into_iter().for_each(|work| work());
-    };
-    // tokio panics when its pool is empty and no thread can be started, yet keeps the task queued.
-    if catch_unwind(AssertUnwindSafe(|| tokio::task::spawn_blocking(run.clone()))).is_err() {
-        run();
-    }
 }
 
 /// The instant `span` after `start`. Beyond ten years, never and ten years are the same.

@@ -9,6 +9,7 @@ mod job;
 mod local;
 mod os;
 mod policy;
+mod pool;
 mod remote;
 mod supervisor;
 mod tree;

@@ -12,8 +12,9 @@ use tokio::sync::oneshot;
 use super::Session;
 use super::transport::Transport;
 use crate::Config;
-use crate::engine::{Engine, blocking};
+use crate::engine::Engine;
 use crate::local::Local;
+use crate::pool::blocking;
 use crate::supervisor::{SessionKey, Supervisor, SupervisorMsg, SupervisorPort, open_session};
 
 /// Runs jobs on the current tokio runtime, which needs its I/O and time drivers.

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use super::buffers::recycle;
 use super::pipe::{Piece, Pipe};
-use crate::engine::Engine;
+use crate::pool::Lane;
 
 /// A waiter's place in the output. While it lives, the log's cap drops nothing past it.
 #[derive(Debug, Default)]
@@ -84,8 +84,8 @@ impl Output {
     }
 
     /// Takes one turn's worth from each pipe that is ready, if there is room for it.
-    pub fn poll(&mut self, engine: &Arc<Engine>, cx: &mut Context<'_>) {
-        self.read_each(|pipe, pieces| pipe.collect(engine, cx, pieces));
+    pub fn poll(&mut self, floods: &Lane, cx: &mut Context<'_>) {
+        self.read_each(|pipe, pieces| pipe.collect(floods, cx, pieces));
         let held = self.held(cx.waker());
         for at in (0..self.pipes.len()).rev() {
             if !(self.log.has_room(held) && self.undrawn.is_empty()) {
@@ -95,7 +95,7 @@ impl Output {
                 }
                 break;
             }
-            self.read(at, |pipe, pieces| pipe.poll(engine, cx, pieces));
+            self.read(at, |pipe, pieces| pipe.poll(floods, cx, pieces));
         }
         if !self.undrawn.is_empty() {
             self.draw();

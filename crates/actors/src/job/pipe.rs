@@ -12,8 +12,8 @@ use tokio::io::unix::AsyncFd;
 
 use super::buffers::{self, READ_BYTES};
 use super::pump::Pump;
-use crate::engine::Engine;
 use crate::os;
+use crate::pool::Lane;
 
 /// More than a terminal holds. It cannot say how much that is, so a drain stops here.
 const TERMINAL_BYTES: u64 = 256 << 10;
@@ -58,7 +58,7 @@ impl Pipe {
     }
 
     /// Passes on what a pump has read. That is in memory already, so it needs no room.
-    pub fn collect(&mut self, engine: &Arc<Engine>, cx: &mut Context<'_>, pieces: &mut Vec<Piece>) {
+    pub fn collect(&mut self, floods: &Lane, cx: &mut Context<'_>, pieces: &mut Vec<Piece>) {
         let State::Pumped(pump) = &mut self.state else { return };
         let Poll::Ready(goes_on) = pump.poll_turn(cx) else { return };
         let fd = if goes_on { None } else { pump.stop() };
@@ -66,13 +66,13 @@ impl Pipe {
         if let Some(fd) = fd {
             self.state = match os::try_watch(fd, Interest::READABLE) {
                 Ok(fd) => State::Watched(Arc::new(fd)),
-                Err((fd, _)) => State::Pumped(Pump::new(fd, engine.clone())),
+                Err((fd, _)) => State::Pumped(Pump::new(fd, floods.clone())),
             };
         }
     }
 
     /// Takes one turn's worth, and leaves `cx` to be woken for the next.
-    pub fn poll(&mut self, engine: &Arc<Engine>, cx: &mut Context<'_>, pieces: &mut Vec<Piece>) {
+    pub fn poll(&mut self, floods: &Lane, cx: &mut Context<'_>, pieces: &mut Vec<Piece>) {
         if let State::Watched(fd) = &self.state {
             let fd = fd.clone();
             if let Poll::Ready(Ok(mut ready)) = fd.poll_read_ready(cx) {
@@ -89,14 +89,14 @@ impl Pipe {
             self.burst.0 = 0;
             self.state = match std::mem::take(&mut self.state) {
                 State::Watched(fd) => Arc::try_unwrap(fd).map_or_else(State::Watched, |fd| {
-                    State::Pumped(Pump::new(fd.into_inner(), engine.clone()))
+                    State::Pumped(Pump::new(fd.into_inner(), floods.clone()))
                 }),
                 other => other,
             };
         }
         if let State::Pumped(pump) = &mut self.state {
             pump.begin_turn();
-            self.collect(engine, cx, pieces);
+            self.collect(floods, cx, pieces);
             if !matches!(&self.state, State::Pumped(pump) if pump.has_turn()) {
                 cx.waker().wake_by_ref();
             }

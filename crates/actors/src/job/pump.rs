@@ -13,8 +13,8 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::buffers::{self, READ_BYTES};
-use crate::engine::{Engine, blocking};
 use crate::os;
+use crate::pool::Lane;
 
 /// A pipe's size in a flood, and after it: all pipes of a user share a quota.
 const FLOOD_PIPE_BYTES: usize = 1 << 20;
@@ -34,27 +34,25 @@ struct Intake {
 }
 
 pub(super) struct Pump {
-    engine: Arc<Engine>,
+    lane: Lane,
     intake: Arc<Mutex<Intake>>,
     /// The turn under way, which says whether the flood goes on.
     turn: Option<BoxFuture<'static, bool>>,
 }
 
 impl Pump {
-    pub fn new(fd: OwnedFd, engine: Arc<Engine>) -> Self {
+    pub fn new(fd: OwnedFd, lane: Lane) -> Self {
         os::resize_pipe(&fd, FLOOD_PIPE_BYTES);
         let intake = Arc::new(Mutex::new(Intake { fd: Some(fd), read: Vec::new() }));
-        Self { engine, intake, turn: None }
+        Self { lane, intake, turn: None }
     }
 
     /// Starts a turn, unless one is under way.
     pub fn begin_turn(&mut self) {
         self.turn.get_or_insert_with(|| {
-            let (engine, intake) = (self.engine.clone(), self.intake.clone());
-            Box::pin(async move {
-                let _turn = engine.floods.acquire().await;
-                blocking(move || take_turn(&intake)).await.unwrap_or(false)
-            })
+            let intake = self.intake.clone();
+            let turn = self.lane.clone().run(move || take_turn(&intake));
+            turn.map(|goes_on| goes_on.unwrap_or(false)).boxed()
         });
     }
 

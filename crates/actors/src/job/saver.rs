@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use jobwarden_store::{Batch, Log, LogWriter, Record, SessionStore, Written};
 use tokio::time::{Instant, Sleep};
 
-use crate::engine::{Engine, blocking};
+use crate::engine::Engine;
 
 /// Less output than this waits this long for more, and lets its waiters be answered first.
 const GATHER: (u64, Duration) = (64 << 10, Duration::from_millis(2));
@@ -96,20 +96,15 @@ impl Saver {
                 let pause = Duration::from_secs(1 + (log.unsaved() >> 20).min(4));
                 Box::pin(tokio::time::sleep_until(Instant::now() + pause))
             });
-            let (engine, files, batch, record) =
-                (self.engine.clone(), self.files.clone(), log.batch(), self.record.take());
+            let (files, batch, record) = (self.files.clone(), log.batch(), self.record.take());
             let has_record = record.is_some();
-            let write = async move {
-                let _turn = engine.writes.acquire().await;
-                let work = move || {
-                    files
-                        .lock()
-                        .unwrap_or_else(PoisonError::into_inner)
-                        .write(&batch, record.as_deref())
-                };
-                blocking(work).await.ok()
-            };
-            self.flight = Some((write.boxed(), has_record));
+            let write = self.engine.writes.clone().run(move || {
+                files
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .write(&batch, record.as_deref())
+            });
+            self.flight = Some((write.map(Result::ok).boxed(), has_record));
         }
     }
 

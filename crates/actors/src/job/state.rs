@@ -17,8 +17,9 @@ use super::output::Output;
 use super::saver::Saver;
 use super::snapshot::{Ended, Look, Probe, Snapshot, Wake};
 use super::stdin::Stdin;
-use crate::engine::{after, blocking};
+use crate::engine::after;
 use crate::os::{self, Query};
+use crate::pool::blocking;
 use crate::tree::{Scanner, Tree};
 
 /// How often a job with a memory limit is measured. The kernel has no event for it.
@@ -77,7 +78,7 @@ impl Job {
 
     /// Takes in all that is ready, and leaves `cx` to be woken for the rest.
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) {
-        self.output.poll(self.saver.engine(), cx);
+        self.output.poll(&self.saver.engine().floods, cx);
         if let Some(stdin) = &mut self.stdin {
             self.output.screen.iter_mut().for_each(|screen| stdin.answer(screen.take_answers()));
             stdin.poll(cx);

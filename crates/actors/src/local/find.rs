@@ -9,8 +9,8 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::Local;
-use crate::engine::blocking;
 use crate::job::{Ended, JobMsg, Look, Snapshot};
+use crate::pool::blocking;
 use crate::supervisor::{Place, Told, as_lost};
 
 /// How often to ask again for a job whose actor has died and has no successor yet.

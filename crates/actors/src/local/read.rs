@@ -17,8 +17,8 @@ use super::Local;
 use super::find::Target;
 use super::prompt::Prompt;
 use super::served::{Served, Undo};
-use crate::engine::blocking;
 use crate::job::{Look, Snapshot};
+use crate::pool::{Lane, blocking};
 use crate::supervisor::Delivery;
 
 /// Up to this much that is in memory is worked on in place: a hop to a pool thread costs more.
@@ -41,12 +41,26 @@ pub(super) async fn on_log<T: Send + 'static>(
     from: u64,
     work: impl FnOnce(&LogView, &dyn Fn() -> bool) -> T + Send + 'static,
 ) -> Result<T> {
+    on_log_in(None, view, from, work).await
+}
+
+/// Like [`on_log`], with a lane for one of a series of calls.
+pub(super) async fn on_log_in<T: Send + 'static>(
+    lane: Option<&Lane>,
+    view: &LogView,
+    from: u64,
+    work: impl FnOnce(&LogView, &dyn Fn() -> bool) -> T + Send + 'static,
+) -> Result<T> {
     if from >= view.in_memory_from() && view.end().saturating_sub(from) <= INLINE_BYTES {
         return Ok(work(view, &|| false));
     }
     let (view, token) = (view.clone(), CancellationToken::new());
     let _guard = token.clone().drop_guard();
-    blocking(move || work(&view, &|| token.is_cancelled())).await
+    let work = move || work(&view, &|| token.is_cancelled());
+    match lane {
+        Some(lane) => lane.clone().run(work).await,
+        None => blocking(work).await,
+    }
 }
 
 impl Local {

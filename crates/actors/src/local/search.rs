@@ -6,8 +6,9 @@ use jobwarden_core::text::{Matcher, Pattern, Source};
 use jobwarden_core::{Cursor, Result};
 use tokio::time::Instant;
 
-use super::read::on_log;
+use super::read::on_log_in;
 use crate::job::{Hold, Snapshot};
+use crate::pool::Lane;
 
 /// What a wait after a send must pass over.
 #[derive(Debug, Clone, Default)]
@@ -27,6 +28,7 @@ pub(super) struct Search {
     echo: Option<String>,
     old_screen: String,
     matcher: Option<Matcher>,
+    lane: Lane,
     pub hold: Arc<Hold>,
     /// The end of the output when the screen was last tried.
     screen_tried: u64,
@@ -37,22 +39,32 @@ impl Search {
         let (echo, old_screen) =
             sent.map(|sent| (Some(sent.echo), sent.screen)).unwrap_or_default();
         hold.set(from.offset());
-        Self { pattern, from, echo, old_screen, matcher: None, hold, screen_tried: from.offset() }
+        Self {
+            pattern,
+            from,
+            echo,
+            old_screen,
+            matcher: None,
+            lane: Lane::new(1),
+            hold,
+            screen_tried: from.offset(),
+        }
     }
 
     pub async fn advance(&mut self, snapshot: &Snapshot, until: Instant) -> Result<Option<String>> {
         let at = self.matcher.as_ref().map_or(self.from, Matcher::position).offset();
         let (matcher, pattern, from, echo) =
             (self.matcher.take(), self.pattern.clone(), self.from, self.echo.take());
-        let (matcher, matched) = on_log(&snapshot.view, at, move |view, cancelled| {
-            let mut matcher = matcher.unwrap_or_else(|| match echo {
-                Some(echo) => Matcher::after_send(pattern, view, from, &echo),
-                None => Matcher::new(pattern, view, from),
-            });
-            let matched = matcher.advance(view, &|| cancelled() || Instant::now() > until);
-            (matcher, matched)
-        })
-        .await?;
+        let (matcher, matched) =
+            on_log_in(Some(&self.lane), &snapshot.view, at, move |view, cancelled| {
+                let mut matcher = matcher.unwrap_or_else(|| match echo {
+                    Some(echo) => Matcher::after_send(pattern, view, from, &echo),
+                    None => Matcher::new(pattern, view, from),
+                });
+                let matched = matcher.advance(view, &|| cancelled() || Instant::now() > until);
+                (matcher, matched)
+            })
+            .await?;
         self.hold.set(matcher.position().offset());
         self.matcher = Some(matcher);
         Ok(matched)

@@ -11,9 +11,9 @@ use jobwarden_core::{
 use super::Local;
 use super::find::Target;
 use super::prompt::Prompt;
-use crate::engine::blocking;
 use crate::job::{JobMsg, Look, Snapshot};
 use crate::os::{self, Member};
+use crate::pool::blocking;
 use crate::supervisor::LISTED;
 
 const MOST_ROWS: usize = 1000;

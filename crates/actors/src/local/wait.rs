@@ -15,9 +15,10 @@ use super::prompt::Prompt;
 use super::read::{Telling, on_log};
 use super::search::{Search, Sent};
 use super::served::Served;
-use crate::engine::{after, blocking};
+use crate::engine::after;
 use crate::job::{Hold, Look, Snapshot, Wake};
 use crate::os;
+use crate::pool::blocking;
 
 /// The silence after which an unfinished line, or a screen, is tried.
 const LINE_SILENCE: Duration = Duration::from_millis(50);

@@ -21,8 +21,8 @@ use super::frame::{Channel, Reader};
 use super::link::{Link, Relay, Via};
 use super::lock;
 use super::opening::Opening;
-use crate::engine::blocking;
 use crate::os::{self, ChildState, LentTerminal};
+use crate::pool::blocking;
 
 /// All that passes through the far side's shell.
 const FAR_COMMAND: [&str; 3] = ["jobwarden", "serve", "--stdio"];

@@ -19,8 +19,8 @@ use super::frame::Channel;
 use super::opening::Hello;
 use super::socket::Address;
 use crate::Config;
-use crate::engine::blocking;
 use crate::os::{self, Spawn, SpawnError};
+use crate::pool::blocking;
 
 /// How long a session may be held without a socket: while its server starts, or closes.
 pub(super) const HANDOVER_PATIENCE: Duration = Duration::from_secs(20);

@@ -17,8 +17,9 @@ pub(crate) use recovery::{Opened, as_lost, epoch_of, open_session};
 pub(crate) use table::{LISTED, Place, Table};
 use tokio::sync::oneshot::Sender;
 
-use crate::engine::{Engine, blocking, in_pool};
+use crate::engine::Engine;
 use crate::job::{Ended, Job, JobMsg, JobPort, Launch, Unlaunched, spawn_actor};
+use crate::pool::{blocking, in_pool};
 
 /// How long read cursors gather before they are written. A crash delivers that much output again.
 const FLUSH_AFTER: Duration = Duration::from_millis(50);

@@ -11,8 +11,9 @@ use jobwarden_store::{LogView, Record, SessionStore, Slot, Store};
 
 use super::news::News;
 use super::table::LISTED;
-use crate::engine::{Engine, blocking};
+use crate::engine::Engine;
 use crate::os::{self, Query};
+use crate::pool::blocking;
 
 /// How many unreported ends of earlier runs a session still reports.
 const UNREPORTED: usize = 100;

@@ -16,8 +16,8 @@ use tokio::time::Instant;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use crate::engine::blocking;
 use crate::os::{self, Query, Spawn, SpawnError};
+use crate::pool::blocking;
 
 /// The least time between two starts of the shell, so that one that cannot live does not spin.
 const RESTART_EVERY: Duration = Duration::from_millis(250);
