@@ -11,15 +11,13 @@ use fastrand::Rng;
 use jobwarden::{Config, EventKind, Events, JobId, JobInfo, JobSystem};
 use tokio::task::JoinSet;
 
+use super::memory::Memory;
 use super::scenario::Stage;
 use super::tether::Tether;
 use super::{PATIENCE, audit, orphans, until};
 
 const SESSIONS: u64 = 8;
 const JOBS_PER_SESSION: u64 = 40;
-/// How far memory may rise from the second quarter of a run to the last. The allocator's own swings
-/// stay below this.
-const MEMORY_SLACK_KIB: u64 = 8 << 10;
 
 /// What a host tells the driver.
 pub enum Line {
@@ -56,22 +54,23 @@ pub fn run(dir: &Path, seed: u64, jobs: Option<u64>) -> Result<()> {
         }
     }));
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-    match runtime.block_on(work(dir, Rng::with_seed(seed), jobs)) {
+    match runtime.block_on(work(dir, seed, jobs)) {
         Ok(summary) => tell(&format!("done {summary}")),
         Err(fault) => tell(&format!("fault: {fault:#}")),
     }
 }
 
-async fn work(dir: &Path, mut rng: Rng, jobs: Option<u64>) -> Result<String> {
+async fn work(dir: &Path, seed: u64, jobs: Option<u64>) -> Result<String> {
+    let (mut rng, tether_dir) = (Rng::with_seed(seed), Tether::dir(dir, seed));
     let system = JobSystem::open(Config::at(dir.join("home"))).await?;
-    std::fs::create_dir_all(dir.join("tethers"))?;
-    let tether = |name: String| Tether::create(dir.join("tethers").join(name));
+    std::fs::create_dir_all(&tether_dir)?;
+    let tether = |name: String| Tether::create(tether_dir.join(name));
     let tethers = (0..SESSIONS)
         .map(|at| Ok(Arc::new([tether(format!("{at}-job"))?, tether(format!("{at}-session"))?])))
         .collect::<Result<Vec<_>>>()?;
 
     let (mut left, mut descriptors, mut memory) =
-        (jobs.unwrap_or(u64::MAX), usize::MAX, Vec::new());
+        (jobs.unwrap_or(u64::MAX), usize::MAX, Memory::default());
     while left > 0 {
         let mut sessions = JoinSet::new();
         for tethers in &tethers {
@@ -90,26 +89,16 @@ async fn work(dir: &Path, mut rng: Rng, jobs: Option<u64>) -> Result<String> {
         })?;
         if jobs.is_some() {
             system.clean(Duration::ZERO).await?;
-            memory.push(anonymous_kib()?);
+            memory.sample()?;
         }
     }
     system.shutdown().await;
 
-    let quarter = memory.len() / 4;
-    let median = |samples: &[u64]| {
-        let mut samples = samples.to_vec();
-        samples.sort_unstable();
-        samples.get(samples.len() / 2).copied()
-    };
-    let counts = format!("{} jobs, {descriptors} descriptors at rest", jobs.unwrap_or(0));
-    let (early, late) =
-        (median(&memory[quarter..2 * quarter]), median(&memory[memory.len() - quarter..]));
-    let Some((early, late)) = early.zip(late) else {
-        return Ok(format!("{counts}; too few jobs to judge its memory"));
-    };
-    let summary = format!("{counts}, {early} KiB in its second quarter and {late} KiB in its last");
-    ensure!(late <= early + MEMORY_SLACK_KIB, "memory grows: {summary}");
-    Ok(summary)
+    Ok(format!(
+        "{} jobs, {descriptors} descriptors at rest, {}",
+        jobs.unwrap_or(0),
+        memory.judge()?
+    ))
 }
 
 async fn use_session(
@@ -163,10 +152,4 @@ async fn observe(mut events: Events) -> Result<HashMap<JobId, (u32, Vec<u8>)>> {
         }
     }
     Ok(jobs)
-}
-
-fn anonymous_kib() -> Result<u64> {
-    let status = std::fs::read_to_string("/proc/self/status")?;
-    let figure = status.split_once("RssAnon:").and_then(|(_, rest)| rest.split_whitespace().next());
-    Ok(figure.context("the kernel gives no RssAnon")?.parse()?)
 }

@@ -6,6 +6,7 @@
 
 mod audit;
 mod host;
+mod memory;
 mod orphans;
 mod scenario;
 mod tether;
@@ -129,7 +130,8 @@ struct Lane {
 
 impl Lane {
     fn steady(&mut self, jobs: u64) -> Result<()> {
-        let (_, lines) = self.start_host(&["--jobs", &jobs.to_string()])?;
+        let seed = self.rng.u64(..);
+        let (_, lines) = self.start_host(seed, &["--jobs", &jobs.to_string()])?;
         for line in lines {
             match host::Line::parse(&line)? {
                 host::Line::End(..) => _ = self.progress.jobs.fetch_add(1, Relaxed),
@@ -144,7 +146,8 @@ impl Lane {
 
     /// Kills a host, or its process group, once it has seen `jobs` jobs end.
     fn doomed(&mut self, jobs: u64) -> Result<()> {
-        let (pid, mut lines) = self.start_host(&["--doomed"])?;
+        let seed = self.rng.u64(..);
+        let (pid, mut lines) = self.start_host(seed, &["--doomed"])?;
         let host = rustix::process::pidfd_open(pid, PidfdFlags::empty())?;
         let mut ends = HashMap::new();
         let mut note = |line: String| {
@@ -168,7 +171,7 @@ impl Lane {
         lines.try_for_each(note)?;
 
         // Before the home is opened, so that recovery cannot cover for the watchdog.
-        for tether in Tether::take_all(&self.dir.join("tethers"))? {
+        for tether in Tether::open_all(&Tether::dir(&self.dir, seed))? {
             until("the jobs of a killed host are gone", || Ok(!tether.is_held()?))?;
         }
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -180,12 +183,13 @@ impl Lane {
     }
 
     fn start_host(
-        &mut self,
+        &self,
+        seed: u64,
         flags: &[&str],
     ) -> Result<(Pid, impl Iterator<Item = String> + use<>)> {
         #[allow(clippy::zombie_processes, reason = "`orphans` reaps every child")]
         let mut child = Command::new("/proc/self/exe")
-            .args(["stress", "--seed", &self.rng.u64(..).to_string(), "--host-in"])
+            .args(["stress", "--seed", &seed.to_string(), "--host-in"])
             .arg(&self.dir)
             .args(flags)
             .process_group(0)

@@ -21,14 +21,15 @@ impl Tether {
         Self::open(path)
     }
 
-    /// Opens all that a dead host made in `dir`, and removes them from it.
-    pub fn take_all(dir: &Path) -> Result<Vec<Self>> {
-        let take = |entry: std::io::Result<std::fs::DirEntry>| {
-            let tether = Self::open(entry?.path())?;
-            std::fs::remove_file(&tether.path)?;
-            Ok(tether)
-        };
-        std::fs::read_dir(dir).into_iter().flatten().map(take).collect()
+    /// Each host has its own, since a dead host's last job may open its tether late.
+    pub fn dir(lane: &Path, host_seed: u64) -> PathBuf {
+        lane.join(format!("tethers-{host_seed}"))
+    }
+
+    /// Opens all that a dead host made in `dir`.
+    pub fn open_all(dir: &Path) -> Result<Vec<Self>> {
+        let entries = std::fs::read_dir(dir).into_iter().flatten();
+        entries.map(|entry| Self::open(entry?.path())).collect()
     }
 
     fn open(path: PathBuf) -> Result<Self> {

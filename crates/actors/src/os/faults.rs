@@ -34,3 +34,15 @@ pub fn set_ignored(signal: jobwarden_core::Signal, ignored: bool) {
     // SAFETY: neither action is a handler.
     unsafe { libc::signal(signal.number().into(), action) };
 }
+
+/// The bytes that this process has allocated and not freed, where the C library tells.
+pub fn heap_in_use() -> Option<u64> {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        // SAFETY: `mallinfo2` takes no pointer.
+        let heap = unsafe { libc::mallinfo2() };
+        Some((heap.uordblks + heap.hblkhd) as u64)
+    }
+    #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+    None
+}
