@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use jobwarden_core::{Containment, ErrorKind, Result};
 use jobwarden_store::{Limits, Store};
-use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use crate::pool::Lane;
@@ -31,7 +30,7 @@ pub(crate) struct Engine {
     /// See [`epoch_of`].
     pub boot: u128,
     pub bash: Option<PathBuf>,
-    pub launches: Semaphore,
+    pub launches: Lane,
     pub writes: Lane,
     /// Floods are read on half of the cores at most, which leaves room to answer calls.
     pub floods: Lane,
@@ -64,7 +63,7 @@ impl Engine {
             watchdog: Watchdog::new(prefix, containment),
             containment,
             bash: find_bash(),
-            launches: Semaphore::new(POOL_SHARE),
+            launches: Lane::new(POOL_SHARE),
             writes: Lane::new(POOL_SHARE),
             floods: Lane::new((cores / 2).clamp(1, POOL_SHARE)),
             prefix,

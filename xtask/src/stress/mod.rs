@@ -192,6 +192,8 @@ impl Lane {
             .args(["stress", "--seed", &seed.to_string(), "--host-in"])
             .arg(&self.dir)
             .args(flags)
+            // What glibc caches for each thread would count as heap in use.
+            .env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0")
             .process_group(0)
             .stdin(Stdio::null())
             .stdout(Stdio::piped())

@@ -223,9 +223,8 @@ impl State {
         let (engine, session, index, myself) =
             (self.engine.clone(), table.name.clone(), table.index.clone(), myself.clone());
         tokio::spawn(async move {
-            let shared = engine.clone();
-            let _turn = shared.launches.acquire().await;
-            let launched = blocking(move || launch.run(&engine, session, index)).await;
+            let launched =
+                engine.launches.clone().run(move || launch.run(&engine, session, index)).await;
             let launched = launched.unwrap_or_else(|error| Err(Unlaunched(error, None)));
             let _ = myself.send_message(SupervisorMsg::Launched(key, name, launched, reply));
         });
