@@ -117,7 +117,7 @@ impl Host {
     }
 
     pub fn tag(&mut self) -> String {
-        self.output("echo $JOBWARDEN_JOB")
+        self.output(JobSpec::shell("echo $JOBWARDEN_JOB").cwd("/"))
     }
 
     pub fn watchdog(&mut self) -> Process {
