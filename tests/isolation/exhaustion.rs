@@ -34,7 +34,8 @@ fn a_job_runs_on_when_the_disk_fills_and_a_later_job_can_free_it() {
         command.arg(home.path());
         command
     };
-    if !on_small_disk("true").output().is_ok_and(|output| output.status.success()) {
+    // In a user namespace, the leave to read a checkout in root's home is gone.
+    if !on_small_disk("test -x \"$0\"").output().is_ok_and(|output| output.status.success()) {
         return eprintln!("skipped: this machine does not let a test mount a small disk");
     }
     let mut host = Host::spawn(&mut on_small_disk("exec \"$0\" host \"$1\""));
