@@ -72,8 +72,7 @@ impl Subject for Commander {
     }
 
     fn kill(&mut self, job: &str) -> Result<()> {
-        self.say("force_terminate", json!({"pid": job.parse::<u64>()?}))?;
-        self.await_end(job).map(drop)
+        self.say("force_terminate", json!({"pid": job.parse::<u64>()?})).map(drop)
     }
 
     fn flood(&mut self, script: &str) -> Result<String> {
