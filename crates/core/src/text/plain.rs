@@ -67,6 +67,9 @@ pub(super) fn lines(bytes: &[u8]) -> &[u8] {
     }
     let whole = |len: usize| memchr::memrchr(b'\n', &bytes[..len]).map_or(0, |at| at + 1);
     let len = whole(len);
+    if bytes[..len].is_ascii() {
+        return &bytes[..len];
+    }
     match str::from_utf8(&bytes[..len]) {
         Ok(_) => &bytes[..len],
         Err(error) => &bytes[..whole(error.valid_up_to())],
