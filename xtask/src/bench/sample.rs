@@ -64,7 +64,8 @@ impl Row {
             [0.25, 0.5, 0.75].map(|share| figure(quantile(&self.samples, share)));
         let value = match self.samples.len() {
             0 => String::new(),
-            1 => format!("{median} {}", self.unit),
+            // Too few for quartiles.
+            1..=3 => format!("{median} {}", self.unit),
             _ => format!("{median} {} ({low} to {high})", self.unit),
         };
         let ratio = self.ratio.map_or(String::new(), |ratio| {
