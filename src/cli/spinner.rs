@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rustix::stdio::stderr;
-use rustix::termios::{tcgetpgrp, tcgetwinsize};
+use rustix::termios::tcgetwinsize;
 use tokio::time::Instant;
 
 use super::{describe, output, table, terminal};
@@ -15,7 +15,7 @@ const FRAME: Duration = Duration::from_millis(100);
 /// Does the work. If it takes a while and stderr is the terminal in front, a spinner shows meanwhile.
 pub async fn during<T>(what: &str, work: impl Future<Output = T>) -> T {
     let mut work = std::pin::pin!(work);
-    let is_in_front = || tcgetpgrp(stderr()) == Ok(rustix::process::getpgrp());
+    let is_in_front = || jobwarden::is_in_front(stderr()) == Some(true);
     if !is_in_front() || terminal::is_dumb() {
         return work.await;
     }

@@ -78,6 +78,23 @@ fn a_long_wait_spins_on_a_terminal_and_leaves_no_trace() {
     assert!(!terminal.prompt().contains("waiting"));
 }
 
+/// A sandbox that keeps its caller's process group leaves that group without an id inside.
+#[test]
+fn a_wait_works_where_the_process_group_is_outside_the_pid_namespace() {
+    let home = Home::new();
+    let user = if rustix::process::geteuid().is_root() { "" } else { "-r" };
+    let sandbox = format!("unshare {user} --pid --fork --kill-child --mount-proc");
+    if Ran::of(&mut home.other("sh", &["-c", &format!("{sandbox} true")])).code != 0 {
+        return eprintln!("skipped: this machine does not let a test make a pid namespace");
+    }
+    let terminal = Terminal::open(&home);
+    terminal.enter(&format!(
+        "{sandbox} sh -c 'jobwarden start \"exit 3\"; jobwarden wait j1'; echo \"code=$?\""
+    ));
+    let screen = terminal.prompt();
+    assert!(screen.lines().any(|row| row == "code=3"), "{screen}");
+}
+
 #[test]
 fn send_prints_only_the_answer_to_what_it_sent() {
     let home = Home::new();

@@ -20,6 +20,9 @@ pub use handle::{Lines, MAX_LINE_BYTES, StreamError, Timed};
 #[cfg(feature = "faults")]
 #[doc(hidden)]
 pub use os::faults;
+// For the command line. Not part of the stable interface.
+#[doc(hidden)]
+pub use os::is_in_front;
 pub use os::raise_open_file_limit;
 pub use policy::Policy;
 pub use remote::{Link, Listener, SessionEntry};

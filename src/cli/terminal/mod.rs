@@ -33,7 +33,7 @@ pub fn is_dumb() -> bool {
 }
 
 fn is_background() -> bool {
-    termios::tcgetpgrp(stdin()).is_ok_and(|group| group != rustix::process::getpgrp())
+    jobwarden::is_in_front(stdin()) == Some(false)
 }
 
 /// A mode of the terminal on stdin. Dropping it brings back the mode before.

@@ -94,6 +94,7 @@ pub fn child_state(pid: u32) -> ChildState {
 #[derive(Debug)]
 pub struct LentTerminal {
     terminal: File,
+    owner: Pid,
     modes: rustix::termios::Termios,
 }
 
@@ -101,12 +102,10 @@ impl LentTerminal {
     /// `None` unless this process is in the terminal's foreground.
     pub fn to(group: u32) -> Option<Self> {
         let terminal = File::open("/dev/tty").ok()?;
-        if rustix::termios::tcgetpgrp(&terminal).ok()? != rustix::process::getpgrp() {
-            return None;
-        }
+        let owner = super::own_group().filter(|_| super::is_in_front(&terminal) == Some(true))?;
         let modes = rustix::termios::tcgetattr(&terminal).ok()?;
         rustix::termios::tcsetpgrp(&terminal, Pid::from_raw(group as i32)?).ok()?;
-        Some(Self { terminal, modes })
+        Some(Self { terminal, owner, modes })
     }
 }
 
@@ -118,7 +117,7 @@ impl Drop for LentTerminal {
             let (mut stop, mut old): (libc::sigset_t, libc::sigset_t) = std::mem::zeroed();
             libc::sigaddset(&mut stop, libc::SIGTTOU);
             libc::pthread_sigmask(libc::SIG_BLOCK, &stop, &mut old);
-            let _ = rustix::termios::tcsetpgrp(&self.terminal, rustix::process::getpgrp());
+            let _ = rustix::termios::tcsetpgrp(&self.terminal, self.owner);
             libc::pthread_sigmask(libc::SIG_SETMASK, &old, std::ptr::null_mut());
         }
         let now = rustix::termios::OptionalActions::Now;

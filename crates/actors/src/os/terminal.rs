@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
 use jobwarden_core::terminal::Size;
+use rustix::process::Pid;
 use rustix::termios::{self, InputModes, LocalModes, OptionalActions, SpecialCodeIndex, Winsize};
 
 /// The longest line, with its newline, that a terminal in canonical mode delivers whole.
@@ -15,6 +16,18 @@ pub struct LineMode {
     pub canonical: bool,
     pub echo: bool,
     pub eof: u8,
+}
+
+/// This process's group. `None` if its leader is outside this pid namespace.
+pub fn own_group() -> Option<Pid> {
+    // SAFETY: `getpgrp` takes no argument.
+    Pid::from_raw(unsafe { libc::getpgrp() })
+}
+
+/// Whether this process is in a terminal's foreground. `None` if it is not this process's terminal,
+/// or the group in front is outside this pid namespace.
+pub fn is_in_front(terminal: impl AsFd) -> Option<bool> {
+    termios::tcgetpgrp(terminal).ok().map(|front| Some(front) == own_group())
 }
 
 /// Opens a terminal: its master, then the job's side.

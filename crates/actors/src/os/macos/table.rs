@@ -31,8 +31,9 @@ struct Candidate {
 impl ProcessTable {
     pub fn open() -> io::Result<Self> {
         // The layout of an entry is taken on trust, and a wrong one would name strangers.
-        let (pid, group) = (std::process::id(), rustix::process::getpgrp().as_raw_nonzero().get());
-        let is_this = |entry: &Entry| entry.id.pid == pid && entry.group == group as u32;
+        let pid = std::process::id();
+        let group = crate::os::group_of(pid);
+        let is_this = |entry: &Entry| entry.id.pid == pid && Some(entry.group) == group;
         if !Entry::all()?.iter().any(is_this) {
             return Err(io::Error::other("it does not show this process as it is"));
         }
