@@ -12,7 +12,7 @@ use rustix::process::{Pid, PidfdFlags, Signal};
 pub const MISBEHAVE: &str = env!("CARGO_BIN_EXE_misbehave");
 
 /// Each line is one way out of a job, and prints its pid once it has taken it.
-const WAYS_OUT: [&str; 8] = [
+const WAYS_OUT: [&str; 9] = [
     "$M pid sleep &",
     "$M setsid pid sleep &",
     "(env -i $M setsid pid sleep &)",
@@ -20,6 +20,7 @@ const WAYS_OUT: [&str; 8] = [
     "($M setsid pid exit-main &)",
     "($M reset-limits retitle pid sleep &)",
     "$M setsid reset-limits retitle pid sleep &",
+    "$M setsid reset-limits exec sh -c 'echo $($M sleep >/dev/null & echo $!); exec $M sleep' &",
     "($M setsid ignore TERM pid sleep &)",
 ];
 

@@ -131,6 +131,18 @@ fn candidate(pid: u32) -> Option<Candidate> {
     }
 }
 
+/// Whether `id` is a child of `elder`, or in the session that it leads, which only its descendants
+/// can be in.
+fn descends(id: Identity, elder: Identity) -> bool {
+    let is_child = || Stat::of(id.pid).is_ok_and(|stat| stat.parent == elder.pid);
+    let is_led = || {
+        session_of(id.pid) == Some(elder.pid)
+            && Stat::of(elder.pid).is_ok_and(|stat| stat.member.id == elder)
+    };
+    // One that is older had another elder, with the same pid.
+    id.start >= elder.start && (is_child() || is_led())
+}
+
 /// Decides whose each process is. Several queries may be about one job, so each maps to a list.
 struct Owners<'a> {
     queries: &'a [&'a Query],
@@ -162,7 +174,8 @@ impl<'a> Owners<'a> {
 
     fn claim(&mut self, candidates: Vec<Candidate>, found: &mut dyn FnMut(usize, Identity)) {
         let by_marker = self.queries.iter().any(|query| query.containment == Containment::Marker);
-        let mut children: HashMap<u32, Vec<Candidate>> = HashMap::new();
+        // The unclaimed, under the pids of their parents and of their sessions' leaders.
+        let mut kin: HashMap<u32, Vec<Identity>> = HashMap::new();
         for candidate in candidates {
             let Identity { pid, start } = candidate.id;
             if start < self.oldest || pid == std::process::id() || self.claimed.contains_key(&pid) {
@@ -170,7 +183,8 @@ impl<'a> Owners<'a> {
             }
             let tag = if by_marker { marker_of(pid).or_else(|| tag_of(pid)) } else { tag_of(pid) };
             let tagged = tag.and_then(|tag| self.by_tag.get(&tag)).map_or(&[][..], Vec::as_slice);
-            let in_session = session_of(pid).and_then(|session| self.by_session.get(&session));
+            let session = session_of(pid);
+            let in_session = session.and_then(|session| self.by_session.get(&session));
             // Asked after the session was read, since the job's actor may reap its leader meanwhile.
             let in_session = in_session
                 .into_iter()
@@ -183,22 +197,22 @@ impl<'a> Owners<'a> {
             owners.sort_unstable();
             owners.dedup();
             if owners.is_empty() {
-                children.entry(candidate.parent).or_default().push(candidate);
+                let leader = session.filter(|leader| ![0, pid, candidate.parent].contains(leader));
+                for elder in leader.into_iter().chain([candidate.parent]) {
+                    kin.entry(elder).or_default().push(candidate.id);
+                }
             } else {
                 self.confirm(candidate.id, owners, found);
             }
         }
-        let mut parents: Vec<u32> =
-            children.keys().copied().filter(|pid| self.claimed.contains_key(pid)).collect();
-        while let Some(parent) = parents.pop() {
-            let Some((born, owners)) = self.claimed.get(&parent).cloned() else { continue };
-            // A child that is older than its parent had another parent, with the same pid.
-            for child in
-                children.remove(&parent).into_iter().flatten().filter(|c| c.id.start >= born)
-            {
-                if Stat::of(child.id.pid).is_ok_and(|stat| stat.parent == parent) {
-                    self.confirm(child.id, owners.clone(), found);
-                    parents.push(child.id.pid);
+        let mut elders: Vec<u32> =
+            kin.keys().copied().filter(|pid| self.claimed.contains_key(pid)).collect();
+        while let Some(pid) = elders.pop() {
+            let Some((start, owners)) = self.claimed.get(&pid).cloned() else { continue };
+            for id in kin.remove(&pid).into_iter().flatten() {
+                if !self.claimed.contains_key(&id.pid) && descends(id, Identity { pid, start }) {
+                    self.confirm(id, owners.clone(), found);
+                    elders.push(id.pid);
                 }
             }
         }

@@ -46,7 +46,11 @@ select_members() {
             do {
                 grew = 0
                 for (pid in start) {
-                    if (pid in ours) continue
+                    if (pid in ours) {
+                        if (session[pid] == pid && pid + 0 > 1 && !(pid in sessions))
+                            grew = sessions[pid] = 1
+                        continue
+                    }
                     up = parent[pid]
                     if ((session[pid] in sessions) || ((up in ours) && start[up] + 0 <= start[pid] + 0))
                         grew = ours[pid] = 1
