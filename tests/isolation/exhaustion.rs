@@ -82,16 +82,23 @@ fn a_job_runs_on_when_its_log_directory_or_the_whole_home_is_deleted() {
 #[test]
 fn with_no_descriptor_left_a_start_is_refused_and_a_kill_still_ends_daemons() {
     let home = temp();
-    let mut host = Host::at(&home);
+    // The daemons stay zombies, as they do in a container whose first process reaps nothing.
+    let mut host = Host::after("adopt", &home);
     let echo = host.start(JobSpec::from("cat").stdin());
-    let doomed = host.start(script("($M setsid ignore TERM pid sleep &); $M pid sleep"));
-    let family = Family::printed_by(&doomed, 2);
+    let doomed = host.start(script(
+        "($M setsid ignore TERM pid sleep &); ($M setsid ignore TERM pid exit-main &); $M pid sleep",
+    ));
+    let family = Family::printed_by(&doomed, 3);
     host.perform("soft files 3");
     assert_eq!(host.run("true", to_the_end()).unwrap_err().kind, ErrorKind::Limit);
     assert_eq!(host.send(echo.id, Input::text("hi\n"), to_the_end().until("hi")).output(), "hi\n");
     let killed = host.kill(doomed.id).job;
     assert_eq!((killed.status, killed.leftover), (Status::Killed, 0));
-    family.assert_gone();
+    // Without a descriptor, an end is seen just before the kernel announces it.
+    for process in &family.0 {
+        assert!(std::fs::read_link(format!("/proc/{}/exe", process.pid)).is_err());
+    }
+    family.await_end();
     host.perform("soft files 256");
     assert_eq!(host.output("echo again"), "again\n");
     host.finish();

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Seek};
 use std::ops::RangeInclusive;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -230,18 +230,18 @@ impl<'a> Owners<'a> {
             Ok(stat) if id.start == UNKNOWN_START && stat.is_alive() => {
                 Member { id, ..stat.member }
             }
-            Err(error) if is_exhaustion(&error) => {
+            Err(error) if is_exhaustion(&error) && !has_exited(id.pid) => {
                 Member { id, group: 0, cpu: Duration::ZERO, resident_bytes: 0 }
             }
             _ => return,
         };
         for &at in &owners {
             let query = self.queries[at];
-            let has_exited =
+            let is_over =
                 || query.leader.as_ref().is_some_and(|leader| !matches!(leader.exit(), Ok(None)));
             let outside =
                 query.containment == Containment::Group && ![0, query.pid].contains(&member.group);
-            if !(outside || (member.group == 0 && id.pid == query.pid && has_exited())) {
+            if !(outside || (member.group == 0 && id.pid == query.pid && is_over())) {
                 found(at, id);
                 self.found[at].push(member);
             }
@@ -302,6 +302,14 @@ fn last_pid() -> Option<u32> {
     let mut text = [0; 16];
     let length = counter()?.0.read_at(&mut text, 0).ok()?;
     str::from_utf8(&text[..length]).ok()?.trim().parse().ok()
+}
+
+/// Tells a zombie without a descriptor. A thread gives up its namespaces late in its exit, after
+/// its memory and files, and the `task` directory has two links and one more for each thread.
+fn has_exited(pid: u32) -> bool {
+    std::fs::read_link(format!("/proc/{pid}/ns/mnt"))
+        .is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+        && !std::fs::metadata(format!("/proc/{pid}/task")).is_ok_and(|task| task.nlink() > 3)
 }
 
 fn session_of(pid: u32) -> Option<u32> {
