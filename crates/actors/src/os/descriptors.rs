@@ -87,6 +87,12 @@ pub fn group_of(pid: u32) -> Option<u32> {
     u32::try_from(unsafe { libc::getpgid(pid as i32) }).ok()
 }
 
+/// The session of a pid.
+pub fn session_of(pid: u32) -> Option<u32> {
+    // SAFETY: `getsid` takes no pointer.
+    u32::try_from(unsafe { libc::getsid(pid as i32) }).ok()
+}
+
 /// Whether any process, even a zombie, has this pid.
 pub fn process_exists(pid: u32) -> bool {
     let pid = rustix::process::Pid::from_raw(pid as i32);

@@ -20,8 +20,7 @@ pub struct LineMode {
 
 /// This process's group. `None` if its leader is outside this pid namespace.
 pub fn own_group() -> Option<Pid> {
-    // SAFETY: `getpgrp` takes no argument.
-    Pid::from_raw(unsafe { libc::getpgrp() })
+    Pid::from_raw(super::group_of(std::process::id())? as i32)
 }
 
 /// Whether this process is in a terminal's foreground. `None` if it is not this process's terminal,

@@ -12,7 +12,7 @@ use jobwarden_core::Containment;
 use rustix::fs::RawDir;
 
 use super::stat::Stat;
-use crate::os::{Identity, MARKER, Member, Query, is_exhaustion};
+use crate::os::{Identity, MARKER, Member, Query, is_exhaustion, session_of};
 
 /// The start time of a process whose `stat` could not be opened for want of descriptors.
 pub(super) const UNKNOWN_START: u64 = u64::MAX;
@@ -310,11 +310,6 @@ fn has_exited(pid: u32) -> bool {
     std::fs::read_link(format!("/proc/{pid}/ns/mnt"))
         .is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
         && !std::fs::metadata(format!("/proc/{pid}/task")).is_ok_and(|task| task.nlink() > 3)
-}
-
-fn session_of(pid: u32) -> Option<u32> {
-    // SAFETY: `getsid` takes no pointer.
-    u32::try_from(unsafe { libc::getsid(pid as i32) }).ok()
 }
 
 /// The soft limit on file locks, which Linux hands down and does not enforce.

@@ -8,7 +8,7 @@ use jobwarden_core::Containment;
 use super::arguments::ArgumentReader;
 use super::entry::Entry;
 use super::usage::member;
-use crate::os::{Identity, Member, Query};
+use crate::os::{Identity, Member, Query, group_of, session_of};
 
 /// How often a pass goes back for the processes that were born during it.
 const MOST_ROUNDS: usize = 8;
@@ -32,7 +32,7 @@ impl ProcessTable {
     pub fn open() -> io::Result<Self> {
         // The layout of an entry is taken on trust, and a wrong one would name strangers.
         let pid = std::process::id();
-        let group = crate::os::group_of(pid);
+        let group = group_of(pid);
         let is_this = |entry: &Entry| entry.id.pid == pid && Some(entry.group) == group;
         if !Entry::all()?.iter().any(is_this) {
             return Err(io::Error::other("it does not show this process as it is"));
@@ -164,9 +164,4 @@ fn owns_session(query: &Query) -> bool {
 /// macOS does not say which pids it has issued, so only a scan can tell that a job left nothing.
 pub fn is_surely_alone(_: &Query) -> bool {
     false
-}
-
-fn session_of(pid: u32) -> Option<u32> {
-    // SAFETY: `getsid` takes no pointer.
-    u32::try_from(unsafe { libc::getsid(pid as i32) }).ok()
 }
