@@ -96,7 +96,10 @@ fn with_no_descriptor_left_a_start_is_refused_and_a_kill_still_ends_daemons() {
     assert_eq!((killed.status, killed.leftover), (Status::Killed, 0));
     // Without a descriptor, an end is seen just before the kernel announces it.
     for process in &family.0 {
-        assert!(std::fs::read_link(format!("/proc/{}/exe", process.pid)).is_err());
+        let threads = std::fs::read_dir(format!("/proc/{}/task", process.pid));
+        for thread in threads.into_iter().flatten().flatten() {
+            assert!(std::fs::read_link(thread.path().join("exe")).is_err(), "{thread:?} runs");
+        }
     }
     family.await_end();
     host.perform("soft files 256");
