@@ -10,9 +10,9 @@ use jobwarden_core::{Containment, ErrorKind, Result};
 use jobwarden_store::{Limits, Store};
 use tokio::time::Instant;
 
+use crate::os::{Scanner, Watchdog};
 use crate::pool::Lane;
 use crate::supervisor::epoch_of;
-use crate::tree::{Scanner, Watchdog};
 use crate::{Config, os};
 
 /// A tag is ten random digits for the system, then nine that count its jobs.

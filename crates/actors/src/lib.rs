@@ -7,19 +7,18 @@ mod engine;
 mod handle;
 mod job;
 mod local;
-mod os;
 mod policy;
-mod pool;
 mod remote;
 mod supervisor;
-mod tree;
+
+use jobwarden_process::{pool, unix as os};
 
 pub use config::Config;
 pub use handle::{Cleaned, Event, EventKind, Events, Follow, Job, JobSystem, Session};
 pub use handle::{Lines, MAX_LINE_BYTES, StreamError, Timed};
 #[cfg(feature = "faults")]
 #[doc(hidden)]
-pub use os::faults;
+pub use jobwarden_process::faults;
 // For the command line. Not part of the stable interface.
 #[doc(hidden)]
 pub use os::is_in_front;

@@ -23,8 +23,8 @@ use super::saver::Saver;
 use super::state::Job;
 use super::stdin::Stdin;
 use crate::engine::Engine;
+use crate::os::Tree;
 use crate::os::{self, Query, Spawn, SpawnError};
-use crate::tree::Tree;
 
 /// How much of its command line a job's record keeps.
 const COMMAND_KEPT: usize = 4096;

@@ -19,8 +19,8 @@ use super::snapshot::{Ended, Look, Probe, Snapshot, Wake};
 use super::stdin::Stdin;
 use crate::engine::after;
 use crate::os::{self, Query};
+use crate::os::{Scanner, Tree};
 use crate::pool::blocking;
-use crate::tree::{Scanner, Tree};
 
 /// How often a job with a memory limit is measured. The kernel has no event for it.
 const MEMORY_EVERY: Duration = Duration::from_millis(100);

@@ -10,7 +10,7 @@ use jobwarden_core::{Containment, Signal};
 
 use super::entry::Entry;
 use super::kernel;
-use crate::os::Identity;
+use crate::unix::Identity;
 
 /// macOS has no inherited limit that it leaves unenforced, and so no place for a tag.
 pub fn containment() -> Containment {

@@ -12,16 +12,14 @@ use tokio::sync::oneshot;
 const LINGER: Duration = Duration::from_millis(2);
 
 /// Runs work on a pool thread, or on this one if the machine has no thread to give.
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T> {
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
     let (reply, answer) = oneshot::channel();
     in_pool(move || _ = reply.send(work()));
     outcome(answer).await
 }
 
 /// Like [`blocking`], for work that nobody waits for.
-pub(crate) fn in_pool(work: impl FnOnce() + Send + 'static) {
+pub fn in_pool(work: impl FnOnce() + Send + 'static) {
     let work = Arc::new(Mutex::new(Some(work)));
     let run = move || {
         let work = locked(&work).take();
@@ -45,7 +43,7 @@ async fn outcome<T>(answer: oneshot::Receiver<T>) -> Result<T> {
 /// tokio counts a thread as busy until some time after its answer has woken the caller, so a quick
 /// series of calls starts dozens of threads, each with its own heap. A lane keeps to the same few.
 #[derive(Clone)]
-pub(crate) struct Lane(Arc<Shared>);
+pub struct Lane(Arc<Shared>);
 
 struct Shared {
     most: usize,

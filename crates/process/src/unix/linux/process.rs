@@ -9,7 +9,7 @@ use rustix::time::ClockId;
 
 use super::stat::Stat;
 use super::table::{UNKNOWN_START, tag_of};
-use crate::os::Identity;
+use crate::unix::Identity;
 
 /// The strongest containment that this process can give its jobs.
 pub fn containment() -> Containment {

@@ -12,7 +12,7 @@ use jobwarden_core::Containment;
 use rustix::fs::RawDir;
 
 use super::stat::Stat;
-use crate::os::{Identity, MARKER, Member, Query, is_exhaustion, session_of};
+use crate::unix::{Identity, MARKER, Member, Query, is_exhaustion, session_of};
 
 /// The start time of a process whose `stat` could not be opened for want of descriptors.
 pub(super) const UNKNOWN_START: u64 = u64::MAX;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::arguments::ArgumentReader;
 use super::entry::Entry;
 use super::kernel;
-use crate::os::Member;
+use crate::unix::Member;
 
 /// From `sys/proc_info.h`, with the size of `struct socket_fdinfo`.
 const PROC_PIDFDSOCKETINFO: c_int = 3;

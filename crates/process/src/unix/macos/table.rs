@@ -8,7 +8,7 @@ use jobwarden_core::Containment;
 use super::arguments::ArgumentReader;
 use super::entry::Entry;
 use super::usage::member;
-use crate::os::{Identity, Member, Query, group_of, session_of};
+use crate::unix::{Identity, Member, Query, group_of, session_of};
 
 /// How often a pass goes back for the processes that were born during it.
 const MOST_ROUNDS: usize = 8;

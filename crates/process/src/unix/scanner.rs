@@ -9,8 +9,8 @@ use jobwarden_core::Signal;
 use jobwarden_core::lifecycle::KILL_PATIENCE;
 use tokio::sync::oneshot;
 
-use super::Ward;
-use crate::os::{self, Member, ProcessTable, Query};
+use super::watchdog::Ward;
+use crate::unix::{self, Member, ProcessTable, Query};
 
 /// How often a tree that no actor watches is looked at, until it is gone.
 const ABANDONED_EVERY: Duration = Duration::from_millis(20);
@@ -33,7 +33,7 @@ struct Abandoned {
 
 /// The thread ends when the last handle is dropped and the last abandoned tree is gone.
 #[derive(Debug, Clone)]
-pub(crate) struct Scanner(mpsc::Sender<Order>);
+pub struct Scanner(mpsc::Sender<Order>);
 
 impl Scanner {
     pub fn start() -> io::Result<Self> {
@@ -134,7 +134,7 @@ fn serve(mut table: ProcessTable, inbox: &Receiver<Order>) {
             .collect();
         let on_sight = |at: usize, process| {
             if doomed[at] {
-                os::signal_process(process, queries[at].tag, Signal::Kill);
+                unix::signal_process(process, queries[at].tag, Signal::Kill);
             }
         };
         let mut found = table.find(&queries, on_sight).into_iter();
@@ -169,10 +169,10 @@ fn signal_all(query: &Query, members: &[Member], signals: &[Signal]) {
         let grouped = query.leader.as_ref().is_some_and(|leader| leader.signal_group(signal));
         // A process may have left the group since the scan, and a second KILL harms nobody.
         let is_reached = |member: &&Member| {
-            grouped && signal != Signal::Kill && os::group_of(member.id.pid) == Some(query.pid)
+            grouped && signal != Signal::Kill && unix::group_of(member.id.pid) == Some(query.pid)
         };
         for member in members.iter().filter(|member| !is_reached(member)) {
-            os::signal_process(member.id, query.tag, signal);
+            unix::signal_process(member.id, query.tag, signal);
         }
     }
 }

@@ -1,8 +1,5 @@
 //! All the processes of one job: counts them, signals them, and ends them if it is dropped.
 
-mod scanner;
-mod watchdog;
-
 use std::future::Future;
 use std::os::fd::OwnedFd;
 use std::pin::Pin;
@@ -10,16 +7,14 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
+use super::{Scanner, Watchdog, watchdog::Ward};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use jobwarden_core::lifecycle::KILL_PATIENCE;
 use jobwarden_core::{Containment, Exit, Signal};
-pub(crate) use scanner::Scanner;
 use tokio::io::Interest;
-use watchdog::Ward;
-pub(crate) use watchdog::Watchdog;
 
-use crate::os::{self, Child, Identity, Member, Query};
+use crate::unix::{self, Child, Identity, Member, Query};
 
 /// How often to look where the kernel gives no event, and for forks that raced with a KILL.
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
@@ -31,7 +26,7 @@ enum Step {
     Awaiting(BoxFuture<'static, ()>),
 }
 
-pub(crate) struct Tree {
+pub struct Tree {
     /// `None` once nothing is left, or nothing more can be done about it.
     ward: Option<Ward>,
     query: Query,
@@ -62,7 +57,7 @@ impl Tree {
         let ward = Some(watchdog.ward(&query));
         let leader = Arc::new(leader);
         query.leader = Some(leader.clone());
-        let exit = Some(exit_of(leader.clone(), os::exit_notice(leader.pid(), None)).boxed());
+        let exit = Some(exit_of(leader.clone(), unix::exit_notice(leader.pid(), None)).boxed());
         let (step, members, cpu) = (Step::Idle, Vec::new(), Duration::ZERO);
         Self {
             query,
@@ -139,7 +134,9 @@ impl Tree {
                     scanner.end(query, signal).await
                 }))
             }
-            _ if let_go || (self.exit.is_none() && os::is_surely_alone(&self.query)) => Step::Alone,
+            _ if let_go || (self.exit.is_none() && unix::is_surely_alone(&self.query)) => {
+                Step::Alone
+            }
             _ => Step::Scanning(self.scanner.end(self.query.clone(), self.signal).boxed()),
         };
     }
@@ -206,7 +203,7 @@ impl Drop for Tree {
 }
 
 async fn exit_of(leader: Arc<Child>, notice: Option<OwnedFd>) {
-    if let Some(notice) = notice.and_then(|fd| os::watch(fd, Interest::READABLE).ok()) {
+    if let Some(notice) = notice.and_then(|fd| unix::watch(fd, Interest::READABLE).ok()) {
         let _ = notice.readable().await;
     }
     // Without a descriptor from the kernel, or while a debugger holds the zombie, a thread waits.
@@ -228,11 +225,11 @@ async fn exit_of(leader: Arc<Child>, notice: Option<OwnedFd>) {
 async fn all_gone(processes: Vec<Identity>) {
     let mut waited = false;
     for process in processes {
-        let notice = os::exit_notice(process.pid, Some(process.start));
-        if let Some(notice) = notice.and_then(|fd| os::watch(fd, Interest::READABLE).ok()) {
+        let notice = unix::exit_notice(process.pid, Some(process.start));
+        if let Some(notice) = notice.and_then(|fd| unix::watch(fd, Interest::READABLE).ok()) {
             waited = notice.readable().await.is_ok();
         } else {
-            waited |= !os::process_exists(process.pid);
+            waited |= !unix::process_exists(process.pid);
         }
     }
     if !waited {

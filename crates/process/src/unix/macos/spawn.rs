@@ -10,8 +10,8 @@ use std::ptr::{null, null_mut};
 
 use super::kernel::descriptor_bound;
 use super::pipe;
-use crate::os::descriptors::JOB_OPEN_FILES;
-use crate::os::{Child, Spawn, SpawnError};
+use crate::unix::descriptors::JOB_OPEN_FILES;
+use crate::unix::{Child, Spawn, SpawnError};
 
 const LAST_SIGNAL: c_int = 31;
 

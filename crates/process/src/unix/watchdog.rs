@@ -16,15 +16,15 @@ use tokio::time::Instant;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use crate::os::{self, Query, Spawn, SpawnError};
 use crate::pool::blocking;
+use crate::unix::{self, Query, Spawn, SpawnError};
 
 /// The least time between two starts of the shell, so that one that cannot live does not spin.
 const RESTART_EVERY: Duration = Duration::from_millis(250);
 
 /// Dropping it without [`Watchdog::dismiss`] looks to the shell like the host's death.
 #[derive(Debug)]
-pub(crate) struct Watchdog {
+pub struct Watchdog {
     prefix: u64,
     containment: Containment,
     wards: TaskTracker,
@@ -101,10 +101,10 @@ impl Watchdog {
         let env = [
             format!("PATH=/usr/bin:/bin:{inherited}"),
             "LC_ALL=C".into(),
-            format!("SCRIPT={}", os::WATCHDOG_SCRIPT),
+            format!("SCRIPT={}", unix::WATCHDOG_SCRIPT),
         ];
         let argv = ["sh", "-c", "eval \"$SCRIPT\"", "jobwarden-watchdog", &prefix, mode];
-        let shell = os::spawn(&Spawn {
+        let shell = unix::spawn(&Spawn {
             programs: vec![c"/bin/sh".into()],
             argv: argv.into_iter().map(CString::new).collect::<Result<_, _>>()?,
             env: env.into_iter().map(CString::new).collect::<Result<_, _>>()?,
@@ -123,14 +123,14 @@ impl Watchdog {
             return Err(io::Error::from_raw_os_error(libc::EAGAIN));
         }
         ours.set_nonblocking(true)?;
-        let socket = os::watch(ours.into(), Interest::READABLE | Interest::WRITABLE)?;
+        let socket = unix::watch(ours.into(), Interest::READABLE | Interest::WRITABLE)?;
         Ok(Line { socket, unsent: Mutex::default(), blocked: Notify::new() })
     }
 }
 
 /// A job that may have processes. While it lives, the shell is neither dismissed nor set off.
 #[derive(Debug)]
-pub(crate) struct Ward {
+pub struct Ward {
     watchdog: Arc<Watchdog>,
     name: Option<String>,
     _token: TaskTrackerToken,
@@ -173,7 +173,7 @@ impl Line {
     fn flush(&self) -> io::Result<()> {
         let mut unsent = locked(&self.unsent);
         while !unsent.is_empty() {
-            let count = os::write_quietly(&self.socket, &unsent)?;
+            let count = unix::write_quietly(&self.socket, &unsent)?;
             unsent.drain(..count);
         }
         Ok(())
@@ -181,7 +181,7 @@ impl Line {
 
     /// Sends what was held up, until the shell dies. It never writes, so anything readable is its end.
     async fn serve(&self) {
-        let read = |socket: &OwnedFd| os::read_into(socket, &mut Vec::with_capacity(1));
+        let read = |socket: &OwnedFd| unix::read_into(socket, &mut Vec::with_capacity(1));
         let catch_up = async {
             loop {
                 self.blocked.notified().await;

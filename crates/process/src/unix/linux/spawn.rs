@@ -14,8 +14,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rustix::io::DupFlags;
 use rustix::process::Resource;
 
-use crate::os::descriptors::JOB_OPEN_FILES;
-use crate::os::{Child, Spawn, SpawnError};
+use crate::unix::descriptors::JOB_OPEN_FILES;
+use crate::unix::{Child, Spawn, SpawnError};
 
 const STACK_BYTES: usize = 64 << 10;
 /// With descriptors above this, copying the whole table costs more than the detour around it.

@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::io;
 
 use super::kernel::{self, Record};
-use crate::os::Identity;
+use crate::unix::Identity;
 
 /// The size of `struct kinfo_proc`, from `sys/sysctl.h`.
 const ENTRY_BYTES: usize = 648;

@@ -5,7 +5,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 
 use super::entry::Entry;
 use super::kernel;
-use crate::os::{Blocked, Member};
+use crate::unix::{Blocked, Member};
 
 /// From `sys/proc_info.h`, with the size of `struct pipe_fdinfo`.
 const PROC_PIDFDPIPEINFO: c_int = 6;

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::stat::Stat;
-use crate::os::{Blocked, Member};
+use crate::unix::{Blocked, Member};
 
 /// A loop over more descriptors than this is a server, and is not searched further.
 const MOST_WATCHED: u64 = 256;

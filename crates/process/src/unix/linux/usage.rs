@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
 
-use crate::os::Member;
+use crate::unix::Member;
 
 /// A process's command line, cut at 256 bytes.
 pub fn command_line(pid: u32) -> String {

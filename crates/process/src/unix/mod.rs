@@ -1,16 +1,16 @@
-//! Every system call on processes, pipes and terminals, and all `unsafe`.
-#![allow(unsafe_code)]
+//! Linux and macOS.
 
 mod child;
 mod descriptors;
-#[cfg(feature = "faults")]
-pub mod faults;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
+mod scanner;
 mod socket;
 mod terminal;
+mod tree;
+mod watchdog;
 
 use std::ffi::CString;
 use std::io;
@@ -25,8 +25,11 @@ use jobwarden_core::Containment;
 pub use linux::*;
 #[cfg(target_os = "macos")]
 pub use macos::*;
+pub use scanner::Scanner;
 pub use socket::*;
 pub use terminal::*;
+pub use tree::Tree;
+pub use watchdog::Watchdog;
 
 /// The variable that carries a job's tag, for machines where the kernel cannot.
 pub const MARKER: &str = "JOBWARDEN_JOB";

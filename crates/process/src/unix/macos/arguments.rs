@@ -1,7 +1,7 @@
 //! The arguments and the environment that a process was started with.
 
 use super::kernel;
-use crate::os::MARKER;
+use crate::unix::MARKER;
 
 /// Reads them for one process after another.
 #[derive(Debug)]
