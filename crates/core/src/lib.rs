@@ -13,6 +13,8 @@ mod id;
 #[doc(hidden)]
 pub mod lifecycle;
 #[doc(hidden)]
+pub mod prompt;
+#[doc(hidden)]
 pub mod protocol;
 mod report;
 mod signal;
@@ -20,6 +22,8 @@ mod spec;
 mod status;
 pub mod terminal;
 pub mod text;
+#[doc(hidden)]
+pub mod wait;
 
 pub use call::{DEFAULT_MAX_BYTES, MAX_OUTPUT_BYTES, MAX_SEND_BYTES};
 pub use call::{Input, Kill, List, Part, Read, Wait};

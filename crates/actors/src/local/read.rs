@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Local;
 use super::find::Target;
-use super::prompt::Prompt;
+use super::prompt::PromptCheck;
 use super::served::{Served, Undo};
 use crate::job::{Look, Snapshot};
 use crate::pool::{Lane, blocking};
@@ -84,7 +84,7 @@ impl Local {
             return Err(ErrorKind::InvalidArgument
                 .error(format!("{id} has no screen: start a job with pty to get one")));
         }
-        self.refresh(&mut target, &mut snapshot, Prompt::Unasked).await;
+        self.refresh(&mut target, &mut snapshot, PromptCheck::Unasked).await;
         if part == Part::New && stream.is_none() {
             return self
                 .report_new(target, snapshot, Telling { max_bytes, peek, prompt: None }, |_| ())

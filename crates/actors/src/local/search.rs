@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use jobwarden_core::text::{Matcher, Pattern, Source};
+use jobwarden_core::wait::{Facts, Unfinished, Waiter};
 use jobwarden_core::{Cursor, Result};
 use tokio::time::Instant;
 
@@ -10,7 +11,7 @@ use super::read::on_log_in;
 use crate::job::{Hold, Snapshot};
 use crate::pool::Lane;
 
-/// What a wait after a send must pass over.
+/// What a send leaves in the output and on the screen, which must not pass for its answer.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Sent {
     /// Where the answer can begin.
@@ -25,13 +26,17 @@ pub(super) struct Sent {
 pub(super) struct Search {
     pattern: Pattern,
     from: Cursor,
+    /// The echo of a send, until the matcher takes it over.
     echo: Option<String>,
+    /// Rows that are the same as in this screen are not searched.
     old_screen: String,
+    /// Made at the first search, since that reads the log.
     matcher: Option<Matcher>,
     lane: Lane,
-    pub hold: Arc<Hold>,
-    /// The end of the output when the screen was last tried.
-    screen_tried: u64,
+    /// Keeps the job from dropping output that has not been searched.
+    hold: Arc<Hold>,
+    /// The end of the output when the screen was last searched.
+    screen_searched: u64,
 }
 
 impl Search {
@@ -47,11 +52,43 @@ impl Search {
             matcher: None,
             lane: Lane::new(1),
             hold,
-            screen_tried: from.offset(),
+            screen_searched: from.offset(),
         }
     }
 
-    pub async fn advance(&mut self, snapshot: &Snapshot, until: Instant) -> Result<Option<String>> {
+    pub fn hold(&self) -> Arc<Hold> {
+        self.hold.clone()
+    }
+
+    /// Searches as much of the snapshot as `waiter` allows, notes the result in `facts`, and returns
+    /// the line that matched.
+    pub async fn run(
+        &mut self,
+        snapshot: &Snapshot,
+        waiter: &Waiter,
+        facts: &mut Facts,
+    ) -> Result<Option<String>> {
+        let limit = waiter.search_limit(Instant::now().into_std());
+        let finished = self.search_lines(snapshot, limit.into()).await?;
+        facts.matched = finished.is_some();
+        let unfinished = match waiter.unfinished(facts, Instant::now().into_std()) {
+            Unfinished::Nothing => None,
+            Unfinished::Screen => self.search_screen(snapshot),
+            Unfinished::ScreenAndLine => {
+                self.search_screen(snapshot).or_else(|| self.matcher.as_mut()?.try_unfinished())
+            }
+        };
+        facts.matched |= unfinished.is_some();
+        facts.has_unsearched = self.has_unsearched(snapshot);
+        Ok(unfinished.or(finished))
+    }
+
+    /// Searches the lines that were finished since the last call, giving up at `until`.
+    async fn search_lines(
+        &mut self,
+        snapshot: &Snapshot,
+        until: Instant,
+    ) -> Result<Option<String>> {
         let at = self.matcher.as_ref().map_or(self.from, Matcher::position).offset();
         let (matcher, pattern, from, echo) =
             (self.matcher.take(), self.pattern.clone(), self.from, self.echo.take());
@@ -70,24 +107,21 @@ impl Search {
         Ok(matched)
     }
 
-    pub fn has_unsettled(&self, snapshot: &Snapshot) -> bool {
+    fn has_unsearched(&self, snapshot: &Snapshot) -> bool {
         self.matcher.as_ref().is_some_and(Matcher::has_unfinished)
-            || (snapshot.screen.is_some() && snapshot.view.end() > self.screen_tried)
+            || (snapshot.screen.is_some() && snapshot.view.end() > self.screen_searched)
     }
 
-    pub fn try_screen(&mut self, snapshot: &Snapshot) -> Option<String> {
+    /// The last row that matches, if the screen may have changed since the last call.
+    fn search_screen(&mut self, snapshot: &Snapshot) -> Option<String> {
         let screen =
-            snapshot.screen.as_ref().filter(|_| snapshot.view.end() > self.screen_tried)?;
-        self.screen_tried = snapshot.view.end();
+            snapshot.screen.as_ref().filter(|_| snapshot.view.end() > self.screen_searched)?;
+        self.screen_searched = snapshot.view.end();
         let rows = screen
             .text
             .lines()
             .zip(self.old_screen.lines().map(Some).chain(std::iter::repeat(None)));
         let new = rows.filter(|(row, old)| Some(*row) != *old).map(|(row, _)| row);
         new.filter(|row| self.pattern.is_match(row)).last().map(str::to_owned)
-    }
-
-    pub fn try_unsettled(&mut self, snapshot: &Snapshot) -> Option<String> {
-        self.try_screen(snapshot).or_else(|| self.matcher.as_mut()?.try_unfinished())
     }
 }

@@ -10,7 +10,7 @@ use jobwarden_core::{
 
 use super::Local;
 use super::find::Target;
-use super::prompt::Prompt;
+use super::prompt::PromptCheck;
 use crate::job::{JobMsg, Look, Snapshot};
 use crate::os::{self, Member};
 use crate::pool::blocking;
@@ -35,7 +35,7 @@ impl Local {
         self: &Arc<Self>,
         target: &mut Target,
         snapshot: &mut Snapshot,
-        prompt: Prompt,
+        prompt: PromptCheck,
     ) {
         if let Some(query) =
             snapshot.query.as_ref().filter(|_| snapshot.info.status != Status::Running)
@@ -44,7 +44,7 @@ impl Local {
             snapshot.info.leftover =
                 (self.engine.scanner.find(query.clone()).await.len() as u32).max(1);
         }
-        let prompt = if matches!(prompt, Prompt::Unasked) {
+        let prompt = if matches!(prompt, PromptCheck::Unasked) {
             self.prompt(target, snapshot).await
         } else {
             prompt
@@ -63,7 +63,7 @@ impl Local {
         {
             Err(ended) => ended.record.info.clone(),
             Ok(mut snapshot) => {
-                self.refresh(&mut target, &mut snapshot, Prompt::Unasked).await;
+                self.refresh(&mut target, &mut snapshot, PromptCheck::Unasked).await;
                 if let Some(query) = snapshot.query.filter(|_| usage) {
                     let reaped = query.leader.as_ref().is_none_or(|leader| !leader.is_unreaped());
                     let members = self.engine.scanner.find(query).await;
