@@ -50,16 +50,29 @@ pub struct LogWriter {
 }
 
 impl LogWriter {
-    /// Creates the log of a job that started at `unix_ms`.
-    pub fn create(store: Store, files: JobFiles, unix_ms: i64) -> Self {
+    /// The writer of a job that started at `unix_ms`. This touches no disk.
+    pub fn new(store: Store, files: JobFiles, unix_ms: i64) -> Self {
         let head = Head::empty(Mark::first(unix_ms));
         let state = Written { head, closed: false, saved: 0, error: None };
         // The record takes a block, whatever the job writes.
-        let mut writer = Self { store, files, state, marked: None, tail: None, uncharged: 4096 };
-        match JobFiles::create(&writer.files.log()) {
-            Ok(file) => writer.state.head.file = Some(Arc::new(file)),
-            Err(error) => writer.fail(&error),
+        Self { store, files, state, marked: None, tail: None, uncharged: 4096 }
+    }
+
+    /// Creates the log file, unless that has been tried. The next write reports how it went.
+    pub fn open(&mut self) {
+        if self.state.head.file.is_some() || self.state.closed {
+            return;
         }
+        match JobFiles::create(&self.files.log()) {
+            Ok(file) => self.state.head.file = Some(Arc::new(file)),
+            Err(error) => self.fail(&error),
+        }
+    }
+
+    /// [`Self::new`], then [`Self::open`].
+    pub fn create(store: Store, files: JobFiles, unix_ms: i64) -> Self {
+        let mut writer = Self::new(store, files, unix_ms);
+        writer.open();
         writer
     }
 
@@ -74,8 +87,10 @@ impl LogWriter {
     /// Writes all of `batch` that is new. With `settle`, the store's ledger is brought up to date.
     pub fn write(&mut self, batch: &Batch, settle: bool) -> Written {
         if batch.ring.end() > self.state.saved {
-            let was_closed = self.state.closed;
-            if !was_closed && let Err(error) = self.extend_head(batch) {
+            self.open();
+            if !self.state.closed
+                && let Err(error) = self.extend_head(batch)
+            {
                 self.fail(&error);
             }
             if self.state.closed

@@ -36,6 +36,41 @@ fn assert_view(view: &LogView, all: &[u8], streams: &[Vec<u8>; 2]) {
     assert_eq!(view.gap_lines(), dropped.iter().filter(|byte| **byte == b'\n').count() as u64);
 }
 
+fn roomy_store(home: &tempfile::TempDir) -> Store {
+    let limits = Limits { max_log_bytes: 1 << 30, max_store_bytes: 1 << 40, keep: Duration::MAX };
+    Store::open(home.path(), limits).unwrap()
+}
+
+#[test]
+fn a_new_writer_creates_its_log_at_the_first_output_and_only_once() {
+    let home = tempfile::tempdir().unwrap();
+    let store = roomy_store(&home);
+    let files = store.files(JobId::new(1));
+    let mut writer = LogWriter::new(store, files.clone(), 0);
+    let mut log = Log::new(&writer, false);
+    log.confirm(writer.write(&log.batch(), false));
+    assert!(!home.path().join("jobs").exists());
+    for text in ["one", "two"] {
+        log.append(Stream::Stdout, text.into(), 0);
+        log.confirm(writer.write(&log.batch(), false));
+        writer.open();
+    }
+    assert_eq!(std::fs::read(files.log()).unwrap(), b"onetwo");
+}
+
+#[test]
+fn a_log_that_cannot_be_created_is_reported_by_a_write_of_nothing() {
+    let home = tempfile::tempdir().unwrap();
+    let store = roomy_store(&home);
+    let files = store.files(JobId::new(1));
+    std::fs::create_dir_all(files.log()).unwrap();
+    let mut writer = LogWriter::new(store, files, 0);
+    let mut log = Log::new(&writer, false);
+    writer.open();
+    log.confirm(writer.write(&log.batch(), false));
+    assert!(log.is_capped() && log.error().unwrap().contains("output is being lost"));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 150, rng_seed: RngSeed::Fixed(2), ..Default::default() })]
 
