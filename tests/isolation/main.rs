@@ -14,4 +14,5 @@ mod host_state;
 mod nesting;
 mod panics;
 mod recovery;
+mod stalls;
 mod strangers;

@@ -3,6 +3,7 @@
 //! Depend on the `jobwarden` crate, which re-exports the stable part of this one.
 
 mod config;
+mod disk;
 mod engine;
 mod handle;
 mod job;
@@ -10,6 +11,9 @@ mod local;
 mod policy;
 mod remote;
 mod supervisor;
+#[cfg(test)]
+mod tests;
+mod undo;
 
 use jobwarden_process::{pool, unix as os};
 

@@ -1,6 +1,10 @@
 //! A job's life as a pure state machine: an event and the time go in, effects come out.
 //!
 //! ```text
+//! New --start--> Starting --stop--> Aborting --spawned--> Stopping
+//!                 |   |                |
+//!    .--spawned---'   '--spawn failed--'--or given up---> Saving
+//!    v
 //! Running --exit--> Counting --count--> Saving --saved--> Done
 //!    |                 |                 |  ^ \
 //!    | stop            | stop       stop |  |  `--saved, with leftovers--> Lingering
@@ -17,8 +21,10 @@ use crate::{Exit, Signal, Status};
 pub const KILL_PATIENCE: Duration = Duration::from_secs(3);
 /// How long a stalled disk may hold back the news of an end. The output is in memory meanwhile.
 pub const SAVE_PATIENCE: Duration = Duration::from_secs(2);
+/// How long a stalled disk may hold back the answer to a start.
+pub const START_PATIENCE: Duration = Duration::from_secs(2);
 
-/// Time since the job started.
+/// Time since the job was entered.
 pub type Time = Duration;
 
 /// Why a job is ended.
@@ -81,6 +87,12 @@ pub struct End {
 /// Something that happened to a job.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Event {
+    /// It may start.
+    Start,
+    /// [`Effect::Spawn`] has given it a process.
+    Spawned,
+    /// [`Effect::Spawn`] has failed, for this reason, or was called off.
+    SpawnFailed(String),
     /// The command's process ended.
     Exited(Option<Exit>),
     /// End it: for this cause, with this signal, and with this grace if not its own.
@@ -96,6 +108,12 @@ pub enum Event {
 /// Something that the actor must do, in the order given.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Effect {
+    /// Start the command's process.
+    Spawn,
+    /// Make the spawn fail, if it is not too late for that.
+    CancelSpawn,
+    /// Create the log and the record. [`Event::Saved`] follows.
+    MakeFiles,
     /// Read what the pipes hold at this moment.
     Drain,
     /// Count the processes now, and again whenever that may have reached zero.
@@ -112,10 +130,26 @@ pub enum Effect {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum State {
-    Running { timeout: Option<Time> },
+    New,
+    Starting,
+    /// It was stopped during its spawn. A process that comes of that is stopped in this way.
+    Aborting {
+        until: Time,
+        signal: Signal,
+        grace: Option<Duration>,
+    },
+    Running {
+        until: Option<Time>,
+    },
     Counting,
-    Stopping { until: Time, forced: bool },
-    Saving { until: Time, last: bool },
+    Stopping {
+        until: Time,
+        forced: bool,
+    },
+    Saving {
+        until: Time,
+        last: bool,
+    },
     Lingering,
     Done,
 }
@@ -124,27 +158,46 @@ enum State {
 #[derive(Debug, Clone)]
 pub struct Lifecycle {
     state: State,
+    timeout: Option<Duration>,
     grace: Duration,
     cause: Option<Cause>,
     end: Option<End>,
     processes: u32,
+    has_files: bool,
     announced: bool,
 }
 
 impl Lifecycle {
-    /// A job whose command has just started.
+    /// A job that has been entered, and waits for [`Event::Start`].
     pub fn new(timeout: Option<Duration>, grace: Duration) -> Self {
-        let state = State::Running { timeout };
-        Self { state, grace, cause: None, end: None, processes: 1, announced: false }
+        Self {
+            state: State::New,
+            timeout,
+            grace,
+            cause: None,
+            end: None,
+            processes: 0,
+            has_files: false,
+            announced: false,
+        }
     }
 
     /// When the next [`Event::Tick`] is due.
     pub fn alarm(&self) -> Option<Time> {
         match self.state {
-            State::Running { timeout } => timeout,
-            State::Stopping { until, .. } | State::Saving { until, .. } => Some(until),
-            State::Counting | State::Lingering | State::Done => None,
+            // The timeout starts anew with the process. This only bounds a spawn that stalls.
+            State::Starting => self.timeout.map(|timeout| timeout.max(START_PATIENCE)),
+            State::Running { until } => until,
+            State::Aborting { until, .. }
+            | State::Stopping { until, .. }
+            | State::Saving { until, .. } => Some(until),
+            State::New | State::Counting | State::Lingering | State::Done => None,
         }
+    }
+
+    /// Whether its log and record have been written, or have failed to be, at least once.
+    pub fn has_files(&self) -> bool {
+        self.has_files
     }
 
     /// How the command ended, once it has. This never changes afterwards.
@@ -181,7 +234,37 @@ impl Lifecycle {
     pub fn handle(&mut self, event: Event, now: Time) -> Vec<Effect> {
         use {Effect::*, Event::*, State::*};
         let due = self.alarm().is_some_and(|alarm| now >= alarm);
+        self.has_files |= event == Saved;
         match (self.state, event) {
+            (New, Start) => self.enter(Starting, vec![Spawn]),
+            (New, Stop(cause, ..)) => self.end_unspawned(cause, now),
+            (New, Spawned | SpawnFailed(_) | Exited(_) | Counted(_) | Saved | Tick) => vec![],
+
+            (Starting, Spawned) => {
+                self.processes = 1;
+                let until = self.timeout.map(|timeout| now.saturating_add(timeout));
+                self.enter(Running { until }, vec![MakeFiles])
+            }
+            (Starting, SpawnFailed(why)) => self.end_unspawned(Cause::Fault(why), now),
+            (Starting, Stop(cause, signal, grace)) => self.abort(cause, signal, grace, now),
+            (Starting, Tick) if due => self.abort(self.timed_out(), Signal::Term, None, now),
+            (Aborting { signal, grace, .. }, Spawned) => {
+                self.processes = 1;
+                [vec![MakeFiles], self.stop(signal, grace, now)].concat()
+            }
+            (Aborting { .. }, SpawnFailed(_)) => self.give_up(now),
+            (Aborting { .. }, Tick) if due => self.give_up(now),
+            (Aborting { until, signal: first, grace }, Stop(_, signal, again)) => {
+                let signal = if signal == Signal::Kill { signal } else { first };
+                let grace = Some(grace.unwrap_or(self.grace).min(again.unwrap_or(self.grace)));
+                self.enter(Aborting { until, signal, grace }, vec![])
+            }
+            (Starting | Aborting { .. }, Start | Exited(_) | Counted(_) | Saved | Tick) => vec![],
+            (
+                Running { .. } | Counting | Stopping { .. } | Saving { .. } | Lingering | Done,
+                Start | Spawned | SpawnFailed(_),
+            ) => vec![],
+
             (Running { .. }, Exited(exit)) => {
                 self.note_end(exit, now);
                 self.enter(Counting, vec![Drain, Watch])
@@ -196,7 +279,10 @@ impl Lifecycle {
             (
                 Running { .. } | Counting | Saving { last: false, .. } | Lingering,
                 Stop(cause, signal, grace),
-            ) => self.stop(cause, signal, grace, now),
+            ) => {
+                self.cause = Some(cause);
+                self.stop(signal, grace, now)
+            }
             (Stopping { forced: false, .. }, Stop(_, Signal::Kill, _)) => self.force(now),
             (Stopping { until, forced: false }, Stop(_, signal, grace)) => {
                 let until = until.min(now.saturating_add(grace.unwrap_or(self.grace)));
@@ -217,14 +303,12 @@ impl Lifecycle {
             (Saving { last, .. }, Saved) => self.settle(last),
             (Running { .. } | Counting | Stopping { .. } | Lingering | Done, Saved) => vec![],
 
-            (Running { timeout: Some(limit) }, Tick) if due => {
-                self.stop(Cause::Timeout(limit), Signal::Term, None, now)
+            (Running { .. }, Tick) if due => {
+                self.cause = Some(self.timed_out());
+                self.stop(Signal::Term, None, now)
             }
             (Stopping { forced: false, .. }, Tick) if due => self.force(now),
-            (Stopping { forced: true, .. }, Tick) if due => {
-                self.note_end(None, now);
-                self.save(true, now)
-            }
+            (Stopping { forced: true, .. }, Tick) if due => self.give_up(now),
             (Saving { last, .. }, Tick) if due => self.settle(last),
             (
                 Running { .. } | Counting | Stopping { .. } | Saving { .. } | Lingering | Done,
@@ -244,14 +328,34 @@ impl Lifecycle {
         self.end.get_or_insert(End { cause: self.cause.take(), exit, at });
     }
 
-    fn stop(
+    fn timed_out(&self) -> Cause {
+        Cause::Timeout(self.timeout.unwrap_or_default())
+    }
+
+    fn abort(
         &mut self,
         why: Cause,
-        with: Signal,
+        signal: Signal,
         grace: Option<Duration>,
         now: Time,
     ) -> Vec<Effect> {
         self.cause = Some(why);
+        let until = now.saturating_add(START_PATIENCE);
+        self.enter(State::Aborting { until, signal, grace }, vec![Effect::CancelSpawn])
+    }
+
+    fn end_unspawned(&mut self, why: Cause, now: Time) -> Vec<Effect> {
+        self.cause = Some(why);
+        self.give_up(now)
+    }
+
+    /// Ends the job without an exit of its command.
+    fn give_up(&mut self, now: Time) -> Vec<Effect> {
+        self.note_end(None, now);
+        self.save(true, now)
+    }
+
+    fn stop(&mut self, with: Signal, grace: Option<Duration>, now: Time) -> Vec<Effect> {
         if with == Signal::Kill {
             return self.force(now);
         }

@@ -35,6 +35,22 @@ pub fn set_ignored(signal: jobwarden_core::Signal, ignored: bool) {
     unsafe { libc::signal(signal.number().into(), action) };
 }
 
+/// Stalls every `open` of a file, as a slow disk would, until the result is dropped. The kernel
+/// breaks the lease after 45 s. This fails while the file is open anywhere else.
+#[cfg(target_os = "linux")]
+pub fn lease(path: &std::path::Path) -> std::io::Result<std::fs::File> {
+    const F_SETSIG: libc::c_int = 10;
+    let file = std::fs::File::open(path)?;
+    let fd = std::os::fd::AsRawFd::as_raw_fd(&file);
+    // The holder hears of each stalled open by a signal. SIGURG, unlike the default, is ignored.
+    // SAFETY: both calls take an open descriptor and an integer.
+    let is_leased = unsafe {
+        libc::fcntl(fd, F_SETSIG, libc::SIGURG) == 0
+            && libc::fcntl(fd, libc::F_SETLEASE, libc::F_WRLCK) == 0
+    };
+    if is_leased { Ok(file) } else { Err(std::io::Error::last_os_error()) }
+}
+
 /// The bytes that this process has allocated and not freed, where the C library tells.
 pub fn heap_in_use() -> Option<u64> {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]

@@ -1,11 +1,19 @@
 //! How jobwarden talks to the operating system: every call on processes, pipes and terminals, and
 //! all `unsafe`.
 //!
-//! This crate is an inner part of `jobwarden` and has no stable interface.
+//! The actors see only the traits of this crate, starting from [`Platform`]. [`native`] gives the
+//! one for this system. This crate is an inner part of `jobwarden` and has no stable interface.
 
+mod buffers;
+#[cfg(feature = "fake")]
+pub mod fake;
 #[cfg(feature = "faults")]
 pub mod faults;
-#[allow(missing_docs)]
+mod interface;
 pub mod pool;
 #[allow(missing_docs)]
 pub mod unix;
+
+pub use buffers::recycle;
+pub use interface::*;
+pub use unix::{is_exhaustion, is_in_front, native, raise_open_file_limit};

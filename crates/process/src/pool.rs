@@ -20,14 +20,28 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
 
 /// Like [`blocking`], for work that nobody waits for.
 pub fn in_pool(work: impl FnOnce() + Send + 'static) {
-    let work = Arc::new(Mutex::new(Some(work)));
-    let run = move || {
-        let work = locked(&work).take();
-        work.into_iter().for_each(|work| work());
-    };
+    let run = at_most_once(work);
     // tokio panics when its pool is empty and no thread can be started, yet keeps the task queued.
     if catch_unwind(AssertUnwindSafe(|| tokio::task::spawn_blocking(run.clone()))).is_err() {
         run();
+    }
+}
+
+/// Like [`in_pool`], on a new thread, which needs no runtime and does not hold up the end of one.
+pub fn on_own_thread(work: impl FnOnce() + Send + 'static) {
+    let run = at_most_once(work);
+    if std::thread::Builder::new().name("jobwarden-save".into()).spawn(run.clone()).is_err() {
+        run();
+    }
+}
+
+fn at_most_once(work: impl FnOnce() + Send + 'static) -> impl Fn() + Clone + Send + 'static {
+    let work = Arc::new(Mutex::new(Some(work)));
+    move || {
+        let work = locked(&work).take();
+        if let Some(work) = work {
+            work();
+        }
     }
 }
 
@@ -51,7 +65,7 @@ struct Shared {
     more: Condvar,
 }
 
-/// It calls its argument between doing the work and answering.
+/// Work, and then its answer. It calls its argument in between, which marks the thread as free.
 type Task = Box<dyn FnOnce(&mut dyn FnMut()) + Send>;
 
 #[derive(Default)]
@@ -59,9 +73,12 @@ struct Queue {
     tasks: VecDeque<Task>,
     workers: usize,
     busy: usize,
+    /// How many tasks have ever been taken from the queue.
+    begun: u64,
 }
 
 impl Lane {
+    /// An empty lane, which starts its threads as it needs them.
     pub fn new(most_threads: usize) -> Self {
         let (queue, more) = Default::default();
         Self(Arc::new(Shared { most: most_threads, queue, more }))
@@ -79,6 +96,21 @@ impl Lane {
             let _ = result.map(|result| reply.send(result));
         }));
         outcome(answer).await
+    }
+
+    /// Resolves when `patience` has passed without any of the work that was queued at about the
+    /// time of this call being begun. So a long queue that moves does not count as a stall.
+    pub async fn stalled(&self, patience: Duration) {
+        const STEPS: u32 = 20;
+        let (mut last_task, mut seen, mut still) = (None, None, 0);
+        while still < STEPS {
+            tokio::time::sleep(patience / STEPS).await;
+            let queue = locked(&self.0.queue);
+            let last_task = *last_task.get_or_insert(queue.begun + queue.tasks.len() as u64);
+            let begun = queue.begun.min(last_task);
+            still =
+                if seen.replace(begun).is_none_or(|seen| seen == begun) { still + 1 } else { 0 };
+        }
     }
 
     fn push(&self, task: Task) {
@@ -103,7 +135,7 @@ impl std::fmt::Debug for Lane {
     }
 }
 
-/// A thread that the lane counts on, until it has begun.
+/// A thread that has been asked of the pool. The lane counts it from then on, even before it runs.
 struct Worker(Option<Arc<Shared>>);
 
 impl Worker {
@@ -118,6 +150,7 @@ impl Worker {
                 return;
             };
             queue.busy += 1;
+            queue.begun += 1;
             drop(queue);
             task(&mut || locked(&lane.queue).busy -= 1);
         }
@@ -135,7 +168,8 @@ impl Drop for Worker {
     }
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+/// Locks a mutex whose data no panic can leave half changed.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

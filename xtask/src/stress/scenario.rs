@@ -8,6 +8,7 @@ use jobwarden::{
     CancellationToken, Cursor, Input, Job, JobInfo, JobSpec, Kill, Read, Reason, Session, Signal,
     Size, Status, Wait,
 };
+use jobwarden_actors::faults;
 
 use super::audit::{self, MOST_LINES};
 use super::tether::Tether;
@@ -42,7 +43,8 @@ impl Stage<'_> {
     pub async fn play(&mut self) -> Result<Option<JobInfo>> {
         let word = format!("w{}", self.rng.u64(..));
         let (job, status) = match self.rng.u8(..100) {
-            0..55 => (self.short(&word).await?, Status::Exited),
+            0 => (self.on_stalled_disk(&word).await?, Status::Killed),
+            1..55 => (self.short(&word).await?, Status::Exited),
             55..60 => (self.conversation(&word).await?, Status::Exited),
             60..62 => (self.flood(&word).await?, Status::Exited),
             62..70 => (self.leftover(&word).await?, Status::Exited),
@@ -158,6 +160,38 @@ impl Stage<'_> {
         Ok((ended, status))
     }
 
+    /// Kills a job while its record cannot be opened: mostly for a moment, and at times for longer
+    /// than the kill may wait.
+    async fn on_stalled_disk(&mut self, word: &str) -> Result<JobInfo> {
+        let spec = self.endless(self.job_tether, word);
+        let job = self.session.run(spec, to_the_end().until(word)).await?.job;
+        let record = job.log_path.with_extension("record");
+        let size = || record.metadata().map_or(0, |file| file.len());
+        let lease = eventually(|| faults::lease(&record).ok().filter(|_| size() > 0)).await;
+        let size_before = size();
+
+        let moment = Duration::from_millis(self.rng.u64(..30));
+        let stall = if self.rng.u8(..25) == 0 { Duration::MAX } else { moment };
+        let mut kill = std::pin::pin!(self.session.kill(job.id, Kill::default()));
+        let ended = match tokio::time::timeout(stall, &mut kill).await {
+            Ok(report) => {
+                ensure!(size() == size_before, "the kill waited for the stalled record: {job:?}");
+                ensure!(
+                    !self.job_tether.is_held()?,
+                    "a stalled disk kept a process alive: {job:?}"
+                );
+                drop(lease);
+                report?
+            }
+            Err(_) => {
+                drop(lease);
+                kill.await?
+            }
+        };
+        eventually(|| (size() > size_before).then_some(())).await;
+        Ok(ended.job)
+    }
+
     /// A job that only its session's close, a later job of its name, or a dropped call will end.
     async fn left_running(&mut self, word: &str) -> Result<()> {
         let spec = self.endless(self.session_tether, word);
@@ -200,4 +234,14 @@ async fn await_gone(job: &Job) -> Result<JobInfo> {
         last = Some(page.job);
     }
     last.context("a follower got no last page")
+}
+
+/// The caller's own time limit ends this if the condition never holds.
+async fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> T {
+    loop {
+        match look() {
+            Some(found) => return found,
+            None => tokio::time::sleep(Duration::from_millis(1)).await,
+        }
+    }
 }

@@ -15,7 +15,9 @@ use crate::Config;
 use crate::engine::Engine;
 use crate::local::Local;
 use crate::pool::blocking;
-use crate::supervisor::{SessionKey, Supervisor, SupervisorMsg, SupervisorPort, open_session};
+use crate::supervisor::{
+    SessionKey, SessionPort, Supervisor, SupervisorMsg, SupervisorPort, open_session,
+};
 
 /// Runs jobs on the current tokio runtime, which needs its I/O and time drivers.
 ///
@@ -32,7 +34,7 @@ struct Owner {
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        let _ = self.supervisor.send_message(SupervisorMsg::Shutdown(None));
+        let _ = self.supervisor.send_message(SupervisorMsg::Shutdown { reply: None });
     }
 }
 
@@ -51,7 +53,12 @@ pub struct Cleaned {
 impl JobSystem {
     /// Opens the home, or makes it. Several systems, in one process or many, can share a home.
     pub async fn open(config: Config) -> Result<Self> {
-        let engine = Arc::new(blocking(|| Engine::open(config)).await??);
+        let open = || Engine::open(config, jobwarden_process::native()?);
+        Self::with_engine(crate::disk::read(open).await??).await
+    }
+
+    pub(crate) async fn with_engine(engine: Engine) -> Result<Self> {
+        let engine = Arc::new(engine);
         let (supervisor, _) =
             Actor::spawn(None, Supervisor, engine.clone()).await.map_err(|_| shut_down())?;
         Ok(Self(Arc::new(Owner { engine, supervisor })))
@@ -64,7 +71,7 @@ impl JobSystem {
     pub async fn session(&self, name: &str) -> Result<Session> {
         let name: SessionName = name.parse()?;
         let (reply, opened) = oneshot::channel();
-        let _ = self.0.supervisor.send_message(SupervisorMsg::Open(name.clone(), reply));
+        let _ = self.0.supervisor.send_message(SupervisorMsg::Open { name: name.clone(), reply });
         let (key, index) = opened.await.map_err(|_| shut_down())??;
         Ok(self.handle(name, key, index))
     }
@@ -95,8 +102,7 @@ impl JobSystem {
             name: name.clone(),
             engine: engine.clone(),
             index,
-            supervisor: supervisor.clone(),
-            key,
+            port: SessionPort { supervisor: supervisor.clone(), key },
             observers: Default::default(),
         };
         Session::new(name, Transport::Local(Arc::new(local)), &engine.config)
@@ -111,7 +117,9 @@ impl JobSystem {
     /// The session that a job of this home belongs to, if there is such a job.
     pub async fn session_of(&self, job: JobId) -> Result<Option<SessionName>> {
         let files = self.0.engine.store.files(job);
-        Ok(blocking(move || Record::load(&files)).await??.map(|record| record.info.session))
+        Ok(crate::disk::read(move || Record::load(&files))
+            .await??
+            .map(|record| record.info.session))
     }
 
     /// Applies the store's cap now, and removes the jobs that ended more than `keep` ago.
@@ -132,15 +140,15 @@ impl JobSystem {
 
     /// How this machine lets jobs be contained.
     pub fn containment(&self) -> Containment {
-        self.0.engine.containment
+        self.0.engine.platform.containment()
     }
 
     /// Closes every session, and returns when no job has a process left.
     pub async fn shutdown(&self) {
         let (reply, done) = oneshot::channel();
-        let _ = self.0.supervisor.send_message(SupervisorMsg::Shutdown(Some(reply)));
+        let _ = self.0.supervisor.send_message(SupervisorMsg::Shutdown { reply: Some(reply) });
         let _ = done.await;
-        self.0.engine.watchdog.wards_gone().await;
+        self.0.engine.platform.all_gone().await;
     }
 
     /// Makes the supervisor panic.

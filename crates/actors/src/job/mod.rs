@@ -1,20 +1,18 @@
-//! One job: its child, its output, its input and its record.
+//! One job: its actor, its process, its output, its input and its record.
 
 mod actor;
-mod buffers;
-mod command;
-mod launch;
+mod input;
 mod output;
-mod pipe;
-mod pump;
+mod report;
 mod saver;
 mod snapshot;
+mod start;
 mod state;
 mod stdin;
 
 pub(crate) use actor::{JobMsg, JobPort, spawn_actor};
-pub(crate) use launch::{Launch, Unlaunched};
-pub(crate) use output::Hold;
-pub(crate) use snapshot::{Ended, Look, Probe, Snapshot, Wake};
-pub(crate) use state::Job;
+pub(crate) use output::Bookmark;
+pub(crate) use snapshot::{Ended, InputState, Snapshot, SnapshotRequest, Wake};
+pub(crate) use start::Launch;
+pub(crate) use state::{Job, Notice};
 pub(crate) use stdin::{Accepted, Write};

@@ -1,33 +1,38 @@
 //! What a job tells its callers. They clean, search and probe in their own tasks, never in its actor.
 
-use std::os::fd::OwnedFd;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use jobwarden_core::JobInfo;
 use jobwarden_core::terminal::Screen;
+use jobwarden_process::Inspector;
 use jobwarden_store::{LogView, Record};
-use tokio::io::unix::AsyncFd;
 use tokio::time::Instant;
 
-use super::Hold;
-use crate::os::Query;
+use super::Bookmark;
 
-/// A request for a snapshot.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Look {
+pub(crate) struct SnapshotRequest {
     pub wake: Wake,
-    pub hold: Option<Arc<Hold>>,
+    pub bookmark: Option<Arc<Bookmark>>,
     /// The reader of a piped job is done with all before this.
     pub read_up_to: Option<u64>,
     /// Include the screen, even if no full-screen program is showing.
     pub screen: bool,
 }
 
-/// When a look is answered. A job that is done answers every look.
+impl From<Wake> for SnapshotRequest {
+    fn from(wake: Wake) -> Self {
+        Self { wake, ..Self::default() }
+    }
+}
+
+/// When a request for a snapshot is answered. A job that is done answers every request.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) enum Wake {
     #[default]
     Now,
+    /// When it has its process, or will never have one.
+    Spawned,
     /// When the output goes past an offset, or the command's end is announced, as chosen.
     On { past: Option<u64>, end: bool },
 }
@@ -36,6 +41,7 @@ impl Wake {
     pub const DONE: Self = Self::On { past: None, end: false };
 }
 
+/// A job at one moment.
 #[derive(Debug, Clone)]
 pub(crate) struct Snapshot {
     pub info: JobInfo,
@@ -46,17 +52,15 @@ pub(crate) struct Snapshot {
     /// Nothing more will happen.
     pub done: bool,
     pub last_output: Instant,
-    /// How to find its processes, while it may have any.
-    pub query: Option<Query>,
-    /// How to tell whether it waits for input, while it could.
-    pub probe: Option<Probe>,
+    /// A way to look at its processes, while it may have any.
+    pub inspector: Option<Arc<dyn Inspector>>,
+    /// `Some` while it could come to wait for input.
+    pub input: Option<InputState>,
 }
 
-/// The descriptors are weak: a caller that looks at a stdin must not keep it from closing.
-#[derive(Debug, Clone)]
-pub(crate) struct Probe {
-    pub pipe: Weak<AsyncFd<OwnedFd>>,
-    pub terminal: Option<Weak<OwnedFd>>,
+/// What the actor knows that bears on whether its job waits for input.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct InputState {
     /// The end of the output and the number of sends, which tell one prompt from the next.
     pub prompt: (u64, u64),
     /// When the job last wrote or was written to.

@@ -8,99 +8,181 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use jobwarden_core::lifecycle::{Cause, Effect, Event, Lifecycle};
-use jobwarden_core::{JobInfo, JobSpec, Signal, Status};
-use jobwarden_store::{Record, Trace};
-use tokio::sync::oneshot;
+use jobwarden_core::{Error, Finished, JobId, JobInfo, Result, Signal, Status};
+use jobwarden_process::{Fingerprint, Inspector, Started, Tree};
+use jobwarden_store::{Log, LogWriter, SessionStore, Trace};
+use tokio::sync::oneshot::Sender;
 use tokio::time::{Instant, Sleep};
 
 use super::output::Output;
 use super::saver::Saver;
-use super::snapshot::{Ended, Look, Probe, Snapshot, Wake};
+use super::snapshot::{Ended, Snapshot, SnapshotRequest};
+use super::start::{Launch, Spawning};
 use super::stdin::Stdin;
-use crate::engine::after;
-use crate::os::{self, Query};
-use crate::os::{Scanner, Tree};
-use crate::pool::blocking;
+use crate::engine::{Engine, after};
 
 /// How often a job with a memory limit is measured. The kernel has no event for it.
 const MEMORY_EVERY: Duration = Duration::from_millis(100);
 /// How much longer a kill waits when no count of its processes arrives.
-const SCAN_PATIENCE: Duration = Duration::from_secs(30);
+const COUNT_PATIENCE: Duration = Duration::from_secs(30);
+
+/// What a job tells its supervisor. Each is sent before any caller hears the same, so that the
+/// caller's next request finds the job's name and its place under the limit free.
+pub(crate) enum Notice {
+    /// Its command has ended. With `is_reported`, its starter gets an error that says so.
+    Ended { finished: Finished, is_reported: bool },
+    /// It has no process left.
+    Gone(JobId),
+    /// Its actor stops, and this is what remains.
+    Retired(Arc<Ended>),
+    /// Its actor has died.
+    Crashed(Box<Job>),
+}
+
+pub(crate) type Notify = Arc<dyn Fn(Notice) + Send + Sync>;
 
 /// All of a live job. It outlives a panic of its actor, so that another can end it in order.
 pub(crate) struct Job {
     pub info: JobInfo,
     /// How many actors have died with it.
     pub crashes: u32,
+    pub(super) notify: Notify,
     pub(super) life: Lifecycle,
-    pub(super) tree: Tree,
+    /// `None` until the spawn has succeeded.
+    pub(super) tree: Option<Box<dyn Tree>>,
     pub(super) output: Output,
     pub(super) stdin: Option<Stdin>,
-    pub(super) waiters: Vec<(Look, oneshot::Sender<Snapshot>)>,
-    saver: Saver,
-    trace: Option<Trace>,
-    started: Instant,
+    pub(super) waiters: Vec<(SnapshotRequest, Sender<Snapshot>)>,
+    pub(super) saver: Saver,
+    pub(super) trace: Option<Trace>,
+    /// Time zero of the lifecycle.
+    pub(super) entered_at: Instant,
+    /// How long after that its process started.
+    pub(super) spawn_delay: Duration,
+    spawning: Spawning,
+    spawn_error: Option<Box<Error>>,
+    /// Answered when the job has its process and its files, or has ended without them.
+    starter: Option<Sender<Result<()>>>,
+    engine: Arc<Engine>,
     timer: Option<Pin<Box<Sleep>>>,
+    memory_limit: Option<u64>,
     over_memory: Option<BoxFuture<'static, Cause>>,
 }
 
 impl Job {
-    pub(super) fn new(
-        record: Record,
-        spec: &JobSpec,
-        started: Instant,
-        tree: Tree,
-        output: Output,
-        stdin: Option<Stdin>,
-        saver: Saver,
+    /// A job that is starting. Nothing happens until it is polled.
+    pub fn new(
+        engine: &Arc<Engine>,
+        index: Arc<SessionStore>,
+        info: JobInfo,
+        launch: Launch,
+        starter: Sender<Result<()>>,
+        notify: Notify,
     ) -> Self {
-        let life = Lifecycle::new(spec.timeout.filter(|timeout| !timeout.is_zero()), spec.grace);
-        let watch = |limit| {
-            over_memory(saver.engine().scanner.clone(), tree.query().clone(), limit).boxed()
-        };
-        let over_memory = spec.max_memory.filter(|limit| *limit > 0).map(watch);
-        let Record { info, trace, .. } = record;
-        Self {
-            info,
+        let (spec, paths) = (&launch.spec, engine.store.files(info.id));
+        let unix_ms = info.started_at.timestamp_millis();
+        let writer = LogWriter::new(engine.store.clone(), paths.clone(), unix_ms);
+        let mut job = Self {
             crashes: 0,
-            life,
-            tree,
-            output,
-            stdin,
+            notify,
+            life: Lifecycle::new(spec.timeout.filter(|timeout| !timeout.is_zero()), spec.grace),
+            tree: None,
+            output: Output::new(Log::new(&writer, spec.split), &launch),
+            stdin: info.interactive.then(Stdin::default),
             waiters: Vec::new(),
-            saver,
-            trace,
-            started,
+            saver: Saver::new(engine.clone(), index, paths, writer),
+            trace: None,
+            entered_at: Instant::now(),
+            spawn_delay: Duration::ZERO,
+            spawn_error: None,
+            starter: Some(starter),
+            engine: engine.clone(),
             timer: None,
-            over_memory,
-        }
+            memory_limit: spec.max_memory.filter(|limit| *limit > 0),
+            over_memory: None,
+            spawning: Spawning::new(launch),
+            info,
+        };
+        job.apply(Event::Start);
+        job
     }
 
-    /// Takes in all that is ready, and leaves `cx` to be woken for the rest.
-    pub(super) fn poll(&mut self, cx: &mut Context<'_>) {
-        self.output.poll(&self.saver.engine().floods, cx);
+    /// Takes in all that is ready, and leaves `cx` to be woken for the rest. Ready once the job
+    /// needs its actor no more.
+    ///
+    /// Output comes before events, so that a save takes it along, and before input, as it may hold
+    /// a question for the terminal. Callers come last, so that they see the outcome of all this.
+    pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        self.output.poll(cx);
         if let Some(stdin) = &mut self.stdin {
-            self.output.screen.iter_mut().for_each(|screen| stdin.answer(screen.take_answers()));
+            if let Some(screen) = &mut self.output.screen {
+                stdin.answer(screen.take_answers());
+            }
             stdin.poll(cx);
         }
         while let Some(event) = self.next_event(cx) {
             self.apply(event);
         }
+        let remains = self.remains();
+        let is_retired = remains.is_some();
+        if let Some(remains) = remains {
+            (self.notify)(Notice::Retired(Arc::new(remains)));
+        }
+        self.answer_starter();
+        self.answer_waiters();
+        if is_retired { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    pub(super) fn stop(&mut self, cause: Cause, signal: Signal, grace: Option<Duration>) {
+        // A command that has already ended by itself must not be called killed.
+        if let Some(Poll::Ready(exit)) = self.tree.as_mut().map(|tree| tree.try_exit()) {
+            self.apply(Event::Exited(exit));
+        }
+        self.apply(Event::Stop(cause, signal, grace));
+    }
+
+    fn poll_spawn(&mut self, cx: &mut Context<'_>) -> Option<Event> {
+        let Poll::Ready(outcome) = self.spawning.poll(cx) else { return None };
+        // The pipes that it brings are polled in the next turn.
+        cx.waker().wake_by_ref();
+        let (Started { fingerprint, tree, output, input }, at) = match outcome {
+            Ok(started) => started,
+            Err(mut error) => {
+                error.job = Some(self.info.id);
+                let why = self.spawn_error.insert(Box::new(error)).message.clone();
+                return Some(Event::SpawnFailed(why));
+            }
+        };
+        let Fingerprint { pid, tag, born, .. } = fingerprint;
+        self.info.pid = Some(pid);
+        self.trace = Some(Trace { boot: self.engine.scope, tag, born });
+        self.spawn_delay = at - self.entered_at;
+        self.output.connect(output);
+        if let Some(stdin) = &mut self.stdin {
+            stdin.connect(input);
+        }
+        self.over_memory =
+            self.memory_limit.map(|most| over_memory(tree.inspector(), most).boxed());
+        self.tree = Some(tree);
+        Some(Event::Spawned)
     }
 
     fn next_event(&mut self, cx: &mut Context<'_>) -> Option<Event> {
-        if let Poll::Ready(exit) = self.tree.poll_exit(cx) {
-            return Some(Event::Exited(exit));
+        if let Some(event) = self.poll_spawn(cx) {
+            return Some(event);
         }
-        if let Poll::Ready(count) = self.tree.poll_count(cx) {
-            return Some(Event::Counted(count));
+        if let Some(tree) = &mut self.tree {
+            if let Poll::Ready(exit) = tree.poll_exit(cx) {
+                return Some(Event::Exited(exit));
+            }
+            if let Poll::Ready(count) = tree.poll_count(cx) {
+                return Some(Event::Counted(count));
+            }
         }
         if self.saver.poll(&mut self.output.log, cx).is_ready() {
             return Some(Event::Saved);
         }
-        if let Some(Poll::Ready(cause)) =
-            self.over_memory.as_mut().map(|watch| watch.poll_unpin(cx))
-        {
+        if let Some(Poll::Ready(cause)) = self.over_memory.as_mut().map(|it| it.poll_unpin(cx)) {
             self.over_memory = None;
             if self.life.end().is_some() {
                 self.info.detail = Some(format!("its leftovers were ended: {}", cause.detail()));
@@ -108,150 +190,76 @@ impl Job {
             return Some(Event::Stop(cause, Signal::Term, None));
         }
         // On a starved machine the patience can run out before KILL has even been sent.
-        let is_early = self.life.is_stopping() && self.tree.may_yet_die();
-        let delay = if is_early { SCAN_PATIENCE } else { Duration::ZERO };
-        let alarm = self.life.alarm().map(|alarm| after(self.started, alarm) + delay);
+        let is_early =
+            self.life.is_stopping() && self.tree.as_ref().is_some_and(|tree| tree.may_yet_die());
+        let delay = if is_early { COUNT_PATIENCE } else { Duration::ZERO };
+        let alarm = self.life.alarm().map(|alarm| after(self.entered_at, alarm) + delay);
         if alarm != self.timer.as_ref().map(|timer| timer.deadline()) {
             self.timer = alarm.map(|alarm| Box::pin(tokio::time::sleep_until(alarm)));
         }
         self.timer.as_mut()?.poll_unpin(cx).is_ready().then_some(Event::Tick)
     }
 
-    pub(super) fn apply(&mut self, event: Event) {
+    fn apply(&mut self, event: Event) {
         tracing::debug!(?event);
-        for effect in self.life.handle(event, self.started.elapsed()) {
-            match effect {
-                Effect::Drain => self.output.drain(),
-                Effect::Watch => self.tree.watch(),
-                Effect::Sweep(signal) => self.tree.sweep(signal),
-                Effect::Save => {
-                    self.tree.reap();
-                    if self.life.is_over() {
-                        self.let_go();
-                    }
-                    let record = self.record();
-                    self.saver.save(record);
-                }
-                Effect::Announce => self.show_end(),
-                Effect::Finish => {}
+        for effect in self.life.handle(event, self.entered_at.elapsed()) {
+            match (effect, &mut self.tree) {
+                (Effect::Spawn, _) => self.spawning.begin(&self.engine),
+                (Effect::CancelSpawn, _) => self.spawning.cancel(),
+                (Effect::MakeFiles, _) => self.saver.save(self.record()),
+                (Effect::Drain, _) => self.output.drain(),
+                (Effect::Watch, Some(tree)) => tree.watch(),
+                (Effect::Sweep(signal), Some(tree)) => tree.sweep(signal),
+                (Effect::Watch | Effect::Sweep(_), None) => {}
+                (Effect::Save, _) => self.save(),
+                (Effect::Announce, _) => self.announce(),
+                (Effect::Finish, _) => (self.notify)(Notice::Gone(self.info.id)),
             }
         }
     }
 
+    fn save(&mut self) {
+        if let Some(tree) = &mut self.tree {
+            tree.reap();
+        }
+        if self.life.is_over() {
+            self.let_go();
+        }
+        self.saver.save(self.record());
+    }
+
     /// Closes all that ties the job to processes. This also frees a descriptor for the record.
     fn let_go(&mut self) {
-        self.tree.finish();
+        if let Some(tree) = &mut self.tree {
+            tree.release();
+        }
+        if let Some(mut stdin) = self.stdin.take() {
+            stdin.close();
+        }
         self.output.close();
-        self.stdin.take().iter_mut().for_each(Stdin::close);
-        (self.trace, self.over_memory) = (None, None);
+        self.spawning.abandon();
+        self.trace = None;
+        self.over_memory = None;
     }
 
-    fn show_end(&mut self) {
-        self.info = self.with_end(self.info.clone());
+    fn announce(&mut self) {
+        self.show_end();
+        // A spawn that was called off is no error of the start: the job was killed.
+        self.spawn_error.take_if(|_| self.info.status != Status::Failed);
+        let is_reported = self.spawn_error.is_some()
+            && self.starter.as_ref().is_some_and(|starter| !starter.is_closed());
+        (self.notify)(Notice::Ended { finished: Finished::from(&self.info), is_reported });
     }
 
-    fn with_end(&self, mut info: JobInfo) -> JobInfo {
-        let Some(end) = self.life.end().filter(|_| info.status == Status::Running) else {
-            return info;
-        };
-        (info.exit, info.runtime) = (end.exit, end.at);
-        info.ended_at =
-            chrono::Duration::from_std(end.at).ok().map(|runtime| info.started_at + runtime);
-        (info.status, info.detail) = match (&end.cause, end.exit) {
-            (Some(cause), _) => (cause.status(), Some(cause.detail())),
-            (None, Some(_)) => (Status::Exited, info.detail.take()),
-            (None, None) => (
-                Status::Failed,
-                Some(
-                    "the host reaped the command, so its exit code is unknown: \
-                a host must not ignore SIGCHLD or wait for any child"
-                        .into(),
-                ),
-            ),
-        };
-        if let Some(Cause::Kill(reason)) = &end.cause {
-            info.kill_reason.clone_from(reason);
+    fn answer_starter(&mut self) {
+        let is_settled = self.life.has_files() || self.life.is_announced();
+        if let Some(starter) = self.starter.take_if(|_| is_settled) {
+            let _ = starter.send(self.spawn_error.take().map_or(Ok(()), |error| Err(*error)));
         }
-        info
-    }
-
-    fn with_counts(&self, mut info: JobInfo) -> JobInfo {
-        let log = &self.output.log;
-        (info.bytes, info.stderr_bytes, info.cpu) =
-            (log.end(), log.stderr_bytes(), self.tree.cpu());
-        info.log_error = log.error().map(str::to_owned);
-        if info.status == Status::Running {
-            info.runtime = self.started.elapsed();
-        } else {
-            info.leftover = self.life.processes();
-        }
-        if self.life.is_over() && self.life.processes() > 0 {
-            let pids: Vec<String> =
-                self.tree.members().iter().take(20).map(|m| m.id.pid.to_string()).collect();
-            let survivors = format!(
-                "these processes could not be ended, being another user's or stuck in the kernel: {}",
-                pids.join(", ")
-            );
-            info.detail =
-                Some(info.detail.into_iter().chain([survivors]).collect::<Vec<_>>().join("; "));
-        }
-        info
-    }
-
-    fn record(&self) -> Record {
-        let info = self.with_counts(self.with_end(self.info.clone()));
-        Record {
-            info,
-            trace: self.trace.clone(),
-            screen: self.output.screen.as_ref().map(|screen| screen.screen()),
-        }
-    }
-
-    pub(super) fn is_due(&self, wake: Wake) -> bool {
-        let Wake::On { past, end } = wake else { return true };
-        self.life.is_done()
-            || (end && self.life.is_announced())
-            || past.is_some_and(|past| self.output.log.end() > past)
-    }
-
-    pub(super) fn snapshot(&mut self, with_screen: bool) -> Snapshot {
-        // A command that has died is not shown as running while its children sit out their grace.
-        if self.output.log.unsaved() == 0 && self.life.is_stopping() {
-            self.show_end();
-        }
-        let screen =
-            self.output.screen.as_ref().filter(|screen| with_screen || screen.is_full_screen());
-        Snapshot {
-            info: self.with_counts(self.info.clone()),
-            view: self.output.log.view(self.life.is_over()),
-            screen: screen.map(|screen| screen.screen()),
-            announced: self.life.is_announced(),
-            done: self.life.is_done(),
-            last_output: self.output.last_at,
-            query: (!self.life.is_over()).then(|| self.tree.query().clone()),
-            probe: self.probe(),
-        }
-    }
-
-    fn probe(&self) -> Option<Probe> {
-        let stdin = self.stdin.as_ref().filter(|_| self.life.end().is_none())?;
-        let output = &self.output;
-        let unanswered = stdin.last_at.is_none_or(|sent| output.last_at > sent);
-        Some(Probe {
-            pipe: Arc::downgrade(stdin.fd.as_ref()?),
-            terminal: stdin.terminal.as_ref().map(Arc::downgrade),
-            prompt: (output.log.end(), stdin.sends),
-            last_activity: output.last_at.max(stdin.last_at.unwrap_or(self.started)),
-            is_busy: !(stdin.is_idle() && output.is_drawn()),
-            shows_prompt: match &output.screen {
-                Some(screen) => screen.is_full_screen() || (unanswered && screen.shows_prompt()),
-                None => unanswered && output.last_byte.is_some_and(|byte| byte != b'\n'),
-            },
-        })
     }
 
     /// What remains of the job, once no disk and no reader needs its actor.
-    pub(super) fn ended(&self) -> Option<Ended> {
+    fn remains(&self) -> Option<Ended> {
         let log = &self.output.log;
         let is_read = self.output.reader.is_none_or(|at| at >= log.end());
         (self.life.is_done() && self.saver.is_idle() && is_read).then(|| {
@@ -274,23 +282,19 @@ impl Drop for Job {
                 0 => (Status::Killed, "its job system was dropped, or its supervisor panicked"),
                 _ => (Status::Failed, "jobwarden's actor for it panicked"),
             };
-            (record.info.status, record.info.detail) = (status, Some(why.into()));
+            record.info.status = status;
+            record.info.detail = Some(why.into());
             record.info.ended_at = Some(chrono::Utc::now());
         }
-        self.saver.save_now(&self.output.log, &record);
+        // A job that is done and still unsaved has already waited for its disk in vain.
+        self.saver.save_last(&self.output.log, record, !self.life.is_done());
     }
 }
 
-async fn over_memory(scanner: Scanner, mut query: Query, limit: u64) -> Cause {
+async fn over_memory(processes: Arc<dyn Inspector>, limit: u64) -> Cause {
     loop {
         tokio::time::sleep(MEMORY_EVERY).await;
-        let members = scanner.find(query.clone()).await;
-        query.known = members.iter().map(|member| member.id).collect();
-        // The cheap figure counts shared pages several times, so it can only rule an excess out.
-        if members.iter().map(|member| member.resident_bytes).sum::<u64>() > limit
-            && let Ok(held) = blocking(move || os::memory_bytes(&members)).await
-            && held > limit
-        {
+        if let Some(held) = processes.memory_over(limit).await {
             return Cause::Memory(held, limit);
         }
     }

@@ -9,58 +9,73 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::Local;
-use crate::job::{Ended, JobMsg, Look, Snapshot};
-use crate::pool::blocking;
-use crate::supervisor::{Place, Told, as_lost};
+use crate::disk;
+use crate::job::{Ended, JobMsg, Snapshot, SnapshotRequest};
+use crate::supervisor::{Location, Lookup, Seen, SessionMsg, as_lost};
 
 /// How often to ask again for a job whose actor has died and has no successor yet.
 const MOST_TRIES: u32 = 5000;
 
+/// The job that a call is about.
 #[derive(Debug, Clone)]
 pub(super) struct Target {
     pub id: JobId,
-    pub place: Place,
-    pub told: Told,
+    pub location: Location,
+    /// What results had shown of it when it was found.
+    pub seen: Seen,
+}
+
+/// The answer of a job's actor, or what remains of the job if it has none any more.
+pub(super) enum Answer<T> {
+    Live(T),
+    Ended(Arc<Ended>),
 }
 
 impl Local {
     pub(super) async fn find(self: &Arc<Self>, job: &JobRef) -> Result<Target> {
-        let wanted = job.clone();
-        let resident = self.ask(move |table| {
-            table.find(&wanted).map(|(id, place)| (id, place, table.news.told(id)))
-        });
-        if let Some((id, place, told)) = resident.await.flatten() {
-            return Ok(Target { id, place, told: told.unwrap_or_default() });
+        if let Lookup { job: Some((id, location)), seen } = self.look_up(job.clone()).await {
+            return Ok(Target { id, location, seen: seen.unwrap_or_default() });
         }
-        let (session, wanted) = (self.clone(), job.clone());
-        let mut target = blocking(move || session.load(&wanted)).await??;
-        let id = target.id;
-        if let Some((resident, told)) =
-            self.ask(move |table| (table.find(&id.into()), table.news.told(id))).await
-        {
-            target.place = resident.map_or(target.place, |(_, place)| place);
-            target.told = told.unwrap_or(target.told);
+        // The disk gives the id, but only the table knows whether the job is alive.
+        let mut stored = self.load(job.clone()).await?;
+        let id = stored.record.info.id;
+        let Lookup { job: in_table, seen } = self.look_up(id.into()).await;
+        let seen = seen.unwrap_or(stored.seen);
+        if let Some((_, location)) = in_table {
+            return Ok(Target { id, location, seen });
         }
-        Ok(target)
+        if stored.was_unfinished {
+            // It is not alive now, but may have been when its record was read.
+            stored = self.load(id.into()).await?;
+        }
+        let ended = Arc::new(Ended { record: stored.record, view: None });
+        Ok(Target { id, location: Location::Ended(ended), seen })
     }
 
-    /// Blocks.
-    pub(super) fn load(&self, job: &JobRef) -> Result<Target> {
-        let store = &self.engine.store;
-        let Some(record) = record_of(store, &self.index, job)? else {
-            return Err(self.missing(job));
-        };
-        let (id, owner) = (record.info.id, &record.info.session);
-        if *owner != self.name {
-            return Err(self.foreign(job));
-        }
-        let progress = self.index.get(id).map(|slot| slot.progress).unwrap_or_default();
-        let ended = Ended { record: as_lost(store, record), view: None };
-        Ok(Target {
-            id,
-            place: Place::Ended(Arc::new(ended)),
-            told: Told { progress, prompt: None },
+    async fn look_up(&self, job: JobRef) -> Lookup {
+        self.port.ask(|reply| SessionMsg::Find { job, reply }).await.unwrap_or_default()
+    }
+
+    async fn load(self: &Arc<Self>, job: JobRef) -> Result<Stored> {
+        let session = self.clone();
+        disk::read(move || {
+            let store = &session.engine.store;
+            let record = record_of(store, &session.index, &job)?;
+            let record = record.ok_or_else(|| session.missing(&job))?;
+            if record.info.session != session.name {
+                return Err(session.foreign(&job));
+            }
+            let slot = session.index.get(record.info.id);
+            Ok(Stored {
+                seen: Seen {
+                    progress: slot.map(|it| it.progress).unwrap_or_default(),
+                    prompt: None,
+                },
+                was_unfinished: record.trace.is_some(),
+                record: as_lost(store, record),
+            })
         })
+        .await?
     }
 
     fn missing(&self, job: &JobRef) -> Error {
@@ -88,48 +103,52 @@ impl Local {
         ))
     }
 
-    /// Calls the job's actor. If the job has none any more, gives what remains of it.
-    pub(super) async fn call<T>(
+    /// Sends messages to the job's actor, of which one holds the reply, and waits for that.
+    pub(super) async fn call<T, const N: usize>(
         self: &Arc<Self>,
         target: &mut Target,
-        message: impl Fn(oneshot::Sender<T>) -> Vec<JobMsg>,
-    ) -> Result<Result<T, Arc<Ended>>> {
+        messages: impl Fn(oneshot::Sender<T>) -> [JobMsg; N],
+    ) -> Result<Answer<T>> {
         for tries in 0..MOST_TRIES {
-            let actor = match &target.place {
-                Place::Live(actor) => actor,
-                Place::Ended(ended) => return Ok(Err(ended.clone())),
+            let actor = match &target.location {
+                Location::Live(actor) => actor,
+                Location::Ended(ended) => return Ok(Answer::Ended(ended.clone())),
             };
             let (reply, answer) = oneshot::channel();
-            message(reply).into_iter().for_each(|message| _ = actor.send_message(message));
+            for message in messages(reply) {
+                let _ = actor.send_message(message);
+            }
             if let Ok(answer) = answer.await {
-                return Ok(Ok(answer));
+                return Ok(Answer::Live(answer));
             }
             if tries > 0 {
                 tokio::time::sleep(Duration::from_millis(1)).await;
             }
-            target.place = self.find(&target.id.into()).await?.place;
+            target.location = self.find(&target.id.into()).await?.location;
         }
         Err(ErrorKind::NotRunning.error(format!("the actor of {} does not answer", target.id)))
     }
 
-    pub(super) async fn look(
+    pub(super) async fn snapshot(
         self: &Arc<Self>,
         target: &mut Target,
-        look: Look,
+        request: SnapshotRequest,
     ) -> Result<Snapshot> {
-        let answer = self.call(target, |reply| vec![JobMsg::Look(look.clone(), reply)]).await?;
-        self.snapshot(target, answer, look.screen).await
+        let message = |reply| [JobMsg::Snapshot { request: request.clone(), reply }];
+        let answer = self.call(target, message).await?;
+        self.snapshot_of(target, answer, request.screen).await
     }
 
-    pub(super) async fn snapshot(
+    /// Makes a snapshot of an ended job from its record and its log.
+    pub(super) async fn snapshot_of(
         &self,
         target: &Target,
-        answer: Result<Snapshot, Arc<Ended>>,
+        answer: Answer<Snapshot>,
         screen: bool,
     ) -> Result<Snapshot> {
         let mut snapshot = match answer {
-            Ok(snapshot) => snapshot,
-            Err(ended) => {
+            Answer::Live(snapshot) => snapshot,
+            Answer::Ended(ended) => {
                 let mut info = ended.record.info.clone();
                 let view = match &ended.view {
                     Some(view) => view.clone(),
@@ -148,26 +167,26 @@ impl Local {
                     announced: true,
                     done: true,
                     last_output: Instant::now(),
-                    query: None,
-                    probe: None,
+                    inspector: None,
+                    input: None,
                 }
             }
         };
-        snapshot.info.read_cursor = Cursor::new(target.told.progress.cursor);
+        snapshot.info.read_cursor = Cursor::new(target.seen.progress.cursor);
         Ok(snapshot)
     }
 
     async fn open_log(&self, info: &mut JobInfo) -> Result<LogView> {
         let (files, job) = (self.engine.store.files(info.id), info.clone());
         let (view, exists) =
-            blocking(move || (LogView::open(&files, &job), files.log().exists())).await?;
+            disk::read(move || (LogView::open(&files, &job), files.log().exists())).await?;
         if !exists && info.bytes > 0 {
             info.log_error.get_or_insert_with(|| {
                 "its log is gone: it was removed to keep the store within its limits, or deleted".into()
             });
         }
         view.map_err(|error| {
-            let kind = if crate::os::is_exhaustion(&error) {
+            let kind = if jobwarden_process::is_exhaustion(&error) {
                 ErrorKind::Limit
             } else {
                 ErrorKind::Storage
@@ -175,6 +194,14 @@ impl Local {
             kind.error(format!("the log {} cannot be opened: {error}", info.log_path.display()))
         })
     }
+}
+
+/// A job as the disk has it.
+struct Stored {
+    record: Record,
+    seen: Seen,
+    /// The record said that it had processes, and has been turned into that of a lost job.
+    was_unfinished: bool,
 }
 
 fn record_of(store: &Store, index: &SessionStore, job: &JobRef) -> Result<Option<Record>> {

@@ -21,12 +21,13 @@ use jobwarden_core::protocol::{Lease, Reply, Request};
 use jobwarden_core::{Error, ErrorKind, Result, SessionName};
 use jobwarden_store::SessionStore;
 use observers::Observers;
-pub(crate) use served::{Caller, Served};
-use tokio::sync::oneshot;
+pub(crate) use served::Served;
 
 use crate::engine::Engine;
-use crate::job::{Look, Wake};
-use crate::supervisor::{SessionKey, SupervisorMsg, SupervisorPort, Table};
+use crate::job::Wake;
+use crate::supervisor::{SessionMsg, SessionPort};
+pub(crate) use crate::undo::Caller;
+use crate::undo::Undo;
 
 /// A session in this process.
 #[derive(Debug)]
@@ -34,8 +35,7 @@ pub(crate) struct Local {
     pub name: SessionName,
     pub engine: Arc<Engine>,
     pub index: Arc<SessionStore>,
-    pub supervisor: SupervisorPort,
-    pub key: SessionKey,
+    pub port: SessionPort,
     pub observers: Observers,
 }
 
@@ -58,11 +58,7 @@ impl Local {
             Request::Gone(id) => {
                 Box::pin(async {
                     let mut target = self.find(&id.into()).await?;
-                    Ok(info(
-                        self.look(&mut target, Look { wake: Wake::DONE, ..Look::default() })
-                            .await?
-                            .info,
-                    ))
+                    Ok(info(self.snapshot(&mut target, Wake::DONE.into()).await?.info))
                 })
                 .await
             }
@@ -75,40 +71,25 @@ impl Local {
                 Ok(Reply::Done.into())
             }
             Request::Close => {
-                let (reply, closed) = oneshot::channel();
-                let _ = self.supervisor.send_message(SupervisorMsg::Close(self.key, reply));
-                let _ = closed.await;
+                self.port.close().await;
                 Ok(Reply::Done.into())
             }
         }
     }
 
     async fn observe(self: &Arc<Self>) -> Result<Served> {
-        let observer =
-            self.observers.add(self.ask(Table::observe).await.ok_or_else(|| self.closed())?);
-        Ok(Served::from(Reply::Observing(observer))
-            .leasing(self.clone(), Lease::Observer(observer)))
+        let arrivals = self.port.ask(|reply| SessionMsg::Observe { reply }).await;
+        let observer = self.observers.add(arrivals.ok_or_else(|| self.closed())?);
+        let (session, lease) = (self.clone(), Lease::Observer(observer));
+        let undo = Undo::new(move || session.release(lease));
+        Ok(Served { reply: Reply::Observing(observer), undo, lease: Some(lease) })
     }
 
     pub fn release(&self, lease: Lease) {
         match lease {
             Lease::Observer(observer) => self.observers.remove(observer),
-            Lease::Reader(id) => self.tell(move |table| table.cancel(id)),
+            Lease::Reader(id) => self.port.send(SessionMsg::Cancel(id)),
         }
-    }
-
-    /// A call on the session's table, in the supervisor. `None` if the session is closed.
-    async fn ask<T: Send + 'static>(
-        &self,
-        question: impl FnOnce(&mut Table) -> T + Send + 'static,
-    ) -> Option<T> {
-        let (reply, answer) = oneshot::channel();
-        self.tell(move |table| _ = reply.send(question(table)));
-        answer.await.ok()
-    }
-
-    fn tell(&self, change: impl FnOnce(&mut Table) + Send + 'static) {
-        let _ = self.supervisor.send_message(SupervisorMsg::Call(self.key, Box::new(change)));
     }
 
     fn closed(&self) -> Error {
@@ -118,10 +99,6 @@ impl Local {
 
     #[cfg(feature = "faults")]
     pub fn inject_panic(&self, id: jobwarden_core::JobId) {
-        self.tell(move |table| {
-            if let Some((_, crate::supervisor::Place::Live(actor))) = table.find(&id.into()) {
-                let _ = actor.send_message(crate::job::JobMsg::Panic);
-            }
-        });
+        self.port.send(SessionMsg::Panic(id));
     }
 }

@@ -10,9 +10,10 @@ use jobwarden_store::{LogView, StreamView};
 use tokio::time::Instant;
 
 use super::Local;
+use super::find::Answer;
 use super::read::on_log;
 use crate::engine::after;
-use crate::job::{JobMsg, Look, Wake};
+use crate::job::{JobMsg, SnapshotRequest, Wake};
 
 /// How often a job that could prompt is looked at, while someone asks to be told.
 const PROMPT_EVERY: Duration = Duration::from_millis(100);
@@ -30,9 +31,13 @@ impl Local {
             pull;
         let (from, max_bytes, deadline) =
             (from.offset(), max_bytes.clamp(1, MAX_OUTPUT_BYTES), after(Instant::now(), limit));
-        let look = |wake| Look { wake, read_up_to: piped.then_some(from), ..Look::default() };
+        let look = |wake| SnapshotRequest {
+            wake,
+            read_up_to: piped.then_some(from),
+            ..SnapshotRequest::default()
+        };
         let mut target = self.find(&id.into()).await?;
-        let mut snapshot = self.look(&mut target, look(Wake::Now)).await?;
+        let mut snapshot = self.snapshot(&mut target, look(Wake::Now)).await?;
         loop {
             let view = &snapshot.view;
             let raw = match stream {
@@ -59,24 +64,25 @@ impl Local {
                     (snapshot.announced && is_read, snapshot.done && !page.more);
                 return Ok(page);
             }
-            let probes = input_was.is_some() && snapshot.probe.is_some();
+            let probes = input_was.is_some() && snapshot.input.is_some();
             let alarm = if probes { deadline.min(Instant::now() + PROMPT_EVERY) } else { deadline };
             let wake = Wake::On { past: Some(snapshot.view.end()), end: until_exit };
-            snapshot =
-                match tokio::time::timeout_at(alarm, self.look(&mut target, look(wake))).await {
-                    Ok(snapshot) => snapshot?,
-                    Err(_) => self.look(&mut target, look(Wake::Now)).await?,
-                };
+            snapshot = match tokio::time::timeout_at(alarm, self.snapshot(&mut target, look(wake)))
+                .await
+            {
+                Ok(snapshot) => snapshot?,
+                Err(_) => self.snapshot(&mut target, look(Wake::Now)).await?,
+            };
         }
     }
 
     pub(super) async fn repaint(self: &Arc<Self>, id: JobId) -> Result<Reply> {
         let mut target = self.find(&id.into()).await?;
-        match self.call(&mut target, |reply| vec![JobMsg::Repaint(reply)]).await? {
-            Ok(Some((bytes, cursor))) => Ok(Reply::Repaint(bytes, cursor)),
-            Ok(None) => Err(ErrorKind::InvalidArgument
+        match self.call(&mut target, |reply| [JobMsg::Repaint { reply }]).await? {
+            Answer::Live(Some((bytes, cursor))) => Ok(Reply::Repaint(bytes, cursor)),
+            Answer::Live(None) => Err(ErrorKind::InvalidArgument
                 .error(format!("{id} has no screen: start a job with pty to get one"))),
-            Err(_) => Err(ErrorKind::NotRunning.error(format!("{id} has ended"))),
+            Answer::Ended(_) => Err(ErrorKind::NotRunning.error(format!("{id} has ended"))),
         }
     }
 }

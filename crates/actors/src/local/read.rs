@@ -16,21 +16,23 @@ use tokio_util::sync::CancellationToken;
 use super::Local;
 use super::find::Target;
 use super::prompt::PromptCheck;
-use super::served::{Served, Undo};
-use crate::job::{Look, Snapshot};
-use crate::pool::{Lane, blocking};
-use crate::supervisor::Delivery;
+use super::served::Served;
+use crate::job::{Snapshot, SnapshotRequest};
+use crate::supervisor::{Delivery, SessionMsg};
+use crate::undo::Undo;
+use jobwarden_process::pool::{Lane, blocking};
 
 /// Up to this much that is in memory is worked on in place: a hop to a pool thread costs more.
 const INLINE_BYTES: u64 = 32 << 10;
 /// A search that takes longer returns what it has, with a cursor to go on from.
 const SEARCH_LIMIT: Duration = Duration::from_secs(20);
 
-/// How a result tells of new output.
+/// How much new output a result shows, and what that consumes.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Telling {
+pub(super) struct NewOutput {
     pub max_bytes: usize,
     pub peek: bool,
+    /// The prompt that the result reports.
     pub prompt: Option<(u64, u64)>,
 }
 
@@ -72,7 +74,10 @@ impl Local {
         };
         let mut target = self.find(&job).await?;
         let mut snapshot = self
-            .look(&mut target, Look { screen: part == Part::Screen, ..Look::default() })
+            .snapshot(
+                &mut target,
+                SnapshotRequest { screen: part == Part::Screen, ..SnapshotRequest::default() },
+            )
             .await?;
         let id = target.id;
         if stream.is_some() && !snapshot.info.split {
@@ -87,7 +92,7 @@ impl Local {
         self.refresh(&mut target, &mut snapshot, PromptCheck::Unasked).await;
         if part == Part::New && stream.is_none() {
             return self
-                .report_new(target, snapshot, Telling { max_bytes, peek, prompt: None }, |_| ())
+                .report_new(target, snapshot, NewOutput { max_bytes, peek, prompt: None }, |_| ())
                 .await;
         }
 
@@ -116,16 +121,16 @@ impl Local {
         self: &Arc<Self>,
         mut target: Target,
         snapshot: Snapshot,
-        telling: Telling,
+        wanted: NewOutput,
         finish: impl FnOnce(&mut Report),
     ) -> Result<Served> {
         let Snapshot { info, view, screen, .. } = snapshot;
         let mut report = Report::new(info);
         finish(&mut report);
-        let max_bytes = telling.max_bytes.min(MAX_OUTPUT_BYTES);
+        let max_bytes = wanted.max_bytes.min(MAX_OUTPUT_BYTES);
         report.screen = screen.filter(|_| max_bytes > 0);
         let undo = loop {
-            let from = target.told.progress.cursor;
+            let from = target.seen.progress.cursor;
             report.job.read_cursor = Cursor::new(from);
             report.text = if max_bytes == 0 || from >= view.end() {
                 nothing(from..from, from < view.end())
@@ -135,13 +140,13 @@ impl Local {
                 on_log(&view, from, move |view, _| text::fresh(view, Cursor::new(from), max_bytes))
                     .await?
             };
-            if telling.peek {
+            if wanted.peek {
                 break Undo::default();
             }
             let output = Some(from..report.text.cursor.offset());
-            match self.deliver(&target, &mut report, output, telling.prompt).await {
+            match self.deliver(&target, &mut report, output, wanted.prompt).await {
                 Ok(undo) => break undo,
-                Err(moved) => target.told.progress.cursor = moved,
+                Err(moved) => target.seen.progress.cursor = moved,
             }
         };
         Ok(Served { undo, ..Reply::Report(Box::new(report)).into() })
@@ -158,28 +163,21 @@ impl Local {
         let read_cursor =
             output.as_ref().map_or(report.job.read_cursor, |output| Cursor::new(output.end));
         let shows_end = report.job.status != Status::Running;
-        let (delivery, session) = (
-            Delivery { id: target.id, found: target.told, output, shows_end, prompt },
-            self.clone(),
-        );
-        let delivered = self.ask(move |table| {
-            let delivered = table.news.deliver(delivery)?;
-            let mentions = delivered.mentions.clone();
-            Ok((
-                mentions,
-                Undo::default().with(move || session.tell(|table| table.news.undo(delivered))),
-            ))
-        });
-        let (mentions, undo) =
-            delivered.await.unwrap_or(Result::<_, u64>::Ok(Default::default()))?;
-        (report.finished, report.job.read_cursor) = (mentions, read_cursor);
-        Ok(undo)
+        let delivery = Delivery { id: target.id, found: target.seen, output, shows_end, prompt };
+        let receipt = self.port.ask(|reply| SessionMsg::Deliver { delivery, reply }).await;
+        // A closed session keeps no account of what it has shown.
+        let receipt = receipt.transpose()?.unwrap_or_default();
+        report.finished = receipt.finished;
+        report.job.read_cursor = read_cursor;
+        Ok(receipt.undo)
     }
 }
 
 fn nothing(range: Range<u64>, more: bool) -> Text {
     let mut text = Text::default();
-    (text.from, text.cursor, text.more) = (Cursor::new(range.start), Cursor::new(range.end), more);
+    text.from = Cursor::new(range.start);
+    text.cursor = Cursor::new(range.end);
+    text.more = more;
     text
 }
 
@@ -199,8 +197,8 @@ impl Excerpt {
         let cursor = |own: Cursor| Cursor::new(view.cursor_of(stream, own.offset()));
         let mut text = self.of(&StreamView::new(view, stream), own, cancelled);
         text.from = if text.from == Cursor::START { text.from } else { cursor(text.from) };
-        (text.cursor, text.omitted) =
-            (cursor(text.cursor), text.omitted.map(|range| cursor(range.start)..cursor(range.end)));
+        text.cursor = cursor(text.cursor);
+        text.omitted = text.omitted.map(|range| cursor(range.start)..cursor(range.end));
         text
     }
 

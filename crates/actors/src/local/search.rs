@@ -8,8 +8,8 @@ use jobwarden_core::{Cursor, Result};
 use tokio::time::Instant;
 
 use super::read::on_log_in;
-use crate::job::{Hold, Snapshot};
-use crate::pool::Lane;
+use crate::job::{Bookmark, Snapshot};
+use jobwarden_process::pool::Lane;
 
 /// What a send leaves in the output and on the screen, which must not pass for its answer.
 #[derive(Debug, Clone, Default)]
@@ -34,16 +34,21 @@ pub(super) struct Search {
     matcher: Option<Matcher>,
     lane: Lane,
     /// Keeps the job from dropping output that has not been searched.
-    hold: Arc<Hold>,
+    bookmark: Arc<Bookmark>,
     /// The end of the output when the screen was last searched.
     screen_searched: u64,
 }
 
 impl Search {
-    pub fn new(pattern: Pattern, from: Cursor, sent: Option<Sent>, hold: Arc<Hold>) -> Self {
+    pub fn new(
+        pattern: Pattern,
+        from: Cursor,
+        sent: Option<Sent>,
+        bookmark: Arc<Bookmark>,
+    ) -> Self {
         let (echo, old_screen) =
             sent.map(|sent| (Some(sent.echo), sent.screen)).unwrap_or_default();
-        hold.set(from.offset());
+        bookmark.set(from.offset());
         Self {
             pattern,
             from,
@@ -51,13 +56,13 @@ impl Search {
             old_screen,
             matcher: None,
             lane: Lane::new(1),
-            hold,
+            bookmark,
             screen_searched: from.offset(),
         }
     }
 
-    pub fn hold(&self) -> Arc<Hold> {
-        self.hold.clone()
+    pub fn bookmark(&self) -> Arc<Bookmark> {
+        self.bookmark.clone()
     }
 
     /// Searches as much of the snapshot as `waiter` allows, notes the result in `facts`, and returns
@@ -102,7 +107,7 @@ impl Search {
                 (matcher, matched)
             })
             .await?;
-        self.hold.set(matcher.position().offset());
+        self.bookmark.set(matcher.position().offset());
         self.matcher = Some(matcher);
         Ok(matched)
     }

@@ -3,18 +3,18 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use jobwarden_core::lifecycle::START_PATIENCE;
 use jobwarden_core::terminal::PipeKey;
 use jobwarden_core::text::Source;
 use jobwarden_core::{Cursor, Error, ErrorKind, Input, JobId, JobRef, Result, Signal, Wait};
 use tokio::time::Instant;
 
 use super::Local;
-use super::find::Target;
+use super::find::{Answer, Target};
 use super::search::Sent;
 use super::served::Served;
 use super::wait::Watch;
-use crate::job::{Accepted, JobMsg, Look, Snapshot, Write};
-use crate::os;
+use crate::job::{Accepted, JobMsg, Snapshot, SnapshotRequest, Wake, Write};
 
 /// The most of a send that is looked for as its echo.
 const ECHO_BYTES: usize = 1 << 20;
@@ -34,9 +34,16 @@ impl Local {
         let mut watch = Watch::new(wait, Instant::now())?;
         input.validate()?;
         let mut target = self.find(&job).await?;
-        let before = self.look(&mut target, Look::default()).await?;
-        let (id, info) = (target.id, &before.info);
-        let Some(query) = &before.query else { return Err(ended(id)) };
+        let id = target.id;
+        let spawned = self.snapshot(&mut target, Wake::Spawned.into());
+        let before = tokio::time::timeout(START_PATIENCE, spawned).await.map_err(|_| {
+            ErrorKind::NotRunning
+                .error(format!("{id} is still starting, so nothing was sent: send it again"))
+        })??;
+        if before.inspector.is_none() {
+            return Err(ended(id));
+        }
+        let info = &before.info;
         let echo = if watch.has_pattern() { echo_of(&input, &before) } else { String::new() };
         let screen = before.screen.as_ref().map(|screen| screen.text.clone()).unwrap_or_default();
         watch.sent = Some(Sent { at: Cursor::new(before.view.end()), echo, screen });
@@ -48,30 +55,37 @@ impl Local {
                 .error(format!("{id} has no stdin: start a job with stdin or pty to send to it")));
         }
         if cols.or(rows).is_some() {
-            self.call(&mut target, |reply| vec![JobMsg::Resize(cols, rows, reply)])
-                .await?
-                .map_err(|_| ended(id))??;
+            self.order(&mut target, |reply| JobMsg::Resize { cols, rows, reply }).await??;
         }
         let (mut taken, mut is_short) = (0, false);
         for step in steps {
             match step {
                 Step::Signal(signal) => {
-                    self.engine.scanner.deliver(query.clone(), signal).await;
-                    let _ = self
-                        .call(&mut target, |reply| {
-                            vec![JobMsg::Touch, JobMsg::Look(Look::default(), reply)]
-                        })
-                        .await?;
+                    let message = |reply| JobMsg::Signal { signal, reply };
+                    self.order(&mut target, message).await?.await?;
                 }
                 Step::Write(_) if is_short => {}
                 Step::Write(write) => {
                     let (count, whole) = self.write(&mut target, write, watch.deadline()).await?;
-                    (taken, is_short) = (taken + count, !whole);
+                    taken += count;
+                    is_short = !whole;
                 }
             }
         }
-        let woken = self.watch(target, &watch).await?;
-        self.report_wait(woken, &watch, is_short.then_some(taken)).await
+        let outcome = self.watch(target, &watch).await?;
+        self.report_wait(outcome, &watch, is_short.then_some(taken)).await
+    }
+
+    /// Calls the job's actor with one step of a send, which fails if the job has ended.
+    async fn order<T>(
+        self: &Arc<Self>,
+        target: &mut Target,
+        message: impl Fn(tokio::sync::oneshot::Sender<T>) -> JobMsg,
+    ) -> Result<T> {
+        match self.call(target, |reply| [message(reply)]).await? {
+            Answer::Live(answer) => Ok(answer),
+            Answer::Ended(_) => Err(ended(target.id)),
+        }
     }
 
     /// How many bytes the job took by the deadline, and whether that was all.
@@ -82,14 +96,14 @@ impl Local {
         deadline: Instant,
     ) -> Result<(u64, bool)> {
         let id = target.id;
-        let accepted = self.call(target, |reply| vec![JobMsg::Write(write.clone(), reply)]).await?;
-        let Accepted { taken, mut done } = accepted.map_err(|_| ended(id))??;
+        let message = |reply| JobMsg::Write { write: write.clone(), reply };
+        let Accepted { taken, mut done } = self.order(target, message).await??;
         let mut outcome =
             tokio::time::timeout_at(deadline, &mut done).await.ok().and_then(Result::ok);
         if outcome.is_none() {
             // Once the actor has answered again, it has seen the withdrawal and the count is final.
             done.close();
-            self.look(target, Look::default()).await?;
+            self.snapshot(target, SnapshotRequest::default()).await?;
             outcome = done.try_recv().ok();
         }
         match (outcome, taken.load(Ordering::Relaxed)) {
@@ -109,8 +123,8 @@ fn ended(id: JobId) -> Error {
 
 /// A pipe has no echo, and nor has a password prompt. A line editor echoes by itself.
 fn echo_of(input: &Input, job: &Snapshot) -> String {
-    let terminal = job.probe.as_ref().and_then(|probe| probe.terminal.as_ref()?.upgrade());
-    let echoes = terminal.and_then(os::line_mode).is_some_and(|mode| mode.echo || !mode.canonical);
+    let mode = job.inspector.as_ref().and_then(|processes| processes.line_mode());
+    let echoes = mode.is_some_and(|mode| mode.echo || !mode.canonical);
     let length = if echoes { input.text.len().min(ECHO_BYTES) } else { 0 };
     String::from_utf8_lossy(&input.text[..length]).into_owned()
 }

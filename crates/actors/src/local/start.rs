@@ -1,79 +1,103 @@
 //! Starts and kills.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use jobwarden_core::lifecycle::Cause;
+use jobwarden_core::lifecycle::{Cause, START_PATIENCE};
 use jobwarden_core::protocol::{Lease, Start};
 use jobwarden_core::{ErrorKind, JobRef, Kill, Result, Signal};
 use tokio::sync::oneshot;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::Local;
 use super::find::Target;
-use super::read::Telling;
-use super::served::{Caller, Served, Undo};
+use super::read::NewOutput;
+use super::served::Served;
 use super::wait::Watch;
-use crate::job::{Hold, JobMsg, Launch, Look, Snapshot, Wake};
-use crate::supervisor::{Place, SupervisorMsg, Told};
+use crate::job::{Bookmark, JobMsg, Launch, Snapshot, SnapshotRequest, Wake};
+use crate::supervisor::{Entered, Location, Seen, SessionMsg, StartRequest};
+use crate::undo::Caller;
 
 const REASON_CHARS: usize = 1024;
-/// How often a replace tries, when other starts keep taking the name first.
+/// How often a replace tries, and how far apart, when other starts keep taking the name first.
 const REPLACE_TRIES: usize = 8;
+const REPLACE_PAUSE: Duration = Duration::from_millis(5);
+/// Even a start that does not wait gives a slow disk this long to make the job's files.
+const LEAST_FILES_PATIENCE: Duration = Duration::from_millis(500);
 
 impl Local {
     pub(super) async fn start(self: &Arc<Self>, start: Start, caller: &Caller) -> Result<Served> {
         let Start { mut spec, origin, wait, piped } = start;
+        let files_patience = wait.limit.clamp(LEAST_FILES_PATIENCE, START_PATIENCE);
         let mut watch = Watch::new(wait, Instant::now())?;
         spec.env_policy = spec.env_policy.max(self.engine.config.env_policy);
         spec.validate()?;
-        let hold = watch.has_pattern().then(Arc::<Hold>::default);
-        let mut launch = Box::new(Launch { spec, origin, hold: hold.clone(), piped });
+        let bookmark = watch.has_pattern().then(Arc::<Bookmark>::default);
+        let launch = Launch { spec, origin, bookmark: bookmark.clone(), piped };
 
-        let mut tries = if launch.spec.replace { REPLACE_TRIES } else { 0 };
-        let (id, actor, undo) = loop {
-            let again = (tries > 0).then(|| launch.clone());
-            if let Some(name) = launch.spec.name.clone().filter(|_| tries > 0) {
-                for id in self.ask(move |table| table.named(&name)).await.unwrap_or_default() {
-                    self.stop(&mut self.find(&id.into()).await?, Cause::Replace, &Kill::default())
-                        .await?;
-                }
-            }
-            // The job is cancelled from the moment it exists, wherever the answer is dropped.
-            let (reply, started) = oneshot::channel();
-            let (session, caller) = (self.clone(), caller.clone());
-            let answer = move |started: Result<_>| {
-                let _ = reply.send(started.map(|(id, actor)| {
-                    let cancel = move || {
-                        (piped || !caller.is_gone())
-                            .then(|| session.tell(move |table| table.cancel(id)))
-                    };
-                    (id, actor, Undo::default().with(move || _ = cancel()))
-                }));
-            };
-            let _ = self.supervisor.send_message(SupervisorMsg::Start(
-                self.key,
-                launch,
-                Box::new(answer),
-            ));
-            match (started.await.map_err(|_| self.closed())?, again) {
-                (Err(error), Some(again)) if error.kind == ErrorKind::NameInUse => {
-                    (launch, tries) = (again, tries - 1)
-                }
-                (started, _) => break started?,
-            }
-            tokio::time::sleep(std::time::Duration::from_millis(5)).await;
-        };
-
-        watch.restart(hold);
-        let woken = self
-            .watch(Target { id, place: Place::Live(actor), told: Told::default() }, &watch)
-            .await?;
-        let served = self.report_wait(woken, &watch, None).await?;
+        let Entered { id, actor, started, undo } = self.enter(launch, caller).await?;
+        let mut target = Target { id, location: Location::Live(actor), seen: Seen::default() };
+        watch.restart(bookmark.clone());
+        // A wait counts from the job's start, but not after the disk has used its time up.
+        if self.await_start(&mut target, started, files_patience).await? {
+            watch.restart(bookmark);
+        }
+        let outcome = self.watch(target, &watch).await?;
+        let served = self.report_wait(outcome, &watch, None).await?;
         Ok(Served {
             undo: served.undo.and(undo),
             lease: piped.then_some(Lease::Reader(id)),
             ..served
         })
+    }
+
+    /// Has the supervisor enter the job, after ending any that it replaces.
+    async fn enter(self: &Arc<Self>, launch: Launch, caller: &Caller) -> Result<Entered> {
+        let request = async |launch| {
+            let caller = caller.clone();
+            let start = |reply| SessionMsg::Start(Box::new(StartRequest { launch, caller, reply }));
+            self.port.ask(start).await.ok_or_else(|| self.closed())?
+        };
+        let Some(name) = launch.spec.name.clone().filter(|_| launch.spec.replace) else {
+            return request(launch).await;
+        };
+        let mut tries = 0;
+        loop {
+            let named = self.port.ask(|reply| SessionMsg::Named { name: name.clone(), reply });
+            for id in named.await.unwrap_or_default() {
+                let mut old = self.find(&id.into()).await?;
+                self.stop(&mut old, Cause::Replace, &Kill::default()).await?;
+            }
+            match request(launch.clone()).await {
+                Err(error) if error.kind == ErrorKind::NameInUse && tries < REPLACE_TRIES => {}
+                entered => return entered,
+            }
+            tries += 1;
+            sleep(REPLACE_PAUSE).await;
+        }
+    }
+
+    /// Waits until the job has its process and its files, and fails if its spawn does. Gives false
+    /// if the disk stalls the spawn for [`START_PATIENCE`], or the files for `files_patience`.
+    async fn await_start(
+        self: &Arc<Self>,
+        target: &mut Target,
+        started: oneshot::Receiver<Result<()>>,
+        files_patience: Duration,
+    ) -> Result<bool> {
+        let files_stall = async {
+            sleep(files_patience).await;
+            let snapshot = self.snapshot(target, SnapshotRequest::default()).await;
+            if snapshot.is_ok_and(|job| job.info.pid.is_none()) {
+                std::future::pending::<()>().await;
+            }
+        };
+        tokio::select! {
+            biased;
+            started = started => started.unwrap_or(Ok(())).map(|()| true),
+            () = files_stall => Ok(false),
+            () = self.engine.disk.start_stalls() => Ok(false),
+        }
     }
 
     pub(super) async fn kill(
@@ -86,8 +110,8 @@ impl Local {
         let reason = kill.reason.as_ref().map(|reason| reason.chars().take(REASON_CHARS).collect());
         let cause = if cancel { Cause::Cancel } else { Cause::Kill(reason) };
         let snapshot = self.stop(&mut target, cause, &kill).await?;
-        let telling = Telling { max_bytes: kill.max_bytes, peek: kill.peek, prompt: None };
-        self.report_new(target, snapshot, telling, |_| ()).await
+        let wanted = NewOutput { max_bytes: kill.max_bytes, peek: kill.peek, prompt: None };
+        self.report_new(target, snapshot, wanted, |_| ()).await
     }
 
     /// Returns when the job has no process left.
@@ -97,16 +121,17 @@ impl Local {
         cause: Cause,
         kill: &Kill,
     ) -> Result<Snapshot> {
-        if kill.signal == Signal::Other(0) {
+        let Kill { signal, grace, .. } = *kill;
+        if signal == Signal::Other(0) {
             return Err(
                 ErrorKind::InvalidArgument.error("0 is not a signal: use TERM, INT or KILL")
             );
         }
         let messages = |reply| {
-            let done = Look { wake: Wake::DONE, ..Look::default() };
-            vec![JobMsg::Stop(cause.clone(), kill.signal, kill.grace), JobMsg::Look(done, reply)]
+            let stop = JobMsg::Stop { cause: cause.clone(), signal, grace };
+            [stop, JobMsg::Snapshot { request: Wake::DONE.into(), reply }]
         };
         let answer = self.call(target, messages).await?;
-        self.snapshot(target, answer, false).await
+        self.snapshot_of(target, answer, false).await
     }
 }

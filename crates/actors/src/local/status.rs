@@ -1,33 +1,20 @@
 //! Describes jobs, one or many, with what only the process table knows.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use jobwarden_core::{
-    Cursor, ErrorKind, JobInfo, JobRef, List, Listing, Process, Result, Status, Usage,
-};
+use jobwarden_core::{Cursor, ErrorKind, JobInfo, JobRef, List, Listing, Result, Status};
 
 use super::Local;
-use super::find::Target;
+use super::find::{Answer, Target};
 use super::prompt::PromptCheck;
-use crate::job::{JobMsg, Look, Snapshot};
-use crate::os::{self, Member};
-use crate::pool::blocking;
+use crate::disk;
+use crate::job::{JobMsg, Snapshot, Wake};
 use crate::supervisor::LISTED;
 
 const MOST_ROWS: usize = 1000;
-const MOST_PROCESSES: usize = 1000;
 /// How many jobs of a list are looked at together, which lets them share scans.
 const ROWS_AT_ONCE: usize = 32;
-
-/// Reads about processes on a pool thread. Such a read hangs while the process is stuck in the
-/// kernel, and the call must not.
-pub(super) async fn inspect<T: Send + 'static>(
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Option<T> {
-    tokio::time::timeout(Duration::from_secs(2), blocking(work)).await.ok()?.ok()
-}
 
 impl Local {
     /// Brings up to date what the actor does not keep so: the leftovers, and whether it waits for input.
@@ -37,12 +24,12 @@ impl Local {
         snapshot: &mut Snapshot,
         prompt: PromptCheck,
     ) {
-        if let Some(query) =
-            snapshot.query.as_ref().filter(|_| snapshot.info.status != Status::Running)
+        if snapshot.info.status != Status::Running
+            && let Some(processes) = &snapshot.inspector
+            && let Some(count) = processes.count().await
         {
             // None found means that the actor is about to hear so. Until then the job is not over.
-            snapshot.info.leftover =
-                (self.engine.scanner.find(query.clone()).await.len() as u32).max(1);
+            snapshot.info.leftover = count.max(1);
         }
         let prompt = if matches!(prompt, PromptCheck::Unasked) {
             self.prompt(target, snapshot).await
@@ -57,25 +44,21 @@ impl Local {
     }
 
     async fn describe(self: &Arc<Self>, mut target: Target, usage: bool) -> Result<JobInfo> {
-        let mut info = match self
-            .call(&mut target, |reply| vec![JobMsg::Look(Look::default(), reply)])
-            .await?
-        {
-            Err(ended) => ended.record.info.clone(),
-            Ok(mut snapshot) => {
+        let message = |reply| [JobMsg::Snapshot { request: Wake::Now.into(), reply }];
+        let mut info = match self.call(&mut target, message).await? {
+            Answer::Ended(ended) => ended.record.info.clone(),
+            Answer::Live(mut snapshot) => {
                 self.refresh(&mut target, &mut snapshot, PromptCheck::Unasked).await;
-                if let Some(query) = snapshot.query.filter(|_| usage) {
-                    let reaped = query.leader.as_ref().is_none_or(|leader| !leader.is_unreaped());
-                    let members = self.engine.scanner.find(query).await;
-                    let ended = if reaped { snapshot.info.cpu } else { Duration::ZERO };
-                    snapshot.info.cpu =
-                        ended + members.iter().map(|member| member.cpu).sum::<Duration>();
-                    snapshot.info.usage = inspect(move || measure(&members)).await;
+                if let Some(processes) = snapshot.inspector.filter(|_| usage)
+                    && let Some((usage, cpu)) = processes.usage(snapshot.info.cpu).await
+                {
+                    snapshot.info.usage = Some(usage);
+                    snapshot.info.cpu = cpu;
                 }
                 snapshot.info
             }
         };
-        info.read_cursor = Cursor::new(target.told.progress.cursor);
+        info.read_cursor = Cursor::new(target.seen.progress.cursor);
         Ok(info)
     }
 
@@ -84,19 +67,21 @@ impl Local {
         let ids = match list.history {
             Some((after, limit)) => {
                 let limit = limit.clamp(1, MOST_ROWS);
-                let mut ids = blocking(move || index.with_records(after, limit + 1)).await?;
+                let mut ids = disk::read(move || index.with_records(after, limit + 1)).await?;
                 listing.next = ids.get(limit).map(|_| ids[limit - 1]);
                 ids.truncate(limit);
                 ids
             }
-            None => match self.ask(|table| (table.roster(), table.damaged.clone())).await {
-                Some((ids, damaged)) => {
-                    listing.damaged = damaged;
-                    ids
+            None => match self.port.roster().await {
+                Some(roster) => {
+                    listing.damaged = roster.damaged;
+                    roster.jobs
                 }
                 None => {
-                    blocking(move || index.last(LISTED).iter().rev().map(|slot| slot.id).collect())
-                        .await?
+                    disk::read(move || {
+                        index.last(LISTED).iter().rev().map(|slot| slot.id).collect()
+                    })
+                    .await?
                 }
             },
         };
@@ -113,15 +98,4 @@ impl Local {
         }
         Ok(listing)
     }
-}
-
-fn measure(members: &[Member]) -> Usage {
-    let mut usage = Usage::default();
-    for member in members.iter().take(MOST_PROCESSES) {
-        let mut process = Process::default();
-        (process.pid, process.command) = (member.id.pid, os::command_line(member.id.pid));
-        usage.processes.push(process);
-    }
-    (usage.ports, usage.memory_bytes) = (os::listening_ports(members), os::memory_bytes(members));
-    usage
 }

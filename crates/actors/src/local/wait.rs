@@ -9,19 +9,18 @@ use futures_util::stream::FuturesUnordered;
 use jobwarden_core::text::{Matcher, Pattern, Source};
 use jobwarden_core::wait::{Facts, Phase, Probe, Probed, SEARCH_GRACE, Sleep, Step, Waiter};
 use jobwarden_core::{Cursor, ErrorKind, Exit, JobRef, Reason, Result, Wait};
+use jobwarden_process::Platform;
 use tokio::time::Instant;
 
 use super::Local;
 use super::find::Target;
 use super::prompt::PromptCheck;
-use super::read::{Telling, on_log};
+use super::read::{NewOutput, on_log};
 use super::search::{Search, Sent};
 use super::served::Served;
-use super::status::inspect;
 use crate::engine::after;
-use crate::job::{Hold, Look, Snapshot, Wake};
-use crate::os;
-use crate::pool::blocking;
+use crate::job::{Bookmark, Snapshot, SnapshotRequest, Wake};
+use crate::supervisor::SessionMsg;
 
 /// How far back a wait that ran out looks for its pattern in delivered output.
 const LOOK_BACK: u64 = 8 << 20;
@@ -33,7 +32,7 @@ pub(super) struct Watch {
     pattern: Option<Pattern>,
     began: Instant,
     /// Given to a new job before its first byte, so that no output is dropped unsearched.
-    hold: Option<Arc<Hold>>,
+    bookmark: Option<Arc<Bookmark>>,
     /// The send that this wait follows, if any.
     pub sent: Option<Sent>,
 }
@@ -50,7 +49,7 @@ pub(super) struct WaitOutcome {
 impl Watch {
     pub fn new(wait: Wait, began: Instant) -> Result<Self> {
         let pattern = wait.until.as_deref().map(Pattern::new).transpose()?;
-        Ok(Self { wait, pattern, began, hold: None, sent: None })
+        Ok(Self { wait, pattern, began, bookmark: None, sent: None })
     }
 
     pub fn has_pattern(&self) -> bool {
@@ -58,9 +57,9 @@ impl Watch {
     }
 
     /// Begins the wait anew, for a job that has only now started.
-    pub fn restart(&mut self, hold: Option<Arc<Hold>>) {
+    pub fn restart(&mut self, bookmark: Option<Arc<Bookmark>>) {
         self.began = Instant::now();
-        self.hold = hold;
+        self.bookmark = bookmark;
     }
 
     pub fn deadline(&self) -> Instant {
@@ -70,7 +69,7 @@ impl Watch {
     /// Where the pattern is looked for: after the send, at the given cursor, or at the read cursor.
     fn search_start(&self, target: &Target) -> Cursor {
         let sent = self.sent.as_ref().map(|sent| sent.at);
-        sent.or(self.wait.from).unwrap_or(Cursor::new(target.told.progress.cursor))
+        sent.or(self.wait.from).unwrap_or(Cursor::new(target.seen.progress.cursor))
     }
 }
 
@@ -86,16 +85,15 @@ impl Local {
             return Err(ErrorKind::Limit.error(format!("one wait takes at most {MOST_JOBS} jobs")));
         }
         if jobs.is_empty() {
-            jobs.extend(
-                self.ask(|table| table.unshown()).await.into_iter().flatten().map(JobRef::Id),
-            );
+            let unshown = self.port.ask(|reply| SessionMsg::Unshown { reply }).await;
+            jobs.extend(unshown.into_iter().flatten().map(JobRef::Id));
         }
         let mut targets = Vec::new();
         for job in &jobs {
             targets.push(self.find(job).await?);
         }
         // Of several that have ended, one whose end has not been reported yet goes first.
-        targets.sort_by_key(|target| target.told.progress.shown);
+        targets.sort_by_key(|target| target.seen.progress.shown);
         let numbered = targets.into_iter().enumerate();
         let watch = &watch;
         let mut watches: FuturesUnordered<_> = numbered
@@ -131,10 +129,18 @@ impl Local {
         let mut waiter = Waiter::new(&watch.wait, watch.began.into_std());
         let from = watch.search_start(&target);
         let mut search = watch.pattern.clone().map(|pattern| {
-            Search::new(pattern, from, watch.sent.clone(), watch.hold.clone().unwrap_or_default())
+            Search::new(
+                pattern,
+                from,
+                watch.sent.clone(),
+                watch.bookmark.clone().unwrap_or_default(),
+            )
         });
-        let look_now = Look { hold: search.as_ref().map(Search::hold), ..Look::default() };
-        let mut snapshot = self.look(&mut target, look_now.clone()).await?;
+        let at_once = SnapshotRequest {
+            bookmark: search.as_ref().map(Search::bookmark),
+            ..SnapshotRequest::default()
+        };
+        let mut snapshot = self.snapshot(&mut target, at_once.clone()).await?;
         loop {
             let mut facts = facts_of(&snapshot);
             let matched = match &mut search {
@@ -146,17 +152,17 @@ impl Local {
             let sleep = loop {
                 match waiter.decide(&facts, now) {
                     Step::Probe(Probe::Port(port)) => {
-                        facts.listens = Probed::Answer(self.listens(&snapshot, port).await);
+                        facts.listens = Probed::Answer(listens(&snapshot, port).await);
                     }
                     Step::Probe(Probe::Prompt) => {
                         prompt = self.prompt(&mut target, &snapshot).await;
                         facts.new_prompt =
-                            Probed::Answer(prompt.unless_reported(target.told.prompt));
+                            Probed::Answer(prompt.unless_reported(target.seen.prompt));
                     }
                     Step::Return(reason) => {
                         if reason == Reason::Port {
                             // What the job printed before it listened may be newer than the snapshot.
-                            snapshot = self.look(&mut target, look_now).await?;
+                            snapshot = self.snapshot(&mut target, at_once).await?;
                         }
                         return Ok(WaitOutcome { target, snapshot, reason, matched, prompt });
                     }
@@ -164,7 +170,7 @@ impl Local {
                 }
             };
             snapshot =
-                self.next_snapshot(&mut target, &look_now, sleep, snapshot.view.end()).await?;
+                self.next_snapshot(&mut target, &at_once, sleep, snapshot.view.end()).await?;
         }
     }
 
@@ -172,23 +178,16 @@ impl Local {
     async fn next_snapshot(
         self: &Arc<Self>,
         target: &mut Target,
-        look_now: &Look,
+        at_once: &SnapshotRequest,
         sleep: Sleep,
         seen: u64,
     ) -> Result<Snapshot> {
         let wake = Wake::On { past: sleep.on_output.then_some(seen), end: sleep.on_end };
-        let on_event = self.look(target, Look { wake, ..look_now.clone() });
+        let on_event = self.snapshot(target, SnapshotRequest { wake, ..at_once.clone() });
         match tokio::time::timeout_at(sleep.until.into(), on_event).await {
             Ok(snapshot) => snapshot,
-            Err(_) => self.look(target, look_now.clone()).await,
+            Err(_) => self.snapshot(target, at_once.clone()).await,
         }
-    }
-
-    /// Whether a process of the job listens on the port.
-    async fn listens(&self, snapshot: &Snapshot, port: u16) -> bool {
-        let Some(query) = &snapshot.query else { return false };
-        let members = self.engine.scanner.find(query.clone()).await;
-        inspect(move || os::listening_ports(&members).contains(&port)).await.unwrap_or(false)
     }
 
     /// Builds the result of a wait. `sent` is the bytes that a job took of a send, if not all.
@@ -200,14 +199,14 @@ impl Local {
     ) -> Result<Served> {
         let WaitOutcome { mut target, mut snapshot, reason, matched, prompt } = outcome;
         let notes = if matches!(reason, Reason::Deadline | Reason::Exit) {
-            explain(&target, &snapshot, watch).await?
+            explain(&*self.engine.platform, &target, &snapshot, watch).await?
         } else {
             Vec::new()
         };
         self.refresh(&mut target, &mut snapshot, prompt).await;
         let prompt = prompt.id().filter(|_| reason == Reason::Input);
-        let telling = Telling { max_bytes: watch.wait.max_bytes, peek: watch.wait.peek, prompt };
-        self.report_new(target, snapshot, telling, |report| {
+        let wanted = NewOutput { max_bytes: watch.wait.max_bytes, peek: watch.wait.peek, prompt };
+        self.report_new(target, snapshot, wanted, |report| {
             report.reason = Some(reason);
             report.matched = matched;
             report.notes = notes;
@@ -226,16 +225,22 @@ fn facts_of(snapshot: &Snapshot) -> Facts {
     } else {
         Phase::Ended
     };
-    Facts::new(phase, snapshot.last_output.into_std(), snapshot.probe.is_some())
+    Facts::new(phase, snapshot.last_output.into_std(), snapshot.input.is_some())
 }
 
-/// Whether any process on this machine listens on the port.
-async fn is_port_taken(port: u16) -> Result<bool> {
-    blocking(move || os::is_port_taken(port)).await
+/// Whether a process of the job listens on the port.
+async fn listens(snapshot: &Snapshot, port: u16) -> bool {
+    let Some(processes) = &snapshot.inspector else { return false };
+    processes.ports().await.is_some_and(|ports| ports.contains(&port))
 }
 
 /// Says what the caller may have overlooked, when a condition was not met.
-async fn explain(target: &Target, snapshot: &Snapshot, watch: &Watch) -> Result<Vec<String>> {
+async fn explain(
+    platform: &dyn Platform,
+    target: &Target,
+    snapshot: &Snapshot,
+    watch: &Watch,
+) -> Result<Vec<String>> {
     let mut notes = Vec::new();
     let from = watch.search_start(target).offset();
     if let Some(pattern) = watch.pattern.clone().filter(|_| from > 0 && watch.sent.is_none()) {
@@ -250,7 +255,7 @@ async fn explain(target: &Target, snapshot: &Snapshot, watch: &Watch) -> Result<
         }));
     }
     if let Some(port) = watch.wait.until_port
-        && is_port_taken(port).await?
+        && platform.is_port_taken(port).await
     {
         notes.push(format!("something else listens on port {port}, not a process of this job"));
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jobwarden_core::protocol::{Reply, Request};
 use jobwarden_core::{ErrorKind, JobId, Result};
 use tokio::net::{UnixListener, UnixStream};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -17,7 +17,6 @@ use super::socket::{Address, GREETING_PATIENCE, SocketFile};
 use super::{lock, peer};
 use crate::handle::Transport;
 use crate::local::{Caller, Local, Served};
-use crate::supervisor::SupervisorMsg;
 use crate::{Session, os};
 
 /// How long the clients of a closed session have to collect its last words, and the pause in
@@ -212,9 +211,7 @@ impl Server {
     /// The close goes on even if this is dropped, since the socket is gone by then.
     pub async fn close(&self) -> Result<Served> {
         self.leave();
-        let (reply, closed) = oneshot::channel();
-        let _ = self.local.supervisor.send_message(SupervisorMsg::Close(self.local.key, reply));
-        let _ = closed.await;
+        self.local.port.close().await;
         Ok(Reply::Done.into())
     }
 
@@ -245,12 +242,8 @@ impl Server {
 
     /// How many jobs are alive or starting, and the ids of the live and the recent, in order.
     async fn census(&self) -> (usize, Vec<JobId>) {
-        let (reply, census) = oneshot::channel();
-        let _ = self.local.supervisor.send_message(SupervisorMsg::Call(
-            self.local.key,
-            Box::new(|table| _ = reply.send((table.live_count(), table.roster()))),
-        ));
-        census.await.unwrap_or_default()
+        let roster = self.local.port.roster().await.unwrap_or_default();
+        (roster.alive, roster.jobs)
     }
 }
 

@@ -1,19 +1,18 @@
 //! Opens a session, and clears up after a host that died while it served it.
 
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jobwarden_core::text::Source;
 use jobwarden_core::{DEFAULT_GRACE, Finished, Result, SessionName, Status, Stream};
+use jobwarden_process::Fingerprint;
+use jobwarden_process::pool::blocking;
 use jobwarden_store::{LogView, Record, SessionStore, Slot, Store};
 
 use super::news::News;
 use super::table::LISTED;
+use crate::disk;
 use crate::engine::Engine;
-use crate::os::{self, Query};
-use crate::pool::blocking;
 
 /// How many unreported ends of earlier runs a session still reports.
 const UNREPORTED: usize = 100;
@@ -34,7 +33,7 @@ pub(crate) async fn open_session(
     to_serve: bool,
 ) -> Result<Opened> {
     let (store, name) = (engine.store.clone(), name.clone());
-    let (index, unfinished, sweep_due) = blocking(move || {
+    let (index, unfinished, sweep_due) = disk::read(move || {
         let index = Arc::new(SessionStore::open(&store, &name)?);
         let unfinished: Vec<_> =
             index.live().into_iter().map(|slot| (slot, load(&store, slot))).collect();
@@ -43,10 +42,9 @@ pub(crate) async fn open_session(
     .await??;
 
     // Their watchdog has usually ended them long ago, but it can be killed too.
-    let queries =
-        unfinished.iter().filter_map(|(_, record)| query_of(record.as_ref()?, engine.boot));
-    let endings: Vec<_> =
-        queries.map(|query| engine.scanner.abandon(query, DEFAULT_GRACE, None)).collect();
+    let orphans =
+        unfinished.iter().filter_map(|(_, record)| fingerprint(record.as_ref()?, engine.scope));
+    let endings = orphans.map(|job| engine.platform.end_orphans(job, DEFAULT_GRACE));
     futures_util::future::join_all(endings).await;
 
     if to_serve && sweep_due {
@@ -54,7 +52,7 @@ pub(crate) async fn open_session(
         let _ = tokio::time::timeout(SWEEP_PATIENCE, blocking(move || store.sweep(None))).await;
     }
     let store = engine.store.clone();
-    blocking(move || {
+    disk::read(move || {
         for (slot, record) in unfinished {
             let files = store.files(slot.id);
             if record
@@ -75,7 +73,7 @@ pub(crate) async fn open_session(
         let recent: Vec<_> =
             last.iter().rev().filter_map(|slot| Some((ended(slot)?, slot))).collect();
         for (record, slot) in &recent {
-            if news.told(slot.id).is_none() {
+            if news.seen(slot.id).is_none() {
                 news.restore(Finished::from(&record.info), slot.progress);
             }
         }
@@ -92,31 +90,15 @@ fn load(store: &Store, slot: Slot) -> Option<Record> {
     Record::load(&store.files(slot.id)).inspect_err(|error| tracing::warn!(%error)).ok()?
 }
 
-/// What a trace must bear for its processes to be ended: this boot, and this very directory. A copy
-/// of a home has free locks and the traces of jobs that the original still runs. Zero if unknown.
-pub(crate) fn epoch_of(home: &Path) -> u128 {
-    match (os::boot_id(), home.metadata()) {
-        (boot @ 1.., Ok(home)) => boot ^ u128::from(home.ino()),
-        _ => 0,
-    }
-}
-
-fn query_of(record: &Record, boot: u128) -> Option<Query> {
+/// How to find a dead host's job, if it ran in this very scope.
+fn fingerprint(record: &Record, scope: u128) -> Option<Fingerprint> {
     let trace =
-        record.trace.as_ref().filter(|trace| boot != 0 && trace.boot == boot && trace.tag > 0)?;
+        record.trace.as_ref().filter(|trace| scope != 0 && trace.boot == scope && trace.tag > 0)?;
     let (containment, pid) = (record.info.containment, record.info.pid?);
-    Some(Query {
-        containment,
-        tag: trace.tag,
-        pid,
-        born: trace.born,
-        leader: None,
-        since: None,
-        known: Vec::new(),
-    })
+    Some(Fingerprint { containment, tag: trace.tag, pid, born: trace.born })
 }
 
-/// The truth about a record that no actor stands behind. This blocks.
+/// The record of a job that is in no table. If it says that the job runs, its host has died. This blocks.
 pub(crate) fn as_lost(store: &Store, mut record: Record) -> Record {
     if record.trace.take().is_none() {
         return record;
@@ -125,13 +107,14 @@ pub(crate) fn as_lost(store: &Store, mut record: Record) -> Record {
     let files = store.files(info.id);
     info.leftover = 0;
     if let Ok(view) = LogView::open(&files, info) {
-        (info.bytes, info.stderr_bytes) =
-            (view.end(), view.stream_offset(Stream::Stderr, view.end()));
+        info.bytes = view.end();
+        info.stderr_bytes = view.stream_offset(Stream::Stderr, view.end());
     }
     if info.status == Status::Running {
         let last_write = files.log().metadata().and_then(|log| log.modified()).ok();
         let ended_at = last_write.map_or(info.started_at, |time| info.started_at.max(time.into()));
-        (info.status, info.ended_at) = (Status::Lost, Some(ended_at));
+        info.status = Status::Lost;
+        info.ended_at = Some(ended_at);
         info.runtime = (ended_at - info.started_at).to_std().unwrap_or_default();
         info.detail.get_or_insert_with(|| "its host died while it ran".into());
     }

@@ -1,15 +1,17 @@
 //! One session's jobs in memory: those with an actor, and the few that ended last.
+//!
+//! A job is entered here before it has a process or a file. So while a session is served, this
+//! table alone says what is alive.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
 use jobwarden_core::lifecycle::Cause;
-use jobwarden_core::{ErrorKind, Finished, JobId, JobRef, Result, SessionName, Signal, Status};
-use jobwarden_store::{Record, SessionStore};
+use jobwarden_core::{ErrorKind, Finished, JobId, JobRef, Result};
+use jobwarden_store::Record;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio::sync::oneshot::Sender;
 
-use super::Opened;
+use super::messages::{Location, Lookup, Roster};
 use super::news::News;
 use crate::job::{Ended, JobMsg, JobPort};
 
@@ -17,110 +19,98 @@ use crate::job::{Ended, JobMsg, JobPort};
 const RECENT: usize = 16;
 pub(crate) const LISTED: usize = 10;
 
-/// Where to ask about a job.
-#[derive(Debug, Clone)]
-pub(crate) enum Place {
-    Live(JobPort),
-    Ended(Arc<Ended>),
-}
-
-struct Live {
+/// A job that has an actor.
+struct Row {
     actor: JobPort,
     name: Option<String>,
-    running: bool,
-    finished: bool,
+    /// Its command's end has not been announced.
+    is_running: bool,
+    /// It may have processes.
+    is_alive: bool,
 }
 
-pub(crate) struct Table {
-    pub name: SessionName,
-    pub index: Arc<SessionStore>,
+#[derive(Default)]
+pub(super) struct Table {
     pub news: News,
-    /// What was found damaged when the session was opened.
-    pub damaged: Vec<String>,
-    pub(super) flushing: bool,
-    live: BTreeMap<JobId, Live>,
-    unfinished: usize,
+    damaged: Vec<String>,
+    rows: BTreeMap<JobId, Row>,
+    alive_rows: usize,
     recent: VecDeque<Arc<Ended>>,
     /// The newest job of each name, while that job is in memory.
     names: HashMap<String, JobId>,
-    launching: Vec<Option<String>>,
+    /// The starts that wait for an id, each with its name.
+    reserved: Vec<Option<String>>,
     observers: Vec<UnboundedSender<JobId>>,
-    /// Who waits for the close. They are answered by the table's end.
-    closing: Option<Vec<Sender<()>>>,
-    last_write: bool,
 }
 
 impl Table {
-    pub(super) fn new(name: SessionName, opened: Opened) -> Self {
-        let recent = opened.recent.into_iter().map(|record| Arc::new(Ended { record, view: None }));
-        let (live, names, launching, observers) = Default::default();
-        Self {
-            name,
-            index: opened.index,
-            news: opened.news,
-            damaged: opened.damaged,
-            flushing: false,
-            live,
-            unfinished: 0,
-            recent: recent.collect(),
-            names,
-            launching,
-            observers,
-            closing: None,
-            last_write: false,
+    pub fn new(recent: Vec<Record>, news: News, damaged: Vec<String>) -> Self {
+        let recent = recent.into_iter().map(|record| Arc::new(Ended { record, view: None }));
+        Self { news, damaged, recent: recent.collect(), ..Self::default() }
+    }
+
+    pub fn find(&self, job: &JobRef) -> Lookup {
+        let id = match job {
+            JobRef::Id(id) => Some(*id),
+            JobRef::Name(name) => self.names.get(name).copied(),
+            _ => None,
+        };
+        let Some(id) = id else { return Lookup::default() };
+        let ended = || self.recent.iter().rfind(|ended| ended.record.info.id == id).cloned();
+        let live = self.rows.get(&id).map(|row| Location::Live(row.actor.clone()));
+        let location = live.or_else(|| ended().map(Location::Ended));
+        Lookup { job: location.map(|location| (id, location)), seen: self.news.seen(id) }
+    }
+
+    pub fn roster(&self) -> Roster {
+        let ended = self.recent.iter().rev().take(LISTED).map(|ended| ended.record.info.id);
+        let mut jobs: Vec<JobId> = self.rows.keys().copied().chain(ended).collect();
+        jobs.sort_unstable();
+        Roster { jobs, alive: self.alive(), damaged: self.damaged.clone() }
+    }
+
+    /// The first job whose end has not been shown, or else all that run.
+    pub fn unshown(&self) -> Vec<JobId> {
+        match self.news.first_unshown() {
+            Some(id) => vec![id],
+            None => self.ids_where(|row| row.is_running),
         }
     }
 
-    pub fn find(&self, job: &JobRef) -> Option<(JobId, Place)> {
-        let id = match job {
-            JobRef::Id(id) => *id,
-            JobRef::Name(name) => *self.names.get(name)?,
-            _ => return None,
-        };
-        let ended = || {
-            self.recent.iter().rfind(|ended| ended.record.info.id == id).cloned().map(Place::Ended)
-        };
-        Some((id, self.live.get(&id).map(|live| Place::Live(live.actor.clone())).or_else(ended)?))
-    }
-
-    /// The jobs with an actor and the last that ended, in order of creation.
-    pub fn roster(&self) -> Vec<JobId> {
-        let ended = self.recent.iter().rev().take(LISTED).map(|ended| ended.record.info.id);
-        let mut ids: Vec<JobId> = self.live.keys().copied().chain(ended).collect();
-        ids.sort_unstable();
-        ids
-    }
-
-    /// The first job that ended unseen, or else all that run.
-    pub fn unshown(&self) -> Vec<JobId> {
-        let running =
-            || self.live.iter().filter(|(_, live)| live.running).map(|(id, _)| *id).collect();
-        self.news.first_unshown().map_or_else(running, |id| vec![id])
-    }
-
-    /// The jobs that have this name and may have processes.
     pub fn named(&self, name: &str) -> Vec<JobId> {
-        let named = self.live.iter().filter(|(_, live)| live.name.as_deref() == Some(name));
-        named.map(|(id, _)| *id).collect()
+        self.ids_where(|row| row.name.as_deref() == Some(name))
     }
 
-    /// Ends a job whose starter or reader has gone.
-    pub fn cancel(&self, id: JobId) {
-        self.live.get(&id).into_iter().for_each(|live| stop(&live.actor, Cause::Cancel));
+    fn ids_where(&self, holds: impl Fn(&Row) -> bool) -> Vec<JobId> {
+        self.rows.iter().filter(|(_, row)| holds(row)).map(|(id, _)| *id).collect()
     }
 
-    pub fn live_count(&self) -> usize {
-        self.unfinished + self.launching.len()
+    /// How many jobs are starting or have processes.
+    pub fn alive(&self) -> usize {
+        self.alive_rows + self.reserved.len()
     }
 
-    pub(super) fn reserve(&mut self, name: Option<&str>) -> Result<()> {
+    pub fn send(&self, id: JobId, message: JobMsg) {
+        if let Some(row) = self.rows.get(&id) {
+            let _ = row.actor.send_message(message);
+        }
+    }
+
+    pub fn stop(&self, id: JobId, cause: Cause) {
+        self.send(id, JobMsg::stop(cause));
+        self.send(id, JobMsg::ReaderGone);
+    }
+
+    pub fn stop_all(&self, cause: Cause) {
+        self.rows.keys().for_each(|id| self.stop(*id, cause.clone()));
+    }
+
+    /// Holds a place, and a name if there is one, for a start that has no id yet.
+    pub fn reserve(&mut self, name: Option<&str>) -> Result<()> {
         if let Some(name) = name {
-            let running = self
-                .names
-                .get(name)
-                .filter(|id| self.live.get(id).is_some_and(|live| live.running));
-            if running.is_some()
-                || self.launching.iter().any(|other| other.as_deref() == Some(name))
+            let is_running = |id: &&JobId| self.rows.get(id).is_some_and(|row| row.is_running);
+            let running = self.names.get(name).filter(is_running);
+            if running.is_some() || self.reserved.iter().any(|other| other.as_deref() == Some(name))
             {
                 let holder = running.map_or("a job that is starting".into(), JobId::to_string);
                 return Err(ErrorKind::NameInUse.error(format!(
@@ -129,70 +119,52 @@ impl Table {
                 )));
             }
         }
-        self.launching.push(name.map(str::to_owned));
+        self.reserved.push(name.map(str::to_owned));
         Ok(())
     }
 
-    pub(super) fn unreserve(&mut self, name: Option<&str>) {
-        if let Some(at) = self.launching.iter().position(|other| other.as_deref() == name) {
-            self.launching.swap_remove(at);
+    pub fn unreserve(&mut self, name: Option<&str>) {
+        if let Some(at) = self.reserved.iter().position(|other| other.as_deref() == name) {
+            self.reserved.swap_remove(at);
         }
     }
 
-    pub(super) fn add(&mut self, id: JobId, name: Option<String>, actor: JobPort) {
-        if self.is_closing() {
-            stop(&actor, Cause::Close);
+    pub fn add(&mut self, id: JobId, name: Option<String>, actor: JobPort) {
+        if let Some(name) = &name {
+            self.names.insert(name.clone(), id);
         }
-        self.arrive(id, name.clone());
-        self.live.insert(id, Live { actor, name, running: true, finished: false });
-        self.unfinished += 1;
-    }
-
-    /// The error of its start has told its end already.
-    pub(super) fn add_failed(&mut self, record: Record) {
-        debug_assert_eq!(record.info.status, Status::Failed);
-        self.arrive(record.info.id, record.info.name.clone());
-        self.news.retire(record.info.id);
-        self.remember(Arc::new(Ended { record, view: None }));
-    }
-
-    fn arrive(&mut self, id: JobId, name: Option<String>) {
-        self.names.extend(name.map(|name| (name, id)));
+        self.rows.insert(id, Row { actor, name, is_running: true, is_alive: true });
+        self.alive_rows += 1;
         self.news.add(id);
         self.observers.retain(|observer| observer.send(id).is_ok());
     }
 
-    pub(super) fn replace_actor(&mut self, id: JobId, actor: JobPort) {
-        self.live.entry(id).and_modify(|live| live.actor = actor);
+    pub fn replace_actor(&mut self, id: JobId, actor: JobPort) {
+        self.rows.entry(id).and_modify(|row| row.actor = actor);
     }
 
-    pub(super) fn announce(&mut self, finished: Finished) {
-        if self.live.get_mut(&finished.job).is_some_and(|live| std::mem::take(&mut live.running)) {
-            self.news.announce(finished);
+    /// With `is_reported`, the caller got the error from `start`, so no notice of the end is queued.
+    pub fn announce(&mut self, finished: Finished, is_reported: bool) {
+        let Some(row) = self.rows.get_mut(&finished.job).filter(|row| row.is_running) else {
+            return;
+        };
+        row.is_running = false;
+        if is_reported {
+            self.news.mark_shown(finished.job);
+        }
+        self.news.announce(finished);
+    }
+
+    pub fn note_gone(&mut self, id: JobId) {
+        if let Some(row) = self.rows.get_mut(&id).filter(|row| row.is_alive) {
+            row.is_alive = false;
+            self.alive_rows -= 1;
         }
     }
 
-    pub(super) fn finish(&mut self, id: JobId, ended: Option<Arc<Ended>>) {
-        if self.live.get_mut(&id).is_some_and(|live| !std::mem::replace(&mut live.finished, true)) {
-            self.unfinished -= 1;
-        }
-        if let Some(ended) = ended {
-            self.live.remove(&id);
-            self.news.retire(id);
-            self.remember(ended);
-        }
-    }
-
-    pub(super) fn forget(&mut self, finished: Finished) {
-        let id = finished.job;
-        self.announce(finished);
-        self.finish(id, None);
-        self.news.retire(id);
-        self.live.remove(&id);
-        self.names.retain(|_, newest| *newest != id);
-    }
-
-    fn remember(&mut self, ended: Arc<Ended>) {
+    /// Puts what remains of a job in the place of its actor.
+    pub fn retire(&mut self, ended: Arc<Ended>) {
+        self.remove(Finished::from(&ended.record.info));
         self.recent.push_back(ended);
         if self.recent.len() > RECENT
             && let Some(oldest) = self.recent.pop_front()
@@ -203,59 +175,28 @@ impl Table {
         }
     }
 
-    /// The jobs that are alive, then each new one. The ids outlast the table, so that an observer
-    /// who is behind when the session closes still comes to every job.
+    /// Leaves a job to its record on disk.
+    pub fn forget(&mut self, finished: Finished) {
+        self.names.retain(|_, newest| *newest != finished.job);
+        self.remove(finished);
+    }
+
+    /// An actor that panicked may have left out some of its notices.
+    fn remove(&mut self, finished: Finished) {
+        let id = finished.job;
+        self.announce(finished, false);
+        self.note_gone(id);
+        self.rows.remove(&id);
+        self.news.retire(id);
+    }
+
+    /// The ids outlast the table, so an observer who is behind when the session closes still comes
+    /// to every job.
     pub fn observe(&mut self) -> UnboundedReceiver<JobId> {
         let (observer, arrivals) = unbounded_channel();
-        self.live.keys().for_each(|id| _ = observer.send(*id));
+        self.rows.keys().for_each(|id| _ = observer.send(*id));
         self.observers.retain(|observer| !observer.is_closed());
         self.observers.push(observer);
         arrivals
     }
-
-    pub(super) fn close(&mut self, closed: Option<Sender<()>>) {
-        if !self.is_closing() {
-            self.live.values().for_each(|live| stop(&live.actor, Cause::Close));
-        }
-        self.closing.get_or_insert_default().extend(closed);
-    }
-
-    pub(super) fn is_closing(&self) -> bool {
-        self.closing.is_some()
-    }
-
-    /// True once, when a closing session has no process left.
-    pub(super) fn begin_last_write(&mut self) -> bool {
-        self.is_closing()
-            && self.live_count() == 0
-            && !std::mem::replace(&mut self.last_write, true)
-    }
-
-    pub(super) fn has_unwritten(&self) -> bool {
-        self.news.has_unwritten()
-    }
-
-    /// The work, which blocks, of writing down what has been delivered.
-    pub(super) fn take_unwritten(&mut self) -> impl FnOnce() + Send + use<> {
-        let (index, unwritten) = (self.index.clone(), self.news.take_unwritten());
-        move || {
-            unwritten
-                .into_iter()
-                .for_each(|(id, progress)| index.update(id, |slot| slot.progress = progress))
-        }
-    }
-}
-
-impl Drop for Table {
-    fn drop(&mut self) {
-        if !self.last_write {
-            self.take_unwritten()();
-            self.index.unlock();
-        }
-    }
-}
-
-fn stop(actor: &JobPort, cause: Cause) {
-    let _ = actor.send_message(JobMsg::Stop(cause, Signal::Term, None));
-    let _ = actor.send_message(JobMsg::Unpipe);
 }

@@ -1,11 +1,18 @@
 //! Linux and macOS.
 
 mod child;
+mod command;
 mod descriptors;
+mod input;
+mod inspector;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
+mod output;
+mod pipe;
+mod platform;
+mod pump;
 mod scanner;
 mod socket;
 mod terminal;
@@ -25,11 +32,11 @@ use jobwarden_core::Containment;
 pub use linux::*;
 #[cfg(target_os = "macos")]
 pub use macos::*;
-pub use scanner::Scanner;
+pub use platform::native;
 pub use socket::*;
 pub use terminal::*;
-pub use tree::Tree;
-pub use watchdog::Watchdog;
+
+use crate::{Blocked, Fingerprint};
 
 /// The variable that carries a job's tag, for machines where the kernel cannot.
 pub const MARKER: &str = "JOBWARDEN_JOB";
@@ -58,7 +65,7 @@ pub enum SpawnError {
     Program(io::Error),
 }
 
-/// A process, by what no later one shares.
+/// A pid and its start time, which together survive pid reuse.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Identity {
     pub pid: u32,
@@ -93,15 +100,8 @@ pub struct Query {
     pub known: Vec<Identity>,
 }
 
-/// What a job's processes do about its input, from the weakest sign to the strongest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Blocked {
-    No,
-    /// One sleeps, and the kernel will not say on what.
-    Unknown,
-    /// An event loop watches the input among other things.
-    #[cfg_attr(target_os = "macos", allow(dead_code))]
-    Watching,
-    /// One waits for the input and for nothing else.
-    Reading,
+impl From<Fingerprint> for Query {
+    fn from(Fingerprint { containment, tag, pid, born }: Fingerprint) -> Self {
+        Self { containment, tag, pid, born, leader: None, since: None, known: Vec::new() }
+    }
 }

@@ -1,165 +1,250 @@
 //! The one thread of a system that reads the process table. Requests that wait together share a pass.
+//!
+//! A request stays in the queue until it has been answered. So a pass that panics is made again,
+//! and a thread that is stuck in the kernel is replaced by one that takes its requests over.
 
-use std::future::Future;
 use std::io;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use jobwarden_core::Signal;
 use jobwarden_core::lifecycle::KILL_PATIENCE;
 use tokio::sync::oneshot;
+use tokio::time::timeout;
 
-use super::watchdog::Ward;
+use super::watchdog::JobGuard;
+use crate::pool::locked;
 use crate::unix::{self, Member, ProcessTable, Query};
 
+/// How long a call waits for a scan, replacements of the thread included.
+pub(super) const SCAN_PATIENCE: Duration = Duration::from_secs(15);
 /// How often a tree that no actor watches is looked at, until it is gone.
 const ABANDONED_EVERY: Duration = Duration::from_millis(20);
-
-enum Order {
-    Scan { query: Query, signals: Vec<Signal>, reply: oneshot::Sender<Vec<Member>> },
-    Abandon(Abandoned),
-}
-
-struct Abandoned {
-    /// First, so that it is dropped before the query's leader is reaped.
-    _ward: Option<Ward>,
-    query: Query,
-    since: Instant,
-    grace: Duration,
-    asked: bool,
-    /// Dropped when the tree is gone.
-    _gone: oneshot::Sender<()>,
-}
+/// A pass that takes longer counts as stuck. Each replacement gets twice as long as the last, so
+/// that a machine which is only slow still gets through.
+const STUCK_AFTER: Duration = Duration::from_secs(3);
+/// How often those who wait check on the thread.
+const CHECK_EVERY: Duration = Duration::from_millis(250);
 
 /// The thread ends when the last handle is dropped and the last abandoned tree is gone.
 #[derive(Debug, Clone)]
-pub struct Scanner(mpsc::Sender<Order>);
+pub(super) struct Scanner(Arc<Handle>);
+
+#[derive(Debug)]
+struct Handle(Arc<Shared>);
+
+#[derive(Debug, Default)]
+struct Shared {
+    queue: Mutex<Queue>,
+    changed: Condvar,
+    /// What the next passes do first.
+    #[cfg(test)]
+    mishaps: Mutex<Vec<fn()>>,
+}
+
+#[derive(Debug, Default)]
+struct Queue {
+    /// Anyone appends, and only the current thread removes, so a pass can go by position.
+    requests: Vec<Request>,
+    has_new: bool,
+    /// The number of the thread that serves. An earlier one that wakes up signals nothing more.
+    thread: u32,
+    /// Since when no pass has got through, and how many threads have been replaced in that time.
+    busy: Option<(Instant, u32)>,
+    is_closed: bool,
+}
+
+#[derive(Debug)]
+struct Request {
+    /// First, so that a guard is dropped before the query's leader is reaped.
+    kind: Kind,
+    query: Query,
+    reply: oneshot::Sender<Vec<Member>>,
+}
+
+#[derive(Debug)]
+enum Kind {
+    /// One pass, which sends these signals.
+    Scan(Vec<Signal>),
+    /// Passes until the tree is gone: TERM in the first, and KILL in each after the grace.
+    Abandon { grace: Duration, termed_at: Option<Instant>, _guard: Option<JobGuard> },
+}
 
 impl Scanner {
     pub fn start() -> io::Result<Self> {
-        let table = ProcessTable::open()?;
-        let (orders, inbox) = mpsc::channel();
-        std::thread::Builder::new()
-            .name("jobwarden-scan".into())
-            .spawn(move || serve(table, &inbox))?;
-        Ok(Self(orders))
+        let shared = Arc::<Shared>::default();
+        shared.spawn_thread(0)?;
+        Ok(Self(Arc::new(Handle(shared))))
     }
 
-    /// A job's live processes.
-    pub fn find(&self, query: Query) -> impl Future<Output = Vec<Member>> + use<> {
-        self.scan(query, Vec::new())
-    }
-
-    /// Delivers one signal to them.
-    pub fn deliver(
-        &self,
-        query: Query,
-        signal: Signal,
-    ) -> impl Future<Output = Vec<Member>> + use<> {
-        self.scan(query, vec![signal])
-    }
-
-    /// Finds them, and with a signal asks them to end.
-    pub fn end(
-        &self,
-        query: Query,
-        signal: Option<Signal>,
-    ) -> impl Future<Output = Vec<Member>> + use<> {
-        self.scan(query, signal.map(with_wakening).unwrap_or_default())
-    }
-
-    /// Ends a tree with TERM, `grace` and KILL, needing no runtime. The result need not be awaited.
-    pub fn abandon(
-        &self,
-        query: Query,
-        grace: Duration,
-        _ward: Option<Ward>,
-    ) -> oneshot::Receiver<()> {
-        let (_gone, gone) = oneshot::channel();
-        let _ = self.0.send(Order::Abandon(Abandoned {
-            query,
-            since: Instant::now(),
-            grace,
-            asked: false,
-            _gone,
-            _ward,
-        }));
-        gone
-    }
-
-    fn scan(
+    /// Finds a job's live processes, and sends them `signals`. The future need not be polled for that.
+    pub fn scan(
         &self,
         query: Query,
         signals: Vec<Signal>,
     ) -> impl Future<Output = Vec<Member>> + use<> {
-        let (reply, found) = oneshot::channel();
-        let _ = self.0.send(Order::Scan { query, signals, reply });
-        async { found.await.unwrap_or_default() }
+        self.request(query, Kind::Scan(signals))
+    }
+
+    /// Ends a tree with TERM, `grace` and KILL. That needs no runtime unless the future is polled.
+    pub fn abandon(
+        &self,
+        query: Query,
+        grace: Duration,
+        guard: Option<JobGuard>,
+    ) -> impl Future<Output = ()> + use<> {
+        let gone = self.request(query, Kind::Abandon { grace, termed_at: None, _guard: guard });
+        async move { _ = timeout(grace + KILL_PATIENCE + SCAN_PATIENCE, gone).await }
+    }
+
+    fn request(&self, query: Query, kind: Kind) -> impl Future<Output = Vec<Member>> + use<> {
+        let (shared, (reply, mut found)) = (self.0.0.clone(), oneshot::channel());
+        let mut queue = locked(&shared.queue);
+        queue.requests.push(Request { kind, query, reply });
+        queue.has_new = true;
+        drop(queue);
+        shared.changed.notify_all();
+        async move {
+            loop {
+                match timeout(CHECK_EVERY, &mut found).await {
+                    Ok(members) => {
+                        return members.expect("a request is queued until it is answered");
+                    }
+                    Err(_) => shared.replace_if_stuck(),
+                }
+            }
+        }
     }
 }
 
-/// A stopped process acts on no signal but KILL until it is continued.
-fn with_wakening(signal: Signal) -> Vec<Signal> {
+impl Drop for Handle {
+    fn drop(&mut self) {
+        locked(&self.0.queue).is_closed = true;
+        self.0.changed.notify_all();
+    }
+}
+
+/// The signals that ask a process to end. A stopped one acts on none but KILL until it is continued.
+pub(super) fn ending_with(signal: Signal) -> Vec<Signal> {
     if signal == Signal::Kill { vec![signal] } else { vec![signal, Signal::Cont] }
 }
 
-fn serve(mut table: ProcessTable, inbox: &Receiver<Order>) {
-    let mut abandoned: Vec<Abandoned> = Vec::new();
-    loop {
-        let first = match inbox.recv_timeout(if abandoned.is_empty() {
-            Duration::MAX
-        } else {
-            ABANDONED_EVERY
-        }) {
-            Err(RecvTimeoutError::Disconnected) if abandoned.is_empty() => return,
-            Err(RecvTimeoutError::Disconnected) => {
-                std::thread::sleep(ABANDONED_EVERY);
-                None
+impl Request {
+    /// What the next pass sends.
+    fn signals(&self) -> Vec<Signal> {
+        match &self.kind {
+            Kind::Scan(signals) => signals.clone(),
+            Kind::Abandon { termed_at: None, .. } => ending_with(Signal::Term),
+            Kind::Abandon { termed_at: Some(at), grace, .. } if at.elapsed() >= *grace => {
+                vec![Signal::Kill]
             }
-            order => order.ok(),
-        };
-        let mut scans = Vec::new();
-        for order in first.into_iter().chain(inbox.try_iter()) {
-            match order {
-                Order::Scan { query, signals, reply } => scans.push((query, signals, reply)),
-                Order::Abandon(tree) => abandoned.push(tree),
-            }
+            Kind::Abandon { .. } => Vec::new(),
         }
-        let queries: Vec<&Query> =
-            scans.iter().map(|scan| &scan.0).chain(abandoned.iter().map(|a| &a.query)).collect();
-        let doomed: Vec<bool> = scans
-            .iter()
-            .map(|scan| scan.1 == [Signal::Kill])
-            .chain(abandoned.iter().map(|tree| tree.asked && tree.since.elapsed() >= tree.grace))
-            .collect();
-        let on_sight = |at: usize, process| {
-            if doomed[at] {
-                unix::signal_process(process, queries[at].tag, Signal::Kill);
-            }
-        };
-        let mut found = table.find(&queries, on_sight).into_iter();
-        for ((query, signals, reply), members) in scans.into_iter().zip(&mut found) {
-            signal_all(&query, &members, &signals);
-            let _ = reply.send(members);
-        }
-        abandoned.retain_mut(|tree| tree.press(&found.next().unwrap_or_default()));
+    }
+
+    /// Takes note of a pass, and says whether it needs another.
+    fn goes_on_after(&mut self, members: &[Member]) -> bool {
+        let Kind::Abandon { grace, termed_at, .. } = &mut self.kind else { return false };
+        let waited = termed_at.get_or_insert_with(Instant::now).elapsed();
+        self.query.known = members.iter().map(|member| member.id).collect();
+        !members.is_empty() && waited < grace.saturating_add(KILL_PATIENCE)
     }
 }
 
-impl Abandoned {
-    /// Takes the next step of its ending, and says if there is another.
-    fn press(&mut self, members: &[Member]) -> bool {
-        if !self.asked {
-            self.since = Instant::now();
+impl Shared {
+    fn spawn_thread(self: &Arc<Self>, thread: u32) -> io::Result<()> {
+        let (shared, mut table) = (self.clone(), ProcessTable::open()?);
+        let serve = move || {
+            while let Some(work) = shared.begin_pass(thread) {
+                match catch_unwind(AssertUnwindSafe(|| shared.pass(thread, &mut table, work))) {
+                    Ok(found) => shared.end_pass(thread, found),
+                    Err(_) => tracing::error!("a scan of the process table panicked"),
+                }
+            }
+        };
+        std::thread::Builder::new().name("jobwarden-scan".into()).spawn(serve).map(drop)
+    }
+
+    fn replace_if_stuck(self: &Arc<Self>) {
+        let mut queue = locked(&self.queue);
+        let Some((since, replaced)) = queue.busy else { return };
+        if since.elapsed() < STUCK_AFTER * ((2 << replaced.min(16)) - 1) {
+            return;
         }
-        let waited = self.since.elapsed();
-        if !std::mem::replace(&mut self.asked, true) {
-            signal_all(&self.query, members, &with_wakening(Signal::Term));
-        } else if waited >= self.grace {
-            signal_all(&self.query, members, &[Signal::Kill]);
+        // The next thread may stick in the same place. If it did, a group needs no scan to be
+        // signalled, and a second signal is better than none.
+        for request in queue.requests.iter().filter(|_| replaced > 0) {
+            signal_all(&request.query, &[], &request.signals());
         }
-        self.query.known = members.iter().map(|member| member.id).collect();
-        !members.is_empty() && waited < self.grace.saturating_add(KILL_PATIENCE)
+        if self.spawn_thread(queue.thread + 1).is_ok() {
+            tracing::warn!("the scan of the process table is stuck, and a new thread takes over");
+            queue.thread += 1;
+            queue.busy = Some((since, replaced + 1));
+        }
+    }
+
+    /// Waits for work, and gives each request's query and signals. `None` ends the thread.
+    fn begin_pass(&self, thread: u32) -> Option<Vec<(Query, Vec<Signal>)>> {
+        let is_idle = |queue: &mut Queue| queue.requests.is_empty() && !queue.is_closed;
+        let queue = self.changed.wait_while(locked(&self.queue), is_idle);
+        let queue = queue.unwrap_or_else(PoisonError::into_inner);
+        let can_rest = |queue: &mut Queue| !(queue.has_new || queue.requests.is_empty());
+        let rested = self.changed.wait_timeout_while(queue, ABANDONED_EVERY, can_rest);
+        let (mut queue, _) = rested.unwrap_or_else(PoisonError::into_inner);
+        if queue.thread != thread || queue.requests.is_empty() {
+            return None;
+        }
+        queue.has_new = false;
+        queue.busy.get_or_insert_with(|| (Instant::now(), 0));
+        Some(queue.requests.iter().map(|asked| (asked.query.clone(), asked.signals())).collect())
+    }
+
+    fn pass(
+        &self,
+        thread: u32,
+        table: &mut ProcessTable,
+        work: Vec<(Query, Vec<Signal>)>,
+    ) -> Vec<Vec<Member>> {
+        #[cfg(test)]
+        if let Some(mishap) = { locked(&self.mishaps).pop() } {
+            mishap();
+        }
+        let queries: Vec<&Query> = work.iter().map(|(query, _)| query).collect();
+        let kill_on_sight = |at: usize, process| {
+            if work[at].1 == [Signal::Kill] {
+                unix::signal_process(process, queries[at].tag, Signal::Kill);
+            }
+        };
+        let found = table.find(&queries, kill_on_sight);
+        if locked(&self.queue).thread == thread {
+            for ((query, signals), members) in work.iter().zip(&found) {
+                signal_all(query, members, signals);
+            }
+        }
+        found
+    }
+
+    fn end_pass(&self, thread: u32, found: Vec<Vec<Member>>) {
+        let mut queue = locked(&self.queue);
+        if queue.thread != thread {
+            return;
+        }
+        queue.busy = None;
+        let served: Vec<Request> = queue.requests.drain(..found.len()).collect();
+        let mut answered = Vec::new();
+        for (mut request, members) in served.into_iter().zip(found) {
+            if request.goes_on_after(&members) {
+                queue.requests.push(request);
+            } else {
+                answered.push((request, members));
+            }
+        }
+        drop(queue);
+        for (Request { kind, query, reply }, members) in answered {
+            drop((kind, query));
+            let _ = reply.send(members);
+        }
     }
 }
 
@@ -174,5 +259,57 @@ fn signal_all(query: &Query, members: &[Member], signals: &[Signal]) {
         for member in members.iter().filter(|member| !is_reached(member)) {
             unix::signal_process(member.id, query.tag, signal);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsFd;
+
+    use jobwarden_core::{Containment, Exit};
+
+    use super::*;
+    use crate::Fingerprint;
+
+    async fn terminate_a_sleeper_despite(mishap: fn()) {
+        let null = std::fs::File::open("/dev/null").unwrap();
+        let earliest = unix::ticks_now();
+        let child = unix::spawn(&unix::Spawn {
+            programs: vec![c"/bin/sleep".into()],
+            argv: vec![c"sleep".into(), c"300".into()],
+            env: Vec::new(),
+            cwd: None,
+            stdio: [null.as_fd(); 3],
+            terminal: false,
+            tag: None,
+            umask: None,
+        });
+        let child = Arc::new(child.unwrap());
+        let (pid, born) = (child.pid(), (earliest, unix::ticks_now()));
+        let job = Fingerprint { containment: Containment::Group, tag: 1, pid, born };
+
+        let scanner = Scanner::start().unwrap();
+        locked(&scanner.0.0.mishaps).push(mishap);
+        let query = Query { leader: Some(child.clone()), ..job.into() };
+        let found = scanner.scan(query, vec![Signal::Term]).await;
+        assert_eq!(found.iter().map(|member| member.id.pid).collect::<Vec<_>>(), [pid]);
+        child.block_until_exit();
+        assert_eq!(child.exit().unwrap(), Some(Exit::Signal(Signal::Term)));
+        assert!(locked(&scanner.0.0.mishaps).is_empty());
+    }
+
+    #[tokio::test]
+    async fn a_pass_that_panics_is_made_again() {
+        terminate_a_sleeper_despite(|| panic!("on purpose")).await;
+    }
+
+    #[tokio::test]
+    async fn a_thread_that_sticks_is_replaced() {
+        terminate_a_sleeper_despite(|| {
+            loop {
+                std::thread::park();
+            }
+        })
+        .await;
     }
 }

@@ -7,16 +7,10 @@ use jobwarden_core::terminal::Size;
 use rustix::process::Pid;
 use rustix::termios::{self, InputModes, LocalModes, OptionalActions, SpecialCodeIndex, Winsize};
 
-/// The longest line, with its newline, that a terminal in canonical mode delivers whole.
-pub const CANONICAL_LINE_BYTES: usize = if cfg!(target_os = "linux") { 4096 } else { 1024 };
+use crate::LineMode;
 
-/// How a terminal treats its input at the moment.
-#[derive(Debug, Clone, Copy)]
-pub struct LineMode {
-    pub canonical: bool,
-    pub echo: bool,
-    pub eof: u8,
-}
+/// The longest line, with its newline, that a terminal in canonical mode delivers whole.
+const CANONICAL_LINE_BYTES: usize = if cfg!(target_os = "linux") { 4096 } else { 1024 };
 
 /// This process's group. `None` if its leader is outside this pid namespace.
 pub fn own_group() -> Option<Pid> {
@@ -50,5 +44,6 @@ pub fn line_mode(terminal: impl AsFd) -> Option<LineMode> {
         canonical: modes.local_modes.contains(LocalModes::ICANON),
         echo: modes.local_modes.contains(LocalModes::ECHO),
         eof: modes.special_codes[SpecialCodeIndex::VEOF],
+        line_bytes: CANONICAL_LINE_BYTES,
     })
 }

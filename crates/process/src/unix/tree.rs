@@ -1,155 +1,141 @@
 //! All the processes of one job: counts them, signals them, and ends them if it is dropped.
 
-use std::future::Future;
 use std::os::fd::OwnedFd;
-use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
-use super::{Scanner, Watchdog, watchdog::Ward};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use jobwarden_core::lifecycle::KILL_PATIENCE;
-use jobwarden_core::{Containment, Exit, Signal};
+use jobwarden_core::{Containment, ErrorKind, Exit, Result, Signal};
 use tokio::io::Interest;
 
+use super::input::WeakInput;
+use super::inspector::ScanningInspector;
+use super::scanner::{SCAN_PATIENCE, Scanner, ending_with};
+use super::watchdog::JobGuard;
 use crate::unix::{self, Child, Identity, Member, Query};
+use crate::{Inspector, Tree};
 
 /// How often to look where the kernel gives no event, and for forks that raced with a KILL.
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
 
+/// Where the next count comes from.
 enum Step {
+    /// None is wanted.
     Idle,
-    Alone,
+    /// It is zero, which was known without a scan.
+    Empty,
     Scanning(BoxFuture<'static, Vec<Member>>),
+    /// A new scan follows when the processes of the last one have ended.
     Awaiting(BoxFuture<'static, ()>),
 }
 
-pub struct Tree {
-    /// `None` once nothing is left, or nothing more can be done about it.
-    ward: Option<Ward>,
+/// A job's processes, as scans of the process table find them.
+pub(super) struct ScannedTree {
+    /// `None` once the tree has been released.
+    guard: Option<JobGuard>,
     query: Query,
     leader: Arc<Child>,
     scanner: Scanner,
     grace: Duration,
-    /// Resolves when the command's process has ended.
+    input: Option<WeakInput>,
+    /// Resolves when the command's process has ended. `None` once that has been reported.
     exit: Option<BoxFuture<'static, ()>>,
     step: Step,
     /// What each scan sends. `None` only counts.
     signal: Option<Signal>,
     members: Vec<Member>,
-    /// When the scan under way was asked for, and when the first KILL had been sent.
-    asked_at: Instant,
-    killed_at: Option<Instant>,
-    resists: bool,
+    scan_asked_at: Instant,
+    first_killed_at: Option<Instant>,
+    survives_kill: bool,
     cpu: Duration,
 }
 
-impl Tree {
+impl ScannedTree {
     pub fn new(
-        mut query: Query,
+        query: Query,
         leader: Child,
         scanner: Scanner,
-        watchdog: &Arc<Watchdog>,
+        guard: JobGuard,
         grace: Duration,
+        input: Option<WeakInput>,
     ) -> Self {
-        let ward = Some(watchdog.ward(&query));
         let leader = Arc::new(leader);
-        query.leader = Some(leader.clone());
-        let exit = Some(exit_of(leader.clone(), unix::exit_notice(leader.pid(), None)).boxed());
-        let (step, members, cpu) = (Step::Idle, Vec::new(), Duration::ZERO);
         Self {
-            query,
+            guard: Some(guard),
+            query: Query { leader: Some(leader.clone()), ..query },
+            exit: Some(exit_of(leader.clone(), unix::exit_notice(leader.pid(), None)).boxed()),
             leader,
             scanner,
             grace,
-            exit,
-            step,
+            input,
+            step: Step::Idle,
             signal: None,
-            members,
-            asked_at: Instant::now(),
-            killed_at: None,
-            resists: false,
-            cpu,
-            ward,
+            members: Vec::new(),
+            scan_asked_at: Instant::now(),
+            first_killed_at: None,
+            survives_kill: false,
+            cpu: Duration::ZERO,
         }
     }
 
-    pub fn query(&self) -> &Query {
-        &self.query
+    fn scan(&mut self) {
+        self.scan_asked_at = Instant::now();
+        let signals = self.signal.map(ending_with).unwrap_or_default();
+        let is_let_go = self.signal.is_none() && self.query.containment == Containment::Group;
+        self.step = match std::mem::replace(&mut self.step, Step::Idle) {
+            // A scan under way may end the only parent through which a process can be found.
+            Step::Scanning(earlier) => {
+                let (scanner, mut query) = (self.scanner.clone(), self.query.clone());
+                Step::Scanning(Box::pin(async move {
+                    query.known = earlier.await.iter().map(|member| member.id).collect();
+                    scanner.scan(query, signals).await
+                }))
+            }
+            _ if is_let_go || (self.exit.is_none() && unix::is_surely_alone(&self.query)) => {
+                Step::Empty
+            }
+            _ => Step::Scanning(self.scanner.scan(self.query.clone(), signals).boxed()),
+        };
     }
+}
 
-    /// The processes at the last count.
-    pub fn members(&self) -> &[Member] {
-        &self.members
-    }
-
-    /// The CPU time of the processes that have been seen to end.
-    pub fn cpu(&self) -> Duration {
-        self.cpu
-    }
-
-    /// Ready once, with how the command ended if that can be known.
-    pub fn poll_exit(&mut self, cx: &mut Context<'_>) -> Poll<Option<Exit>> {
+impl Tree for ScannedTree {
+    fn poll_exit(&mut self, cx: &mut Context<'_>) -> Poll<Option<Exit>> {
         let Some(exit) = &mut self.exit else { return Poll::Pending };
-        ready!(exit.as_mut().poll(cx));
+        ready!(exit.poll_unpin(cx));
         self.exit = None;
         Poll::Ready(self.leader.exit().ok().flatten())
     }
 
-    /// Like [`Self::poll_exit`], but asks the kernel rather than the runtime.
-    pub fn exit_now(&mut self) -> Option<Option<Exit>> {
+    fn try_exit(&mut self) -> Poll<Option<Exit>> {
         let exit = self.leader.exit();
-        self.exit.take_if(|_| !matches!(exit, Ok(None))).map(|_| exit.ok().flatten())
+        match self.exit.take_if(|_| !matches!(exit, Ok(None))) {
+            Some(_) => Poll::Ready(exit.ok().flatten()),
+            None => Poll::Pending,
+        }
     }
 
-    /// Counts what has outlived the command, now and whenever all that were counted have ended.
-    pub fn watch(&mut self) {
+    fn watch(&mut self) {
         self.signal = None;
         self.scan();
     }
 
-    /// Signals every process, and any that appear, until none is left.
-    pub fn sweep(&mut self, signal: Signal) {
+    fn sweep(&mut self, signal: Signal) {
         self.signal = Some(signal);
         self.scan();
     }
 
-    /// Whether KILL has been asked for, and no count has yet shown that it does not work.
-    pub fn may_yet_die(&self) -> bool {
-        self.signal == Some(Signal::Kill) && !self.resists
-    }
-
-    fn scan(&mut self) {
-        self.asked_at = Instant::now();
-        let let_go = self.signal.is_none() && self.query.containment == Containment::Group;
-        self.step = match std::mem::replace(&mut self.step, Step::Idle) {
-            // A scan under way may end the only parent through which a process can be found.
-            Step::Scanning(earlier) => {
-                let (scanner, mut query, signal) =
-                    (self.scanner.clone(), self.query.clone(), self.signal);
-                Step::Scanning(Box::pin(async move {
-                    query.known = earlier.await.iter().map(|member| member.id).collect();
-                    scanner.end(query, signal).await
-                }))
-            }
-            _ if let_go || (self.exit.is_none() && unix::is_surely_alone(&self.query)) => {
-                Step::Alone
-            }
-            _ => Step::Scanning(self.scanner.end(self.query.clone(), self.signal).boxed()),
-        };
-    }
-
-    /// Ready with each new count.
-    pub fn poll_count(&mut self, cx: &mut Context<'_>) -> Poll<u32> {
+    fn poll_count(&mut self, cx: &mut Context<'_>) -> Poll<u32> {
         loop {
             let members = match &mut self.step {
                 Step::Idle => return Poll::Pending,
-                Step::Alone => Vec::new(),
-                Step::Scanning(scan) => ready!(Pin::new(scan).poll(cx)),
+                Step::Empty => Vec::new(),
+                Step::Scanning(scan) => ready!(scan.poll_unpin(cx)),
                 Step::Awaiting(gone) => {
-                    ready!(gone.as_mut().poll(cx));
+                    ready!(gone.poll_unpin(cx));
                     self.scan();
                     continue;
                 }
@@ -162,8 +148,8 @@ impl Tree {
                 }
             }
             if self.signal == Some(Signal::Kill) {
-                let killed_at = *self.killed_at.get_or_insert_with(Instant::now);
-                self.resists = self.asked_at >= killed_at + KILL_PATIENCE;
+                let killed_at = *self.first_killed_at.get_or_insert_with(Instant::now);
+                self.survives_kill = self.scan_asked_at >= killed_at + KILL_PATIENCE;
             }
             self.query.known = members.iter().map(|member| member.id).collect();
             self.members = members;
@@ -179,25 +165,62 @@ impl Tree {
         }
     }
 
-    /// Reaps the command's process if it has ended. Until now its zombie has kept the ids of its
-    /// group and session from being reused.
-    pub fn reap(&mut self) {
+    fn signal(&mut self, signal: Signal) -> BoxFuture<'static, Result<()>> {
+        let delivered = self.scanner.scan(self.query.clone(), vec![signal]);
+        Box::pin(async move {
+            tokio::time::timeout(SCAN_PATIENCE, delivered).await.map(drop).map_err(|_| {
+                ErrorKind::NotRunning.error(format!(
+                    "{signal} has not been delivered yet, as the process table cannot be read: \
+                     look for a process that is stuck in the kernel"
+                ))
+            })
+        })
+    }
+
+    fn may_yet_die(&self) -> bool {
+        self.signal == Some(Signal::Kill) && !self.survives_kill
+    }
+
+    fn pids(&self) -> Vec<u32> {
+        self.members.iter().map(|member| member.id.pid).collect()
+    }
+
+    fn cpu(&self) -> Duration {
+        self.cpu
+    }
+
+    /// Until now the command's zombie has kept the ids of its group and session from being reused.
+    fn reap(&mut self) {
         if self.exit.is_none() {
-            self.ward.iter_mut().for_each(Ward::forget_pid);
+            if let Some(guard) = &mut self.guard {
+                guard.forget_pid();
+            }
             self.cpu = self.cpu.max(self.leader.reap().unwrap_or_default());
         }
     }
 
-    /// Nothing is left, or nothing more can be done about it.
-    pub fn finish(&mut self) {
-        (self.ward, self.step) = (None, Step::Idle);
+    fn release(&mut self) {
+        // No count has come back from the KILL, which may not even have been sent.
+        if self.may_yet_die() && matches!(self.step, Step::Scanning(_)) {
+            self.leader.signal_group(Signal::Kill);
+        }
+        self.guard = None;
+        self.step = Step::Idle;
+    }
+
+    fn inspector(&self) -> Arc<dyn Inspector> {
+        Arc::new(ScanningInspector {
+            query: Mutex::new(self.query.clone()),
+            scanner: self.scanner.clone(),
+            input: self.input.clone(),
+        })
     }
 }
 
-impl Drop for Tree {
+impl Drop for ScannedTree {
     fn drop(&mut self) {
-        if let Some(ward) = self.ward.take() {
-            self.scanner.abandon(self.query.clone(), self.grace, Some(ward));
+        if let Some(guard) = self.guard.take() {
+            drop(self.scanner.abandon(self.query.clone(), self.grace, Some(guard)));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use jobwarden_core::{Containment, Exit};
@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use crate::pool::blocking;
+use crate::pool::{blocking, locked};
 use crate::unix::{self, Query, Spawn, SpawnError};
 
 /// The least time between two starts of the shell, so that one that cannot live does not spin.
@@ -24,10 +24,12 @@ const RESTART_EVERY: Duration = Duration::from_millis(250);
 
 /// Dropping it without [`Watchdog::dismiss`] looks to the shell like the host's death.
 #[derive(Debug)]
-pub struct Watchdog {
+pub(super) struct Watchdog {
     prefix: u64,
     containment: Containment,
-    wards: TaskTracker,
+    guards: TaskTracker,
+    /// The spawns under way, whose processes have no guard yet.
+    spawns: TaskTracker,
     /// Held while the shell starts, so that a burst of first jobs starts only one.
     starting: Mutex<()>,
     state: Mutex<State>,
@@ -35,34 +37,52 @@ pub struct Watchdog {
 
 #[derive(Debug, Default)]
 struct State {
-    line: Option<Arc<Line>>,
+    socket: Option<Arc<Socket>>,
     /// The shell's name for each job that no tag would find, and its command's latest start time.
     named: HashMap<String, u64>,
-    minder: Option<AbortOnDropHandle<()>>,
+    keeper: Option<AbortOnDropHandle<()>>,
+}
+
+impl State {
+    /// A shell that is being replaced misses the line, and its successor is told all of `named`.
+    fn send_line(&self, line: &str) {
+        if let Some(socket) = &self.socket {
+            socket.send_line(line);
+        }
+    }
 }
 
 impl Watchdog {
     pub fn new(prefix: u64, containment: Containment) -> Arc<Self> {
-        let (wards, starting, state) = Default::default();
-        Arc::new(Self { prefix, containment, wards, starting, state })
+        let (guards, spawns, starting, state) = Default::default();
+        Arc::new(Self { prefix, containment, guards, spawns, starting, state })
+    }
+
+    /// Call this before a spawn, and hold the token until the job has its guard. This blocks.
+    pub fn arm(self: &Arc<Self>) -> io::Result<TaskTrackerToken> {
+        let token = self.spawns.token();
+        self.ensure().map(|()| token)
     }
 
     /// Starts the shell unless it runs. This blocks, on a pool thread of the runtime.
-    pub fn ensure(self: &Arc<Self>) -> io::Result<()> {
+    fn ensure(self: &Arc<Self>) -> io::Result<()> {
         let _alone = locked(&self.starting);
-        if locked(&self.state).line.is_some() {
+        if locked(&self.state).socket.is_some() {
             return Ok(());
         }
-        let line = Arc::new(self.spawn()?);
+        let socket = Arc::new(self.spawn()?);
         let mut state = locked(&self.state);
-        state.named.iter().for_each(|(name, born)| line.tell(&format!("{name}={born}")));
-        state.line = Some(line.clone());
-        state.minder = Some(AbortOnDropHandle::new(tokio::spawn(mind(Arc::downgrade(self), line))));
+        for (name, born) in &state.named {
+            socket.send_line(&format!("{name}={born}"));
+        }
+        state.socket = Some(socket.clone());
+        let keeper = tokio::spawn(keep_alive(Arc::downgrade(self), socket));
+        state.keeper = Some(AbortOnDropHandle::new(keeper));
         Ok(())
     }
 
-    /// Takes a job into its care. The shell finds a tagged job by itself, and hears nothing of it.
-    pub fn ward(self: &Arc<Self>, job: &Query) -> Ward {
+    /// Covers a job. The shell finds a tagged job by itself, so it is told only of the others.
+    pub fn guard(self: &Arc<Self>, job: &Query) -> JobGuard {
         let name = match job.containment {
             Containment::Tag => None,
             Containment::Group => Some(format!("G{}", job.pid)),
@@ -71,28 +91,25 @@ impl Watchdog {
         if let Some(name) = &name {
             let mut state = locked(&self.state);
             state.named.insert(name.clone(), job.born.1);
-            state.line.iter().for_each(|line| line.tell(&format!("{name}={}", job.born.1)));
+            state.send_line(&format!("{name}={}", job.born.1));
         }
-        Ward { watchdog: self.clone(), name, _token: self.wards.token() }
+        JobGuard { watchdog: self.clone(), name, _token: self.guards.token() }
     }
 
-    /// Lets the shell go without a sweep, unless a job that lost its actor is still being ended.
+    /// Lets the shell go without a sweep, unless a job that lost its actor may still have a process.
     pub fn dismiss(&self) {
-        if self.wards.is_empty() {
-            std::mem::take(&mut *locked(&self.state))
-                .line
-                .iter()
-                .for_each(|line| line.tell("done"));
+        if self.spawns.is_empty() && self.guards.is_empty() {
+            std::mem::take(&mut *locked(&self.state)).send_line("done");
         }
     }
 
-    /// Resolves when no job has a process left, whether an actor stands behind it or not.
-    pub async fn wards_gone(&self) {
-        self.wards.close();
-        self.wards.wait().await;
+    /// Resolves when no job has a process left, whether it still has an actor or not.
+    pub async fn guards_dropped(&self) {
+        self.guards.close();
+        self.guards.wait().await;
     }
 
-    fn spawn(&self) -> io::Result<Line> {
+    fn spawn(&self) -> io::Result<Socket> {
         let (ours, theirs) = UnixStream::pair()?;
         let null = std::fs::OpenOptions::new().write(true).open("/dev/null")?;
         let (prefix, mode) = (self.prefix.to_string(), self.containment.as_str());
@@ -124,30 +141,30 @@ impl Watchdog {
         }
         ours.set_nonblocking(true)?;
         let socket = unix::watch(ours.into(), Interest::READABLE | Interest::WRITABLE)?;
-        Ok(Line { socket, unsent: Mutex::default(), blocked: Notify::new() })
+        Ok(Socket { fd: socket, unsent: Mutex::default(), blocked: Notify::new() })
     }
 }
 
-/// A job that may have processes. While it lives, the shell is neither dismissed nor set off.
+/// Held until a job's last process is gone. While any guard exists, the watchdog stays armed.
 #[derive(Debug)]
-pub struct Ward {
+pub(super) struct JobGuard {
     watchdog: Arc<Watchdog>,
     name: Option<String>,
     _token: TaskTrackerToken,
 }
 
-impl Ward {
+impl JobGuard {
     /// Call it before the job's command is reaped, after which its pid could be a stranger's.
     pub fn forget_pid(&mut self) {
         if let Some(name) = self.name.take() {
             let mut state = locked(&self.watchdog.state);
             state.named.remove(&name);
-            state.line.iter().for_each(|line| line.tell(&format!("-{name}")));
+            state.send_line(&format!("-{name}"));
         }
     }
 }
 
-impl Drop for Ward {
+impl Drop for JobGuard {
     fn drop(&mut self) {
         self.forget_pid();
     }
@@ -155,16 +172,16 @@ impl Drop for Ward {
 
 /// The host's end of the socket that the shell reads.
 #[derive(Debug)]
-struct Line {
-    socket: AsyncFd<OwnedFd>,
+struct Socket {
+    fd: AsyncFd<OwnedFd>,
     /// A socket holds only a few hundred writes, and a burst of jobs can outrun the shell.
     unsent: Mutex<Vec<u8>>,
     blocked: Notify,
 }
 
-impl Line {
-    fn tell(&self, word: &str) {
-        locked(&self.unsent).extend_from_slice(format!("{word}\n").as_bytes());
+impl Socket {
+    fn send_line(&self, line: &str) {
+        locked(&self.unsent).extend_from_slice(format!("{line}\n").as_bytes());
         if self.flush().is_err() {
             self.blocked.notify_one();
         }
@@ -173,7 +190,7 @@ impl Line {
     fn flush(&self) -> io::Result<()> {
         let mut unsent = locked(&self.unsent);
         while !unsent.is_empty() {
-            let count = unix::write_quietly(&self.socket, &unsent)?;
+            let count = unix::write_quietly(&self.fd, &unsent)?;
             unsent.drain(..count);
         }
         Ok(())
@@ -185,28 +202,24 @@ impl Line {
         let catch_up = async {
             loop {
                 self.blocked.notified().await;
-                let _ = self.socket.async_io(Interest::WRITABLE, |_| self.flush()).await;
+                let _ = self.fd.async_io(Interest::WRITABLE, |_| self.flush()).await;
             }
         };
         tokio::select! {
-            _ = self.socket.async_io(Interest::READABLE, read) => {}
+            _ = self.fd.async_io(Interest::READABLE, read) => {}
             () = catch_up => {}
         }
     }
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// Replaces the shell when it dies.
-async fn mind(watchdog: Weak<Watchdog>, line: Arc<Line>) {
+async fn keep_alive(watchdog: Weak<Watchdog>, socket: Arc<Socket>) {
     let mut next = Instant::now() + RESTART_EVERY;
-    line.serve().await;
-    drop(line);
+    socket.serve().await;
+    drop(socket);
     tracing::warn!("the watchdog died, and is being replaced");
     if let Some(watchdog) = watchdog.upgrade() {
-        locked(&watchdog.state).line = None;
+        locked(&watchdog.state).socket = None;
     }
     loop {
         tokio::time::sleep_until(next).await;

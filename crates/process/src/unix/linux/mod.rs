@@ -4,6 +4,7 @@ mod blocked;
 mod pipes;
 mod process;
 mod spawn;
+mod stack;
 mod stat;
 mod table;
 mod usage;

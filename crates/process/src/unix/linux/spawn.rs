@@ -14,10 +14,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rustix::io::DupFlags;
 use rustix::process::Resource;
 
+use super::stack::Stack;
 use crate::unix::descriptors::JOB_OPEN_FILES;
 use crate::unix::{Child, Spawn, SpawnError};
 
-const STACK_BYTES: usize = 64 << 10;
 /// With descriptors above this, copying the whole table costs more than the detour around it.
 const MANY_DESCRIPTORS: c_int = 256;
 
@@ -108,7 +108,7 @@ fn clone(
             .map(|l| libc::rlimit { rlim_cur: raw(l.current), rlim_max: raw(l.maximum) }),
         failure: None,
     };
-    let mut stack = Box::<[u128]>::new_uninit_slice(STACK_BYTES / 16);
+    let stack = Stack::take().map_err(|error| (Step::Prepare, error.raw_os_error()))?;
     let files = if unshare_from.is_some() { libc::CLONE_FILES } else { 0 };
     let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD | files;
 
@@ -119,16 +119,12 @@ fn clone(
         let (mut all, mut old): (libc::sigset_t, libc::sigset_t) = std::mem::zeroed();
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut old);
-        let pid = libc::clone(
-            run_child,
-            stack.as_mut_ptr_range().end.cast(),
-            flags,
-            (&raw mut plan).cast(),
-        );
+        let pid = libc::clone(run_child, stack.top(), flags, (&raw mut plan).cast());
         let code = errno();
         libc::pthread_sigmask(libc::SIG_SETMASK, &old, null_mut());
         (pid, code)
     };
+    stack.give_back();
     let child = Child::new(u32::try_from(pid).map_err(|_| (Step::Prepare, code))?);
     match plan.failure {
         None => Ok(child),
@@ -157,7 +153,7 @@ unsafe fn exec(plan: &Plan<'_>) -> (Step, c_int) {
     let spawn = plan.spawn;
     // SAFETY: every pointer is to a local or into the plan, whose lists end with a null.
     unsafe {
-        // These come first: until it has its own descriptors, the child holds the watchdog's line
+        // These come first: until it has its own descriptors, the child holds the watchdog's socket
         // open, so a sweep cannot begin before the child can be found.
         if libc::setsid() < 0
             || (libc::setrlimit(libc::RLIMIT_LOCKS, &plan.locks) < 0 && spawn.tag.is_some())

@@ -2,7 +2,8 @@
 
 use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 
 use jobwarden_core::Command;
 
@@ -61,4 +62,14 @@ fn search(program: &OsStr, path: Option<&OsStr>) -> Vec<CString> {
     }
     let dirs = std::env::split_paths(path.unwrap_or(FALLBACK_PATH.as_ref()));
     dirs.map(|dir| c_string(dir.join(program))).collect()
+}
+
+/// The first bash on this process's `PATH`, or in `/bin`.
+pub(super) fn find_bash() -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let dirs = std::env::split_paths(&path).filter(|dir| dir.is_absolute()).chain(["/bin".into()]);
+    let runs = |file: &PathBuf| {
+        file.metadata().is_ok_and(|m| m.is_file() && m.permissions().mode() & 0o111 != 0)
+    };
+    dirs.map(|dir| dir.join("bash")).find(runs)
 }

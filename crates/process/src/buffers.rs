@@ -1,23 +1,26 @@
 //! Read buffers that no job holds. Reusing them spares a flood a page fault for every 4 KiB.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
+
+use crate::pool::locked;
 
 /// The most that one read takes. A longer read keeps the writer from its pipe for longer. And from
 /// 128 KiB glibc maps a buffer 16 bytes into a page, where some AMD processors copy far more slowly.
-pub(super) const READ_BYTES: usize = 64 << 10;
+pub(crate) const READ_BYTES: usize = 64 << 10;
 const MOST_SPARE: usize = 48;
 
 static SPARE: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
 
-pub(super) fn take() -> Vec<u8> {
-    let spare = SPARE.lock().unwrap_or_else(PoisonError::into_inner).pop();
+pub(crate) fn take() -> Vec<u8> {
+    let spare = locked(&SPARE).pop();
     spare.unwrap_or_else(|| Vec::with_capacity(READ_BYTES))
 }
 
-pub(super) fn recycle(mut buffer: Vec<u8>) {
+/// Offers a buffer that came from an [`Output`](crate::Output) for another read.
+pub fn recycle(mut buffer: Vec<u8>) {
     if buffer.capacity() == READ_BYTES {
         buffer.clear();
-        let mut spare = SPARE.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut spare = locked(&SPARE);
         if spare.len() < MOST_SPARE {
             spare.push(buffer);
         }
@@ -25,7 +28,7 @@ pub(super) fn recycle(mut buffer: Vec<u8>) {
 }
 
 /// The buffer's bytes, in at most twice the memory that they need.
-pub(super) fn compact(buffer: Vec<u8>) -> Vec<u8> {
+pub(crate) fn compact(buffer: Vec<u8>) -> Vec<u8> {
     if buffer.len() >= READ_BYTES / 2 {
         return buffer;
     }

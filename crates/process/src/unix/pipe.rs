@@ -10,16 +10,17 @@ use jobwarden_core::Stream;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use super::buffers::{self, READ_BYTES};
 use super::pump::Pump;
-use crate::os;
+use crate::buffers::{self, READ_BYTES};
 use crate::pool::Lane;
+use crate::unix;
 
 /// More than a terminal holds. It cannot say how much that is, so a drain stops here.
 const TERMINAL_BYTES: u64 = 256 << 10;
 const BEHIND_BYTES: u64 = 8 << 10;
 /// This much within this long is a flood.
-const FLOOD: (usize, Duration) = (256 << 10, Duration::from_millis(5));
+const FLOOD_BYTES: usize = 256 << 10;
+const FLOOD_WINDOW: Duration = Duration::from_millis(5);
 
 pub(super) type Piece = (Stream, Vec<u8>);
 
@@ -51,7 +52,7 @@ impl Pipe {
     /// Whether more than a few lines may be waiting.
     pub fn is_behind(&self) -> bool {
         match &self.state {
-            State::Watched(fd) => os::bytes_waiting(&**fd) >= BEHIND_BYTES,
+            State::Watched(fd) => unix::bytes_waiting(&**fd) >= BEHIND_BYTES,
             State::Pumped(_) => true,
             State::Ended => false,
         }
@@ -64,7 +65,7 @@ impl Pipe {
         let fd = if goes_on { None } else { pump.stop() };
         pass_on(pump.collect(), self.stream, pieces);
         if let Some(fd) = fd {
-            self.state = match os::try_watch(fd, Interest::READABLE) {
+            self.state = match unix::try_watch(fd, Interest::READABLE) {
                 Ok(fd) => State::Watched(Arc::new(fd)),
                 Err((fd, _)) => State::Pumped(Pump::new(fd, floods.clone())),
             };
@@ -85,7 +86,7 @@ impl Pipe {
                 }
             }
         }
-        if !self.is_terminal && self.burst.0 >= FLOOD.0 {
+        if !self.is_terminal && self.burst.0 >= FLOOD_BYTES {
             self.burst.0 = 0;
             self.state = match std::mem::take(&mut self.state) {
                 State::Watched(fd) => Arc::try_unwrap(fd).map_or_else(State::Watched, |fd| {
@@ -115,7 +116,7 @@ impl Pipe {
     pub fn drain(&mut self, pieces: &mut Vec<Piece>) {
         let mut left = match &self.state {
             State::Watched(_) if self.is_terminal => TERMINAL_BYTES,
-            State::Watched(fd) => os::bytes_waiting(&**fd),
+            State::Watched(fd) => unix::bytes_waiting(&**fd),
             State::Pumped(_) | State::Ended => return self.catch_up(pieces),
         };
         while left > 0
@@ -129,10 +130,10 @@ impl Pipe {
     fn read(&mut self, pieces: &mut Vec<Piece>) -> (usize, bool) {
         let State::Watched(fd) = &self.state else { return (0, false) };
         let mut buffer = buffers::take();
-        let mut result = os::read_into(&**fd, &mut buffer);
+        let mut result = unix::read_into(&**fd, &mut buffer);
         // A terminal gives 4 KiB a read.
         while self.is_terminal && matches!(result, Ok(1..)) && buffer.len() < READ_BYTES {
-            result = os::read_into(&**fd, &mut buffer);
+            result = unix::read_into(&**fd, &mut buffer);
         }
         let dry = match result {
             Ok(1..) => false,
@@ -143,7 +144,7 @@ impl Pipe {
             }
         };
         let (count, now) = (buffer.len(), Instant::now());
-        let (bytes, since) = if now - self.burst.1 > FLOOD.1 { (0, now) } else { self.burst };
+        let (bytes, since) = if now - self.burst.1 > FLOOD_WINDOW { (0, now) } else { self.burst };
         self.burst = (bytes + count, since);
         pass_on([buffer], self.stream, pieces);
         (count, dry)

@@ -5,22 +5,23 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
-use super::buffers::{self, READ_BYTES};
-use crate::os;
-use crate::pool::Lane;
+use crate::buffers::{self, READ_BYTES};
+use crate::pool::{Lane, locked};
+use crate::unix;
 
 /// A pipe's size in a flood, and after it: all pipes of a user share a quota.
 const FLOOD_PIPE_BYTES: usize = 1 << 20;
 const PIPE_BYTES: usize = 64 << 10;
 /// A turn ends after this much or this long.
-const TURN: (usize, Duration) = (256 << 10, Duration::from_millis(2));
+const TURN_BYTES: usize = 256 << 10;
+const TURN_TIME: Duration = Duration::from_millis(2);
 /// A turn that brings less ends the flood.
 const FEW_BYTES: usize = 32 << 10;
 /// How long an empty pipe is left to fill.
@@ -42,7 +43,7 @@ pub(super) struct Pump {
 
 impl Pump {
     pub fn new(fd: OwnedFd, lane: Lane) -> Self {
-        os::resize_pipe(&fd, FLOOD_PIPE_BYTES);
+        unix::resize_pipe(&fd, FLOOD_PIPE_BYTES);
         let intake = Arc::new(Mutex::new(Intake { fd: Some(fd), read: Vec::new() }));
         Self { lane, intake, turn: None }
     }
@@ -76,7 +77,7 @@ impl Pump {
     /// Like [`Self::collect`], with all that the pipe holds at this moment.
     pub fn drain(&self) -> Vec<Vec<u8>> {
         let mut intake = locked(&self.intake);
-        let mut left = intake.fd.as_ref().map_or(0, os::bytes_waiting);
+        let mut left = intake.fd.as_ref().map_or(0, unix::bytes_waiting);
         while left > 0
             && let Ok(count @ 1..) = intake.fill()
         {
@@ -87,7 +88,7 @@ impl Pump {
 
     /// Gives the pipe back. Collect once more after this.
     pub fn stop(&self) -> Option<OwnedFd> {
-        locked(&self.intake).fd.take().inspect(|fd| os::resize_pipe(fd, PIPE_BYTES))
+        locked(&self.intake).fd.take().inspect(|fd| unix::resize_pipe(fd, PIPE_BYTES))
     }
 }
 
@@ -104,13 +105,13 @@ impl Intake {
         if self.read.last().is_none_or(|buffer| buffer.len() == READ_BYTES) {
             self.read.push(buffers::take());
         }
-        self.read.last_mut().map_or(Ok(0), |buffer| os::read_into(fd, buffer))
+        self.read.last_mut().map_or(Ok(0), |buffer| unix::read_into(fd, buffer))
     }
 }
 
 fn take_turn(intake: &Mutex<Intake>) -> bool {
     let (began, mut total) = (Instant::now(), 0);
-    while total < TURN.0 && began.elapsed() < TURN.1 {
+    while total < TURN_BYTES && began.elapsed() < TURN_TIME {
         let result = locked(intake).fill();
         match result {
             Ok(count @ 1..) => total += count,
@@ -119,8 +120,4 @@ fn take_turn(intake: &Mutex<Intake>) -> bool {
         }
     }
     total >= FEW_BYTES
-}
-
-fn locked(intake: &Mutex<Intake>) -> MutexGuard<'_, Intake> {
-    intake.lock().unwrap_or_else(PoisonError::into_inner)
 }

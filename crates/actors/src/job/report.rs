@@ -1,0 +1,165 @@
+//! How a live job describes itself: in snapshots for its callers, and in its record.
+
+use std::task::Waker;
+
+use jobwarden_core::lifecycle::Cause;
+use jobwarden_core::text::Source;
+use jobwarden_core::{Cursor, JobInfo, Status};
+use jobwarden_store::Record;
+use tokio::sync::oneshot::Sender;
+
+use super::{InputState, Job, Snapshot, SnapshotRequest, Wake};
+
+const SURVIVORS_NAMED: usize = 20;
+
+impl Job {
+    pub(super) fn request_snapshot(
+        &mut self,
+        mut request: SnapshotRequest,
+        reply: Sender<Snapshot>,
+        waker: &Waker,
+    ) {
+        if let Some(bookmark) = request.bookmark.take() {
+            self.output.add_bookmark(&bookmark);
+        }
+        if let (Some(reader), Some(up_to)) = (&mut self.output.reader, request.read_up_to) {
+            *reader = up_to.max(*reader);
+        }
+        if matches!(request.wake, Wake::Now | Wake::Spawned) {
+            self.output.catch_up(waker);
+        }
+        self.waiters.retain(|(_, reply)| !reply.is_closed());
+        self.waiters.push((request, reply));
+    }
+
+    pub(super) fn answer_waiters(&mut self) {
+        let mut at = 0;
+        while let Some((request, _)) = self.waiters.get(at) {
+            if self.is_due(request.wake) {
+                let (request, reply) = self.waiters.swap_remove(at);
+                let _ = reply.send(self.snapshot(request.screen));
+            } else {
+                at += 1;
+            }
+        }
+    }
+
+    pub(super) fn repaint(&self) -> Option<(Vec<u8>, Cursor)> {
+        let end = Cursor::new(self.output.log.view(false).end());
+        self.output.screen.as_ref().map(|screen| (screen.repaint(), end))
+    }
+
+    pub(super) fn record(&self) -> Record {
+        Record {
+            info: self.with_counts(self.with_end(self.info.clone())),
+            trace: self.trace.clone(),
+            screen: self.output.screen.as_ref().map(|screen| screen.screen()),
+        }
+    }
+
+    /// Lets callers see how the command ended. Until now they have seen it `running`.
+    pub(super) fn show_end(&mut self) {
+        self.info = self.with_end(self.info.clone());
+    }
+
+    fn is_due(&self, wake: Wake) -> bool {
+        self.life.is_done()
+            || match wake {
+                Wake::Now => true,
+                Wake::Spawned => self.tree.is_some(),
+                Wake::On { past, end } => {
+                    (end && self.life.is_announced())
+                        || past.is_some_and(|past| self.output.log.end() > past)
+                }
+            }
+    }
+
+    fn snapshot(&mut self, with_screen: bool) -> Snapshot {
+        // A command that has died is not shown as running while its children sit out their grace.
+        if self.output.log.unsaved() == 0 && self.life.is_stopping() {
+            self.show_end();
+        }
+        let screen =
+            self.output.screen.as_ref().filter(|screen| with_screen || screen.is_full_screen());
+        let tree = self.tree.as_ref().filter(|_| !self.life.is_over());
+        Snapshot {
+            info: self.with_counts(self.info.clone()),
+            view: self.output.log.view(self.life.is_over()),
+            screen: screen.map(|screen| screen.screen()),
+            announced: self.life.is_announced(),
+            done: self.life.is_done(),
+            last_output: self.output.last_at,
+            inspector: tree.map(|tree| tree.inspector()),
+            input: self.input_state(),
+        }
+    }
+
+    fn input_state(&self) -> Option<InputState> {
+        let stdin =
+            self.stdin.as_ref().filter(|it| !it.is_closed() && self.life.end().is_none())?;
+        let output = &self.output;
+        let is_unanswered = stdin.last_at.is_none_or(|sent| output.last_at > sent);
+        Some(InputState {
+            prompt: (output.log.end(), stdin.sends),
+            last_activity: stdin.last_at.map_or(output.last_at, |sent| sent.max(output.last_at)),
+            is_busy: !(stdin.is_idle() && output.is_drawn()),
+            shows_prompt: match &output.screen {
+                Some(screen) => screen.is_full_screen() || (is_unanswered && screen.shows_prompt()),
+                None => is_unanswered && output.last_byte.is_some_and(|byte| byte != b'\n'),
+            },
+        })
+    }
+
+    fn with_end(&self, mut info: JobInfo) -> JobInfo {
+        let Some(end) = self.life.end().filter(|_| info.status == Status::Running) else {
+            return info;
+        };
+        info.exit = end.exit;
+        info.runtime = if self.tree.is_some() { end.at - self.spawn_delay } else { info.runtime };
+        info.ended_at = chrono::Duration::from_std(end.at).ok().map(|span| info.started_at + span);
+        (info.status, info.detail) = match (&end.cause, end.exit) {
+            (Some(cause), _) => (cause.status(), Some(cause.detail())),
+            (None, Some(_)) => (Status::Exited, info.detail.take()),
+            (None, None) => {
+                let why = "the host reaped the command, so its exit code is unknown: \
+                           a host must not ignore SIGCHLD or wait for any child";
+                (Status::Failed, Some(why.into()))
+            }
+        };
+        if let Some(Cause::Kill(reason)) = &end.cause {
+            info.kill_reason.clone_from(reason);
+        }
+        info
+    }
+
+    fn with_counts(&self, mut info: JobInfo) -> JobInfo {
+        let log = &self.output.log;
+        info.bytes = log.end();
+        info.stderr_bytes = log.stderr_bytes();
+        info.log_error = log.error().map(str::to_owned);
+        let Some(tree) = &self.tree else { return info };
+        info.cpu = tree.cpu();
+        if info.status == Status::Running {
+            info.runtime = self.entered_at.elapsed() - self.spawn_delay;
+        } else {
+            info.leftover = self.life.processes();
+        }
+        if self.life.is_over() && self.life.processes() > 0 {
+            let pids: Vec<_> =
+                tree.pids().iter().take(SURVIVORS_NAMED).map(u32::to_string).collect();
+            let survivors = if pids.is_empty() {
+                "its processes may still run, as the process table could not be read".into()
+            } else {
+                format!(
+                    "these processes could not be ended, being another user's or stuck in the kernel: {}",
+                    pids.join(", ")
+                )
+            };
+            info.detail = Some(match info.detail {
+                Some(detail) => format!("{detail}; {survivors}"),
+                None => survivors,
+            });
+        }
+        info
+    }
+}

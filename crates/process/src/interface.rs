@@ -1,0 +1,226 @@
+//! What a back end gives the actors. It names no descriptor, handle or readiness event.
+//!
+//! Reads and writes are stated as completions: the back end owns the buffers and hands over what
+//! has finished. A job's processes are one object that is counted and signalled as a whole. So a
+//! scan of the process table and a Windows job object can both stand behind it.
+
+use std::ffi::OsString;
+use std::fmt::Debug;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use jobwarden_core::terminal::Size;
+use jobwarden_core::{Command, Containment, Exit, Result, Signal, Stream, Usage};
+
+/// Starts the processes of one job system, and sees to it that they end if its host dies.
+pub trait Platform: Debug + Send + Sync {
+    /// The strongest containment that it can give a job.
+    fn containment(&self) -> Containment;
+
+    /// A number for this boot and this very directory, or zero if that is unknown. A
+    /// [`Fingerprint`] is trusted only in the scope where it was taken: a copy of a home has free
+    /// locks and the fingerprints of jobs that the original still runs.
+    fn scope(&self, home: &Path) -> u128;
+
+    /// Starts a program. This blocks, and must be called on a pool thread of the runtime.
+    fn start(&self, program: Program) -> Result<Started>;
+
+    /// Ends what is left of a job whose host has died: gently, and by force after `grace`.
+    fn end_orphans(&self, job: Fingerprint, grace: Duration) -> BoxFuture<'static, ()>;
+
+    /// Whether anything at all listens on this TCP port.
+    fn is_port_taken(&self, port: u16) -> BoxFuture<'static, bool>;
+
+    /// Stops guarding against the host's death, unless a job may still have a process.
+    fn shut_down(&self);
+
+    /// Resolves when no [`Tree`] has a process left, dropped ones included.
+    fn all_gone(&self) -> BoxFuture<'_, ()>;
+}
+
+/// What to start.
+pub struct Program {
+    /// A script, or a program and its arguments.
+    pub command: Command,
+    /// An absolute path.
+    pub cwd: PathBuf,
+    /// The whole environment.
+    pub env: Vec<(OsString, OsString)>,
+    /// The umask, if not the host's.
+    pub umask: Option<u32>,
+    /// What it reads and writes.
+    pub stdio: Stdio,
+    /// Let go of what outlives the command.
+    pub release: bool,
+    /// The time from the gentle ending to the forced one, should its [`Tree`] be dropped.
+    pub grace: Duration,
+}
+
+/// How a program's standard streams are connected.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stdio {
+    /// To pipes.
+    Pipes {
+        /// It has an [`Input`]. Otherwise it reads end-of-file.
+        stdin: bool,
+        /// Stderr has a pipe of its own.
+        split: bool,
+    },
+    /// To a new terminal of this size.
+    Terminal(Size),
+}
+
+/// A program that runs. Dropping it ends all its processes.
+pub struct Started {
+    /// What to record, so that a later host can end it.
+    pub fingerprint: Fingerprint,
+    /// Its processes.
+    pub tree: Box<dyn Tree>,
+    /// What it writes.
+    pub output: Box<dyn Output>,
+    /// Its stdin or terminal, if it has one.
+    pub input: Option<Box<dyn Input>>,
+}
+
+/// Enough to find a job's processes after its host has died, and no stranger's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Fingerprint {
+    /// How they are found.
+    pub containment: Containment,
+    /// The number that they all carry. Never zero.
+    pub tag: u64,
+    /// The command's process.
+    pub pid: u32,
+    /// The earliest and the latest start time of that process, in the system's own units.
+    pub born: (u64, u64),
+}
+
+/// All the processes of one job. No method blocks.
+///
+/// Poll for the exit and for counts from the start. Counts come only after [`watch`](Self::watch)
+/// or [`sweep`](Self::sweep), of which the later one holds. Call [`reap`](Self::reap) after a count
+/// that follows the exit, and [`release`](Self::release) last. A tree that is dropped without that
+/// is ended in the background, even if the runtime is gone.
+pub trait Tree: Send {
+    /// Ready once, with how the command ended if that can be known.
+    fn poll_exit(&mut self, cx: &mut Context<'_>) -> Poll<Option<Exit>>;
+
+    /// Like [`Self::poll_exit`], but asks the system rather than waiting for the runtime to hear.
+    fn try_exit(&mut self) -> Poll<Option<Exit>>;
+
+    /// Counts what has outlived the command, now and whenever all that were counted have ended.
+    fn watch(&mut self);
+
+    /// Signals every process, and any that appear, and counts them until none is left.
+    fn sweep(&mut self, signal: Signal);
+
+    /// Ready with each new count.
+    fn poll_count(&mut self, cx: &mut Context<'_>) -> Poll<u32>;
+
+    /// Delivers one signal to every process. The future need not be polled for that to happen.
+    fn signal(&mut self, signal: Signal) -> BoxFuture<'static, Result<()>>;
+
+    /// Whether KILL has been asked for, and no count has yet shown that it does not work.
+    fn may_yet_die(&self) -> bool;
+
+    /// The processes at the last count.
+    fn pids(&self) -> Vec<u32>;
+
+    /// The CPU time of the processes that have been seen to end.
+    fn cpu(&self) -> Duration;
+
+    /// Lets the system reuse the command's pid, if the command has ended.
+    fn reap(&mut self);
+
+    /// Says that nothing is left, or that nothing more can be done about it.
+    fn release(&mut self);
+
+    /// A way to look at the processes from other tasks.
+    fn inspector(&self) -> Arc<dyn Inspector>;
+}
+
+/// Asks the system about a job's processes. It changes nothing, keeps no pipe open, and gives up
+/// with `None` if the system does not answer.
+pub trait Inspector: Debug + Send + Sync {
+    /// How many there are.
+    fn count(&self) -> BoxFuture<'_, Option<u32>>;
+
+    /// The TCP ports that they listen on, in order.
+    fn ports(&self) -> BoxFuture<'_, Option<Vec<u16>>>;
+
+    /// What they are and hold, and the job's CPU time, given the [`Tree::cpu`] of just before.
+    fn usage(&self, ended_cpu: Duration) -> BoxFuture<'_, Option<(Usage, Duration)>>;
+
+    /// The bytes that they hold together, if that is more than `limit`.
+    fn memory_over(&self, limit: u64) -> BoxFuture<'_, Option<u64>>;
+
+    /// Whether they wait for the job's input, having read all that was sent.
+    fn blocked_on_input(&self) -> BoxFuture<'_, Option<Blocked>>;
+
+    /// The mode of the job's terminal, if it has one.
+    fn line_mode(&self) -> Option<LineMode>;
+}
+
+/// What a job's processes do about its input, from the weakest sign to the strongest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Blocked {
+    /// None waits for it.
+    No,
+    /// One sleeps, and the system will not say on what.
+    Unknown,
+    /// An event loop watches the input among other things.
+    Watching,
+    /// One waits for the input and for nothing else.
+    Reading,
+}
+
+/// What a job writes, on all its streams. No method blocks.
+pub trait Output: Send {
+    /// Hands over finished reads, starts more while `sink` has room, and leaves `cx` to be woken.
+    /// One call takes a bounded amount, so that a flood cannot hold up its caller.
+    fn poll(&mut self, sink: &mut dyn Sink, cx: &mut Context<'_>);
+
+    /// Hands over some of what has arrived, without waiting for the runtime to hear of it.
+    fn catch_up(&mut self, sink: &mut dyn Sink);
+
+    /// Hands over all that has been written up to this moment, room or not.
+    fn drain(&mut self, sink: &mut dyn Sink);
+}
+
+/// Where [`Output`] goes.
+pub trait Sink {
+    /// Whether more should be read. Without room the job pauses once its pipe is full.
+    fn has_room(&self) -> bool;
+
+    /// Takes bytes, of which there is at least one. [`recycle`](crate::recycle) reuses the buffer.
+    fn accept(&mut self, stream: Stream, bytes: Vec<u8>);
+}
+
+/// A job's stdin or terminal. Dropping a stdin gives the job end-of-file. No method blocks.
+pub trait Input: Send {
+    /// Ready with how many of `bytes` it has taken. It keeps none while it is pending.
+    fn poll_write(&mut self, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>>;
+
+    /// The terminal's mode. `None` for a pipe.
+    fn line_mode(&self) -> Option<LineMode>;
+
+    /// Resizes the terminal.
+    fn resize(&mut self, size: Size) -> io::Result<()>;
+}
+
+/// How a terminal treats its input at the moment.
+#[derive(Debug, Clone, Copy)]
+pub struct LineMode {
+    /// It hands input over a line at a time.
+    pub canonical: bool,
+    /// It shows what is typed.
+    pub echo: bool,
+    /// The character that stands for end-of-file.
+    pub eof: u8,
+    /// The longest line, with its newline, that it delivers whole in canonical mode.
+    pub line_bytes: usize,
+}

@@ -1,0 +1,102 @@
+//! Answers questions about a job's processes: a scan finds them, and a pool thread reads the rest.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use jobwarden_core::{Process, Usage};
+use tokio::time::timeout;
+
+use super::input::WeakInput;
+use super::scanner::{SCAN_PATIENCE, Scanner};
+use crate::pool::{blocking, locked};
+use crate::unix::{self, Member, Query};
+use crate::{Blocked, Inspector, LineMode};
+
+const MOST_PROCESSES: usize = 1000;
+/// A read about a process hangs while the process is stuck in the kernel, and the call must not.
+const READ_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Debug)]
+pub(super) struct ScanningInspector {
+    /// Each scan adds what it found, so a process stays known after it has lost its parent.
+    pub query: Mutex<Query>,
+    pub scanner: Scanner,
+    pub input: Option<WeakInput>,
+}
+
+/// Reads about processes on a pool thread, for a limited time.
+pub(super) async fn ask<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+    timeout(READ_PATIENCE, blocking(work)).await.ok()?.ok()
+}
+
+impl ScanningInspector {
+    async fn members(&self) -> Option<Vec<Member>> {
+        let query = locked(&self.query).clone();
+        let members = timeout(SCAN_PATIENCE, self.scanner.scan(query, Vec::new())).await.ok()?;
+        locked(&self.query).known = members.iter().map(|member| member.id).collect();
+        Some(members)
+    }
+}
+
+impl Inspector for ScanningInspector {
+    fn count(&self) -> BoxFuture<'_, Option<u32>> {
+        async { Some(self.members().await?.len() as u32) }.boxed()
+    }
+
+    fn ports(&self) -> BoxFuture<'_, Option<Vec<u16>>> {
+        Box::pin(async {
+            let members = self.members().await?;
+            ask(move || unix::listening_ports(&members)).await
+        })
+    }
+
+    fn usage(&self, ended_cpu: Duration) -> BoxFuture<'_, Option<(Usage, Duration)>> {
+        Box::pin(async move {
+            // Until the command is reaped, the times of its dead children are still part of its own.
+            let leader = locked(&self.query).leader.clone();
+            let is_reaped = leader.is_none_or(|leader| !leader.is_unreaped());
+            let members = self.members().await?;
+            let live_cpu: Duration = members.iter().map(|member| member.cpu).sum();
+            let cpu = if is_reaped { ended_cpu + live_cpu } else { live_cpu };
+            Some((ask(move || measure(&members)).await?, cpu))
+        })
+    }
+
+    fn memory_over(&self, limit: u64) -> BoxFuture<'_, Option<u64>> {
+        Box::pin(async move {
+            let members = self.members().await?;
+            // The cheap figure counts shared pages several times, so it can only rule an excess out.
+            if members.iter().map(|member| member.resident_bytes).sum::<u64>() <= limit {
+                return None;
+            }
+            blocking(move || unix::memory_bytes(&members)).await.ok().filter(|held| *held > limit)
+        })
+    }
+
+    fn blocked_on_input(&self) -> BoxFuture<'_, Option<Blocked>> {
+        Box::pin(async {
+            let input = self.input.clone()?;
+            let members = self.members().await?;
+            ask(move || input.blocked(&members)).await
+        })
+    }
+
+    fn line_mode(&self) -> Option<LineMode> {
+        self.input.as_ref()?.line_mode()
+    }
+}
+
+fn measure(members: &[Member]) -> Usage {
+    let mut usage = Usage::default();
+    for member in members.iter().take(MOST_PROCESSES) {
+        let mut process = Process::default();
+        process.pid = member.id.pid;
+        process.command = unix::command_line(member.id.pid);
+        usage.processes.push(process);
+    }
+    usage.ports = unix::listening_ports(members);
+    usage.memory_bytes = unix::memory_bytes(members);
+    usage
+}

@@ -1,0 +1,220 @@
+//! The [`Platform`] of Linux and macOS: starts a job in a session of its own, with its tag.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use jobwarden_core::{Command, Containment, Error, ErrorKind, Result};
+use tokio::io::Interest;
+
+use super::command::{assignment, c_string, find_bash, programs_and_argv};
+use super::input::Writer;
+use super::inspector::ask;
+use super::output::Readers;
+use super::scanner::Scanner;
+use super::tree::ScannedTree;
+use super::watchdog::Watchdog;
+use crate::pool::Lane;
+use crate::unix::{self, Query, Spawn, SpawnError};
+use crate::{Fingerprint, Platform, Program, Started, Stdio};
+
+/// A tag is ten random digits for the system, then nine that count its jobs.
+const JOBS_PER_PREFIX: u64 = 1_000_000_000;
+const MOST_FLOOD_THREADS: usize = 8;
+
+#[derive(Debug)]
+struct Unix {
+    scanner: Scanner,
+    watchdog: Arc<Watchdog>,
+    containment: Containment,
+    bash: Option<PathBuf>,
+    /// Floods are read on half of the cores at most, which leaves room to answer calls.
+    floods: Lane,
+    tag_prefix: u64,
+    jobs_started: AtomicU64,
+}
+
+/// The platform of this operating system, for one job system. This blocks.
+pub fn native() -> Result<Arc<dyn Platform>> {
+    let scanner = Scanner::start().map_err(|error| {
+        let kind =
+            if unix::is_exhaustion(&error) { ErrorKind::Limit } else { ErrorKind::Unsupported };
+        kind.error(format!(
+            "the process table cannot be read, so no job could be contained: {error}"
+        ))
+    })?;
+    let random = uuid::Uuid::now_v7().as_u64_pair().1;
+    let tag_prefix = 1_000_000_000 + random % 8_000_000_000;
+    let containment = unix::containment();
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    Ok(Arc::new(Unix {
+        scanner,
+        watchdog: Watchdog::new(tag_prefix, containment),
+        containment,
+        bash: find_bash(),
+        floods: Lane::new((cores / 2).clamp(1, MOST_FLOOD_THREADS)),
+        tag_prefix,
+        jobs_started: AtomicU64::new(1),
+    }))
+}
+
+impl Platform for Unix {
+    fn containment(&self) -> Containment {
+        self.containment
+    }
+
+    fn scope(&self, home: &Path) -> u128 {
+        match (unix::boot_id(), home.metadata()) {
+            (boot @ 1.., Ok(home)) => boot ^ u128::from(home.ino()),
+            _ => 0,
+        }
+    }
+
+    fn start(&self, program: Program) -> Result<Started> {
+        let Program { command, cwd, mut env, umask, stdio, release, grace } = program;
+        let _armed = self.watchdog.arm().map_err(|error| cannot_create("the watchdog", &error))?;
+        let tag = self.next_tag();
+        let containment = if release { Containment::Group } else { self.containment };
+        env.retain(|(name, _)| name != unix::MARKER);
+        if !release {
+            env.push((unix::MARKER.into(), tag.to_string().into()));
+        }
+        let path = env.iter().find(|(name, _)| name == "PATH").map(|(_, value)| value.as_os_str());
+        let (programs, argv) = programs_and_argv(&command, self.bash.as_deref(), path);
+
+        let Streams { output, input, child } =
+            self.open_streams(stdio).map_err(|error| cannot_create("the job's stdio", &error))?;
+        let (since, earliest) = (Instant::now(), unix::ticks_now());
+        let leader = unix::spawn(&Spawn {
+            programs,
+            argv,
+            env: env.into_iter().map(assignment).collect(),
+            cwd: Some(c_string(&cwd)),
+            stdio: child.each_ref().map(AsFd::as_fd),
+            terminal: matches!(stdio, Stdio::Terminal(_)),
+            tag: (containment == Containment::Tag).then_some(tag),
+            umask,
+        })
+        .map_err(|error| explain(error, &command, &cwd))?;
+        drop(child);
+
+        let born = (earliest, unix::ticks_now());
+        let fingerprint = Fingerprint { containment, tag, pid: leader.pid(), born };
+        let query = Query { since: Some(since), ..Query::from(fingerprint) };
+        let (scanner, guard) = (self.scanner.clone(), self.watchdog.guard(&query));
+        let weak_input = input.as_ref().map(Writer::downgrade);
+        Ok(Started {
+            fingerprint,
+            tree: Box::new(ScannedTree::new(query, leader, scanner, guard, grace, weak_input)),
+            output: Box::new(output),
+            input: input.map(|input| Box::new(input) as _),
+        })
+    }
+
+    fn end_orphans(&self, job: Fingerprint, grace: Duration) -> BoxFuture<'static, ()> {
+        self.scanner.abandon(job.into(), grace, None).boxed()
+    }
+
+    fn is_port_taken(&self, port: u16) -> BoxFuture<'static, bool> {
+        ask(move || unix::is_port_taken(port)).map(|taken| taken == Some(true)).boxed()
+    }
+
+    fn shut_down(&self) {
+        self.watchdog.dismiss();
+    }
+
+    fn all_gone(&self) -> BoxFuture<'_, ()> {
+        self.watchdog.guards_dropped().boxed()
+    }
+}
+
+/// Both ends of a job's stdio.
+struct Streams {
+    output: Readers,
+    input: Option<Writer>,
+    /// The child's stdin, stdout and stderr.
+    child: [Arc<OwnedFd>; 3],
+}
+
+impl Unix {
+    fn next_tag(&self) -> u64 {
+        let count = self.jobs_started.fetch_add(1, Ordering::Relaxed);
+        self.tag_prefix * JOBS_PER_PREFIX + count % JOBS_PER_PREFIX
+    }
+
+    fn open_streams(&self, stdio: Stdio) -> io::Result<Streams> {
+        let register = |fd: OwnedFd, interest: Interest| {
+            unix::set_nonblocking(&fd)?;
+            unix::watch(fd, interest).map(Arc::new)
+        };
+        match stdio {
+            Stdio::Terminal(size) => {
+                let (master, slave) = unix::open_terminal(size)?;
+                let master = register(master, Interest::READABLE | Interest::WRITABLE)?;
+                let slave = Arc::new(slave);
+                Ok(Streams {
+                    input: Some(Writer::new(master.clone(), Some(slave.clone()))),
+                    output: Readers::new(vec![master], true, self.floods.clone()),
+                    child: [slave.clone(), slave.clone(), slave],
+                })
+            }
+            Stdio::Pipes { stdin, split } => {
+                let (input, stdin) = if stdin {
+                    let (reader, writer) = unix::pipe()?;
+                    (Some(Writer::new(register(writer, Interest::WRITABLE)?, None)), reader)
+                } else {
+                    (None, std::fs::File::open("/dev/null")?.into())
+                };
+                let mut readers = Vec::new();
+                let mut output_pipe = || {
+                    let (reader, writer) = unix::pipe()?;
+                    readers.push(register(reader, Interest::READABLE)?);
+                    io::Result::Ok(Arc::new(writer))
+                };
+                let stdout = output_pipe()?;
+                let stderr = if split { output_pipe()? } else { stdout.clone() };
+                let output = Readers::new(readers, false, self.floods.clone());
+                Ok(Streams { output, input, child: [Arc::new(stdin), stdout, stderr] })
+            }
+        }
+    }
+}
+
+fn cannot_create(what: &str, error: &io::Error) -> Error {
+    if unix::is_exhaustion(error) {
+        return ErrorKind::Limit.error(format!(
+            "{what} cannot be created, as a limit on processes, open files or memory is reached: {error}; \
+             end some jobs, or raise the limit"
+        ));
+    }
+    ErrorKind::SpawnFailed.error(format!("{what} cannot be created: {error}"))
+}
+
+fn explain(error: SpawnError, command: &Command, cwd: &Path) -> Error {
+    let program: OsString = match command {
+        Command::Argv(argv) => {
+            argv[0].to_string_lossy().chars().take(300).collect::<String>().into()
+        }
+        _ => "the shell".into(),
+    };
+    match error {
+        SpawnError::Directory(error) => ErrorKind::SpawnFailed.error(format!(
+            "the directory {:.1000} cannot be entered: {error}; give a cwd that exists and may be entered",
+            cwd.display().to_string()
+        )),
+        SpawnError::Program(error) if error.kind() == io::ErrorKind::ArgumentListTooLong => ErrorKind::Limit.error(
+            "an argument or a variable is longer than the kernel takes, or all of them together are: pass it in a file",
+        ),
+        SpawnError::Program(error) if !unix::is_exhaustion(&error) => ErrorKind::SpawnFailed.error(format!(
+            "the program {program:?} cannot be run: {error}; check its name, PATH and permissions"
+        )),
+        SpawnError::Program(error) | SpawnError::Process(error) => cannot_create("the job's process", &error),
+    }
+}
