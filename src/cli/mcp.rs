@@ -2,10 +2,11 @@
 
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::time::Duration;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use jobwarden::tools::{ToolSet, mcp};
+use jobwarden::tools::{Profile, ToolSet, mcp};
 use rustix::fs::{FileType, OFlags};
 use rustix::stdio::{stdin, stdout};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -21,6 +22,7 @@ use super::signals::{ENDINGS, Signals};
 const EXAMPLES: &str = "\
 Examples:
   jobwarden mcp                     the jobs end when the client goes
+  jobwarden mcp --client claude     results and waits that suit Claude Code
   jobwarden mcp --session agent     the jobs outlive it, and it finds them again
   jobwarden mcp --host build-box    the jobs run on another machine";
 
@@ -32,12 +34,18 @@ pub struct Mcp {
     #[arg(long, env = "JOBWARDEN_TOOLS", value_name = "SET", default_value = "jobs")]
     #[arg(value_parser = PossibleValuesParser::new(ToolSet::names()).try_map(|name| name.parse::<ToolSet>()))]
     tools: ToolSet,
+    /// The client to suit: the form of results, the longest wait and the most output
+    #[arg(long, env = "JOBWARDEN_CLIENT", value_name = "NAME")]
+    #[arg(value_parser = PossibleValuesParser::new(Profile::names()).try_map(|name| name.parse::<Profile>()))]
+    client: Option<Profile>,
 }
 
 impl Mcp {
     pub async fn execute(self, settings: &Settings) -> Outcome {
-        let mut settings = settings.clone();
-        settings.max_wait = settings.max_wait.or(Some(mcp::MAX_WAIT));
+        let mut options = mcp::Options::default();
+        options.client = self.client;
+        options.max_wait =
+            settings.max_wait.map(|limit| if limit.is_zero() { Duration::MAX } else { limit });
         let mut signals = Signals::catch(ENDINGS)?;
         let _flags = [stdin(), stdout()].map(Flags::keep);
         let read = reader().map_err(Failure::of("stdin cannot be used"))?;
@@ -45,13 +53,13 @@ impl Mcp {
 
         let held = SetOnce::<Held>::new();
         let open = async {
-            let opened = reach::hold(&settings, "mcp").await?;
+            let opened = reach::hold(settings, "mcp").await?;
             let session = opened.session.clone();
             let _ = held.set(opened);
             Ok(session)
         };
         tokio::select! {
-            () = mcp::serve(open, self.tools, read, write) => {}
+            () = mcp::serve_with(open, self.tools, options, read, write) => {}
             () = async { held.wait().await.stopped().await } => {}
             _ = signals.next() => {}
         }

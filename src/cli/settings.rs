@@ -49,7 +49,7 @@ pub struct Settings {
     #[arg(long, global = true, env = "JOBWARDEN_DEFAULT_TIMEOUT", value_name = "DURATION")]
     #[arg(value_parser = parse_duration, hide_short_help = true)]
     pub default_timeout: Option<Duration>,
-    /// The longest that one call waits, or 0 for no limit [default: 55s over MCP, else none]
+    /// The longest that one call waits, or 0 for no limit [default: over MCP 55s or the client's, else none]
     #[arg(long, global = true, env = "JOBWARDEN_MAX_WAIT", value_name = "DURATION")]
     #[arg(value_parser = parse_duration, hide_short_help = true)]
     pub max_wait: Option<Duration>,

@@ -121,8 +121,13 @@ impl Client {
     }
 
     pub async fn initialize(&mut self, revision: &str) -> Value {
-        let client = json!({"name": "test", "version": "1"});
-        let params = json!({"protocolVersion": revision, "capabilities": {}, "clientInfo": client});
+        self.initialize_as("test", revision, json!({})).await
+    }
+
+    pub async fn initialize_as(&mut self, name: &str, revision: &str, offers: Value) -> Value {
+        let client = json!({"name": name, "version": "1"});
+        let params =
+            json!({"protocolVersion": revision, "capabilities": offers, "clientInfo": client});
         let answer = self.request("initialize", params).await;
         self.notify("notifications/initialized", json!({})).await;
         answer["result"].clone()

@@ -7,6 +7,7 @@ mod client;
 mod definitions;
 mod host;
 mod one_call;
+mod profiles;
 mod programs;
 mod protocol;
 mod results;

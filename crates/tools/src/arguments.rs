@@ -10,6 +10,8 @@ use crate::schema::{Kind, Parameter, Schema};
 
 /// How much of a refused name or value an error repeats.
 const QUOTED_CHARS: usize = 60;
+/// Gemini CLI adds this to every schema, acts on it, and passes it on all the same.
+const CLIENTS_OWN: &str = "wait_for_previous";
 
 /// A call's arguments, checked against its schema. Each getter takes its value out, and gives
 /// `None`, `false` or an empty list for one that is absent.
@@ -27,12 +29,15 @@ enum Given {
 impl Arguments {
     pub fn read(tool: &str, schema: &Schema, arguments: Value) -> Result<Self> {
         let refuse = |fault: String| {
-            let names: Vec<_> = schema.parameters().iter().map(|each| each.name).collect();
+            let names: Vec<_> = schema.listed().map(|each| each.name).collect();
             let valid = if names.is_empty() { "no arguments".into() } else { names.join(", ") };
             invalid(format!("{fault}; {tool} takes {valid}"))
         };
         let mut given = Vec::new();
         for (name, value) in object(arguments).map_err(refuse)? {
+            if name == CLIENTS_OWN {
+                continue;
+            }
             let Some(parameter) = schema.parameters().iter().find(|each| each.name == name) else {
                 return Err(refuse(format!("{} is not an argument", quoted(&name))));
             };

@@ -27,10 +27,12 @@ mod jobs;
 #[cfg(feature = "mcp")]
 pub mod mcp;
 mod plain;
+mod profile;
 mod schema;
 mod screen;
 mod set;
 mod tool;
 
+pub use profile::Profile;
 pub use set::{Api, ToolSet};
 pub use tool::{Context, Risk, Tool, ToolResult};

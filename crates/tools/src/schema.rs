@@ -29,7 +29,8 @@ pub(crate) struct Parameter {
     pub name: &'static str,
     pub kind: Kind,
     pub required: bool,
-    description: &'static str,
+    /// `None` for one that is taken, and that no model is told about.
+    description: Option<&'static str>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -37,11 +38,15 @@ pub(crate) struct Schema(Vec<Parameter>);
 
 impl Schema {
     pub fn required(self, name: &'static str, kind: Kind, description: &'static str) -> Self {
-        self.with(Parameter { name, kind, required: true, description })
+        self.with(Parameter { name, kind, required: true, description: Some(description) })
     }
 
     pub fn optional(self, name: &'static str, kind: Kind, description: &'static str) -> Self {
-        self.with(Parameter { name, kind, required: false, description })
+        self.with(Parameter { name, kind, required: false, description: Some(description) })
+    }
+
+    pub fn unlisted(self, name: &'static str, kind: Kind) -> Self {
+        self.with(Parameter { name, kind, required: false, description: None })
     }
 
     fn with(mut self, parameter: Parameter) -> Self {
@@ -53,9 +58,14 @@ impl Schema {
         &self.0
     }
 
+    /// The parameters that a model is told about.
+    pub fn listed(&self) -> impl Iterator<Item = &Parameter> {
+        self.0.iter().filter(|each| each.description.is_some())
+    }
+
     /// Only the keywords that every client and model API takes.
     pub fn to_json(&self) -> Map<String, Value> {
-        let properties = self.0.iter().map(|each| (each.name.to_owned(), each.to_json()));
+        let properties = self.listed().map(|each| (each.name.to_owned(), each.to_json()));
         let required: Vec<_> =
             self.0.iter().filter(|each| each.required).map(|each| each.name).collect();
         let mut schema = Map::new();

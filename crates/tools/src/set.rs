@@ -64,6 +64,12 @@ impl ToolSet {
         self.name
     }
 
+    /// Whether it is the native set, and not a dialect.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn is_native(&self) -> bool {
+        self.name == "jobs"
+    }
+
     /// How to use the tools together, for a system prompt.
     pub fn instructions(&self) -> &str {
         self.instructions

@@ -45,6 +45,10 @@ pub struct Context {
     pub(crate) budget: usize,
     /// What is left of the client's patience, when the call has already waited for its session.
     pub(crate) time_left: Option<Duration>,
+    /// The longest wait that the client puts up with.
+    pub(crate) max_wait: Duration,
+    /// How long `job_wait` awaits an end when it is given no `wait_ms`, if not as long as usual.
+    pub(crate) end_wait: Option<Duration>,
     /// MCP takes only an object as a structured result.
     pub(crate) over_mcp: bool,
     cancel: Option<CancellationToken>,
@@ -53,7 +57,15 @@ pub struct Context {
 impl Context {
     /// Calls act on `session`, with no token and no budget.
     pub fn new(session: Session) -> Self {
-        Self { session, budget: MAX_OUTPUT_BYTES, time_left: None, over_mcp: false, cancel: None }
+        Self {
+            session,
+            budget: MAX_OUTPUT_BYTES,
+            time_left: None,
+            max_wait: Duration::MAX,
+            end_wait: None,
+            over_mcp: false,
+            cancel: None,
+        }
     }
 
     /// Cancelling `token` ends the calls, and not the jobs that earlier calls started.

@@ -23,5 +23,6 @@ pub(super) async fn start(context: &Context, spec: JobSpec, limit: Duration) -> 
 
 /// No dialect has a word for a job that awaits input, so that ends no wait.
 pub(super) fn wait(context: &Context, limit: Duration) -> Wait {
+    let limit = limit.min(context.max_wait);
     Wait::up_to(limit.min(context.time_left.unwrap_or(limit))).max_bytes(0).ignore_input()
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jobwarden_core::{DEFAULT_MAX_BYTES, Report, Result, Wait};
+use jobwarden_core::{DEFAULT_MAX_BYTES, Reason, Report, Result, Wait};
 
 use crate::arguments::{Arguments, invalid};
 use crate::schema::{Kind, Schema};
@@ -29,6 +29,9 @@ pub(super) struct Answer {
     pub max_bytes: usize,
     screen_bytes: usize,
     time_left: Option<Duration>,
+    max_wait: Duration,
+    /// Whether the call asked for more than `max_wait`.
+    is_cut: bool,
     notes: Vec<String>,
 }
 
@@ -39,6 +42,8 @@ impl Answer {
             max_bytes: asked.unwrap_or(DEFAULT_MAX_BYTES).min(context.budget),
             screen_bytes: asked.unwrap_or(DEFAULT_SCREEN_BYTES).min(context.budget),
             time_left: context.time_left,
+            max_wait: context.max_wait,
+            is_cut: false,
             notes: Vec::new(),
         }
     }
@@ -52,6 +57,8 @@ impl Answer {
                 left.as_millis()
             ));
         }
+        self.is_cut = wait.limit > self.max_wait;
+        wait.limit = wait.limit.min(self.max_wait);
         let port = |port: u64| {
             u16::try_from(port)
                 .map_err(|_| invalid(format!("until_port must be 1 to 65535, not {port}")))
@@ -71,6 +78,12 @@ impl Answer {
     }
 
     fn result(self, mut report: Report, started: bool) -> ToolResult {
+        if self.is_cut {
+            let again =
+                if report.reason == Some(Reason::Deadline) { "; wait again to go on" } else { "" };
+            let limit = self.max_wait.as_millis();
+            report.notes.push(format!("the wait was cut to max-wait, {limit} ms{again}"));
+        }
         let cut = report.screen.as_mut().and_then(|shown| screen::fit(shown, self.screen_bytes));
         report.notes.extend(self.notes.into_iter().chain(cut));
         let output = std::mem::take(&mut report.text.output);

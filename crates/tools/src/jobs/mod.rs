@@ -9,16 +9,20 @@ mod send;
 mod start;
 mod wait;
 
+use std::time::Duration;
+
 use jobwarden_actors::Session;
 use jobwarden_core::{ErrorKind, JobRef};
 
+#[cfg(feature = "mcp")]
+pub(crate) use self::wait::describe_end_wait;
 use crate::ToolSet;
 use crate::arguments::Arguments;
 
 const INSTRUCTIONS: &str = "\
-Runs shell commands as jobs that go on in the background between calls.
-- Use job_start for any command. A short one returns its output and exit code in that call. One that \
-outlasts wait_ms keeps running: go on with job_wait, or do other work first.
+Run any shell command with job_start: a short one returns its output and exit code, and a server or a \
+long build goes on in the background, for job_wait to await without sleeping.
+- wait_ms only bounds a call, and never ends the job. Do other work meanwhile, if there is any.
 - Never sleep and poll, and never add & or nohup. Say what to wait for: until (a regex) or until_port \
 for a server, nothing for a command's end. Waits return as soon as that happens, so a long wait_ms costs nothing.
 - For parallel work, start each job with wait_ms 0, then call job_wait with no job once for each. \
@@ -28,6 +32,9 @@ between, so do not pipe to head or tail. The log stays: job_read pages, tails an
 - For a REPL, a prompt or a full-screen program, start with pty. reason input means that it awaits an answer: \
 use job_send, with keys [\"Enter\"] after a line.
 - job_kill ends a job with all its processes. job_list shows what is running, if you have lost track.";
+
+/// How long a start waits unless it is told.
+pub(crate) const START_WAIT: Duration = Duration::from_secs(10);
 
 const JOB: &str = "Job id or name";
 

@@ -1,10 +1,9 @@
 //! `job_start`.
 
-use std::time::Duration;
-
 use jobwarden_core::terminal::Size;
 use jobwarden_core::{JobSpec, Result};
 
+use super::START_WAIT;
 use super::answer::{Answer, with_wait};
 use crate::arguments::{Arguments, invalid, quoted};
 use crate::schema::{Kind, Schema};
@@ -32,13 +31,14 @@ pub(super) fn tool() -> Tool {
         .optional("grace_ms", Kind::Number, "Time from TERM to KILL (default 2000)")
         .optional("max_memory_mb", Kind::Positive, "End the job if it uses more")
         .optional("release", Kind::Flag, "Let go of what outlives the command, such as a browser");
+    let schema = schema.unlisted("description", Kind::Text);
     let wait_ms = "Longest wait (default 10000); 0 returns at once. Never ends the job";
     Tool::new("job_start", DESCRIPTION, Risk::High, with_wait(schema, wait_ms), run)
 }
 
 async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
     let mut answer = Answer::new(&mut arguments, &context);
-    let wait = answer.wait(&mut arguments, Duration::from_secs(10))?;
+    let wait = answer.wait(&mut arguments, START_WAIT)?;
     Ok(answer.of_start(context.session.run(spec(&mut arguments)?, wait).await?))
 }
 
@@ -74,5 +74,9 @@ fn spec(arguments: &mut Arguments) -> Result<JobSpec> {
     spec.grace = arguments.millis("grace_ms").unwrap_or(spec.grace);
     spec.max_memory = arguments.number("max_memory_mb").map(|mib| mib.saturating_mul(1 << 20));
     spec.release = arguments.flag("release");
+    // Models are used to giving one to their client's own shell tool.
+    if let Some(description) = arguments.text("description") {
+        spec = spec.label("description", description);
+    }
     Ok(spec)
 }

@@ -14,6 +14,12 @@ const DESCRIPTION: &str = "Wait for a job's end, a condition, a prompt for input
     return its new output; reason says which. Use this, never sleep and poll. With neither job nor \
     jobs, waits for the next job whose end you have not seen.";
 
+/// How `wait_ms` is described to a client whose profile has an end awaited for longer.
+#[cfg(feature = "mcp")]
+pub(crate) fn describe_end_wait(end_wait: Duration) -> String {
+    format!("Omit for a long job: then {}, or 30000 with until*", end_wait.as_millis())
+}
+
 pub(super) fn tool() -> Tool {
     let schema = Schema::default()
         .optional("job", Kind::Text, JOB)
@@ -25,7 +31,11 @@ pub(super) fn tool() -> Tool {
 
 async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
     let mut answer = Answer::new(&mut arguments, &context);
-    let mut wait = answer.wait(&mut arguments, Duration::from_secs(30))?;
+    // A condition may never be met, so only a wait for the end is long unasked.
+    let has_condition =
+        ["until", "until_port", "until_quiet_ms"].iter().any(|it| arguments.has(it));
+    let default = context.end_wait.filter(|_| !has_condition).unwrap_or(Duration::from_secs(30));
+    let mut wait = answer.wait(&mut arguments, default)?;
     wait.from = arguments.number("cursor").map(Cursor::new);
     let mut jobs: Vec<JobRef> = arguments.list("jobs").into_iter().map(Into::into).collect();
     if let Some(job) = optional_job(&mut arguments, &context.session).await {

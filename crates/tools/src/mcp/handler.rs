@@ -7,8 +7,8 @@ use jobwarden_actors::{CancellationToken, Session};
 use jobwarden_core::{ErrorKind, Result};
 use rmcp::model::{
     self, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-    ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
-    ServerConfig, ToolAnnotations,
+    ListToolsResult, MetaObject, PaginatedRequestParams, ProgressNotificationParam,
+    ServerCapabilities, ServerConfig, ToolAnnotations,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -16,27 +16,40 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::MAX_WAIT;
+use super::Options;
 use super::incoming::RawArguments;
-use crate::{Context, Risk, Tool, ToolResult, ToolSet};
+use super::terms::Terms;
+use crate::{Context, Risk, Tool, ToolResult, ToolSet, jobs};
 
 /// How long a call waits for a session that is still opening.
 const SESSION_WAIT: Duration = Duration::from_secs(30);
-/// A wait for the session that is shorter than this fits between `MAX_WAIT` and a client's limit.
-const SPARE_TIME: Duration = Duration::from_secs(3);
+/// A wait for the session that is shorter than this fits between the longest wait and a client's limit.
+const SPARE_TIME: Duration = Duration::from_secs(2);
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 
 type Opening = watch::Receiver<Option<Result<Session>>>;
 
 pub(super) struct Handler {
     tools: ToolSet,
+    options: Options,
     session: Opening,
     gone: CancellationToken,
 }
 
 impl Handler {
-    pub fn new(tools: ToolSet, session: Opening, gone: CancellationToken) -> Self {
-        Self { tools, session, gone }
+    pub fn new(
+        tools: ToolSet,
+        options: Options,
+        session: Opening,
+        gone: CancellationToken,
+    ) -> Self {
+        Self { tools, options, session, gone }
+    }
+
+    /// A client names itself in the handshake or, where there is none, in each request.
+    fn terms(&self, request: &RequestContext<RoleServer>) -> Terms {
+        let client = request.client_info();
+        Terms::new(&self.options, &self.tools, client.as_ref().map(|client| client.name.as_str()))
     }
 }
 
@@ -50,9 +63,11 @@ impl ServerHandler for Handler {
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
+        request: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.tools.tools().iter().map(definition).collect()))
+        let terms = self.terms(&request);
+        let definitions = self.tools.tools().iter().map(|tool| definition(tool, terms));
+        Ok(ListToolsResult::with_all_items(definitions.collect()))
     }
 
     async fn call_tool(
@@ -63,7 +78,8 @@ impl ServerHandler for Handler {
         let unknown = |error: jobwarden_core::Error| ErrorData::invalid_params(error.message, None);
         let tool = self.tools.tool(&params.name).map_err(unknown)?;
         let arguments = request.extensions.remove().map_or(Value::Null, |RawArguments(raw)| raw);
-        let mut call = Box::pin(call(tool.clone(), arguments, self.session.clone()));
+        let terms = self.terms(&request);
+        let mut call = Box::pin(call(tool.clone(), arguments, self.session.clone(), terms));
         tokio::select! {
             biased;
             () = request.ct.cancelled() => {
@@ -73,20 +89,20 @@ impl ServerHandler for Handler {
                 }
                 Err(ErrorData::internal_error("the call was cancelled", None))
             }
-            result = &mut call => Ok(response(result)),
+            result = &mut call => Ok(response(result, terms)),
             never = report_progress(&request, tool) => match never {},
         }
     }
 }
 
-async fn call(tool: Tool, arguments: Value, session: Opening) -> ToolResult {
-    match context(session).await {
+async fn call(tool: Tool, arguments: Value, session: Opening, terms: Terms) -> ToolResult {
+    match context(session, terms).await {
         Ok(context) => tool.run(arguments, context).await,
         Err(error) => (tool.word_error)(error),
     }
 }
 
-async fn context(mut session: Opening) -> Result<Context> {
+async fn context(mut session: Opening, terms: Terms) -> Result<Context> {
     let began = Instant::now();
     let opened = tokio::time::timeout(SESSION_WAIT, session.wait_for(Option::is_some)).await;
     let Some(session) = opened.ok().and_then(|opened| opened.ok()?.clone()) else {
@@ -96,8 +112,10 @@ async fn context(mut session: Opening) -> Result<Context> {
             SESSION_WAIT.as_secs()
         )));
     };
-    let (mut context, waited) = (Context::new(session?), began.elapsed());
-    context.time_left = (waited > SPARE_TIME).then(|| MAX_WAIT.saturating_sub(waited));
+    let (mut context, waited) = (Context::new(session?).budget(terms.max_output), began.elapsed());
+    context.time_left = (waited > SPARE_TIME).then(|| terms.patience.saturating_sub(waited));
+    context.max_wait = terms.max_wait;
+    context.end_wait = terms.end_wait;
     context.over_mcp = true;
     Ok(context)
 }
@@ -116,18 +134,27 @@ async fn report_progress(request: &RequestContext<RoleServer>, tool: &Tool) -> I
     }
 }
 
-fn definition(tool: &Tool) -> model::Tool {
+fn definition(tool: &Tool, terms: Terms) -> model::Tool {
     let annotations = ToolAnnotations::new()
         .read_only(tool.is_read_only())
         .destructive(!tool.is_read_only())
         .open_world(tool.risk() == Risk::High);
-    model::Tool::new(tool.portable_name(), tool.description().to_owned(), tool.schema())
-        .with_annotations(annotations)
+    let mut schema = tool.schema();
+    if let Some(end_wait) = terms.end_wait.filter(|_| tool.name() == "job_wait") {
+        schema["properties"]["wait_ms"]["description"] = jobs::describe_end_wait(end_wait).into();
+    }
+    let mut definition =
+        model::Tool::new(tool.portable_name(), tool.description().to_owned(), schema);
+    if terms.always_load {
+        let mark = ("anthropic/alwaysLoad".to_owned(), Value::Bool(true));
+        definition.meta = Some(MetaObject([mark].into_iter().collect()));
+    }
+    definition.with_annotations(annotations)
 }
 
-fn response(result: ToolResult) -> CallToolResponse {
+fn response(result: ToolResult, terms: Terms) -> CallToolResponse {
     let mut response = CallToolResult::success(vec![ContentBlock::text(result.text)]);
-    response.structured_content = Some(result.structured);
+    response.structured_content = (!terms.text_only).then_some(result.structured);
     response.is_error = Some(result.is_error);
     response.into()
 }
@@ -139,8 +166,9 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_call_gives_up_on_a_session_before_its_client_would() {
         let ((_opened, opening), began) = (watch::channel(None), Instant::now());
-        let error = context(opening).await.unwrap_err();
+        let terms = Terms::new(&Options::default(), &ToolSet::jobs(), None);
+        let error = context(opening, terms).await.unwrap_err();
         assert!(error.message.contains("has not opened after 30 s"), "{error}");
-        assert!(began.elapsed() < MAX_WAIT);
+        assert!(began.elapsed() < terms.max_wait);
     }
 }

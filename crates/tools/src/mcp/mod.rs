@@ -2,6 +2,7 @@
 
 mod handler;
 mod incoming;
+mod terms;
 mod transport;
 
 use std::pin::pin;
@@ -12,14 +13,37 @@ use jobwarden_core::Result;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
 
-use crate::ToolSet;
+use crate::{Profile, ToolSet};
 
-/// The `max_wait` to give a session that is served over MCP, where clients give up at 60 s.
-pub const MAX_WAIT: Duration = Duration::from_secs(55);
+/// The longest wait for a client that has no [`Profile`], since most give up at 60 s.
+pub const MAX_WAIT: Duration = Profile::USUAL_WAIT;
+
+/// How [`serve_with`] serves its client. Start from `default` and set fields.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The client's profile. Without one, a client that gives a known name gets only that
+    /// profile's `max_wait` and `always_load`, and so does any client of a dialect.
+    pub client: Option<Profile>,
+    /// The longest wait, in place of the profile's or [`MAX_WAIT`]. `Duration::MAX` is no limit.
+    /// The session's own `max_wait` holds as well.
+    pub max_wait: Option<Duration>,
+}
 
 /// How long calls in flight have to answer once the input has ended, for a client that writes its
 /// requests and closes the pipe.
 const LAST_ANSWERS: Duration = Duration::from_millis(500);
+
+/// Like [`serve_with`], with no profile. Only the session limits a wait, so give it [`MAX_WAIT`].
+pub async fn serve(
+    session: impl Future<Output = Result<Session>> + Send,
+    tools: ToolSet,
+    read: impl AsyncRead + Send + Unpin + 'static,
+    write: impl AsyncWrite + Send + Unpin + 'static,
+) {
+    let options = Options { max_wait: Some(Duration::MAX), ..Options::default() };
+    serve_with(session, tools, options, read, write).await;
+}
 
 /// Serves `tools` to one client, and returns when it goes: when `read` ends or `write` fails.
 ///
@@ -31,15 +55,16 @@ const LAST_ANSWERS: Duration = Duration::from_millis(500);
 /// kill that is still in flight runs on after the return; waits and reads are dropped. Shutting
 /// the runtime down drops the rest, which ends the job of such a start, so a client of a detached
 /// session exits without that.
-pub async fn serve(
+pub async fn serve_with(
     session: impl Future<Output = Result<Session>> + Send,
     tools: ToolSet,
+    options: Options,
     read: impl AsyncRead + Send + Unpin + 'static,
     write: impl AsyncWrite + Send + Unpin + 'static,
 ) {
     let (opened, opening) = watch::channel(None);
     let gone = CancellationToken::new();
-    let handler = handler::Handler::new(tools, opening, gone.clone());
+    let handler = handler::Handler::new(tools, options, opening, gone.clone());
     let transport = transport::Lines::new(read, write, gone.clone());
     // Unlike the usual entry, this one does not insist on a handshake. Dropping it stops it.
     let service = pin!(rmcp::service::serve_directly(handler, transport, None).waiting());
