@@ -20,6 +20,7 @@ mod rows;
 mod severity;
 mod source;
 mod tail;
+mod telling;
 mod token;
 
 use std::ops::Range;
@@ -34,6 +35,7 @@ pub use page::{clean, page};
 pub use pattern::Pattern;
 pub use source::Source;
 pub use tail::tail;
+pub use telling::telling_line;
 
 use crate::Cursor;
 

@@ -9,3 +9,4 @@ mod paging;
 mod properties;
 mod searching;
 mod speed;
+mod telling;
