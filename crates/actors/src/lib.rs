@@ -26,7 +26,14 @@ pub use jobwarden_process::faults;
 // For the command line. Not part of the stable interface.
 #[doc(hidden)]
 pub use os::is_in_front;
-pub use os::raise_open_file_limit;
 pub use policy::Policy;
 pub use remote::{Link, Listener, SessionEntry};
 pub use tokio_util::sync::CancellationToken;
+
+/// Raises this process's limit on open files as far as it may. Jobs keep the limit that it had.
+///
+/// The library never does this by itself. A host that runs hundreds of jobs calls it once.
+// Not a re-export, which cargo-semver-checks cannot follow into another crate.
+pub fn raise_open_file_limit() {
+    os::raise_open_file_limit();
+}
