@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::home::{Home, MISBEHAVE, Ran, is_alive};
+use crate::needs::skip_for_lack_of;
 use crate::terminal::Terminal;
 
 #[test]
@@ -85,7 +86,7 @@ fn a_wait_works_where_the_process_group_is_outside_the_pid_namespace() {
     let user = if rustix::process::geteuid().is_root() { "" } else { "-r" };
     let sandbox = format!("unshare {user} --pid --fork --kill-child --mount-proc");
     if Ran::of(&mut home.other("sh", &["-c", &format!("{sandbox} true")])).code != 0 {
-        return eprintln!("skipped: this machine does not let a test make a pid namespace");
+        return skip_for_lack_of("leave to make a pid namespace");
     }
     let terminal = Terminal::open(&home);
     terminal.enter(&format!(

@@ -8,6 +8,8 @@ mod home;
 mod housekeeping;
 mod logs;
 mod mcp;
+#[path = "../shared/needs.rs"]
+mod needs;
 mod picture;
 mod run;
 mod terminal;

@@ -6,6 +6,7 @@ use std::process::Command;
 use jobwarden::{ErrorKind, Input, JobSpec, Report, Status};
 
 use crate::host::{Host, at_once, is_root, temp, to_the_end};
+use crate::needs::skip_for_lack_of;
 use crate::processes::{Family, MISBEHAVE, Process, script, stat_field, until};
 
 /// The steps that make a host subject to a limit on processes, which root is not.
@@ -36,7 +37,7 @@ fn a_job_runs_on_when_the_disk_fills_and_a_later_job_can_free_it() {
     };
     // In a user namespace, the leave to read a checkout in root's home is gone.
     if !on_small_disk("test -x \"$0\"").output().is_ok_and(|output| output.status.success()) {
-        return eprintln!("skipped: this machine does not let a test mount a small disk");
+        return skip_for_lack_of("leave to mount a small disk");
     }
     let mut host = Host::spawn(&mut on_small_disk("exec \"$0\" host \"$1\""));
     let neighbour = host.start(JobSpec::from("cat").stdin());

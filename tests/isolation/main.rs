@@ -3,6 +3,8 @@
 #![cfg(target_os = "linux")]
 
 mod host;
+#[path = "../shared/needs.rs"]
+mod needs;
 mod processes;
 
 mod damage;

@@ -6,6 +6,7 @@ use jobwarden::{Kill, Status};
 use rustix::process::Signal;
 
 use crate::host::{Host, is_root, open, start, temp, to_the_end};
+use crate::needs::skip_for_lack_of;
 use crate::processes::{Family, MISBEHAVE, Process, Stranger, escapers, script, stat_field, until};
 
 #[tokio::test(flavor = "multi_thread")]
@@ -81,7 +82,7 @@ fn a_watchdog_spares_the_children_of_its_dead_host() {
 #[test]
 fn a_process_of_another_user_is_reported_and_hangs_no_call() {
     if !is_root() {
-        return eprintln!("skipped: only root can start a process of another user");
+        return skip_for_lack_of("root, to start a process of another user");
     }
     let home = temp();
     let mut host = Host::after("drop-kill", &home);

@@ -6,6 +6,8 @@ mod arguments;
 mod client;
 mod definitions;
 mod host;
+#[path = "../shared/needs.rs"]
+mod needs;
 mod one_call;
 mod profiles;
 mod programs;

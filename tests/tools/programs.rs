@@ -1,10 +1,9 @@
 //! Real interactive programs, driven with one call for each step and no sleeps.
 
-use std::io::Write;
-
 use serde_json::{Value, json};
 
 use crate::agent::{Agent, assert_has, assert_shows};
+use crate::needs::skip_for_lack_of;
 
 /// A program on a terminal, with a home and a directory of its own.
 struct Program(Agent);
@@ -16,10 +15,7 @@ impl Program {
         if std::env::split_paths(&path).any(|dir| dir.join(name).is_file()) {
             return Some(Self(Agent::new().await));
         }
-        let required = std::env::var_os("JOBWARDEN_TEST_REQUIRE_ALL").is_some_and(|on| on == "1");
-        assert!(!required, "{name} is not installed, and JOBWARDEN_TEST_REQUIRE_ALL=1 requires it");
-        // The harness captures `eprintln!`, but not this.
-        let _ = writeln!(std::io::stderr(), "skipped: a test needs {name}, which is not installed");
+        skip_for_lack_of(&format!("the program {name}"));
         None
     }
 

@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -10,8 +9,10 @@ use std::time::Duration;
 use jobwarden_core::{ErrorKind, JobId, JobRef, Result, SessionName};
 use uuid::Uuid;
 
-use crate::home::{JobFiles, Store, fault};
+use crate::disk::{self, fault};
+use crate::home::Store;
 use crate::lock::{Held, lock_within};
+use crate::platform::{AtOffset, is_deleted};
 
 const SLOT_BYTES: usize = 40;
 const SLOTS_PER_READ: u64 = 1024;
@@ -88,7 +89,7 @@ impl SessionStore {
                 _ => fault(&dir, &error),
             })?;
         let path = dir.join("index");
-        let opened = JobFiles::open_shared(&path)
+        let opened = disk::open_shared(&path)
             .and_then(|file| compact(file, &path, store.totals().oldest_id))
             .and_then(|file| Self::with_file(store, dir, file, Some(lock)));
         opened.map_err(|error| fault(&path, &error))
@@ -96,9 +97,15 @@ impl SessionStore {
 
     /// Opens a session that someone else may be serving, to look jobs up.
     pub fn look_into(store: &Store, name: &SessionName) -> Option<Self> {
+        Self::try_look_into(store, name).ok()?
+    }
+
+    /// As [`Self::look_into`], but `None` only if the session has no index.
+    pub fn try_look_into(store: &Store, name: &SessionName) -> Result<Option<Self>> {
         let dir = Store::session_dir(store.root(), name);
-        let file = File::open(dir.join("index")).ok()?;
-        Self::with_file(store, dir, file, None).ok()
+        let path = dir.join("index");
+        let opened = File::open(&path).and_then(|file| Self::with_file(store, dir, file, None));
+        disk::if_present(opened).map_err(|error| fault(&path, &error))
     }
 
     fn with_file(store: &Store, dir: PathBuf, file: File, lock: Option<Held>) -> io::Result<Self> {
@@ -162,7 +169,10 @@ impl SessionStore {
             let Some(last) = slots.last() else { break };
             after = last.id;
             found.extend(
-                slots.iter().map(|slot| slot.id).filter(|id| store.files(*id).record().exists()),
+                slots
+                    .iter()
+                    .map(|slot| slot.id)
+                    .filter(|id| disk::may_exist(&store.files(*id).record())),
             );
         }
         found
@@ -176,26 +186,45 @@ impl SessionStore {
             JobRef::Id(id) => return self.get(*id).into_iter().collect(),
             _ => return Vec::new(),
         };
-        self.newest(8, |raw| raw[at..at + 8] == key.to_le_bytes())
+        self.newest(8, |raw| raw[at..at + 8] == key.to_le_bytes()).unwrap_or_default()
     }
 
     /// The newest `count` jobs, newest first.
-    pub fn last(&self, count: usize) -> Vec<Slot> {
+    pub fn try_last(&self, count: usize) -> Result<Vec<Slot>> {
         self.newest(count, |_| true)
     }
 
+    /// As [`Self::try_last`], but empty on failure.
+    pub fn last(&self, count: usize) -> Vec<Slot> {
+        self.try_last(count).unwrap_or_default()
+    }
+
     /// All jobs that may still have processes, newest first.
-    pub fn live(&self) -> Vec<Slot> {
+    pub fn try_live(&self) -> Result<Vec<Slot>> {
         self.newest(usize::MAX, |raw| raw[32] & 1 != 0)
     }
 
+    /// As [`Self::try_live`], but empty on failure.
+    pub fn live(&self) -> Vec<Slot> {
+        self.try_live().unwrap_or_default()
+    }
+
     /// The newest `count` jobs whose own result has not shown their end, newest first.
-    pub fn unshown(&self, count: usize) -> Vec<Slot> {
+    pub fn try_unshown(&self, count: usize) -> Result<Vec<Slot>> {
         self.newest(count, |raw| raw[32] & 2 == 0)
     }
 
+    /// As [`Self::try_unshown`], but empty on failure.
+    pub fn unshown(&self, count: usize) -> Vec<Slot> {
+        self.try_unshown(count).unwrap_or_default()
+    }
+
     /// `wanted` sees raw bytes, which spares a long history the checksums.
-    fn newest(&self, count: usize, wanted: impl Fn(&[u8; SLOT_BYTES]) -> bool) -> Vec<Slot> {
+    fn newest(
+        &self,
+        count: usize,
+        wanted: impl Fn(&[u8; SLOT_BYTES]) -> bool,
+    ) -> Result<Vec<Slot>> {
         let mut end = *locked(&self.len);
         let mut found = Vec::new();
         while end > 0 && found.len() < count {
@@ -204,11 +233,12 @@ impl SessionStore {
             let guard = locked(&self.len);
             let read = self.file.read_exact_at(&mut bytes, start * SLOT_BYTES as u64);
             drop(guard);
-            let raw = bytes.as_chunks().0.iter().rev().filter(|raw| read.is_ok() && wanted(raw));
+            read.map_err(|error| fault(&self.dir.join("index"), &error))?;
+            let raw = bytes.as_chunks().0.iter().rev().filter(|raw| wanted(raw));
             found.extend(raw.filter_map(Slot::decode).take(count - found.len()));
             end = start;
         }
-        found
+        Ok(found)
     }
 
     /// The first sound slot whose id is at least `id`.
@@ -247,10 +277,10 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(crate) fn lock_session(dir: &Path, patience: Duration) -> io::Result<Held> {
     let mut last = io::Error::other("its lock keeps being deleted");
     for _ in 0..8 {
-        match JobFiles::open_shared(&dir.join("lock")) {
+        match disk::open_shared(&dir.join("lock")) {
             Ok(file) => {
                 lock_within(&file, patience)?;
-                if file.metadata()?.nlink() > 0 {
+                if !is_deleted(&file)? {
                     return Ok(Held(file));
                 }
             }
@@ -263,7 +293,8 @@ pub(crate) fn lock_session(dir: &Path, patience: Duration) -> io::Result<Held> {
 
 /// Removes a session's directory. The caller holds its lock, so that file goes last.
 pub(crate) fn remove_session(dir: &Path) {
-    for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+    let Ok(entries) = disk::list(dir) else { return };
+    for entry in entries {
         if entry.file_name() != "lock" {
             let _ = fs::remove_file(entry.path());
         }
@@ -284,7 +315,7 @@ fn compact(file: File, path: &Path, oldest_id: u64) -> io::Result<File> {
     let kept: Vec<_> =
         fs::read(path)?.as_chunks().0.iter().filter(|raw| !is_stale(raw)).copied().collect();
     let draft = path.with_extension("draft");
-    let rewritten = JobFiles::create(&draft).and_then(|new| {
+    let rewritten = disk::create(&draft).and_then(|new| {
         new.write_all_at(kept.as_flattened(), 0)?;
         fs::rename(&draft, path).map(|()| new)
     });

@@ -2,12 +2,12 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::home::JobFiles;
+use crate::disk;
 use crate::lock::lock_within;
+use crate::platform::{AtOffset, is_deleted};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Totals {
@@ -29,12 +29,16 @@ impl Totals {
         bytes
     }
 
-    fn read(file: &File) -> Option<Self> {
+    /// `None` if the file is new or damaged.
+    fn read(file: &File) -> io::Result<Option<Self>> {
         let mut bytes = [0; 36];
-        file.read_exact_at(&mut bytes, 0).ok()?;
+        if disk::if_present(file.read_exact_at(&mut bytes, 0))?.is_none() {
+            return Ok(None);
+        }
         let [last_id, total, oldest_id, swept_ms] =
             std::array::from_fn(|i| u64::from_le_bytes(bytes.as_chunks().0[i]));
-        Some(Self { last_id, bytes: total, oldest_id, swept_ms }).filter(|t| t.encode() == bytes)
+        let totals = Self { last_id, bytes: total, oldest_id, swept_ms };
+        Ok((totals.encode() == bytes).then_some(totals))
     }
 }
 
@@ -48,22 +52,34 @@ pub(crate) struct Ledger {
 
 impl Ledger {
     pub fn open(path: PathBuf) -> io::Result<Self> {
-        Ok(Self { file: JobFiles::open_shared(&path)?, path, seen: Totals::default() })
+        Ok(Self { file: disk::open_shared(&path)?, path, seen: Totals::default() })
     }
 
     /// Changes the totals under the file's lock. `highest_id` rebuilds a ledger that is damaged.
     pub fn update(
         &mut self,
-        highest_id: impl FnOnce() -> u64,
+        highest_id: impl FnOnce() -> io::Result<u64>,
         change: impl FnOnce(&mut Totals),
     ) -> io::Result<Totals> {
-        if self.file.metadata()?.nlink() == 0 {
-            self.file = JobFiles::open_shared(&self.path)?;
+        if is_deleted(&self.file)? {
+            self.file = disk::open_shared(&self.path)?;
         }
         lock_within(&self.file, Duration::from_secs(5))?;
-        let stored = Totals::read(&self.file);
-        let mut totals =
-            stored.unwrap_or_else(|| Totals { last_id: highest_id(), ..Totals::default() });
+        let updated = self.update_locked(highest_id, change);
+        self.file.unlock()?;
+        updated
+    }
+
+    fn update_locked(
+        &mut self,
+        highest_id: impl FnOnce() -> io::Result<u64>,
+        change: impl FnOnce(&mut Totals),
+    ) -> io::Result<Totals> {
+        let stored = Totals::read(&self.file)?;
+        let mut totals = match stored {
+            Some(totals) => totals,
+            None => Totals { last_id: highest_id()?, ..Totals::default() },
+        };
         totals.last_id = totals.last_id.max(self.seen.last_id);
         change(&mut totals);
         let written = if Some(totals) == stored {
@@ -71,7 +87,6 @@ impl Ledger {
         } else {
             self.file.write_all_at(&totals.encode(), 0)
         };
-        self.file.unlock()?;
         self.seen = totals;
         written.map(|()| totals)
     }

@@ -3,12 +3,17 @@
 //! Whatever touches a file here blocks, so the actors call it from pool threads. This crate is an
 //! inner part of `jobwarden` and has no stable interface. `docs/store.md` gives the formats.
 
+mod batch;
+mod disk;
 mod home;
 mod index;
+mod job_files;
 mod ledger;
+mod limits;
 mod lock;
 mod log;
 mod marks;
+mod platform;
 mod record;
 mod retention;
 mod ring;
@@ -17,11 +22,14 @@ mod tail_file;
 mod view;
 mod writer;
 
-pub use home::{JobFiles, Limits, Store};
+pub use batch::Batch;
+pub use home::Store;
 pub use index::{Progress, SessionStore, Slot};
+pub use job_files::JobFiles;
+pub use limits::Limits;
 pub use log::Log;
 pub use record::{Record, Trace};
 pub use retention::Swept;
 pub use stream_view::StreamView;
 pub use view::LogView;
-pub use writer::{Batch, LogWriter, Written};
+pub use writer::{LogWriter, Written};

@@ -24,7 +24,7 @@ pub(crate) fn lock_within(file: &File, patience: Duration) -> io::Result<()> {
     }
 }
 
-/// A held lock. It unlocks by name, since a child between fork and exec keeps a closed file open.
+/// A held lock. It unlocks explicitly, since a child between fork and exec keeps a closed file open.
 #[derive(Debug)]
 pub(crate) struct Held(pub File);
 

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use jobwarden_core::Stream;
 
-use crate::home::Budget;
+use crate::batch::Batch;
+use crate::limits::Budget;
 use crate::marks::{MARK_BYTES, Mark};
 use crate::ring::Ring;
 use crate::view::{Head, LogView};
-use crate::writer::{Batch, LogWriter, Written};
+use crate::writer::{LogWriter, Written};
 
 /// How much of the output that is already on disk stays in memory.
 const RING_BYTES: u64 = 64 << 10;
@@ -123,7 +124,7 @@ impl Log {
         Batch { ring, marks: self.marks.clone(), gap_lines: self.gap_lines }
     }
 
-    /// Takes note of what the writer did.
+    /// Takes note of what the writer did, which may be only to open the log or to fail.
     pub fn confirm(&mut self, written: Written) {
         if written.saved >= self.saved {
             Written {

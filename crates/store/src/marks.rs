@@ -2,10 +2,11 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use jobwarden_core::Stream;
+
+use crate::platform::AtOffset;
 
 pub(crate) const MARK_BYTES: u64 = 24;
 

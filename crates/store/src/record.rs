@@ -15,7 +15,8 @@ use jobwarden_core::{Containment, ErrorKind, Exit, JobId, JobInfo, Result, Statu
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::home::{JobFiles, fault};
+use crate::disk::{self, fault};
+use crate::job_files::JobFiles;
 
 /// `JWR`, then the version of the frame.
 const MAGIC: [u8; 4] = *b"JWR\x01";
@@ -46,14 +47,13 @@ pub struct Record {
 impl Record {
     /// Adds this state to the job's record.
     pub fn append(&self, files: &JobFiles) -> io::Result<()> {
-        JobFiles::open_with(&files.record(), OpenOptions::new().append(true))?
-            .write_all(&self.frame()?)
+        disk::open_with(&files.record(), OpenOptions::new().append(true))?.write_all(&self.frame()?)
     }
 
     /// Makes this state the job's whole record.
     pub fn replace(&self, files: &JobFiles) -> io::Result<()> {
-        let draft = files.record().with_extension("draft");
-        JobFiles::create(&draft)?.write_all(&self.frame()?)?;
+        let draft = files.draft();
+        disk::create(&draft)?.write_all(&self.frame()?)?;
         fs::rename(draft, files.record())
     }
 

@@ -1,14 +1,19 @@
 //! Keeps a home within its size and age, without touching what a live job has written.
+//!
+//! A run reads all that it needs before it removes anything, and stops if it cannot.
 
 use std::collections::HashSet;
 use std::fs;
+use std::io;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use jobwarden_core::JobId;
+use jobwarden_core::{JobId, Result, SessionName};
 
-use crate::home::{JobFiles, Store, fault, files_in};
+use crate::disk::{self, fault};
+use crate::home::Store;
 use crate::index::{SessionStore, lock_session, remove_session};
+use crate::job_files::{buckets, files_in};
 use crate::lock::{Held, lock_within};
 
 /// The size cap never takes the records of this many newest jobs, only their logs.
@@ -25,6 +30,7 @@ pub struct Swept {
     pub kept_bytes: u64,
 }
 
+/// What one job has on disk.
 struct Stored {
     id: JobId,
     log_bytes: u64,
@@ -41,8 +47,14 @@ impl Store {
         }
         let Ok(_held) = self.lock_retention() else { return true };
         // Whoever held the lock may have made room.
-        !self.update(|_| ()).is_ok_and(|totals| full(totals.bytes))
-            || !full(self.sweep_locked(self.limits().keep, bytes).kept_bytes)
+        if !self.update(|_| ()).is_ok_and(|totals| full(totals.bytes)) {
+            return true;
+        }
+        match self.sweep_locked(self.limits().keep, bytes) {
+            Ok(swept) => !full(swept.kept_bytes),
+            // The fault may pass, so output is given up only at the cap itself.
+            Err(_) => self.totals().bytes <= self.limits().max_store_bytes,
+        }
     }
 
     /// Whether the age limit should be applied again.
@@ -53,9 +65,9 @@ impl Store {
     }
 
     /// Applies the size cap, and removes the jobs that ended more than `keep` ago.
-    pub fn sweep(&self, keep: Option<Duration>) -> jobwarden_core::Result<Swept> {
+    pub fn sweep(&self, keep: Option<Duration>) -> Result<Swept> {
         let _held = self.lock_retention().map_err(|error| fault(self.root(), &error))?;
-        Ok(self.sweep_locked(keep.unwrap_or(self.limits().keep), 0))
+        self.sweep_locked(keep.unwrap_or(self.limits().keep), 0)
     }
 
     /// The cap, less the tail that a job needs once the home is full.
@@ -63,18 +75,21 @@ impl Store {
         self.limits().max_store_bytes.saturating_sub(self.budget().tail + self.budget().step)
     }
 
-    fn lock_retention(&self) -> std::io::Result<Held> {
-        let file = JobFiles::open_shared(&self.root().join("retention"))?;
+    fn lock_retention(&self) -> io::Result<Held> {
+        let file = disk::open_shared(&self.root().join("retention"))?;
         lock_within(&file, Duration::from_secs(2)).map(|()| Held(file))
     }
 
     /// `pending` bytes are in the ledger and about to reach the disk.
-    fn sweep_locked(&self, keep: Duration, pending: u64) -> Swept {
-        let before = self.update(|totals| totals.swept_ms = now_ms()).unwrap_or_default();
+    fn sweep_locked(&self, keep: Duration, pending: u64) -> Result<Swept> {
+        let unusable = |name: &str, error: io::Error| fault(&self.root().join(name), &error);
+        let before = self
+            .update(|totals| totals.swept_ms = now_ms())
+            .map_err(|error| unusable("ledger", error))?;
         // A job has its slot before its files, so listing the files first misses no live job.
-        let buckets = self.buckets();
-        let jobs = stored_jobs(&buckets);
-        let live = self.live_jobs();
+        let buckets = buckets(self.root()).map_err(|error| unusable("jobs", error))?;
+        let jobs = stored_jobs(&buckets).map_err(|error| unusable("jobs", error))?;
+        let live = self.live_jobs()?;
         let total = pending + jobs.iter().map(|job| job.log_bytes + job.record_bytes).sum::<u64>();
         let mut swept = Swept { kept_bytes: total, ..Swept::default() };
         let (mut ended, spared): (Vec<_>, Vec<_>) =
@@ -90,14 +105,15 @@ impl Store {
             let expired = job.changed.elapsed().is_ok_and(|age| age >= keep);
             let crowded = swept.kept_bytes > target;
             let surplus = record_bytes > self.room() / 4 && ended.len() - position > RECORDS_KEPT;
-            if expired || crowded {
-                [files.log(), files.marks(), files.tail()].into_iter().for_each(remove);
+            let log_is_gone = (expired || crowded)
+                && disk::remove_all(&[files.log(), files.marks(), files.tail()]);
+            if log_is_gone {
                 swept.kept_bytes -= job.log_bytes;
             }
-            if expired || (crowded && surplus) {
-                [files.record(), files.record().with_extension("draft")]
-                    .into_iter()
-                    .for_each(remove);
+            if log_is_gone
+                && (expired || surplus)
+                && disk::remove_all(&[files.draft(), files.record()])
+            {
                 swept.kept_bytes -= job.record_bytes;
                 record_bytes -= job.record_bytes;
                 swept.jobs += 1;
@@ -117,61 +133,66 @@ impl Store {
         if swept.jobs > 0 {
             self.remove_empty_sessions();
         }
-        swept
+        Ok(swept)
     }
 
     /// The jobs that a session's server says may have processes. A crashed session has none.
-    fn live_jobs(&self) -> HashSet<JobId> {
-        let of_session = |name| {
-            let session = SessionStore::look_into(self, &name)?;
-            let live = session.live();
-            let served = !live.is_empty() && lock_session(session.dir(), Duration::ZERO).is_err();
-            served.then_some(live)
-        };
-        self.sessions().into_iter().filter_map(of_session).flatten().map(|slot| slot.id).collect()
+    fn live_jobs(&self) -> Result<HashSet<JobId>> {
+        let mut jobs = HashSet::new();
+        for name in self.try_sessions()? {
+            let Some(session) = SessionStore::try_look_into(self, &name)? else { continue };
+            let live = session.try_live()?;
+            // A lock that cannot be tried may be held, so its jobs are spared too.
+            if !live.is_empty() && lock_session(session.dir(), Duration::ZERO).is_err() {
+                jobs.extend(live.iter().map(|slot| slot.id));
+            }
+        }
+        Ok(jobs)
     }
 
+    /// Removes the sessions that are known to have no job and no server. Any in doubt stays.
     fn remove_empty_sessions(&self) {
         for name in self.sessions() {
-            let has_jobs = || {
-                let slots =
-                    SessionStore::look_into(self, &name).map(|index| index.last(usize::MAX));
-                slots.iter().flatten().any(|slot| self.files(slot.id).record().exists())
-            };
+            let is_empty = || self.has_jobs(&name).is_ok_and(|has_jobs| !has_jobs);
             let dir = Self::session_dir(self.root(), &name);
-            if !has_jobs()
+            if is_empty()
                 && let Ok(_held) = lock_session(&dir, Duration::ZERO)
-                && !has_jobs()
+                && is_empty()
             {
                 remove_session(&dir);
             }
         }
     }
-}
 
-fn stored_jobs(buckets: &[PathBuf]) -> Vec<Stored> {
-    let mut jobs: Vec<Stored> = Vec::new();
-    for (id, entry) in buckets.iter().flat_map(|bucket| files_in(bucket)) {
-        let Ok(metadata) = entry.metadata() else { continue };
-        let mut job = jobs.pop_if(|job| job.id == id).unwrap_or(Stored {
-            id,
-            log_bytes: 0,
-            record_bytes: 0,
-            changed: UNIX_EPOCH,
-        });
-        job.changed = job.changed.max(metadata.modified().unwrap_or(UNIX_EPOCH));
-        if entry.file_name().as_encoded_bytes().ends_with(b"record") {
-            job.record_bytes += metadata.len().next_multiple_of(4096);
-        } else {
-            job.log_bytes += metadata.len();
-        }
-        jobs.push(job);
+    fn has_jobs(&self, name: &SessionName) -> Result<bool> {
+        let Some(session) = SessionStore::try_look_into(self, name)? else { return Ok(false) };
+        let slots = session.try_last(usize::MAX)?;
+        Ok(slots.iter().any(|slot| disk::may_exist(&self.files(slot.id).record())))
     }
-    jobs
 }
 
-fn remove(path: PathBuf) {
-    let _ = fs::remove_file(path);
+fn stored_jobs(buckets: &[PathBuf]) -> io::Result<Vec<Stored>> {
+    let mut jobs: Vec<Stored> = Vec::new();
+    // An entry keeps its directory open, so each bucket is finished before the next.
+    for bucket in buckets {
+        for (id, entry) in files_in(bucket)? {
+            let Some(metadata) = disk::if_present(entry.metadata())? else { continue };
+            let mut job = jobs.pop_if(|job| job.id == id).unwrap_or(Stored {
+                id,
+                log_bytes: 0,
+                record_bytes: 0,
+                changed: UNIX_EPOCH,
+            });
+            job.changed = job.changed.max(metadata.modified()?);
+            if entry.file_name().as_encoded_bytes().ends_with(b"record") {
+                job.record_bytes += metadata.len().next_multiple_of(4096);
+            } else {
+                job.log_bytes += metadata.len();
+            }
+            jobs.push(job);
+        }
+    }
+    Ok(jobs)
 }
 
 fn now_ms() -> u64 {

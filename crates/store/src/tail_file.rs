@@ -3,15 +3,17 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::home::{Budget, TAIL_BYTES};
+use crate::batch::Batch;
+use crate::disk::if_present;
 use crate::marks::{MARK_BYTES, Mark};
+use crate::platform::AtOffset;
 use crate::ring::Ring;
-use crate::writer::Batch;
 
+/// The most of its newest output that a job keeps past the cap.
+pub(crate) const TAIL_BYTES: u64 = 4 << 20;
 pub(crate) const HEADER_BYTES: u64 = 48;
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -48,9 +50,9 @@ pub(crate) struct TailFile {
 }
 
 impl TailFile {
-    pub fn new(file: File, budget: Budget) -> Self {
-        let header = Header { capacity: budget.tail, ..Header::default() };
-        Self { file, header, most_marks: budget.tail_marks() }
+    pub fn new(file: File, capacity: u64, most_marks: usize) -> Self {
+        let header = Header { capacity, ..Header::default() };
+        Self { file, header, most_marks }
     }
 
     /// Writes only the bytes that the circle does not hold yet.
@@ -83,23 +85,29 @@ impl TailFile {
     }
 
     /// Reads a tail back. One that is missing or damaged is no tail.
-    pub fn load(path: &Path) -> Option<Batch> {
-        let file = File::open(path).ok()?;
+    pub fn load(path: &Path) -> io::Result<Option<Batch>> {
+        Ok(if_present(Self::read(path))?.flatten())
+    }
+
+    fn read(path: &Path) -> io::Result<Option<Batch>> {
+        let file = File::open(path)?;
         let mut bytes = [0; HEADER_BYTES as usize];
-        file.read_exact_at(&mut bytes, 0).ok()?;
-        let Header { start, end, gap_lines, marks, capacity } = Header::decode(&bytes)?;
+        file.read_exact_at(&mut bytes, 0)?;
+        let Some(Header { start, end, gap_lines, marks, capacity }) = Header::decode(&bytes) else {
+            return Ok(None);
+        };
 
         let mut data = vec![0; (end - start) as usize];
         let (before, after) =
             data.split_at_mut((end - start).min(capacity - start % capacity) as usize);
-        file.read_exact_at(before, HEADER_BYTES + start % capacity).ok()?;
-        file.read_exact_at(after, HEADER_BYTES).ok()?;
+        file.read_exact_at(before, HEADER_BYTES + start % capacity)?;
+        file.read_exact_at(after, HEADER_BYTES)?;
         let mut encoded = vec![0; (marks * MARK_BYTES) as usize];
-        file.read_exact_at(&mut encoded, HEADER_BYTES + capacity).ok()?;
+        file.read_exact_at(&mut encoded, HEADER_BYTES + capacity)?;
 
         let mut ring = Ring::at(start);
         ring.push(data);
         let marks: VecDeque<Mark> = Mark::decode(&encoded).collect();
-        Some(Batch { ring, marks: Arc::new(marks), gap_lines })
+        Ok(Some(Batch { ring, marks: Arc::new(marks), gap_lines }))
     }
 }

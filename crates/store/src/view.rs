@@ -4,15 +4,15 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use chrono::DateTime;
 use jobwarden_core::text::Source;
 use jobwarden_core::{Chunk, JobInfo, Stream};
 
-use crate::home::JobFiles;
+use crate::job_files::JobFiles;
 use crate::marks::{MARK_BYTES, Mark, Marks};
+use crate::platform::AtOffset;
 use crate::ring::Ring;
 use crate::tail_file::TailFile;
 
@@ -58,7 +58,7 @@ impl LogView {
         let head = Head { file, len, first, marks, mark_count: marks_len / MARK_BYTES };
 
         let tail =
-            TailFile::load(&files.tail()).filter(|tail| tail.ring.end() >= job.bytes.max(len));
+            TailFile::load(&files.tail())?.filter(|tail| tail.ring.end() >= job.bytes.max(len));
         let (newest, mut newest_marks, gap_lines) = match tail {
             Some(tail) => (tail.ring, tail.marks, tail.gap_lines),
             None => (Ring::at(job.bytes.max(len)), Arc::default(), 0),

@@ -1,30 +1,26 @@
 //! Puts a job's output on disk: its start in the head file, and past the cap its newest in the tail.
 
-use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::Arc;
 
-use crate::home::{Budget, JobFiles, Store};
+use crate::batch::Batch;
+use crate::disk;
+use crate::home::Store;
+use crate::job_files::JobFiles;
+use crate::limits::Budget;
 use crate::marks::{MARK_BYTES, Mark};
-use crate::ring::Ring;
+use crate::platform::{AtOffset, is_deleted};
 use crate::tail_file::TailFile;
 use crate::view::Head;
-
-/// The output in memory, at the moment a write began.
-#[derive(Debug)]
-pub struct Batch {
-    pub(crate) ring: Ring,
-    pub(crate) marks: Arc<VecDeque<Mark>>,
-    pub(crate) gap_lines: u64,
-}
 
 /// What is on disk after a write.
 #[derive(Debug, Clone)]
 pub struct Written {
     pub(crate) head: Head,
+    /// The head file takes no more: it is at its cap, or has failed.
     pub(crate) closed: bool,
+    /// The offset up to which output has been written or given up.
     pub(crate) saved: u64,
     pub(crate) error: Option<String>,
 }
@@ -36,7 +32,7 @@ impl Written {
     }
 }
 
-/// A job's open log files. It never fails: a fault closes the head and is told in [`Written`].
+/// A job's open log files. It never fails: a fault closes the head and is reported in [`Written`].
 #[derive(Debug)]
 pub struct LogWriter {
     store: Store,
@@ -63,7 +59,7 @@ impl LogWriter {
         if self.state.head.file.is_some() || self.state.closed {
             return;
         }
-        match JobFiles::create(&self.files.log()) {
+        match disk::create(&self.files.log()) {
             Ok(file) => self.state.head.file = Some(Arc::new(file)),
             Err(error) => self.fail(&error),
         }
@@ -108,7 +104,7 @@ impl LogWriter {
 
     fn extend_head(&mut self, batch: &Batch) -> io::Result<()> {
         let Some(file) = self.state.head.file.clone() else { return Ok(()) };
-        if file.metadata()?.nlink() == 0 {
+        if is_deleted(&file)? {
             return Err(io::Error::other("it was deleted"));
         }
         let (from, marks_before) = (self.state.head.len, self.state.head.mark_count);
@@ -151,7 +147,7 @@ impl LogWriter {
         let head = &mut self.state.head;
         let file: &File = match &mut head.marks {
             Some(file) => file,
-            unopened => unopened.insert(Arc::new(JobFiles::create(&self.files.marks())?)),
+            unopened => unopened.insert(Arc::new(disk::create(&self.files.marks())?)),
         };
         file.write_all_at(&Mark::encode(marks.iter().copied()), head.mark_count * MARK_BYTES)?;
         head.mark_count += marks.len() as u64;
@@ -165,7 +161,11 @@ impl LogWriter {
             Some(tail) => tail,
             unopened => {
                 self.store.charge(budget.tail);
-                unopened.insert(TailFile::new(JobFiles::create(&self.files.tail())?, budget))
+                unopened.insert(TailFile::new(
+                    disk::create(&self.files.tail())?,
+                    budget.tail,
+                    budget.tail_marks(),
+                ))
             }
         };
         tail.write(batch, self.state.head.len)

@@ -111,7 +111,7 @@ impl JobSystem {
     /// The names of all sessions in the home, served or not.
     pub async fn session_names(&self) -> Result<Vec<SessionName>> {
         let store = self.0.engine.store.clone();
-        blocking(move || store.sessions()).await
+        blocking(move || store.try_sessions()).await?
     }
 
     /// The session that a job of this home belongs to, if there is such a job.

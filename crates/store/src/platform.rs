@@ -1,0 +1,24 @@
+//! The file calls that differ between systems. No other module names one.
+
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::io;
+/// Reads and writes at an offset, which let threads share a file: `read_at`, `read_exact_at` and
+/// `write_all_at`.
+pub(crate) use std::os::unix::fs::FileExt as AtOffset;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::Path;
+
+/// Makes a directory and its parents, for the owner alone.
+pub(crate) fn make_private_dir(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Makes a file that these options create readable by its owner alone.
+pub(crate) fn private(options: &mut OpenOptions) -> &mut OpenOptions {
+    options.mode(0o600)
+}
+
+/// Whether an open file has lost its last name.
+pub(crate) fn is_deleted(file: &File) -> io::Result<bool> {
+    Ok(file.metadata()?.nlink() == 0)
+}
