@@ -107,18 +107,18 @@ impl Session {
 
 fn events_of(session: &Session, id: JobId) -> BoxStream<'static, Result<Event>> {
     let job = Job::new(session.clone(), id);
-    let teller = Teller {
+    let source = JobEvents {
         follow: job.follow(Cursor::START).with_prompts(),
         started: false,
         ended: false,
         lagging: false,
     };
-    let batches = stream::unfold(Some(teller), |teller| async {
-        let mut teller = teller?;
-        match teller.next().await.transpose()? {
-            Ok(events) => Some((events.into_iter().map(Ok).collect(), Some(teller))),
+    let batches = stream::unfold(Some(source), |source| async {
+        let mut source = source?;
+        match source.next().await.transpose()? {
+            Ok(events) => Some((events.into_iter().map(Ok).collect(), Some(source))),
             Err(mut error) => {
-                error.job = Some(teller.follow.job().id());
+                error.job = Some(source.follow.job().id());
                 Some((vec![Err(error)], None))
             }
         }
@@ -126,27 +126,27 @@ fn events_of(session: &Session, id: JobId) -> BoxStream<'static, Result<Event>> 
     batches.flat_map(stream::iter::<Vec<_>>).boxed()
 }
 
-struct Teller {
+struct JobEvents {
     follow: Follow,
     started: bool,
     ended: bool,
     lagging: bool,
 }
 
-impl Teller {
+impl JobEvents {
     async fn next(&mut self) -> Result<Option<Vec<Event>>> {
         if !std::mem::replace(&mut self.started, true) {
             let job = Arc::new(self.follow.job().read_raw(Cursor::new(u64::MAX), 1).await?.job);
             return Ok(Some(vec![Event { job, kind: EventKind::Started }]));
         }
         match self.follow.next().await {
-            // The end has been told, and retention has taken the rest.
+            // The end has been given, and retention has taken the rest.
             Err(error) if self.ended && error.kind == ErrorKind::NotFound => Ok(None),
-            page => Ok(page?.map(|page| self.tell(page))),
+            page => Ok(page?.map(|page| self.events_in(page))),
         }
     }
 
-    fn tell(&mut self, page: RawPage) -> Vec<Event> {
+    fn events_in(&mut self, page: RawPage) -> Vec<Event> {
         let RawPage { job, chunks, next, skipped, more, ended, .. } = page;
         let behind =
             job.bytes.saturating_sub(chunks.first().map_or(next, |chunk| chunk.at).offset());

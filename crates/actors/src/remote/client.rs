@@ -6,18 +6,18 @@ use std::time::Duration;
 
 use jobwarden_core::protocol::{Lease, Reply, Request};
 use jobwarden_core::{Error, ErrorKind, Result, SessionName};
+use jobwarden_process::pool::locked;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::carrier::{Carrier, Words};
+use super::connection::{Connection, Failure};
+use super::discovery::{Found, served_or_history};
+use super::handshake::{Hello, IfUnserved, Opening, Purpose, Settings, origin};
 use super::launch::dial_or_launch;
-use super::line::{Failure, Line};
 use super::link::{Link, Route};
-use super::lock;
-use super::opening::{Hello, Opening, Purpose, Settings, Tenure, origin};
+use super::link_command::{LastOutput, LinkCommand};
 use super::socket::Address;
-use super::survey::{Found, served_or_history};
 use crate::handle::Transport;
 use crate::{Config, Session};
 
@@ -41,7 +41,7 @@ impl Session {
     pub async fn connect(name: &str, link: Link, config: &Config) -> Result<Self> {
         let name: SessionName = name.parse()?;
         config.validate()?;
-        if matches!(link.route, Route::Socket(_)) && link.tenure == Tenure::History {
+        if matches!(link.route, Route::Socket(_)) && link.if_unserved == IfUnserved::ReadHistory {
             let address = Address::new(&config.home, &name)?;
             if let Found::History(history) = served_or_history(&address, config, &hello()).await? {
                 return Ok(history);
@@ -57,7 +57,7 @@ impl Session {
         if remote.plan.link.lazy {
             remote.attempt();
         } else {
-            remote.line(remote.plan.link.patience).await?;
+            remote.connection(remote.plan.link.patience).await?;
         }
         let config = remote.plan.config.clone();
         Ok(Self::new(name, Transport::Remote(Box::new(remote)), &config))
@@ -73,7 +73,7 @@ impl Session {
             ));
         }
         let name = format!("{prefix}-{:08x}", uuid::Uuid::now_v7().as_u128() as u32);
-        Self::connect(&name, Link { tenure: Tenure::Own, ..link }, config).await
+        Self::connect(&name, Link { if_unserved: IfUnserved::ServeInLink, ..link }, config).await
     }
 }
 
@@ -103,8 +103,8 @@ struct Plan {
 #[derive(Debug)]
 struct Attempt {
     number: u64,
-    outcome: watch::Receiver<Option<Result<Arc<Line>>>>,
-    words: Words,
+    outcome: watch::Receiver<Option<Result<Arc<Connection>>>>,
+    last_output: LastOutput,
     task: AbortOnDropHandle<()>,
 }
 
@@ -125,16 +125,16 @@ impl Remote {
             let tried = Instant::now();
             let most =
                 left().filter(|_| is_resuming).map_or(Duration::MAX, |left| left.max(LAST_TRY));
-            let line = self.line(link.patience.min(most)).await;
-            let is_up = line.is_ok();
-            let error = match line {
+            let connection = self.connection(link.patience.min(most)).await;
+            let is_up = connection.is_ok();
+            let error = match connection {
                 Err(error) if is_resuming && error.kind == ErrorKind::NotRunning => error,
                 Err(error) => return Err(error),
-                Ok((number, line)) => {
+                Ok((number, connection)) => {
                     if let Some(left) = left().filter(|_| is_resuming || began.elapsed() > SLOW) {
                         shorten(&mut request, left);
                     }
-                    match self.send(&line, number, &request).await {
+                    match self.send(&connection, number, &request).await {
                         Ok(reply) => return Ok(reply),
                         Err(Failure::Refused(error)) => return Err(error),
                         Err(Failure::Unsent(cause)) => self.broken(&cause, "Nothing was sent"),
@@ -143,7 +143,7 @@ impl Remote {
                             self.broken(&cause, "The jobs run on")
                         }
                         Err(Failure::Unanswered(cause)) => {
-                            return Err(self.broken(&cause, doubt(&request)));
+                            return Err(self.broken(&cause, what_may_have_happened(&request)));
                         }
                     }
                 }
@@ -160,24 +160,29 @@ impl Remote {
 
     /// This does not wait. A lease of an earlier connection has ended with that.
     pub fn release(&self, lease: Lease) {
-        let Some(attempt) = lock(&self.attempt).clone() else { return };
-        if let Some(Ok(line)) = &*attempt.outcome.borrow() {
-            line.release(match lease {
+        let Some(attempt) = locked(&self.attempt).clone() else { return };
+        if let Some(Ok(connection)) = &*attempt.outcome.borrow() {
+            connection.release(match lease {
                 Lease::Observer(observer) => Lease::Observer(retag(observer, attempt.number)),
                 lease => lease,
             });
         }
     }
 
-    async fn send(&self, line: &Line, number: u64, request: &Request) -> Result<Reply, Failure> {
+    async fn send(
+        &self,
+        connection: &Connection,
+        number: u64,
+        request: &Request,
+    ) -> Result<Reply, Failure> {
         if !is_repeatable(request) {
-            line.probe().await?;
+            connection.probe().await?;
         }
         let reply = match request {
             Request::Arrivals(observer) => {
-                line.call(&Request::Arrivals(retag(*observer, number))).await?
+                connection.call(&Request::Arrivals(retag(*observer, number))).await?
             }
-            request => line.call(request).await?,
+            request => connection.call(request).await?,
         };
         self.closed.fetch_or(matches!(request, Request::Close), Ordering::Relaxed);
         Ok(match reply {
@@ -191,7 +196,7 @@ impl Remote {
         })
     }
 
-    async fn line(&self, patience: Duration) -> Result<(u64, Arc<Line>)> {
+    async fn connection(&self, patience: Duration) -> Result<(u64, Arc<Connection>)> {
         let Some(attempt) = self.attempt() else {
             return Err(ErrorKind::NotRunning.error(format!(
                 "the session {} is closed: connect again to use it",
@@ -201,25 +206,25 @@ impl Remote {
         let mut outcome = attempt.outcome.clone();
         let outcome = timeout(patience, outcome.wait_for(Option::is_some)).await;
         match outcome.ok().and_then(|outcome| outcome.ok()?.clone()) {
-            Some(line) => Ok((attempt.number, line?)),
+            Some(connection) => Ok((attempt.number, connection?)),
             None => Err(ErrorKind::Limit.error(format!(
                 "{} has not come up yet{}. Nothing was sent: call again to go on waiting",
                 self.plan.subject(),
-                attempt.words.clause()
+                attempt.last_output.clause()
             ))),
         }
     }
 
-    /// The attempt that is under way or has a live line, or else a new one.
+    /// The attempt that is under way or has a live connection, or else a new one.
     fn attempt(&self) -> Option<Arc<Attempt>> {
-        let mut current = lock(&self.attempt);
+        let mut current = locked(&self.attempt);
         if let Some(attempt) = &*current {
             match &*attempt.outcome.borrow() {
                 None if attempt.outcome.has_changed().is_ok() => return Some(attempt.clone()),
-                Some(Ok(line)) if !line.is_broken() => return Some(attempt.clone()),
+                Some(Ok(connection)) if !connection.is_broken() => return Some(attempt.clone()),
                 Some(Ok(_)) if !self.plan.outlives_link() => {
                     self.is_restarted
-                        .store(self.plan.link.tenure != Tenure::Served, Ordering::Relaxed);
+                        .store(self.plan.link.if_unserved != IfUnserved::Fail, Ordering::Relaxed);
                 }
                 _ => {}
             }
@@ -227,23 +232,23 @@ impl Remote {
         if self.closed.load(Ordering::Relaxed) {
             return None;
         }
-        let (plan, words, (done, outcome)) =
-            (self.plan.clone(), Words::default(), watch::channel(None));
-        let dialing = plan.dial(words.clone());
+        let (plan, last_output, (done, outcome)) =
+            (self.plan.clone(), LastOutput::default(), watch::channel(None));
+        let dialing = plan.dial(last_output.clone());
         let task = tokio::spawn(async move { _ = done.send(Some(dialing.await.map(Arc::new))) });
         let number = current.as_ref().map_or(0, |last| last.number + 1);
-        let attempt = Attempt { number, outcome, words, task: AbortOnDropHandle::new(task) };
+        let attempt = Attempt { number, outcome, last_output, task: AbortOnDropHandle::new(task) };
         Some(current.insert(Arc::new(attempt)).clone())
     }
 
     /// A session of the link's own has ended with its link, or has yet to begin: closing it must
     /// not ask for a new allocation. Says whether that was so.
     fn abandon(&self) -> bool {
-        let mut attempt = lock(&self.attempt);
+        let mut attempt = locked(&self.attempt);
         let is_up = attempt.as_ref().is_some_and(
-            |attempt| matches!(&*attempt.outcome.borrow(), Some(Ok(line)) if !line.is_broken()),
+            |attempt| matches!(&*attempt.outcome.borrow(), Some(Ok(connection)) if !connection.is_broken()),
         );
-        let abandons = self.plan.link.tenure == Tenure::Own && !is_up;
+        let abandons = self.plan.link.if_unserved == IfUnserved::ServeInLink && !is_up;
         if abandons {
             self.closed.store(true, Ordering::Relaxed);
             attempt.take().inspect(|attempt| attempt.task.abort());
@@ -265,54 +270,55 @@ impl Remote {
         self.plan.outlives_link() && is_repeatable(request)
     }
 
-    fn broken(&self, cause: &str, doubt: &str) -> Error {
+    fn broken(&self, cause: &str, what_may_have_happened: &str) -> Error {
         let Plan { name, link, .. } = &*self.plan;
-        ErrorKind::NotRunning.error(match (&link.route, link.tenure) {
-            (Route::Socket(_), Tenure::Lasting) => format!(
+        ErrorKind::NotRunning.error(match (&link.route, link.if_unserved) {
+            (Route::Socket(_), IfUnserved::Launch) => format!(
                 "the server of the session {name} has gone, and its jobs with it: \
                  the next call starts a new one, which lists how they ended"
             ),
             (Route::Socket(_), _) => {
                 format!("the server of the session {name} has gone, or no longer listens")
             }
-            (_, Tenure::Own) => format!(
+            (_, IfUnserved::ServeInLink) => format!(
                 "the link to the session {name} broke, and its jobs end with it: {cause}; \
                  the next call opens the session anew"
             ),
             _ => format!(
-                "the link to the session {name} broke: {cause}. {doubt}; the next call reconnects"
+                "the link to the session {name} broke: {cause}. {what_may_have_happened}; the next call reconnects"
             ),
         })
     }
 }
 
 impl Plan {
-    async fn dial(self: Arc<Self>, words: Words) -> Result<Line> {
+    async fn dial(self: Arc<Self>, last_output: LastOutput) -> Result<Connection> {
         let Self { name, link, config, hello } = &*self;
         match &link.route {
             Route::Socket(program) => {
                 let address = Address::new(&config.home, name)?;
-                let channel = match link.tenure {
-                    Tenure::Lasting => dial_or_launch(&address, program, config, hello).await?,
+                let channel = match link.if_unserved {
+                    IfUnserved::Launch => dial_or_launch(&address, program, config, hello).await?,
                     _ => address.dial(hello).await?.ok_or_else(|| address.unserved())?,
                 };
-                Ok(Line::new(channel, None))
+                Ok(Connection::new(channel, None))
             }
             Route::Via(via) => {
                 // A client that is only suspended must not lose a session of its own.
                 let heartbeat = self.outlives_link().then_some(link.heartbeat);
                 let hello = Hello { heartbeat, ..hello.clone() };
-                let purpose = Purpose::Session(name.clone(), link.tenure, hello);
+                let purpose = Purpose::Session(name.clone(), link.if_unserved, hello);
                 let opening = Opening { settings: Settings::of(config), purpose };
-                let (carrier, channel, ()) = Carrier::open(link, via, &opening, words).await?;
-                Ok(Line::new(channel, Some((carrier, link.heartbeat))))
+                let (link_command, channel, ()) =
+                    LinkCommand::open(link, via, &opening, last_output).await?;
+                Ok(Connection::new(channel, Some((link_command, link.heartbeat))))
             }
         }
     }
 
     /// Whether a broken link says nothing about the session.
     fn outlives_link(&self) -> bool {
-        matches!(self.link.route, Route::Via(_)) && self.link.tenure != Tenure::Own
+        matches!(self.link.route, Route::Via(_)) && self.link.if_unserved != IfUnserved::ServeInLink
     }
 
     fn subject(&self) -> String {
@@ -343,7 +349,7 @@ fn shorten(request: &mut Request, left: Duration) {
     *limit = left.min(*limit);
 }
 
-fn doubt(request: &Request) -> &'static str {
+fn what_may_have_happened(request: &Request) -> &'static str {
     match request {
         Request::Start(_) => {
             "The answer was lost, so the job may have started: list the jobs before starting it again"

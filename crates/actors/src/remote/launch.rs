@@ -16,7 +16,7 @@ use tokio::net::unix::pipe;
 use tokio::time::Instant;
 
 use super::frame::Channel;
-use super::opening::Hello;
+use super::handshake::Hello;
 use super::socket::Address;
 use crate::Config;
 use crate::os::{self, Spawn, SpawnError};
@@ -34,7 +34,7 @@ pub(super) async fn dial_or_launch(
     config: &Config,
     hello: &Hello,
 ) -> Result<Channel> {
-    let (deadline, mut turn) = (Instant::now() + HANDOVER_PATIENCE, None);
+    let (deadline, mut launch_lock) = (Instant::now() + HANDOVER_PATIENCE, None);
     loop {
         if let Some(channel) = address.dial(hello).await? {
             return Ok(channel);
@@ -42,10 +42,10 @@ pub(super) async fn dial_or_launch(
         if Instant::now() >= deadline {
             return Err(address.unreachable());
         }
-        if turn.is_none() {
-            // Whoever had the turn before may have just started one, so dial again first.
-            turn = Turn::take(address).map_err(|error| address.unusable(&error))?;
-            if turn.is_none() {
+        if launch_lock.is_none() {
+            // Whoever had the lock before may have just started one, so dial again first.
+            launch_lock = LaunchLock::take(address).map_err(|error| address.unusable(&error))?;
+            if launch_lock.is_none() {
                 tokio::time::sleep(HANDOVER_PAUSE).await;
             }
             continue;
@@ -60,9 +60,9 @@ pub(super) async fn dial_or_launch(
 
 /// The right to start a server. The session's own lock already allows only one to serve; this keeps
 /// a crowd of clients from starting a crowd of losers, of which a late one could follow a `stop`.
-struct Turn(File);
+struct LaunchLock(File);
 
-impl Turn {
+impl LaunchLock {
     fn take(address: &Address) -> io::Result<Option<Self>> {
         Store::make_dir(&address.directory)?;
         let path = address.directory.join("launch");
@@ -75,7 +75,7 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for LaunchLock {
     /// A child between fork and exec would keep a closed file locked.
     fn drop(&mut self) {
         let _ = self.0.unlock();

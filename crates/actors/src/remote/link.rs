@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use jobwarden_core::text::inert;
 
-use super::opening::Tenure;
+use super::handshake::IfUnserved;
 
 /// How [`Session::connect`](crate::Session::connect) reaches a session in another process.
 #[derive(Debug, Clone)]
 pub struct Link {
     pub(super) route: Route,
-    pub(super) tenure: Tenure,
+    pub(super) if_unserved: IfUnserved,
     pub(super) patience: Duration,
     pub(super) heartbeat: Duration,
     pub(super) lazy: bool,
@@ -48,21 +48,21 @@ impl fmt::Debug for Relay {
 }
 
 impl Link {
-    fn new(route: Route, tenure: Tenure) -> Self {
+    fn new(route: Route, if_unserved: IfUnserved) -> Self {
         let (patience, heartbeat) = (Duration::from_secs(45), Duration::from_secs(5));
-        Self { route, tenure, patience, heartbeat, lazy: false, prompts: false, relay: None }
+        Self { route, if_unserved, patience, heartbeat, lazy: false, prompts: false, relay: None }
     }
 
     /// The session's socket in the home. If nobody serves it, the error is
     /// [`NotRunning`](jobwarden_core::ErrorKind::NotRunning).
     pub fn socket() -> Self {
-        Self::new(Route::Socket(PathBuf::new()), Tenure::Served)
+        Self::new(Route::Socket(PathBuf::new()), IfUnserved::Fail)
     }
 
     /// The session's socket. Whenever nobody serves it, `program`, which is jobwarden, is started
     /// as its detached server, with the home and the limits of the configuration.
     pub fn launching(program: impl Into<PathBuf>) -> Self {
-        Self::new(Route::Socket(program.into()), Tenure::Lasting)
+        Self::new(Route::Socket(program.into()), IfUnserved::Launch)
     }
 
     /// The stdio of `PREFIX jobwarden serve --stdio`. The far end starts a detached server if
@@ -71,26 +71,26 @@ impl Link {
     pub fn via(prefix: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         let prefix: Vec<OsString> = prefix.into_iter().map(Into::into).collect();
         let label = label(&prefix.join(" ".as_ref()).to_string_lossy());
-        Self::new(Route::Via(Via { prefix, label, login_limit: None }), Tenure::Lasting)
+        Self::new(Route::Via(Via { prefix, label, login_limit: None }), IfUnserved::Launch)
     }
 
     /// Like [`Self::via`], through `ssh` with the user's own configuration.
     pub fn host(host: &str) -> Self {
         let prefix = ["ssh", "-T", "--", host].map(OsString::from).into();
         let (label, login_limit) = (label(&format!("ssh {host}")), Some(Duration::from_secs(40)));
-        Self::new(Route::Via(Via { prefix, label, login_limit }), Tenure::Lasting)
+        Self::new(Route::Via(Via { prefix, label, login_limit }), IfUnserved::Launch)
     }
 
     /// Never starts a server, at either end.
     pub fn served_only(self) -> Self {
-        Self { tenure: Tenure::Served, ..self }
+        Self { if_unserved: IfUnserved::Fail, ..self }
     }
 
     /// Never starts a server: a session that nobody serves is opened as its
     /// [`history`](crate::JobSystem::history). One that has never existed is
     /// [`NotFound`](jobwarden_core::ErrorKind::NotFound).
     pub fn or_history(self) -> Self {
-        Self { tenure: Tenure::History, ..self }
+        Self { if_unserved: IfUnserved::ReadHistory, ..self }
     }
 
     /// Makes connecting return at once, while the link comes up in the background. Its failure is

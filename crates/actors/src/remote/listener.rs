@@ -6,23 +6,24 @@ use std::time::Duration;
 
 use jobwarden_core::protocol::{Reply, Request};
 use jobwarden_core::{ErrorKind, JobId, Result};
+use jobwarden_process::pool::locked;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::frame::Channel;
-use super::opening::Hello;
+use super::handshake::Hello;
+use super::server_connection;
 use super::socket::{Address, GREETING_PATIENCE, SocketFile};
-use super::{lock, peer};
 use crate::handle::Transport;
 use crate::local::{Caller, Local, Served};
 use crate::{Session, os};
 
-/// How long the clients of a closed session have to collect its last words, and the pause in
+/// How long the clients of a closed session have to collect its last answers, and the pause in
 /// their calls which shows that they have.
-const FAREWELL: Duration = Duration::from_secs(2);
-const LULL: Duration = Duration::from_millis(100);
+const CLOSING_PATIENCE: Duration = Duration::from_secs(2);
+const QUIET_CALLS: Duration = Duration::from_millis(100);
 
 /// Serves a session on its socket. Dropping it disconnects the clients and removes the socket, and
 /// leaves the session and its jobs as they are.
@@ -40,7 +41,7 @@ pub(super) struct Server {
     socket: Mutex<Option<SocketFile>>,
     activity: watch::Sender<Activity>,
     /// The connection of each client: a token that ends it, and one that says it has ended.
-    seats: Mutex<HashMap<u128, (CancellationToken, CancellationToken)>>,
+    connections: Mutex<HashMap<u128, (CancellationToken, CancellationToken)>>,
     stopped: CancellationToken,
     closed: CancellationToken,
 }
@@ -64,12 +65,12 @@ impl Session {
         // This fails unless the session is open, and so unless this process holds its lock.
         let observing = server.local.serve(Request::Observe, &Caller::default()).await?;
         let address = Address::new(server.local.engine.store.root(), self.name())?;
-        if address.knock().await?.is_some() {
+        if address.connect().await?.is_some() {
             return Err(ErrorKind::NameInUse
                 .error(format!("the session {} has a listener already", self.name())));
         }
         let (socket, file) = address.bind()?;
-        *lock(&server.socket) = Some(file);
+        *locked(&server.socket) = Some(file);
         let (server, stopped) = (server.clone(), server.stopped.clone());
         tokio::spawn(stopped.run_until_cancelled_owned(async move {
             tokio::select! {
@@ -93,8 +94,9 @@ impl Listener {
             )));
         };
         let (session, local) = (session.clone(), local.clone());
-        let (socket, activity, seats, stopped, closed) = Default::default();
-        let server = Arc::new(Server { session, local, socket, activity, seats, stopped, closed });
+        let (socket, activity, connections, stopped, closed) = Default::default();
+        let server =
+            Arc::new(Server { session, local, socket, activity, connections, stopped, closed });
         Ok(Self { _stop: server.stopped.clone().drop_guard(), server })
     }
 
@@ -105,10 +107,10 @@ impl Listener {
         let mut activity = self.server.activity.subscribe();
         let answered = async {
             while activity.wait_for(|now| now.calls == 0).await.is_ok_and(|now| now.clients > 0)
-                && timeout(LULL, activity.changed()).await.is_ok()
+                && timeout(QUIET_CALLS, activity.changed()).await.is_ok()
             {}
         };
-        let _ = timeout(FAREWELL, answered).await;
+        let _ = timeout(CLOSING_PATIENCE, answered).await;
     }
 
     /// Returns when there has been no live job and no client for `span`. The socket is then gone
@@ -164,43 +166,43 @@ impl Server {
         if !stream.peer_cred().is_ok_and(|peer| peer.uid() == os::user_id()) {
             return tracing::warn!("refused a client of another user");
         }
-        let Some(present) = self.enter() else { return };
+        let Some(guard) = self.enter() else { return };
         tokio::spawn(async move {
-            let (server, mut channel) = (&present.0, Channel::new(stream));
+            let (server, mut channel) = (&guard.0, Channel::new(stream));
             let welcome = timeout(GREETING_PATIENCE, channel.welcome());
             if let Some(Ok(Some(hello))) = server.stopped.run_until_cancelled(welcome).await {
-                server.seat(channel, hello).await;
+                server.serve_client(channel, hello).await;
             }
-            drop(present);
+            drop(guard);
         });
     }
 
-    pub fn enter(self: &Arc<Self>) -> Option<Present> {
+    pub fn enter(self: &Arc<Self>) -> Option<ClientGuard> {
         let entered = self.activity.send_if_modified(|now| {
             now.visits += 1;
             now.clients += usize::from(!now.leaving);
             !now.leaving
         });
-        entered.then(|| Present(self.clone()))
+        entered.then(|| ClientGuard(self.clone()))
     }
 
     /// A client's earlier connection may be dead without the server knowing, and hold output that
     /// the client never got. So that one is ended, and undone, before this one is answered.
-    pub async fn seat(self: &Arc<Self>, mut channel: Channel, hello: Hello) {
+    pub async fn serve_client(self: &Arc<Self>, mut channel: Channel, hello: Hello) {
         let (client, end, ended) =
             (hello.client, self.stopped.child_token(), CancellationToken::new());
         let _ended = ended.clone().drop_guard();
-        let earlier = lock(&self.seats).insert(client, (end.clone(), ended));
+        let earlier = locked(&self.connections).insert(client, (end.clone(), ended));
         if let Some((end, ended)) = earlier {
             end.cancel();
             ended.cancelled().await;
         }
         channel.answer_open(Ok(())).await;
-        peer::serve(self.clone(), channel, hello, end.cancelled()).await;
+        server_connection::serve(self.clone(), channel, hello, end.cancelled()).await;
         end.cancel();
-        let mut seats = lock(&self.seats);
-        if seats.get(&client).is_some_and(|(end, _)| end.is_cancelled()) {
-            seats.remove(&client);
+        let mut connections = locked(&self.connections);
+        if connections.get(&client).is_some_and(|(end, _)| end.is_cancelled()) {
+            connections.remove(&client);
         }
     }
 
@@ -216,7 +218,7 @@ impl Server {
     }
 
     fn leave(&self) {
-        lock(&self.socket).take();
+        locked(&self.socket).take();
         self.activity.send_modify(|now| now.leaving = true);
     }
 
@@ -231,26 +233,26 @@ impl Server {
 
     /// Waits until the jobs are gone and then for `span`, and says whether no other came.
     async fn stays_without_jobs(&self, span: Duration) -> bool {
-        let (_, jobs) = self.census().await;
+        let (_, jobs) = self.job_counts().await;
         for job in &jobs {
             let _ = self.local.serve(Request::Gone(*job), &Caller::default()).await;
         }
         sleep(span).await;
-        let (live, now) = self.census().await;
+        let (live, now) = self.job_counts().await;
         live == 0 && now.iter().all(|job| jobs.binary_search(job).is_ok())
     }
 
     /// How many jobs are alive or starting, and the ids of the live and the recent, in order.
-    async fn census(&self) -> (usize, Vec<JobId>) {
+    async fn job_counts(&self) -> (usize, Vec<JobId>) {
         let roster = self.local.port.roster().await.unwrap_or_default();
         (roster.alive, roster.jobs)
     }
 }
 
 /// Counts a client for as long as it lives.
-pub(super) struct Present(Arc<Server>);
+pub(super) struct ClientGuard(Arc<Server>);
 
-impl Drop for Present {
+impl Drop for ClientGuard {
     fn drop(&mut self) {
         self.0.activity.send_modify(|now| now.clients -= 1);
     }

@@ -1,31 +1,26 @@
 //! Sessions in other processes: behind a Unix socket, or behind a command that carries stdio.
 //!
 //! ```text
-//! client:   Remote (redials, resumes) -> Line (one connection) -> socket, or a Carrier command
-//! server:   Listener -> Peer (one connection) -> a task for each request
-//! far end:  a Peer on stdio, or a bridge from stdio to the session's socket
+//! client:   Remote (redials, resumes) -> Connection -> a socket, or a LinkCommand such as ssh
+//! server:   Listener -> ServerConnection -> a task for each request
+//! far end:  `stdio_server`: a ServerConnection on stdio, or a bridge to the session's socket
 //! ```
 
-mod carrier;
 mod client;
-mod far;
+mod connection;
+mod discovery;
 mod frame;
+mod handshake;
 mod launch;
-mod line;
 mod link;
+mod link_command;
 mod listener;
-mod opening;
 mod outbox;
-mod peer;
+mod server_connection;
 mod socket;
-mod survey;
+mod stdio_server;
 
 pub(crate) use client::Remote;
+pub use discovery::SessionEntry;
 pub use link::Link;
 pub use listener::Listener;
-pub use survey::SessionEntry;
-
-/// No lock here guards anything that a panic could leave half changed.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -4,10 +4,9 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::Mutex;
 
+use jobwarden_process::pool::locked;
 use tokio::net::unix::OwnedWriteHalf;
 use tokio::sync::Notify;
-
-use super::lock;
 
 /// Past this backlog, those who can wait do.
 const ROOM_BYTES: usize = 4 << 20;
@@ -39,7 +38,7 @@ impl Outbox {
     /// Writes at once if it can, so that a `Drop`, or a process about to exit, is still heard.
     /// After an error the frame has certainly not arrived whole.
     pub fn send(&self, frame: Vec<u8>) -> io::Result<()> {
-        let mut queue = lock(&self.queue);
+        let mut queue = locked(&self.queue);
         if queue.backlog > FLOOD_BYTES {
             self.shut();
             return Err(io::Error::other("the other side does not read"));
@@ -84,9 +83,9 @@ impl Outbox {
     }
 
     pub async fn flush(&self) -> io::Result<()> {
-        while lock(&self.queue).backlog > 0 {
+        while locked(&self.queue).backlog > 0 {
             self.stream.writable().await?;
-            let mut queue = lock(&self.queue);
+            let mut queue = locked(&self.queue);
             let before = queue.backlog;
             self.write(&mut queue)?;
             queue.caught_up += (before - queue.backlog) as u64;
@@ -99,11 +98,11 @@ impl Outbox {
 
     /// How much backlog has been written. It grows only while the other side reads.
     pub fn caught_up(&self) -> u64 {
-        lock(&self.queue).caught_up
+        locked(&self.queue).caught_up
     }
 
     pub fn is_full(&self) -> bool {
-        lock(&self.queue).backlog >= ROOM_BYTES
+        locked(&self.queue).backlog >= ROOM_BYTES
     }
 
     /// On a broken link this never returns.

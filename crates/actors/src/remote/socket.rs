@@ -12,7 +12,7 @@ use jobwarden_store::Store;
 use tokio::net::{UnixListener, UnixStream};
 
 use super::frame::Channel;
-use super::opening::Hello;
+use super::handshake::Hello;
 use crate::os::{self, ShortPath};
 
 const FILE: &str = "socket";
@@ -37,7 +37,7 @@ impl Address {
     }
 
     /// A stream to the process that listens, if there is one.
-    pub async fn knock(&self) -> Result<Option<UnixStream>> {
+    pub async fn connect(&self) -> Result<Option<UnixStream>> {
         use io::ErrorKind::*;
         let began = tokio::time::Instant::now();
         loop {
@@ -60,7 +60,7 @@ impl Address {
 
     /// An open channel to the session's server. `None` if there is none, or it is just leaving.
     pub async fn dial(&self, hello: &Hello) -> Result<Option<Channel>> {
-        let Some(stream) = self.knock().await? else { return Ok(None) };
+        let Some(stream) = self.connect().await? else { return Ok(None) };
         let Ok(peer) = stream.peer_cred() else { return Ok(None) };
         let pid = peer.pid().map(|pid| format!(" (pid {pid})")).unwrap_or_default();
         let server = format!("the server of the session {}{pid}", self.name);

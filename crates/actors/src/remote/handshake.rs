@@ -1,4 +1,4 @@
-//! A client's first frame.
+//! A client's first frame. Every release reads it as positional bincode, so nothing here can change.
 
 use std::ffi::OsString;
 use std::time::Duration;
@@ -30,7 +30,7 @@ pub(super) struct Opening {
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Purpose {
     /// Answered by `()`, and then as a server would.
-    Session(SessionName, Tenure, Hello),
+    Session(SessionName, IfUnserved, Hello),
     /// Answered by the home's sessions.
     Sessions,
     /// Answered by the name of the job's session, if any.
@@ -39,15 +39,15 @@ pub(super) enum Purpose {
 
 /// What is done about a session that nobody serves.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Tenure {
+pub(super) enum IfUnserved {
     /// It is an error.
-    Served,
+    Fail,
     /// A detached server is started.
-    Lasting,
+    Launch,
     /// Its history is read.
-    History,
+    ReadHistory,
     /// The far end serves it until the link ends.
-    Own,
+    ServeInLink,
 }
 
 /// A server's settings, where a client has changed them. The far end keeps its own for the rest.

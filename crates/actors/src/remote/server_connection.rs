@@ -10,10 +10,10 @@ use jobwarden_core::protocol::{Lease, Pull, Reply, Request};
 use jobwarden_core::{ErrorKind, Result};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::connection::MISSED_BEATS;
 use super::frame::{self, Channel, Frame, Kind, Reader};
-use super::line::MISSED_BEATS;
+use super::handshake::Hello;
 use super::listener::Server;
-use super::opening::Hello;
 use super::outbox::Outbox;
 use crate::local::{Caller, Served};
 
@@ -21,7 +21,7 @@ use crate::local::{Caller, Served};
 const MOST_CALLS: usize = 20_000;
 const MOST_REQUEST_BYTES: usize = 256 << 20;
 
-struct Peer {
+struct ServerConnection {
     context: Arc<Context>,
     hello: Hello,
     /// A call stays here from its request until the client has taken or refused its answer.
@@ -54,21 +54,22 @@ pub(super) async fn serve(
     let (caller, outbox) = (Caller::connected(), Outbox::new(channel.writer));
     let context = Arc::new(Context { server, caller, outbox, rereading: Default::default() });
     let (calls, leases) = Default::default();
-    let mut peer = Peer { context: context.clone(), hello, calls, request_bytes: 0, leases };
+    let mut connection =
+        ServerConnection { context: context.clone(), hello, calls, request_bytes: 0, leases };
     tokio::select! {
-        () = peer.read(channel.reader) => {}
+        () = connection.read(channel.reader) => {}
         // What the client said before it went is still to be read, and only then comes the end.
         () = context.outbox.run().then(|_| std::future::pending()) => {}
         () = end => {}
     }
     context.caller.disconnect();
-    peer.calls.values().for_each(|call| call.task.abort());
-    for id in peer.calls.keys().copied().collect::<Vec<_>>() {
-        peer.settle(id, false).await;
+    connection.calls.values().for_each(|call| call.task.abort());
+    for id in connection.calls.keys().copied().collect::<Vec<_>>() {
+        connection.settle(id, false).await;
     }
 }
 
-impl Peer {
+impl ServerConnection {
     async fn read(&mut self, mut reader: Reader) {
         loop {
             // Output that went to a silent link must come back, for whoever asks next.
@@ -88,7 +89,7 @@ impl Peer {
     }
 
     async fn receive(&mut self, frame: Frame) {
-        let answer = |peer: &Self, result| peer.context.answer(frame.id, result);
+        let answer = |connection: &Self, result| connection.context.answer(frame.id, result);
         match frame.kind {
             Kind::CALL => {
                 if let Err(error) = self.begin(&frame) {
@@ -149,7 +150,7 @@ impl Peer {
     }
 }
 
-impl Drop for Peer {
+impl Drop for ServerConnection {
     fn drop(&mut self) {
         let Context { server, caller, .. } = &*self.context;
         caller.disconnect();

@@ -7,20 +7,20 @@ use std::time::Duration;
 
 use jobwarden_core::protocol::{Lease, Reply, Request};
 use jobwarden_core::{Error, Result};
+use jobwarden_process::pool::locked;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::carrier::Carrier;
 use super::frame::{self, Channel, Frame, Kind, Reader};
-use super::lock;
+use super::link_command::LinkCommand;
 use super::outbox::Outbox;
 use crate::engine::after;
 
 /// How many heartbeats go unanswered before a link counts as broken.
 pub(super) const MISSED_BEATS: u32 = 4;
-/// How long a line that nobody holds any more may take to write its last frames.
-const LAST_WORDS: Duration = Duration::from_secs(2);
+/// How long a connection that nobody holds any more may take to write its last frames.
+const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Why a call has no reply.
 pub(super) enum Failure {
@@ -33,7 +33,7 @@ pub(super) enum Failure {
 }
 
 #[derive(Debug)]
-pub(super) struct Line {
+pub(super) struct Connection {
     shared: Arc<Shared>,
     _hang_up: DropGuard,
 }
@@ -57,16 +57,16 @@ struct State {
     cause: String,
 }
 
-impl Line {
+impl Connection {
     /// Only a link through a command has a heartbeat: the kernel tells when a socket's peer is gone.
-    pub fn new(channel: Channel, carrier: Option<(Carrier, Duration)>) -> Self {
-        let (carrier, heartbeat) = carrier.unzip();
+    pub fn new(channel: Channel, link_command: Option<(LinkCommand, Duration)>) -> Self {
+        let (link_command, heartbeat) = link_command.unzip();
         let (calls, cause, called, broken) = Default::default();
         let state = Mutex::new(State { calls, last_id: 0, heard: Instant::now(), cause });
         let outbox = Outbox::new(channel.writer);
         let shared = Arc::new(Shared { outbox, heartbeat, state, called, broken });
         let hang_up = CancellationToken::new();
-        tokio::spawn(shared.clone().run(channel.reader, carrier, hang_up.clone()));
+        tokio::spawn(shared.clone().run(channel.reader, link_command, hang_up.clone()));
         Self { shared, _hang_up: hang_up.drop_guard() }
     }
 
@@ -81,7 +81,7 @@ impl Line {
     /// Finds out if a link that has been quiet is still there, before it is trusted with a request
     /// that cannot be sent twice.
     pub async fn probe(&self) -> Result<(), Failure> {
-        let quiet = lock(&self.shared.state).heard.elapsed();
+        let quiet = locked(&self.shared.state).heard.elapsed();
         if self.shared.heartbeat.is_some_and(|beat| quiet > beat)
             && let Err(Failure::Unsent(cause) | Failure::Unanswered(cause)) =
                 self.exchange(|id| Ok(frame::bare(Kind::PING, id))).await
@@ -123,7 +123,7 @@ struct InFlight<'a> {
 
 impl<'a> InFlight<'a> {
     fn new(shared: &'a Shared, reply: oneshot::Sender<Frame>) -> Self {
-        let mut state = lock(&shared.state);
+        let mut state = locked(&shared.state);
         state.last_id += 1;
         let id = state.last_id;
         state.calls.insert(id, Some(reply));
@@ -134,7 +134,7 @@ impl<'a> InFlight<'a> {
 
 impl Drop for InFlight<'_> {
     fn drop(&mut self) {
-        lock(&self.shared.state).calls.remove(&self.id);
+        locked(&self.shared.state).calls.remove(&self.id);
         let _ = self.shared.outbox.send(frame::bare(self.verdict, self.id));
     }
 }
@@ -143,7 +143,7 @@ impl Shared {
     async fn run(
         self: Arc<Self>,
         mut reader: Reader,
-        carrier: Option<Carrier>,
+        link_command: Option<LinkCommand>,
         hang_up: CancellationToken,
     ) {
         // Also if the runtime drops this task.
@@ -151,24 +151,24 @@ impl Shared {
         // After a failed write, the answers that came before it are still to be read.
         let writing = async {
             let error = self.outbox.run().await;
-            tokio::time::sleep(LAST_WORDS).await;
+            tokio::time::sleep(FLUSH_PATIENCE).await;
             error
         };
         let error = tokio::select! {
             error = self.read(&mut reader) => error,
             error = writing => error,
-            () = hang_up.cancelled() => return drop(timeout(LAST_WORDS, self.outbox.flush()).await),
+            () = hang_up.cancelled() => return drop(timeout(FLUSH_PATIENCE, self.outbox.flush()).await),
         };
         self.outbox.shut();
-        if let Some(carrier) = &carrier {
-            let cause = carrier.explain(&error).await;
-            lock(&self.state).cause = cause;
+        if let Some(link_command) = &link_command {
+            let cause = link_command.explain(&error).await;
+            locked(&self.state).cause = cause;
         }
     }
 
     async fn cause(&self) -> String {
         self.broken.cancelled().await;
-        lock(&self.state).cause.clone()
+        locked(&self.state).cause.clone()
     }
 
     /// Silence is counted in beats and not in time, so that a suspended client blames nobody.
@@ -186,7 +186,7 @@ impl Shared {
                 () = async { sleep_until(next_beat.unwrap_or_else(Instant::now)).await }, if next_beat.is_some() => {
                     let now = reader.received + self.outbox.caught_up();
                     missed = if std::mem::replace(&mut progress, now) == now { missed + 1 } else { 0 };
-                    if lock(&self.state).calls.is_empty() {
+                    if locked(&self.state).calls.is_empty() {
                         (next_beat, missed) = (None, 0);
                     } else if missed >= MISSED_BEATS {
                         return io::Error::new(io::ErrorKind::TimedOut, "it went silent");
@@ -200,7 +200,7 @@ impl Shared {
     }
 
     fn deliver(&self, frame: Frame) {
-        let mut state = lock(&self.state);
+        let mut state = locked(&self.state);
         state.heard = Instant::now();
         if frame.kind == Kind::ANSWER
             && let Some(reply) = state.calls.get_mut(&frame.id).and_then(Option::take)

@@ -11,6 +11,7 @@ use command_group::{CommandGroup, GroupChild, Signal, UnixChildExt};
 use jobwarden_core::protocol::VERSION;
 use jobwarden_core::text::inert;
 use jobwarden_core::{Error, ErrorKind, Exit, Result};
+use jobwarden_process::pool::locked;
 use serde::de::DeserializeOwned;
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
@@ -18,15 +19,14 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::frame::{Channel, Reader};
+use super::handshake::Opening;
 use super::link::{Link, Relay, Via};
-use super::lock;
-use super::opening::Opening;
 use crate::os::{self, ChildState, LentTerminal};
 use crate::pool::blocking;
 
 /// All that passes through the far side's shell.
 const FAR_COMMAND: [&str; 3] = ["jobwarden", "serve", "--stdio"];
-const WORDS_KEPT: usize = 2048;
+const OUTPUT_KEPT: usize = 2048;
 /// There is no event for a child's stop, short of a signal handler.
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// When a person begins to wonder what a link is waiting for.
@@ -37,19 +37,19 @@ const GRACES: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(2)];
 
 /// The last that a command said outside the protocol.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Words(Arc<Mutex<Vec<u8>>>);
+pub(super) struct LastOutput(Arc<Mutex<Vec<u8>>>);
 
-impl Words {
+impl LastOutput {
     fn add(&self, bytes: &[u8]) {
-        let mut words = lock(&self.0);
-        words.extend(bytes);
-        let excess = words.len().saturating_sub(WORDS_KEPT);
-        words.drain(..excess);
+        let mut last_output = locked(&self.0);
+        last_output.extend(bytes);
+        let excess = last_output.len().saturating_sub(OUTPUT_KEPT);
+        last_output.drain(..excess);
     }
 
     /// A clause to append to a sentence about the command.
     pub fn clause(&self) -> String {
-        match lines(&lock(&self.0)).join(" / ") {
+        match lines(&locked(&self.0)).join(" / ") {
             said if said.is_empty() => said,
             said => format!(", saying \"{said}\""),
         }
@@ -64,51 +64,51 @@ fn lines(bytes: &[u8]) -> Vec<String> {
 
 /// Dropping it ends the command's whole process group.
 #[derive(Debug)]
-pub(super) struct Carrier {
+pub(super) struct LinkCommand {
     child: Option<GroupChild>,
     pid: u32,
     label: String,
-    words: Words,
+    last_output: LastOutput,
     /// Its stderr has ended.
-    hushed: CancellationToken,
+    stderr_ended: CancellationToken,
     /// It may be ending a session, and is given time for that.
     is_open: bool,
 }
 
-impl Carrier {
+impl LinkCommand {
     /// Runs the command, and gives the far end's answer to `opening`.
     pub async fn open<T: DeserializeOwned>(
         link: &Link,
         via: &Via,
         opening: &Opening,
-        words: Words,
+        last_output: LastOutput,
     ) -> Result<(Self, Channel, T)> {
-        let (mut carrier, mut channel) = Self::spawn(via, words).await?;
-        let greeting = channel.reader.greeting(|banner| carrier.words.add(banner));
+        let (mut link_command, mut channel) = Self::spawn(via, last_output).await?;
+        let greeting = channel.reader.greeting(|banner| link_command.last_output.add(banner));
         let version = tokio::select! {
             version = greeting => version,
-            error = carrier.watch_login(link, via.login_limit) => return Err(error),
+            error = link_command.watch_login(link, via.login_limit) => return Err(error),
         };
         let opened = match version {
             Ok(VERSION) => channel.open(opening).await,
             Ok(other) => Ok(Err(ErrorKind::Unsupported.error(format!(
                 "the jobwarden behind {} speaks protocol {other}, and this one speaks {VERSION}. \
                  Its jobs run on: install the same version on both sides",
-                carrier.label
+                link_command.label
             )))),
             Err(error) => Err(error),
         };
         match opened {
             Ok(answer) => {
-                carrier.is_open = true;
-                lock(&carrier.words.0).clear();
-                Ok((carrier, channel, answer?))
+                link_command.is_open = true;
+                locked(&link_command.last_output.0).clear();
+                Ok((link_command, channel, answer?))
             }
-            Err(error) => Err(carrier.refusal(&error).await),
+            Err(error) => Err(link_command.refusal(&error).await),
         }
     }
 
-    async fn spawn(via: &Via, words: Words) -> Result<(Self, Channel)> {
+    async fn spawn(via: &Via, last_output: LastOutput) -> Result<(Self, Channel)> {
         let (prefix, label) = (via.prefix.clone(), via.label.clone());
         let spawning = async {
             // Sockets, unlike pipes, can be written without the risk of a SIGPIPE for the host.
@@ -123,21 +123,29 @@ impl Carrier {
             let mut argv = prefix.into_iter().chain(FAR_COMMAND.map(OsString::from));
             let mut command = Command::new(argv.next().unwrap_or_default());
             command.args(argv).stdin(stdin).stdout(stdout).stderr(stderr);
-            let carrier = blocking(move || {
-                let (child, hushed) = (command.group_spawn()?, CancellationToken::new());
+            let link_command = blocking(move || {
+                let (child, stderr_ended) = (command.group_spawn()?, CancellationToken::new());
                 let (pid, child) = (child.id(), Some(child));
-                io::Result::Ok(Self { child, pid, label, words, hushed, is_open: false })
+                io::Result::Ok(Self {
+                    child,
+                    pid,
+                    label,
+                    last_output,
+                    stderr_ended,
+                    is_open: false,
+                })
             });
-            let carrier = carrier.await.map_err(io::Error::other)??;
-            let (words, hushed) = (carrier.words.clone(), carrier.hushed.clone().drop_guard());
+            let link_command = link_command.await.map_err(io::Error::other)??;
+            let (last_output, stderr_ended) =
+                (link_command.last_output.clone(), link_command.stderr_ended.clone().drop_guard());
             tokio::spawn(async move {
-                let (mut errors, mut buffer, _hushed) = (errors, vec![0; 4096], hushed);
+                let (mut errors, mut buffer, _stderr_ended) = (errors, vec![0; 4096], stderr_ended);
                 while let Ok(count @ 1..) = errors.read(&mut buffer).await {
-                    words.add(&buffer[..count]);
+                    last_output.add(&buffer[..count]);
                 }
             });
             let (reader, writer) = (Reader::new(output.into_split().0), input.into_split().1);
-            Ok((carrier, Channel { reader, writer }))
+            Ok((link_command, Channel { reader, writer }))
         };
         spawning.await.map_err(|error: io::Error| {
             ErrorKind::SpawnFailed.error(format!(
@@ -154,7 +162,7 @@ impl Carrier {
         loop {
             sleep(LOOK_EVERY).await;
             if let Some(Relay(relay)) = link.relay.as_ref().filter(|_| began.elapsed() > SLOW) {
-                let lines = lines(&lock(&self.words.0));
+                let lines = lines(&locked(&self.last_output.0));
                 let new = lines.iter().skip(std::mem::replace(&mut relayed, lines.len()));
                 new.for_each(|line| relay(line));
             }
@@ -166,7 +174,7 @@ impl Carrier {
                         "{} wants the terminal, as for a password or a host key, and cannot have it here{}: \
                          log in by hand once, and use a key or an agent",
                         self.label,
-                        self.words.clause()
+                        self.last_output.clause()
                     ));
                 }
             }
@@ -201,7 +209,7 @@ impl Carrier {
             io::ErrorKind::TimedOut | io::ErrorKind::InvalidData => format!("failed, as {error}"),
             _ => {
                 let ending = async {
-                    self.hushed.cancelled().await;
+                    self.stderr_ended.cancelled().await;
                     while os::child_state(self.pid) == ChildState::Running {
                         sleep(Duration::from_millis(2)).await;
                     }
@@ -214,11 +222,11 @@ impl Carrier {
                 }
             }
         };
-        format!("{} {how}{}", self.label, self.words.clause())
+        format!("{} {how}{}", self.label, self.last_output.clause())
     }
 }
 
-impl Drop for Carrier {
+impl Drop for LinkCommand {
     fn drop(&mut self) {
         let Some(mut child) = self.child.take() else { return };
         let (pid, is_open) = (self.pid, self.is_open);

@@ -6,13 +6,13 @@ use jobwarden_core::{ErrorKind, Result, SessionName};
 use tokio::net::UnixStream;
 use tokio::time::{Instant, sleep};
 
+use super::discovery::{Found, served_or_history};
 use super::frame::Channel;
+use super::handshake::{Hello, IfUnserved, Opening, Purpose, origin};
 use super::launch::{HANDOVER_PATIENCE, HANDOVER_PAUSE, dial_or_launch};
 use super::link::Link;
 use super::listener::Listener;
-use super::opening::{Hello, Opening, Purpose, Tenure, origin};
 use super::socket::Address;
-use super::survey::{Found, served_or_history};
 use crate::{CancellationToken, Config, JobSystem, Session};
 
 impl Link {
@@ -37,16 +37,16 @@ impl Link {
             Purpose::SessionOf(job) => {
                 channel.answer_open(Self::socket().session_of(job, &config).await).await;
             }
-            Purpose::Session(name, Tenure::Own, hello) => {
+            Purpose::Session(name, IfUnserved::ServeInLink, hello) => {
                 own(channel, &name, hello, config, &stop).await;
             }
-            Purpose::Session(name, tenure, hello) => {
+            Purpose::Session(name, if_unserved, hello) => {
                 let hello = Hello { origin: Some(origin()), ..hello };
                 let reaching = async {
-                    match find(&name, tenure, program, &config, &hello).await {
+                    match find(&name, if_unserved, program, &config, &hello).await {
                         Ok(Found::Served(server)) => bridge(channel, server).await,
                         Ok(Found::History(history)) => match Listener::unbound(&history) {
-                            Ok(listener) => listener.server.seat(channel, hello).await,
+                            Ok(listener) => listener.server.serve_client(channel, hello).await,
                             Err(error) => channel.answer_open::<()>(Err(error)).await,
                         },
                         Err(error) => channel.answer_open::<()>(Err(error)).await,
@@ -60,18 +60,18 @@ impl Link {
 
 async fn find(
     name: &SessionName,
-    tenure: Tenure,
+    if_unserved: IfUnserved,
     program: &Path,
     config: &Config,
     hello: &Hello,
 ) -> Result<Found> {
     config.validate()?;
     let address = Address::new(&config.home, name)?;
-    match tenure {
-        Tenure::Lasting => {
+    match if_unserved {
+        IfUnserved::Launch => {
             dial_or_launch(&address, program, config, hello).await.map(Found::Served)
         }
-        Tenure::History => served_or_history(&address, config, hello).await,
+        IfUnserved::ReadHistory => served_or_history(&address, config, hello).await,
         _ => address.dial(hello).await?.map(Found::Served).ok_or_else(|| address.unserved()),
     }
 }
@@ -112,7 +112,7 @@ async fn own(
         Ok(opened) => opened,
         Err(error) => return channel.answer_open::<()>(Err(error)).await,
     };
-    let _present = listener.server.enter();
+    let _guard = listener.server.enter();
     let ending = async {
         tokio::select! {
             () = listener.closed() => {}
@@ -120,7 +120,7 @@ async fn own(
         }
     };
     tokio::select! {
-        () = listener.server.seat(channel, hello) => {}
+        () = listener.server.serve_client(channel, hello) => {}
         () = ending => {}
     }
     drop(listener);

@@ -5,11 +5,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::carrier::{Carrier, Words};
 use super::frame::Channel;
+use super::handshake::{Hello, Opening, Purpose, Settings};
 use super::launch::{HANDOVER_PATIENCE, HANDOVER_PAUSE};
 use super::link::{Link, Route, Via};
-use super::opening::{Hello, Opening, Purpose, Settings};
+use super::link_command::{LastOutput, LinkCommand};
 use super::socket::Address;
 use crate::{Config, JobSystem, Session};
 
@@ -31,8 +31,8 @@ impl Link {
         }
         let mut entries = Vec::new();
         for name in JobSystem::open(config.clone()).await?.session_names().await? {
-            let knocked = Address::new(&config.home, &name)?.knock().await;
-            entries.push(SessionEntry { name, served: knocked.is_ok_and(|open| open.is_some()) });
+            let connected = Address::new(&config.home, &name)?.connect().await;
+            entries.push(SessionEntry { name, served: connected.is_ok_and(|open| open.is_some()) });
         }
         Ok(entries)
     }
@@ -51,14 +51,16 @@ impl Link {
         config: &Config,
         purpose: Purpose,
     ) -> Result<T> {
-        let (opening, words) =
-            (Opening { settings: Settings::of(config), purpose }, Words::default());
-        match timeout(self.patience, Carrier::open(self, via, &opening, words.clone())).await {
+        let (opening, last_output) =
+            (Opening { settings: Settings::of(config), purpose }, LastOutput::default());
+        match timeout(self.patience, LinkCommand::open(self, via, &opening, last_output.clone()))
+            .await
+        {
             Ok(opened) => Ok(opened?.2),
             Err(_) => Err(ErrorKind::Limit.error(format!(
                 "the link through {} has not come up in time{}: try again",
                 via.label,
-                words.clause()
+                last_output.clause()
             ))),
         }
     }
