@@ -1,7 +1,9 @@
-//! Sessions in other processes. The ignored tests need the servers of `cargo xtask remote`.
+//! Sessions in other processes. The ignored tests need the servers of `cargo xtask remote`, or
+//! the last release, which `.ci/run upgrade` builds.
 
 mod launching;
 mod listening;
+mod released;
 mod servers;
 mod site;
 mod via;

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use jobwarden::{
-    Cursor, ErrorKind, Input, JobSpec, JobSystem, Link, Read, Reason, Session, Status,
+    CancellationToken, Cursor, ErrorKind, Input, JobSpec, JobSystem, Link, Read, Reason, Session,
+    Status,
 };
 use rustix::process::Signal;
 
@@ -191,4 +192,22 @@ async fn a_login_can_ask_on_a_persons_terminal_and_then_gives_it_back() {
     let job = session.run(spec, long().until("Password:")).await.unwrap().job.id;
     let end = session.send(job, Input::text("secret\nlater\n"), long()).await.unwrap();
     assert_says(end.output(), &["got secret later"]);
+}
+
+#[tokio::test]
+async fn a_token_still_ends_its_job_after_the_link_broke_and_came_back() {
+    let site = Site::new();
+    let down = site.path("down");
+    let link = site.via(&format!("[ -e {down:?} ] && sleep 1 && exit 255"));
+    let (session, beside) = (site.connect(link).await, site.connect(Link::socket()).await);
+    let (job, token) = (session.start("sleep 600").await.unwrap(), CancellationToken::new());
+    site.open("down");
+    cut(&site);
+    job.status().await.unwrap_err();
+    let tried = site.links().len();
+    job.cancel_on(token.clone());
+    until("the tie has failed twice", async || site.links().len() > tried + 1).await;
+    token.cancel();
+    std::fs::remove_file(down).unwrap();
+    assert_eq!(beside.wait(job.id(), long()).await.unwrap().job.status, Status::Killed);
 }

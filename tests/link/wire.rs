@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use bincode::config::standard;
 use jobwarden::{Cursor, ErrorKind, JobId, Link, List, Read, Result, Session, Status};
+use jobwarden_core::protocol::v1::{self, Frozen};
 use jobwarden_core::protocol::{Pull, Reply, Request, VERSION};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
@@ -23,7 +24,11 @@ fn frame(kind: u8, id: u64, body: &[u8]) -> Vec<u8> {
 }
 
 fn call(id: u64, request: &Request) -> Vec<u8> {
-    frame(CALL, id, &bincode::serde::encode_to_vec(request, standard()).unwrap())
+    frame(
+        CALL,
+        id,
+        &bincode::serde::encode_to_vec(v1::Request::freeze(request), standard()).unwrap(),
+    )
 }
 
 /// A client that writes its frames by hand.
@@ -52,13 +57,18 @@ impl Raw {
 
     async fn answer(&mut self) -> (u64, Result<Reply>) {
         let (id, body) = self.frame().await;
-        (id, bincode::serde::decode_from_slice(&body, standard()).unwrap().0)
+        let answer: Result<v1::Reply, v1::Error> =
+            bincode::serde::decode_from_slice(&body, standard()).unwrap().0;
+        (id, answer.map(Frozen::thaw).map_err(Frozen::thaw))
     }
 }
 
 fn pull(job: JobId) -> Request {
     let limit = Duration::from_secs(600);
-    Request::Pull(job, Pull { from: Cursor::START, max_bytes: 128 << 10, limit, ..Pull::default() })
+    Request::Pull {
+        job,
+        pull: Pull { from: Cursor::START, max_bytes: 128 << 10, limit, ..Pull::default() },
+    }
 }
 
 #[tokio::test]
@@ -108,12 +118,12 @@ async fn output_that_a_dead_client_never_took_is_still_new() {
     let host = Host::new().await;
     let job = host.session.run("echo precious", long().peek()).await.unwrap().job.id;
     let mut raw = Raw::open(&host.site).await;
-    raw.send(&call(1, &Request::Read(job.into(), Read::new_output()))).await;
+    raw.send(&call(1, &Request::Read { job: job.into(), read: Read::new_output() })).await;
     assert!(matches!(raw.answer().await.1, Ok(Reply::Report(r)) if r.output() == "precious\n"));
 
     // The same client connects again, while its first connection still looks alive.
     let mut again = Raw::open(&host.site).await;
-    again.send(&call(1, &Request::Read(job.into(), Read::new_output()))).await;
+    again.send(&call(1, &Request::Read { job: job.into(), read: Read::new_output() })).await;
     assert!(matches!(again.answer().await.1, Ok(Reply::Report(r)) if r.output() == "precious\n"));
 
     drop(again);

@@ -4,14 +4,32 @@ use std::time::Duration;
 
 use jobwarden_core::protocol::{Pull, Reply, Request};
 use jobwarden_core::{
-    Cursor, Input, JobId, JobInfo, Kill, RawPage, Read, Report, Result, Stream, Wait,
+    Cursor, ErrorKind, Input, JobId, JobInfo, Kill, RawPage, Read, Report, Result, Stream, Wait,
 };
 use tokio_util::sync::CancellationToken;
 
 use super::Session;
 use super::transport::unexpected;
 
-/// One job of a session. It is cheap to clone, and dropping it leaves the job running.
+/// One job of a session. Its calls are the [`Session`]'s, whose rules for order, cancelling and
+/// errors hold here too.
+///
+/// It is cheap to clone, and dropping it leaves the job running. It stays usable after the job has
+/// ended, for as long as the home keeps the job's record.
+///
+/// ```
+/// # use jobwarden_actors::{Config, JobSystem};
+/// # use jobwarden_core::{Input, JobSpec, Kill, Status, Wait};
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> jobwarden_core::Result<()> {
+/// # let home = tempfile::tempdir().unwrap();
+/// # let system = JobSystem::open(Config::at(home.path())).await?;
+/// # let session = system.session("agent").await?;
+/// let job = session.start(JobSpec::shell("cat").stdin()).await?;
+/// let answer = job.send(Input::text("hello\n"), Wait::secs(60).until("hello")).await?;
+/// assert_eq!(answer.output(), "hello\n");
+/// assert_eq!(job.kill(Kill::default()).await?.job.status, Status::Killed);
+/// # system.shutdown().await; Ok(()) }
+/// ```
 #[derive(Debug, Clone)]
 pub struct Job {
     session: Session,
@@ -33,32 +51,46 @@ impl Job {
         &self.session
     }
 
-    /// See [`Session::wait`].
+    /// Waits for a condition or the command's end, then returns the new output. Running out of time
+    /// is no error, and leaves the job running.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidArgument` for a pattern that does not compile.
     pub async fn wait(&self, wait: Wait) -> Result<Report> {
         self.session.wait(self.id, wait).await
     }
 
-    /// See [`Session::read`].
+    /// Reads cleaned text, without waiting.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidArgument` for a bad pattern, or a stream or a screen that the job does not have.
     pub async fn read(&self, read: Read) -> Result<Report> {
         self.session.read(self.id, read).await
     }
 
-    /// See [`Session::send`].
+    /// Sends input, then waits for the answer. What the job has not taken in time is dropped.
+    ///
+    /// # Errors
+    ///
+    /// `NoStdin` without an open stdin or a terminal, and `NotRunning` once the job has ended.
     pub async fn send(&self, input: Input, wait: Wait) -> Result<Report> {
         self.session.send(self.id, input, wait).await
     }
 
-    /// See [`Session::kill`].
+    /// Ends the job, and returns when all its processes are gone. A job that is over stays as it is.
+    /// Once the request has reached the job, dropping the future does not stop the ending.
     pub async fn kill(&self, kill: Kill) -> Result<Report> {
         self.session.kill(self.id, kill).await
     }
 
-    /// See [`Session::status`].
+    /// Describes the job. It consumes nothing.
     pub async fn status(&self) -> Result<JobInfo> {
         self.session.status(self.id).await
     }
 
-    /// See [`Session::inspect`].
+    /// Describes the job with its [`usage`](JobInfo::usage), which costs a scan of the process table.
     pub async fn inspect(&self) -> Result<JobInfo> {
         self.session.inspect(self.id).await
     }
@@ -88,7 +120,7 @@ impl Job {
     /// which its raw output goes on.
     pub async fn repaint(&self) -> Result<(Vec<u8>, Cursor)> {
         match self.session.call(Request::Repaint(self.id)).await? {
-            Reply::Repaint(bytes, cursor) => Ok((bytes, cursor)),
+            Reply::Repaint { sequences: bytes, cursor } => Ok((bytes, cursor)),
             _ => Err(unexpected()),
         }
     }
@@ -96,21 +128,44 @@ impl Job {
     /// Ends the job as cancelled, and returns when all its processes are gone. It consumes nothing.
     pub async fn cancel(&self) -> Result<JobInfo> {
         let kill = Kill::default().max_bytes(0).peek();
-        Ok(self.session.report(Request::Kill(self.id.into(), kill, true)).await?.job)
+        Ok(self
+            .session
+            .report(Request::Kill { job: self.id.into(), kill, is_cancel: true })
+            .await?
+            .job)
     }
 
-    /// Ties the job to `token`: when that is cancelled, so is the job. Call it inside the runtime.
+    /// Ties the job to `token`: when that is cancelled, so is the job. The tie outlasts a link that
+    /// breaks and comes back.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
     pub fn cancel_on(&self, token: CancellationToken) {
         let job = self.clone();
         tokio::spawn(async move {
-            if token.run_until_cancelled(job.session.info(Request::Gone(job.id))).await.is_none() {
-                let _ = job.cancel().await;
+            let gone = job.despite_broken_links(|| job.session.info(Request::Gone(job.id)));
+            if token.run_until_cancelled(gone).await.is_none() {
+                job.despite_broken_links(|| job.cancel()).await;
             }
         });
     }
 
+    /// Repeats a call until the session has answered it, or is out of reach for good.
+    async fn despite_broken_links<F: Future<Output = Result<JobInfo>>>(
+        &self,
+        call: impl Fn() -> F,
+    ) {
+        while let Err(error) = call().await
+            && matches!(error.kind, ErrorKind::NotRunning | ErrorKind::Limit)
+            && self.session.transport().may_come_back()
+        {
+            tokio::time::sleep(RECONNECT_PAUSE).await;
+        }
+    }
+
     pub(super) async fn pull(&self, pull: Pull) -> Result<RawPage> {
-        match self.session.call(Request::Pull(self.id, pull)).await? {
+        match self.session.call(Request::Pull { job: self.id, pull }).await? {
             Reply::Raw(page) => Ok(*page),
             _ => Err(unexpected()),
         }
@@ -126,5 +181,6 @@ impl Job {
     }
 }
 
+const RECONNECT_PAUSE: Duration = Duration::from_secs(2);
 /// How long one request of a follower waits. It then asks again.
 pub(super) const FOLLOW_LIMIT: Duration = Duration::from_secs(3600);

@@ -13,10 +13,49 @@ use super::Job;
 use super::transport::{Transport, unexpected};
 use crate::Config;
 
-/// Owns jobs, and reaches no other session's. It is cheap to clone.
+/// Owns jobs, and reaches no other session's. Get one from [`JobSystem::session`](super::JobSystem::session),
+/// or from [`Session::connect`] for a session in another process.
+///
+/// # Order
+///
+/// A call sees all that calls which returned before it did. Calls that run at once have no order
+/// among them, but no two are given the same new output. When a call reports that a command has
+/// ended, all that it wrote can be read, and its name is free.
+///
+/// # Drops
+///
+/// It is cheap to clone, and dropping it leaves the session open and its jobs running. They end at
+/// [`close`](Self::close), or with their system.
+///
+/// # Cancelling
 ///
 /// Dropping the future of any call cancels it. A cancelled call consumes no output and leaves the
-/// job running, except that a cancelled start ends its job, whose id nobody has.
+/// job running, except that a cancelled start ends its job, whose id nobody has. A kill or a close
+/// that has begun goes on, and input that the job has taken stays taken.
+///
+/// # Errors
+///
+/// A command that fails is a normal result. Beside what each method names, any call can give these:
+///
+/// | [`ErrorKind`] | When |
+/// |---|---|
+/// | `NotFound`, `WrongSession` | There is no such job, or it is another session's. |
+/// | `NotRunning` | The session is closed, or the link to it broke. The message says what may have happened. |
+/// | `Storage` | A record or a log cannot be read. |
+/// | `Unsupported` | The session's server is too old for the call. Nothing was done. |
+///
+/// ```
+/// # use jobwarden_actors::{Config, JobSystem};
+/// # use jobwarden_core::Wait;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> jobwarden_core::Result<()> {
+/// # let home = tempfile::tempdir().unwrap();
+/// let system = JobSystem::open(Config::at(home.path())).await?;
+/// let session = system.session("agent").await?;
+/// let report = session.run("echo 1 failed; exit 3", Wait::secs(60)).await?;
+/// assert_eq!((report.output(), report.job.exit_code()), ("1 failed\n", Some(3)));
+/// session.close().await?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone)]
 pub struct Session(Arc<Shared>);
 
@@ -37,12 +76,22 @@ impl Session {
         &self.0.name
     }
 
-    /// Starts a job and returns at once.
+    /// Starts a job, and returns when it has its process.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidArgument` or `Limit` for a spec that does not [validate](JobSpec::validate), `Denied`
+    /// by the policy, `NameInUse`, and `Limit` at [`Config::max_jobs`]: then nothing ran.
+    /// `SpawnFailed` leaves a `failed` job, which the error names.
     pub async fn start(&self, spec: impl Into<JobSpec>) -> Result<Job> {
         self.launch(spec.into(), false).await
     }
 
     /// Starts a job and waits. A short command needs only this call.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`start`](Self::start) and of [`wait`](Self::wait).
     pub async fn run(&self, spec: impl Into<JobSpec>, wait: Wait) -> Result<Report> {
         let start = |wait| self.start_request(spec.into(), wait, false);
         self.waiting(wait, start).await
@@ -53,7 +102,11 @@ impl Session {
         Ok(Job::new(self.clone(), self.status(job).await?.id))
     }
 
-    /// Waits for a job, then returns its new output.
+    /// Waits for a job, then returns its new output. Running out of time leaves the job running.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidArgument` for a pattern that does not compile.
     pub async fn wait(&self, job: impl Into<JobRef>, wait: Wait) -> Result<Report> {
         self.wait_any([job], wait).await
     }
@@ -65,7 +118,7 @@ impl Session {
         wait: Wait,
     ) -> Result<Report> {
         let jobs = jobs.into_iter().map(Into::into).collect();
-        self.waiting(wait, |wait| Request::Wait(jobs, wait)).await
+        self.waiting(wait, |wait| Request::Wait { jobs, wait }).await
     }
 
     /// Waits for the next job whose own result has not shown its end yet. Fails with
@@ -75,29 +128,38 @@ impl Session {
     }
 
     /// Reads cleaned text, without waiting.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidArgument` for a bad pattern, or a stream or a screen that the job does not have.
     pub async fn read(&self, job: impl Into<JobRef>, read: Read) -> Result<Report> {
-        self.report(Request::Read(job.into(), read)).await
+        self.report(Request::Read { job: job.into(), read }).await
     }
 
     /// Sends input, then waits for the answer. What the job has not taken in time is dropped.
+    ///
+    /// # Errors
+    ///
+    /// `NoStdin` without an open stdin or a terminal, `NotRunning` once the job has ended, `Denied`
+    /// by the policy, and `Limit` for input that does not [validate](Input::validate).
     pub async fn send(&self, job: impl Into<JobRef>, input: Input, wait: Wait) -> Result<Report> {
         input.validate()?;
-        self.waiting(wait, |wait| Request::Send(job.into(), input, wait)).await
+        self.waiting(wait, |wait| Request::Send { job: job.into(), input, wait }).await
     }
 
     /// Ends a job, and returns when all its processes are gone. A job that is over stays as it is.
     pub async fn kill(&self, job: impl Into<JobRef>, kill: Kill) -> Result<Report> {
-        self.report(Request::Kill(job.into(), kill, false)).await
+        self.report(Request::Kill { job: job.into(), kill, is_cancel: false }).await
     }
 
     /// Describes a job.
     pub async fn status(&self, job: impl Into<JobRef>) -> Result<JobInfo> {
-        self.info(Request::Status(job.into(), false)).await
+        self.info(Request::Status { job: job.into(), usage: false }).await
     }
 
     /// Describes a job with its [`usage`](JobInfo::usage), which costs a scan of the process table.
     pub async fn inspect(&self, job: impl Into<JobRef>) -> Result<JobInfo> {
-        self.info(Request::Status(job.into(), true)).await
+        self.info(Request::Status { job: job.into(), usage: true }).await
     }
 
     /// Lists jobs.
@@ -176,17 +238,18 @@ impl Session {
                 start.spec = policy.start(self.name(), start.spec).await.map_err(denied)?;
                 Ok(Request::Start(start))
             }
-            (Some(policy), Request::Send(job, input, wait)) => {
-                let Reply::Info(job) = self.0.transport.call(Request::Status(job, false)).await?
+            (Some(policy), Request::Send { job, input, wait }) => {
+                let Reply::Info(job) =
+                    self.0.transport.call(Request::Status { job, usage: false }).await?
                 else {
                     return Err(unexpected());
                 };
                 // By id, since a name may pass to another job while the policy decides.
-                Ok(Request::Send(
-                    job.id.into(),
-                    policy.send(&job, input).await.map_err(denied)?,
+                Ok(Request::Send {
+                    job: job.id.into(),
+                    input: policy.send(&job, input).await.map_err(denied)?,
                     wait,
-                ))
+                })
             }
             (_, request) => Ok(request),
         }

@@ -21,7 +21,12 @@ use crate::supervisor::{
 
 /// Runs jobs on the current tokio runtime, which needs its I/O and time drivers.
 ///
-/// It is cheap to clone. Dropping the last clone ends all its jobs, as does the death of the
+/// [`open`](Self::open) it, take a [`session`](Self::session) for each agent, and at the end
+/// [`shutdown`](Self::shutdown). [`Session`] has an example.
+///
+/// # Drops
+///
+/// It is cheap to clone, and its sessions do not keep it alive. Dropping the last clone ends all its jobs, as does the death of the
 /// process; [`shutdown`](Self::shutdown) also waits until they are gone.
 #[derive(Debug, Clone)]
 pub struct JobSystem(Arc<Owner>);
@@ -52,6 +57,10 @@ pub struct Cleaned {
 
 impl JobSystem {
     /// Opens the home, or makes it. Several systems, in one process or many, can share a home.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidArgument` for an impossible limit, and `Storage` or `Denied` for a home that cannot be used.
     pub async fn open(config: Config) -> Result<Self> {
         let open = || Engine::open(config, jobwarden_process::native()?);
         Self::with_engine(crate::disk::read(open).await??).await
@@ -67,7 +76,10 @@ impl JobSystem {
     /// Opens the session of this name, or makes it. It stays open until it is closed or the system
     /// ends. What ran in it when an earlier host died is ended, and marked `lost`.
     ///
-    /// Fails with [`ErrorKind::NameInUse`] while another system serves it.
+    /// # Errors
+    ///
+    /// [`ErrorKind::NameInUse`] while another system serves it, and `InvalidArgument` for a name that
+    /// is no [`SessionName`].
     pub async fn session(&self, name: &str) -> Result<Session> {
         let name: SessionName = name.parse()?;
         let (reply, opened) = oneshot::channel();
@@ -83,7 +95,9 @@ impl JobSystem {
 
     /// Opens a session that nobody serves, only to read its jobs, and leaves it free for a server.
     ///
-    /// Fails with [`ErrorKind::NameInUse`] while it is served.
+    /// # Errors
+    ///
+    /// [`ErrorKind::NameInUse`] while it is served.
     pub async fn history(&self, name: &str) -> Result<Session> {
         let name: SessionName = name.parse()?;
         let index = open_session(&self.0.engine, &name, false).await?.index;
@@ -143,7 +157,8 @@ impl JobSystem {
         self.0.engine.platform.containment()
     }
 
-    /// Closes every session, and returns when no job has a process left.
+    /// Closes every session, and returns when no job has a process left. It goes on if the future is
+    /// dropped.
     pub async fn shutdown(&self) {
         let (reply, done) = oneshot::channel();
         let _ = self.0.supervisor.send_message(SupervisorMsg::Shutdown { reply: Some(reply) });

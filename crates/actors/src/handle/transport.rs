@@ -23,6 +23,11 @@ impl Transport {
         }
     }
 
+    /// Whether the session's jobs may run on, and be reached again, after a call has lost its link.
+    pub fn may_come_back(&self) -> bool {
+        matches!(self, Self::Remote(remote) if remote.may_come_back())
+    }
+
     /// This does not wait, so that a `Drop` can call it.
     pub fn release(&self, lease: Lease) {
         match self {

@@ -45,13 +45,15 @@ impl Local {
         let info = |info| Served::from(Reply::Info(Box::new(info)));
         match request {
             Request::Start(start) => Box::pin(self.start(*start, caller)).await,
-            Request::Wait(jobs, wait) => Box::pin(self.wait(jobs, wait)).await,
-            Request::Read(job, read) => Box::pin(self.read(job, read)).await,
-            Request::Send(job, input, wait) => Box::pin(self.send(job, input, wait)).await,
-            Request::Kill(job, kill, cancel) => Box::pin(self.kill(job, kill, cancel)).await,
-            Request::Status(job, usage) => Box::pin(self.status(job, usage)).await.map(info),
+            Request::Wait { jobs, wait } => Box::pin(self.wait(jobs, wait)).await,
+            Request::Read { job, read } => Box::pin(self.read(job, read)).await,
+            Request::Send { job, input, wait } => Box::pin(self.send(job, input, wait)).await,
+            Request::Kill { job, kill, is_cancel } => {
+                Box::pin(self.kill(job, kill, is_cancel)).await
+            }
+            Request::Status { job, usage } => Box::pin(self.status(job, usage)).await.map(info),
             Request::List(list) => Ok(Reply::Listing(Box::pin(self.list(list)).await?).into()),
-            Request::Pull(id, pull) => {
+            Request::Pull { job: id, pull } => {
                 Ok(Reply::Raw(Box::new(Box::pin(self.pull(id, pull)).await?)).into())
             }
             Request::Repaint(id) => Ok(Box::pin(self.repaint(id)).await?.into()),

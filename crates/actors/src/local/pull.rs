@@ -79,7 +79,7 @@ impl Local {
     pub(super) async fn repaint(self: &Arc<Self>, id: JobId) -> Result<Reply> {
         let mut target = self.find(&id.into()).await?;
         match self.call(&mut target, |reply| [JobMsg::Repaint { reply }]).await? {
-            Answer::Live(Some((bytes, cursor))) => Ok(Reply::Repaint(bytes, cursor)),
+            Answer::Live(Some((bytes, cursor))) => Ok(Reply::Repaint { sequences: bytes, cursor }),
             Answer::Live(None) => Err(ErrorKind::InvalidArgument
                 .error(format!("{id} has no screen: start a job with pty to get one"))),
             Answer::Ended(_) => Err(ErrorKind::NotRunning.error(format!("{id} has ended"))),

@@ -158,6 +158,11 @@ impl Remote {
         }
     }
 
+    /// Whether the session's jobs may run on, and be reached again, after a call has lost its link.
+    pub fn may_come_back(&self) -> bool {
+        self.plan.outlives_link() && !self.closed.load(Ordering::Relaxed)
+    }
+
     /// This does not wait. A lease of an earlier connection has ended with that.
     pub fn release(&self, lease: Lease) {
         let Some(attempt) = locked(&self.attempt).clone() else { return };
@@ -260,8 +265,8 @@ impl Remote {
     /// begins when that arrives, and yields only to the longest wait.
     fn limit_of(&self, request: &Request) -> Option<Duration> {
         match request {
-            Request::Wait(_, wait) => Some(wait.limit),
-            Request::Pull(_, pull) if !pull.limit.is_zero() => Some(pull.limit),
+            Request::Wait { wait, .. } => Some(wait.limit),
+            Request::Pull { pull, .. } if !pull.limit.is_zero() => Some(pull.limit),
             _ => self.plan.config.max_wait,
         }
     }
@@ -301,7 +306,7 @@ impl Plan {
                     IfUnserved::Launch => dial_or_launch(&address, program, config, hello).await?,
                     _ => address.dial(hello).await?.ok_or_else(|| address.unserved())?,
                 };
-                Ok(Connection::new(channel, None))
+                Connection::new(channel, None).await
             }
             Route::Via(via) => {
                 // A client that is only suspended must not lose a session of its own.
@@ -311,7 +316,7 @@ impl Plan {
                 let opening = Opening { settings: Settings::of(config), purpose };
                 let (link_command, channel, ()) =
                     LinkCommand::open(link, via, &opening, last_output).await?;
-                Ok(Connection::new(channel, Some((link_command, link.heartbeat))))
+                Connection::new(channel, Some((link_command, link.heartbeat))).await
             }
         }
     }
@@ -336,14 +341,17 @@ fn retag(observer: u64, attempt: u64) -> u64 {
 
 /// The server gives back what an unanswered one of these consumed.
 fn is_repeatable(request: &Request) -> bool {
-    !matches!(request, Request::Start(_) | Request::Send(..) | Request::Kill(..) | Request::Close)
+    !matches!(
+        request,
+        Request::Start(_) | Request::Send { .. } | Request::Kill { .. } | Request::Close
+    )
 }
 
 fn shorten(request: &mut Request, left: Duration) {
     let limit = match request {
         Request::Start(start) => &mut start.wait.limit,
-        Request::Wait(_, wait) | Request::Send(_, _, wait) => &mut wait.limit,
-        Request::Pull(_, pull) => &mut pull.limit,
+        Request::Wait { wait, .. } | Request::Send { wait, .. } => &mut wait.limit,
+        Request::Pull { pull, .. } => &mut pull.limit,
         _ => return,
     };
     *limit = left.min(*limit);
@@ -354,7 +362,7 @@ fn what_may_have_happened(request: &Request) -> &'static str {
         Request::Start(_) => {
             "The answer was lost, so the job may have started: list the jobs before starting it again"
         }
-        Request::Send(..) => {
+        Request::Send { .. } => {
             "The answer was lost, so the input may have arrived: read the job before sending it again"
         }
         _ => "The answer was lost, so this may have been done: list the jobs to see",

@@ -5,16 +5,19 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use jobwarden_core::protocol::v1::{self, Frozen};
 use jobwarden_core::protocol::{Lease, Reply, Request};
-use jobwarden_core::{Error, Result};
+use jobwarden_core::{Error, ErrorKind, Result};
 use jobwarden_process::pool::locked;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::encoding::{Agreement, Encoding};
 use super::frame::{self, Channel, Frame, Kind, Reader};
 use super::link_command::LinkCommand;
 use super::outbox::Outbox;
+use super::socket::GREETING_PATIENCE;
 use crate::engine::after;
 
 /// How many heartbeats go unanswered before a link counts as broken.
@@ -35,6 +38,7 @@ pub(super) enum Failure {
 #[derive(Debug)]
 pub(super) struct Connection {
     shared: Arc<Shared>,
+    agreement: Agreement,
     _hang_up: DropGuard,
 }
 
@@ -59,7 +63,16 @@ struct State {
 
 impl Connection {
     /// Only a link through a command has a heartbeat: the kernel tells when a socket's peer is gone.
-    pub fn new(channel: Channel, link_command: Option<(LinkCommand, Duration)>) -> Self {
+    pub async fn new(
+        mut channel: Channel,
+        link_command: Option<(LinkCommand, Duration)>,
+    ) -> Result<Self> {
+        let Ok(Ok(features)) = timeout(GREETING_PATIENCE, channel.exchange_features()).await else {
+            return Err(ErrorKind::NotRunning
+                .error("the session's server went away as it was reached: call again"));
+        };
+        let encoding = if features.is_some() { Encoding::Named } else { Encoding::Version1 };
+        let agreement = Agreement { encoding, features: features.unwrap_or_default() };
         let (link_command, heartbeat) = link_command.unzip();
         let (calls, cause, called, broken) = Default::default();
         let state = Mutex::new(State { calls, last_id: 0, heard: Instant::now(), cause });
@@ -67,7 +80,7 @@ impl Connection {
         let shared = Arc::new(Shared { outbox, heartbeat, state, called, broken });
         let hang_up = CancellationToken::new();
         tokio::spawn(shared.clone().run(channel.reader, link_command, hang_up.clone()));
-        Self { shared, _hang_up: hang_up.drop_guard() }
+        Ok(Self { shared, agreement, _hang_up: hang_up.drop_guard() })
     }
 
     pub fn is_broken(&self) -> bool {
@@ -75,7 +88,9 @@ impl Connection {
     }
 
     pub async fn call(&self, request: &Request) -> Result<Reply, Failure> {
-        self.exchange(|id| frame::encode(Kind::CALL, id, request)).await
+        self.agreement.check(request).map_err(Failure::Refused)?;
+        let encoding = self.agreement.encoding;
+        self.exchange(encoding, |id| encoding.encode_call(id, request)).await
     }
 
     /// Finds out if a link that has been quiet is still there, before it is trusted with a request
@@ -84,7 +99,7 @@ impl Connection {
         let quiet = locked(&self.shared.state).heard.elapsed();
         if self.shared.heartbeat.is_some_and(|beat| quiet > beat)
             && let Err(Failure::Unsent(cause) | Failure::Unanswered(cause)) =
-                self.exchange(|id| Ok(frame::bare(Kind::PING, id))).await
+                self.exchange(Encoding::Version1, |id| Ok(frame::bare(Kind::PING, id))).await
         {
             return Err(Failure::Unsent(cause));
         }
@@ -92,10 +107,16 @@ impl Connection {
     }
 
     pub fn release(&self, lease: Lease) {
-        let _ = frame::encode(Kind::RELEASE, 0, &lease).map(|frame| self.shared.outbox.send(frame));
+        if let Ok(frame) = frame::encode(Kind::RELEASE, 0, &v1::Lease::freeze(&lease)) {
+            let _ = self.shared.outbox.send(frame);
+        }
     }
 
-    async fn exchange(&self, frame: impl FnOnce(u64) -> Result<Vec<u8>>) -> Result<Reply, Failure> {
+    async fn exchange(
+        &self,
+        encoding: Encoding,
+        frame: impl FnOnce(u64) -> Result<Vec<u8>>,
+    ) -> Result<Reply, Failure> {
         let shared = &*self.shared;
         let (reply, answer) = oneshot::channel();
         let mut call = InFlight::new(shared, reply);
@@ -108,7 +129,7 @@ impl Connection {
             Ok(answer) = answer => answer,
             cause = shared.cause() => return Err(Failure::Unanswered(cause)),
         };
-        let answer: Result<Reply> = answer.decode().map_err(Failure::Refused)?;
+        let answer = encoding.decode_answer(&answer).map_err(Failure::Refused)?;
         call.verdict = Kind::TAKEN;
         answer.map_err(Failure::Refused)
     }

@@ -1,14 +1,15 @@
 //! The bytes on a link: a greeting from each side, then frames.
 //!
 //! A greeting is [`MAGIC`] and the version as a `u32`, and never changes. A frame is its body's
-//! length as a `u32`, its kind as a byte, a call's number as a `u64`, and a bincode body. All
+//! length as a `u32`, its kind as a byte, a call's number as a `u64`, and the body. All
 //! numbers are little-endian.
 
 use std::io;
 
 use bincode::config::standard;
-use jobwarden_core::protocol::VERSION;
-use jobwarden_core::{ErrorKind, Result};
+use jobwarden_core::protocol::v1::{self, Frozen};
+use jobwarden_core::protocol::{Request, VERSION};
+use jobwarden_core::{Error, ErrorKind, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
@@ -30,7 +31,7 @@ pub(super) struct Kind(u8);
 impl Kind {
     /// A client's first frame: a `Hello` on a socket, an `Opening` to a far end.
     pub const OPEN: Self = Self(0);
-    /// A `Request`.
+    /// A `Request` of version 1.
     pub const CALL: Self = Self(1);
     /// A `Result`, for the frame with this number.
     pub const ANSWER: Self = Self(2);
@@ -42,6 +43,11 @@ impl Kind {
     pub const PING: Self = Self(5);
     /// A `Lease` to give up. It has no answer.
     pub const RELEASE: Self = Self(6);
+    /// The sender's `Request::features`. A client offers its own, and a server that is newer than
+    /// version 1 answers in kind.
+    pub const FEATURES: Self = Self(7);
+    /// A `Request` with named fields, for a server that has sent its features.
+    pub const NAMED_CALL: Self = Self(8);
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -52,18 +58,28 @@ pub(super) struct Frame {
 }
 
 impl Frame {
+    /// Reads a bincode body.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
         // The limit keeps a false length inside the body from being allocated.
         let config = standard().with_limit::<{ 2 * MAX_BODY_BYTES }>();
         match bincode::serde::decode_from_slice(&self.body, config) {
             Ok((value, used)) if used == self.body.len() => Ok(value),
-            _ => Err(ErrorKind::Unsupported.error(format!(
-                "jobwarden {} does not understand a message from the other side of the link: \
-                 use the same version on both sides",
-                env!("CARGO_PKG_VERSION")
-            ))),
+            _ => Err(not_understood()),
         }
     }
+
+    /// Reads a bincode body that is a value or an error.
+    pub fn decode_answer<T: DeserializeOwned>(&self) -> Result<Result<T>> {
+        Ok(self.decode::<Result<T, v1::Error>>()?.map_err(v1::Error::thaw))
+    }
+}
+
+pub(super) fn not_understood() -> Error {
+    ErrorKind::Unsupported.error(format!(
+        "jobwarden {} does not understand a message from the other side of the link: \
+         use the same version on both sides",
+        env!("CARGO_PKG_VERSION")
+    ))
 }
 
 /// A frame without a body.
@@ -71,12 +87,22 @@ pub(super) fn bare(kind: Kind, id: u64) -> Vec<u8> {
     [&[0, 0, 0, 0, kind.0][..], &id.to_le_bytes()].concat()
 }
 
+/// A frame with a bincode body.
 pub(super) fn encode(kind: Kind, id: u64, body: &impl Serialize) -> Result<Vec<u8>> {
+    with_body(kind, id, |frame| bincode::serde::encode_into_std_write(body, frame, standard()))
+}
+
+/// A frame with the body that `write` appends.
+pub(super) fn with_body<T, E: std::fmt::Display>(
+    kind: Kind,
+    id: u64,
+    write: impl FnOnce(&mut Vec<u8>) -> Result<T, E>,
+) -> Result<Vec<u8>> {
     let mut frame = bare(kind, id);
-    let length =
-        bincode::serde::encode_into_std_write(body, &mut frame, standard()).map_err(|error| {
-            ErrorKind::Unsupported.error(format!("a link cannot carry this: {error}"))
-        })?;
+    write(&mut frame).map_err(|error| {
+        ErrorKind::Unsupported.error(format!("a link cannot carry this: {error}"))
+    })?;
+    let length = frame.len() - HEADER_BYTES;
     if length > MAX_BODY_BYTES {
         return Err(ErrorKind::Limit.error(format!(
             "a link carries at most 64 MiB in one message, and this has {length} bytes: ask for less at a time"
@@ -84,13 +110,6 @@ pub(super) fn encode(kind: Kind, id: u64, body: &impl Serialize) -> Result<Vec<u
     }
     frame[..4].copy_from_slice(&(length as u32).to_le_bytes());
     Ok(frame)
-}
-
-/// An answer, or the reason why it cannot be carried.
-pub(super) fn answer<T: Serialize>(id: u64, result: Result<T>) -> Vec<u8> {
-    encode(Kind::ANSWER, id, &result)
-        .or_else(|error| encode(Kind::ANSWER, id, &Result::<T>::Err(error)))
-        .unwrap_or_else(|_| bare(Kind::ANSWER, id))
 }
 
 /// Cuts a stream into frames. Cancelling any of its futures loses nothing.
@@ -194,17 +213,28 @@ impl Channel {
     ) -> io::Result<Result<T>> {
         self.greet().await?;
         self.writer.write_all(&encode(Kind::OPEN, 0, first).map_err(io::Error::other)?).await?;
-        Ok(self.reader.next().await?.decode().flatten())
+        Ok(self.reader.next().await?.decode_answer().flatten())
     }
 
     pub async fn answer_open<T: Serialize>(&mut self, result: Result<T>) {
-        let _ = self.writer.write_all(&answer(0, result)).await;
+        let answer = encode(Kind::ANSWER, 0, &result.as_ref().map_err(v1::Error::freeze));
+        if let Ok(answer) = answer {
+            let _ = self.writer.write_all(&answer).await;
+        }
+    }
+
+    /// The client's side, once the session is open. Gives the server's features, or `None` if it
+    /// speaks only version 1. Such a server passes over the offer, and answers the ping behind it.
+    pub async fn exchange_features(&mut self) -> io::Result<Option<Vec<String>>> {
+        let offer = encode(Kind::FEATURES, 0, &Request::features()).map_err(io::Error::other)?;
+        self.writer.write_all(&[offer, bare(Kind::PING, 0)].concat()).await?;
+        let first = self.reader.next().await?;
+        Ok(first.decode().ok().filter(|_| first.kind == Kind::FEATURES))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use jobwarden_core::protocol::{Reply, Request};
     use proptest::collection::vec;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
@@ -248,13 +278,6 @@ mod tests {
             prop_assert_eq!(heard, format!("{banner}.").into_bytes());
             let got: Vec<(u64, String)> = frames.iter().map(|f| (f.id, f.decode().unwrap())).collect();
             prop_assert_eq!(got, calls);
-        }
-
-        #[test]
-        fn any_body_decodes_or_is_unsupported(body in vec(prop_oneof![0..16_u8, any::<u8>()], 0..64)) {
-            let frame = Frame { kind: Kind::CALL, id: 1, body };
-            let errors = [frame.decode::<Request>().err(), frame.decode::<Result<Reply>>().err()];
-            prop_assert!(errors.iter().flatten().all(|error| error.kind == ErrorKind::Unsupported));
         }
     }
 }

@@ -9,6 +9,7 @@
 mod client;
 mod connection;
 mod discovery;
+mod encoding;
 mod frame;
 mod handshake;
 mod launch;

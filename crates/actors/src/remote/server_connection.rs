@@ -6,11 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use jobwarden_core::protocol::v1::{self, Frozen};
 use jobwarden_core::protocol::{Lease, Pull, Reply, Request};
-use jobwarden_core::{ErrorKind, Result};
+use jobwarden_core::{Error, ErrorKind, Result};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::MISSED_BEATS;
+use super::encoding::Encoding;
 use super::frame::{self, Channel, Frame, Kind, Reader};
 use super::handshake::Hello;
 use super::listener::Server;
@@ -89,26 +91,34 @@ impl ServerConnection {
     }
 
     async fn receive(&mut self, frame: Frame) {
-        let answer = |connection: &Self, result| connection.context.answer(frame.id, result);
+        let Context { server, outbox, .. } = &*self.context;
         match frame.kind {
-            Kind::CALL => {
-                if let Err(error) = self.begin(&frame) {
-                    answer(self, Err(error));
+            Kind::CALL | Kind::NAMED_CALL => {
+                let is_named = frame.kind == Kind::NAMED_CALL;
+                let encoding = if is_named { Encoding::Named } else { Encoding::Version1 };
+                if let Err(error) = self.begin(&frame, encoding) {
+                    self.context.answer(frame.id, encoding, Err(&error));
                 }
             }
             Kind::TAKEN => self.settle(frame.id, true).await,
             Kind::CANCEL => self.settle(frame.id, false).await,
-            Kind::PING => answer(self, Ok(&Reply::Done)),
+            Kind::PING => self.context.answer(frame.id, Encoding::Version1, Ok(&Reply::Done)),
             Kind::RELEASE => {
-                if let Some(lease) = frame.decode().ok().and_then(|l: Lease| self.leases.take(&l)) {
-                    self.context.server.local.release(lease);
+                let lease = frame.decode().map(v1::Lease::thaw);
+                if let Some(lease) = lease.ok().and_then(|lease| self.leases.take(&lease)) {
+                    server.local.release(lease);
+                }
+            }
+            Kind::FEATURES => {
+                if let Ok(features) = frame::encode(Kind::FEATURES, 0, &Request::features()) {
+                    let _ = outbox.send(features);
                 }
             }
             _ => {}
         }
     }
 
-    fn begin(&mut self, frame: &Frame) -> Result<()> {
+    fn begin(&mut self, frame: &Frame, encoding: Encoding) -> Result<()> {
         let (id, bytes) = (frame.id, frame.body.len());
         if self.calls.len() >= MOST_CALLS || self.request_bytes + bytes > MOST_REQUEST_BYTES {
             return Err(ErrorKind::Limit.error(format!(
@@ -118,7 +128,7 @@ impl ServerConnection {
         if self.calls.contains_key(&id) {
             return Err(ErrorKind::InvalidArgument.error(format!("call {id} is already in flight")));
         }
-        let mut request = frame.decode()?;
+        let mut request = encoding.decode_call(frame)?;
         match &mut request {
             Request::Start(start) if start.origin.is_none() => {
                 start.origin = self.hello.origin.clone();
@@ -129,7 +139,8 @@ impl ServerConnection {
             }
             _ => {}
         }
-        let task = AbortOnDropHandle::new(tokio::spawn(self.context.clone().run(id, request)));
+        let task =
+            AbortOnDropHandle::new(tokio::spawn(self.context.clone().run(id, encoding, request)));
         self.calls.insert(id, Call { task, bytes });
         self.request_bytes += bytes;
         self.context.server.count_calls(1);
@@ -160,14 +171,14 @@ impl Drop for ServerConnection {
 }
 
 impl Context {
-    async fn run(self: Arc<Self>, id: u64, request: Request) -> Option<Served> {
+    async fn run(self: Arc<Self>, id: u64, encoding: Encoding, request: Request) -> Option<Served> {
         let served = AssertUnwindSafe(self.serve(request)).catch_unwind().await;
         let served = served.unwrap_or_else(|_| {
             Err(ErrorKind::NotRunning.error("the session's server failed in this call: try again"))
         });
-        let mut served = served.map_err(|error| self.answer(id, Err(error))).ok()?;
+        let mut served = served.map_err(|error| self.answer(id, encoding, Err(&error))).ok()?;
         let reply = std::mem::replace(&mut served.reply, Reply::Done);
-        match frame::encode(Kind::ANSWER, id, &Result::<_>::Ok(reply)) {
+        match encoding.encode_answer(id, Ok(&reply)) {
             // Even on a broken link it is kept for now: a start must not be undone before the
             // caller is known to be gone.
             Ok(frame) => {
@@ -175,7 +186,7 @@ impl Context {
                 Some(served)
             }
             Err(error) => {
-                self.answer(id, Err(error));
+                self.answer(id, encoding, Err(&error));
                 None
             }
         }
@@ -186,8 +197,9 @@ impl Context {
         match session.vet(request).await? {
             Request::Close => self.server.close().await,
             // A slow observer of many jobs must not cost a page of memory for each.
-            Request::Pull(job, pull) => {
-                let page = local.serve(Request::Pull(job, pull.clone()), &self.caller).await?;
+            Request::Pull { job, pull } => {
+                let page =
+                    local.serve(Request::Pull { job, pull: pull.clone() }, &self.caller).await?;
                 if !self.outbox.is_full() {
                     return Ok(page);
                 }
@@ -195,13 +207,14 @@ impl Context {
                 let _turn = self.rereading.lock().await;
                 self.outbox.room().await;
                 let at_once = Pull { limit: Duration::ZERO, ..pull };
-                local.serve(Request::Pull(job, at_once), &self.caller).await
+                local.serve(Request::Pull { job, pull: at_once }, &self.caller).await
             }
             request => local.serve(request, &self.caller).await,
         }
     }
 
-    fn answer(&self, id: u64, result: Result<&Reply>) {
-        let _ = self.outbox.send(frame::answer(id, result));
+    fn answer(&self, id: u64, encoding: Encoding, answer: Result<&Reply, &Error>) {
+        let frame = encoding.encode_answer(id, answer);
+        let _ = self.outbox.send(frame.unwrap_or_else(|_| frame::bare(Kind::ANSWER, id)));
     }
 }

@@ -1,40 +1,44 @@
 //! Everything that a session is asked and answers, as plain data.
 //!
-//! These types cross sockets as bincode, where fields are positional. Appending a variant keeps
-//! [`VERSION`]; any other change here, or in a type that these hold, raises it.
+//! Between newer sides these types cross a link with named fields, so they can gain a field that has
+//! `#[serde(default)]`. An older side gets them as [`v1`] has them.
+
+pub mod v1;
 
 use std::ffi::OsString;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use v1::Frozen;
 
 use crate::{
     Cursor, Input, JobId, JobInfo, JobRef, JobSpec, Kill, List, Listing, RawPage, Read, Report,
     Stream, Wait,
 };
 
-/// The version of the frames.
+/// The version in the greeting. It never changes, since a released side stops at any other.
 pub const VERSION: u32 = 1;
 
 /// A call.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "a variant's text covers its fields")]
 pub enum Request {
     /// Starts a job. Answered by `Report`.
     Start(Box<Start>),
     /// Waits for the first of these jobs, or with none for the next unreported end. `Report`.
-    Wait(Vec<JobRef>, Wait),
+    Wait { jobs: Vec<JobRef>, wait: Wait },
     /// Reads cleaned text. `Report`.
-    Read(JobRef, Read),
+    Read { job: JobRef, read: Read },
     /// Sends, then waits. `Report`.
-    Send(JobRef, Input, Wait),
-    /// Ends a job, as a cancel if the flag is set. `Report`.
-    Kill(JobRef, Kill, bool),
-    /// Describes a job, with its usage if the flag is set. `Info`.
-    Status(JobRef, bool),
+    Send { job: JobRef, input: Input, wait: Wait },
+    /// Ends a job, and records that as a kill or as a cancel. `Report`.
+    Kill { job: JobRef, kill: Kill, is_cancel: bool },
+    /// Describes a job, with its usage or without. `Info`.
+    Status { job: JobRef, usage: bool },
     /// Lists jobs. `Listing`.
     List(List),
     /// Reads raw output. `Raw`.
-    Pull(JobId, Pull),
+    Pull { job: JobId, pull: Pull },
     /// Redraws a terminal job's screen. `Repaint`.
     Repaint(JobId),
     /// Returns when the job has no process left. `Info`.
@@ -47,6 +51,24 @@ pub enum Request {
     Release(Lease),
     /// Ends the session's jobs and the session. `Done`.
     Close,
+}
+
+impl Request {
+    /// The names of all that has been added to requests since version 1.
+    pub fn features() -> Vec<&'static str> {
+        let mut features = Vec::new();
+        v1::Request::features(&mut features);
+        features.sort_unstable();
+        features.dedup();
+        features
+    }
+
+    /// Those of the [`features`](Self::features) that this request uses.
+    pub fn needs(&self) -> Vec<&'static str> {
+        let mut features = Vec::new();
+        v1::Request::needs(self, &mut features);
+        features
+    }
 }
 
 /// An answer.
@@ -62,8 +84,14 @@ pub enum Reply {
     Listing(Listing),
     /// Raw output.
     Raw(Box<RawPage>),
-    /// Escape sequences that draw the screen, and the cursor up to which it holds the output.
-    Repaint(Vec<u8>, Cursor),
+    /// A terminal job's screen.
+    Repaint {
+        /// The escape sequences that draw it.
+        #[serde(with = "serde_bytes")]
+        sequences: Vec<u8>,
+        /// Up to where it holds the output.
+        cursor: Cursor,
+    },
     /// A new observer's number.
     Observing(u64),
     /// New jobs. None means that the session has closed.
@@ -83,7 +111,15 @@ pub struct Start {
     pub piped: bool,
 }
 
-/// What a job inherits from a starter in another process.
+impl Start {
+    /// A start that nobody reads byte for byte.
+    pub fn new(spec: JobSpec, origin: Option<Origin>, wait: Wait) -> Self {
+        Self { spec, origin, wait, piped: false }
+    }
+}
+
+/// What a job inherits from a starter in another process. A client's first frame has one, so this
+/// cannot gain a field.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Origin {
     /// Its directory, or why that cannot be named.

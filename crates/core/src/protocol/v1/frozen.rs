@@ -1,0 +1,207 @@
+//! How a type of version 1 is declared, and tied to today's type of the same name.
+//!
+//! The conversions name every field and variant of today's type. So a new one does not compile
+//! until it is listed as `later`, which an older server refuses, or as `dropped`, which loses nothing.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::terminal::{Key, Size};
+use crate::{Cursor, JobId, SessionName, Signal};
+
+/// A type of version 1.
+pub trait Frozen: Sized {
+    /// Today's type.
+    type Now;
+
+    /// What version 1 can carry of a value.
+    fn freeze(now: &Self::Now) -> Self;
+
+    /// The value, with the default for all that came later.
+    fn thaw(self) -> Self::Now;
+
+    /// Adds the name of each `later` field that the value sets.
+    fn needs(_now: &Self::Now, _features: &mut Vec<&'static str>) {}
+
+    /// Adds the name of every `later` field.
+    fn features(_features: &mut Vec<&'static str>) {}
+}
+
+macro_rules! frozen_struct {
+    ($name:ident = $($now:ident)::+ { $($field:ident: $type:ty),* $(,)? }
+     $(later { $($later:ident),* $(,)? })? $(dropped { $($dropped:ident),* $(,)? })?) => {
+        #[derive(Debug, serde::Serialize, serde::Deserialize)]
+        pub struct $name { $($field: $type),* }
+
+        impl Frozen for $name {
+            type Now = $($now)::+;
+
+            fn freeze(now: &Self::Now) -> Self {
+                Self { $($field: Frozen::freeze(&now.$field)),* }
+            }
+
+            fn thaw(self) -> Self::Now {
+                $($now)::+ {
+                    $($field: self.$field.thaw(),)*
+                    $($($later: Default::default(),)*)?
+                    $($($dropped: Default::default(),)*)?
+                }
+            }
+
+            fn needs(now: &Self::Now, features: &mut Vec<&'static str>) {
+                $(<$type>::needs(&now.$field, features);)*
+                $($(features.extend(is_set(&now.$later).then_some(stringify!($later)));)*)?
+            }
+
+            fn features(features: &mut Vec<&'static str>) {
+                $(<$type>::features(features);)*
+                $($(features.push(stringify!($later));)*)?
+            }
+        }
+    };
+}
+
+/// A `later` variant is carried as the older one that follows its arrow.
+macro_rules! frozen_enum {
+    ($name:ident = $now:ty {
+        $($variant:ident $(($item:ident: $of:ty))? $({ $($field:ident: $type:ty),* })?),* $(,)?
+     } $(later { $($later:ident => $older:ident),* $(,)? })?) => {
+        #[derive(Debug, serde::Serialize, serde::Deserialize)]
+        pub enum $name { $($variant $(($of))? $({ $($field: $type),* })?),* }
+
+        impl Frozen for $name {
+            type Now = $now;
+
+            fn freeze(now: &$now) -> Self {
+                type Now = $now;
+                match now {
+                    $(Now::$variant $(($item))? $({ $($field),* })? => Self::$variant
+                        $((Frozen::freeze($item)))? $({ $($field: Frozen::freeze($field)),* })?,)*
+                    $($(Now::$later { .. } => Self::$older,)*)?
+                }
+            }
+
+            fn thaw(self) -> $now {
+                type Now = $now;
+                match self {
+                    $(Self::$variant $(($item))? $({ $($field),* })? => Now::$variant
+                        $(($item.thaw()))? $({ $($field: $field.thaw()),* })?,)*
+                }
+            }
+
+            fn needs(now: &$now, _features: &mut Vec<&'static str>) {
+                type Now = $now;
+                match now {
+                    $(Now::$variant $(($item))? $({ $($field),* })? => {
+                        $(<$of>::needs($item, _features);)?
+                        $($(<$type>::needs($field, _features);)*)?
+                    })*
+                    $($(Now::$later { .. } => _features.push(stringify!($later)),)*)?
+                }
+            }
+
+            fn features(_features: &mut Vec<&'static str>) {
+                $($(<$of>::features(_features);)? $($(<$type>::features(_features);)*)?)*
+                $($(_features.push(stringify!($later));)*)?
+            }
+        }
+    };
+}
+
+pub(super) use {frozen_enum, frozen_struct};
+
+pub(super) fn is_set<T: Default + PartialEq>(value: &T) -> bool {
+    *value != T::default()
+}
+
+macro_rules! unchanged {
+    ($($type:ty),* $(,)?) => {$(
+        impl Frozen for $type {
+            type Now = Self;
+
+            fn freeze(now: &Self) -> Self {
+                Clone::clone(now)
+            }
+
+            fn thaw(self) -> Self {
+                self
+            }
+        }
+    )*};
+}
+
+// These have no parts that could grow, and the golden bytes hold them still.
+unchanged! {
+    bool, u16, u32, u64, usize, i32, String, OsString, Duration, uuid::Uuid, chrono::DateTime<chrono::Utc>,
+    (u16, u16), (OsString, OsString), (JobId, usize), Result<OsString, String>, BTreeMap<String, String>,
+    Range<Cursor>, JobId, Cursor, SessionName, Signal, Size, Key,
+}
+
+macro_rules! container {
+    ($container:ident, |$now:ident| $freeze:expr, |$old:ident| $thaw:expr, |$all:ident| $items:expr) => {
+        impl<T: Frozen> Frozen for $container<T> {
+            type Now = $container<T::Now>;
+
+            fn freeze($now: &Self::Now) -> Self {
+                $freeze
+            }
+
+            fn thaw(self) -> Self::Now {
+                let $old = self;
+                $thaw
+            }
+
+            fn needs($all: &Self::Now, features: &mut Vec<&'static str>) {
+                $items.for_each(|item| T::needs(item, features));
+            }
+
+            fn features(features: &mut Vec<&'static str>) {
+                T::features(features);
+            }
+        }
+    };
+}
+
+container!(Option, |now| now.as_ref().map(T::freeze), |old| old.map(T::thaw), |all| all.iter());
+container!(
+    Vec,
+    |now| now.iter().map(T::freeze).collect(),
+    |old| old.into_iter().map(T::thaw).collect(),
+    |all| all.iter()
+);
+container!(Box, |now| Box::new(T::freeze(now)), |old| Box::new((*old).thaw()), |all| {
+    std::iter::once(&**all)
+});
+
+#[derive(Debug, serde::Serialize, serde::Deserialize)]
+pub struct Bytes(#[serde(with = "serde_bytes")] Vec<u8>);
+
+impl Frozen for Bytes {
+    type Now = Vec<u8>;
+
+    fn freeze(now: &Vec<u8>) -> Self {
+        Self(now.clone())
+    }
+
+    fn thaw(self) -> Vec<u8> {
+        self.0
+    }
+}
+
+#[derive(Debug, serde::Serialize, serde::Deserialize)]
+pub struct Path(OsString);
+
+impl Frozen for Path {
+    type Now = PathBuf;
+
+    fn freeze(now: &PathBuf) -> Self {
+        Self(now.into())
+    }
+
+    fn thaw(self) -> PathBuf {
+        self.0.into()
+    }
+}

@@ -1,0 +1,87 @@
+//! This program and the last release, each as the other's client and server.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+
+use serde_json::Value;
+
+use crate::site::*;
+
+pub fn released() -> PathBuf {
+    std::env::var_os("JOBWARDEN_TEST_RELEASED").expect("run `.ci/run upgrade`").into()
+}
+
+/// A client program, and a session that another program serves.
+pub struct Pair {
+    pub site: Site,
+    client: PathBuf,
+    via: Option<String>,
+}
+
+impl Pair {
+    /// `far_end` is the program behind `--via`, if the client goes through one.
+    pub fn new(client: PathBuf, server: PathBuf, far_end: Option<PathBuf>) -> Self {
+        let mut pair = Self { site: Site::new(), client: server, via: None };
+        pair.json(&["start", "--name", "old", "sleep 600"]);
+        let search =
+            |program: PathBuf| format!("{}:{}", program.parent().unwrap().display(), path());
+        (pair.client, pair.via) = (client, far_end.map(|it| format!("env 'PATH={}'", search(it))));
+        pair
+    }
+
+    pub fn command(&self, args: &[&str]) -> std::process::Command {
+        let mut command = std::process::Command::new(&self.client);
+        command.arg("--home").arg(&self.site.config.home).args(["--session", "s"]);
+        command
+            .args(self.via.iter().flat_map(|via| ["--via", via]))
+            .args(args)
+            .stdin(Stdio::null());
+        command
+    }
+
+    /// What a command that succeeds prints.
+    pub fn text(&self, args: &[&str]) -> String {
+        let output = self.command(args).output().unwrap();
+        assert!(output.status.success(), "{args:?}: {output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    pub fn json(&self, args: &[&str]) -> Value {
+        let output = self.command(&[&["--json"], args].concat()).output().unwrap();
+        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{args:?}: {output:?}"))
+    }
+
+    fn does_everything(self) {
+        let script = "echo ready; read line; echo \"got $line\"; exit 3";
+        let started = self.json(&["start", "--name", "new", "--stdin", "--until", "ready", script]);
+        assert_eq!(started["output"], "ready\n", "{started}");
+        let follow =
+            self.command(&["logs", "--follow", "new"]).stdout(Stdio::piped()).spawn().unwrap();
+        self.text(&["send", "new", "hello\n"]);
+        assert_eq!(self.json(&["wait", "new"])["exit_code"], 3);
+        assert_eq!(follow.wait_with_output().unwrap().stdout, b"ready\ngot hello\n");
+        assert_eq!(self.text(&["logs", "new"]), "ready\ngot hello\n");
+        assert_says(self.text(&["ls", "--all"]), &["old", "running", "new"]);
+        self.text(&["kill", "old"]);
+        assert_eq!(self.json(&["status", "old"])["status"], "killed");
+        let pid = self.json(&["start", "sleep 600"])["pid"].as_i64().unwrap();
+        self.text(&["stop"]);
+        assert!(!is_alive(pid as i32));
+    }
+}
+
+#[test]
+#[ignore = "needs the last release"]
+fn a_new_client_does_everything_with_a_released_server() {
+    for far_end in [None, Some(released()), Some(PROGRAM.into())] {
+        Pair::new(PROGRAM.into(), released(), far_end).does_everything();
+    }
+}
+
+#[test]
+#[ignore = "needs the last release"]
+fn a_released_client_does_everything_with_a_new_server() {
+    for far_end in [None, Some(released()), Some(PROGRAM.into())] {
+        Pair::new(released(), PROGRAM.into(), far_end).does_everything();
+    }
+}
