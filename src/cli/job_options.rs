@@ -32,6 +32,12 @@ pub struct JobOptions {
     /// Set a variable; may be repeated
     #[arg(short, long, value_name = "NAME=VALUE")]
     env: Vec<OsString>,
+    /// Start the session's later commands from the directory and variables that this one ends with
+    #[arg(long, conflicts_with = "argv")]
+    pub persist: bool,
+    /// Ignore what earlier commands persisted
+    #[arg(long)]
+    fresh: bool,
     /// Run on a terminal
     #[arg(long)]
     pub pty: bool,
@@ -75,6 +81,8 @@ impl JobOptions {
             }
         };
         (spec.name, spec.replace, spec.release) = (self.name.clone(), self.replace, self.release);
+        spec.persist = self.persist;
+        spec.fresh = self.fresh;
         spec.cwd = self.cwd.clone().map(Into::into);
         spec.env = self.env.iter().map(|pair| assignment(pair)).collect::<Outcome<_>>()?;
         // Zero is "never", whatever default the session's server was started with.

@@ -13,7 +13,35 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 pub async fn job(settings: &Settings, job: &str) -> Result<Job> {
     let job = JobRef::from(job);
-    reach::owner_of(settings, &job).await?.job(job).await
+    let chosen = async { reach::owner_of(settings, &job).await?.job(job.clone()).await }.await;
+    match chosen {
+        Err(error)
+            if error.kind == ErrorKind::NotFound
+                && matches!(job, JobRef::Name(_))
+                && settings.session.is_none() =>
+        {
+            in_any_live_session(settings, &job).await?.ok_or(error)
+        }
+        chosen => chosen,
+    }
+}
+
+/// The job of this name in the one live session that has it.
+async fn in_any_live_session(settings: &Settings, name: &JobRef) -> Result<Option<Job>> {
+    let sessions = reach::live(settings).await?;
+    let look = async |session: &Session| {
+        tokio::time::timeout(PATIENCE, session.job(name.clone())).await.ok()?.ok()
+    };
+    let mut found: Vec<Job> =
+        join_all(sessions.iter().map(look)).await.into_iter().flatten().collect();
+    if found.len() > 1 {
+        let place = |job: &Job| format!("{} in {}", job.id(), job.session().name());
+        return Err(ErrorKind::InvalidArgument.error(format!(
+            "several sessions have a job {name}: {}; give its id, or --session",
+            found.iter().map(place).collect::<Vec<_>>().join(", ")
+        )));
+    }
+    Ok(found.pop())
 }
 
 /// The session that `--session` names. Without it, every live one and the default one.

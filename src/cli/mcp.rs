@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
@@ -38,12 +39,26 @@ pub struct Mcp {
     #[arg(long, env = "JOBWARDEN_CLIENT", value_name = "NAME")]
     #[arg(value_parser = PossibleValuesParser::new(Profile::names()).try_map(|name| name.parse::<Profile>()))]
     client: Option<Profile>,
+    /// Where jobs start [default: here, or from ~ or / the client's first root]
+    #[arg(long, env = "JOBWARDEN_CWD", value_name = "DIR")]
+    cwd: Option<PathBuf>,
 }
 
 impl Mcp {
     pub async fn execute(self, settings: &Settings) -> Outcome {
         let mut options = mcp::Options::default();
         options.client = self.client;
+        let here = std::env::current_dir().ok().filter(|_| !settings.is_far());
+        let is_nowhere =
+            |dir: &PathBuf| dir.parent().is_none() || Some(dir) == std::env::home_dir().as_ref();
+        options.prefer_root = self.cwd.is_none() && here.as_ref().is_some_and(is_nowhere);
+        options.cwd = match (&self.cwd, here) {
+            (Some(dir), Some(here)) if !dir.starts_with("~") => Some(here.join(dir)),
+            (dir, here) => dir.clone().or(here),
+        };
+        let mut settings = settings.clone();
+        settings.jobs_dir = self.cwd;
+        let settings = &settings;
         options.max_wait =
             settings.max_wait.map(|limit| if limit.is_zero() { Duration::MAX } else { limit });
         let mut signals = Signals::catch(ENDINGS)?;

@@ -19,10 +19,11 @@ const LOOK_PATIENCE: [Duration; 2] = [Duration::from_secs(5), Duration::from_sec
 /// The session of a `run` or an `mcp`.
 pub struct Held {
     pub session: Session,
-    tenure: Tenure,
+    place: Place,
 }
 
-enum Tenure {
+/// Where its jobs run, and so what ends them.
+enum Place {
     /// It has no listener in a home that cannot hold a socket.
     Here(JobSystem, Option<Listener>),
     Far,
@@ -32,24 +33,24 @@ enum Tenure {
 impl Held {
     /// Returns when somebody stops a session that is this process's own.
     pub async fn stopped(&self) {
-        match &self.tenure {
-            Tenure::Here(_, Some(listener)) => listener.closed().await,
+        match &self.place {
+            Place::Here(_, Some(listener)) => listener.closed().await,
             _ => std::future::pending().await,
         }
     }
 
     /// Ends the jobs of a session that is this process's own. A named one lives on.
     pub async fn release(&self) {
-        match &self.tenure {
-            Tenure::Here(system, listener) => {
+        match &self.place {
+            Place::Here(system, listener) => {
                 if let Some(listener) = listener {
                     listener.close().await;
                 }
                 system.shutdown().await;
             }
             // If this fails, the end of the link does the same.
-            Tenure::Far => _ = self.session.close().await,
-            Tenure::Lasting => {}
+            Place::Far => _ = self.session.close().await,
+            Place::Lasting => {}
         }
     }
 }
@@ -60,20 +61,23 @@ pub async fn hold(settings: &Settings, prefix: &str) -> Result<Held> {
     // An agent's client owns the terminal and gives up on a slow call, so each call is told of a
     // link that is queued or has failed, and can try again.
     let link = if prefix == "mcp" { link(settings).lazy() } else { persons_link(settings) };
-    let config = config(settings);
-    let (session, tenure) = match &settings.session {
-        Some(name) => (Session::connect(name.as_str(), link, &config).await?, Tenure::Lasting),
+    let mut config = config(settings);
+    if prefix == "mcp" {
+        config.client_name = None;
+    }
+    let (session, place) = match &settings.session {
+        Some(name) => (Session::connect(name.as_str(), link, &config).await?, Place::Lasting),
         None if settings.is_far() => {
-            (Session::connect_new(prefix, link, &config).await?, Tenure::Far)
+            (Session::connect_new(prefix, link, &config).await?, Place::Far)
         }
         None => {
             let system = JobSystem::open(config).await?;
             let session = system.new_session(prefix).await?;
             let listener = session.listen().await.inspect_err(|error| tracing::warn!(%error));
-            (session, Tenure::Here(system, listener.ok()))
+            (session, Place::Here(system, listener.ok()))
         }
     };
-    Ok(Held { session, tenure })
+    Ok(Held { session, place })
 }
 
 /// The chosen session, whose detached server is launched if there is none.
@@ -151,6 +155,8 @@ fn persons_link(settings: &Settings) -> Link {
 /// `JOBWARDEN_HOME` names a directory of this machine, so only the flag goes to another.
 fn config(settings: &Settings) -> Config {
     let mut config = settings.config();
+    // Each command is a process of its own, so together they count as one client.
+    config.client_name = Some("command line".into());
     let is_inherited = settings.home == std::env::var_os("JOBWARDEN_HOME").map(PathBuf::from)
         && !std::env::args_os().any(is_home_flag);
     if settings.is_far() && is_inherited {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 use jobwarden::{ErrorKind, Follow, Input, Job, JobInfo, JobSpec, Kill, Session, Signal, Status};
+use rustix::fs::FileType;
 
 use super::exit::{self, Failure, Outcome};
 use super::job_options::JobOptions;
@@ -43,9 +44,13 @@ pub struct Run {
 }
 
 impl Run {
-    pub async fn execute(self, settings: &Settings) -> Outcome {
+    pub async fn execute(mut self, settings: &Settings) -> Outcome {
         let mut spec = self.job.spec(settings, terminal::size().unwrap_or_default())?;
-        (spec.split, spec.stdin) = (!self.job.pty, !self.no_stdin);
+        // A program such as rg searches a pipe on its stdin, and files if it has a device there.
+        spec.stdin_is_terminal = std::io::stdin().is_terminal();
+        self.no_stdin |= !self.job.pty && stdin_is_null();
+        spec.split = !self.job.pty;
+        spec.stdin = !self.no_stdin;
         let mut signals = Signals::catch(ENDINGS.into_iter().chain([Signal::Winch]))?;
         let held = tokio::select! {
             held = reach::hold(settings, "run") => held?,
@@ -62,6 +67,7 @@ impl Run {
     async fn supervise(&self, session: &Session, spec: JobSpec, signals: Signals) -> Outcome {
         let mut follow = session.pipe(spec).await?;
         let job = follow.job().clone();
+        job.notes().iter().for_each(output::note);
         let on_screen = self.job.pty && std::io::stdout().is_terminal();
         let typing = on_screen && !self.no_stdin && terminal::is_foreground();
         let mode = typing.then(Mode::raw).transpose()?;
@@ -80,8 +86,8 @@ impl Run {
         }
         let ended = ended?;
         // A person who pressed Ctrl+C knows why it ended.
-        let is_news =
-            ended.status != Status::Exited && ended.kill_reason.as_deref() != Some(SIGNALLED);
+        let is_news = ended.kill_reason.as_deref() != Some(SIGNALLED)
+            && (ended.status != Status::Exited || self.job.persist);
         if let Some(detail) = ended.detail.as_ref().filter(|_| is_news) {
             output::note(detail);
         }
@@ -112,6 +118,12 @@ async fn pass_output(follow: &mut Follow, mut relay: Option<&mut Relay>) -> Outc
         }
     }
     Ok(job.status().await?)
+}
+
+fn stdin_is_null() -> bool {
+    let device = |file: rustix::fs::Stat| (FileType::from_raw_mode(file.st_mode), file.st_rdev);
+    let null = rustix::fs::stat("/dev/null").map(device);
+    null.is_ok() && null == rustix::fs::fstat(std::io::stdin()).map(device)
 }
 
 async fn pass_stdin(job: Job) {

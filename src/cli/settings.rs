@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::BoolishValueParser;
 use clap::{Args, ValueEnum};
 use jobwarden::{Config, EnvPolicy, SessionName};
 
@@ -57,6 +58,35 @@ pub struct Settings {
     #[arg(long, global = true, env = "JOBWARDEN_ENV_POLICY", value_name = "POLICY")]
     #[arg(hide_short_help = true)]
     env_policy: Option<Inheritance>,
+    /// Take the jobs' environment from your login shell
+    #[arg(long, global = true, env = "JOBWARDEN_LOGIN", hide_short_help = true)]
+    #[arg(value_parser = BoolishValueParser::new())]
+    pub login: bool,
+    /// What runs a COMMAND [default: bash, or sh]
+    #[arg(
+        id = "job_shell",
+        long = "shell",
+        global = true,
+        env = "JOBWARDEN_SHELL",
+        value_name = "PROGRAM"
+    )]
+    #[arg(hide_short_help = true)]
+    pub shell: Option<PathBuf>,
+    /// Run every job under this command, such as a sandbox
+    #[arg(long, global = true, env = "JOBWARDEN_WRAP", value_name = "PREFIX")]
+    #[arg(value_parser = parse_words, hide_short_help = true)]
+    pub wrap: Option<Words>,
+    /// Let jobs write only there, in the temporary directory and to devices; may be repeated
+    #[arg(long, global = true, env = "JOBWARDEN_CONFINE", value_name = "DIR")]
+    #[arg(value_delimiter = ':', hide_short_help = true)]
+    pub confine: Vec<PathBuf>,
+    /// Run this when a job ends that no call is waiting for, with its fields in JOBWARDEN_ENDED_…
+    #[arg(long, global = true, env = "JOBWARDEN_ON_END", value_name = "COMMAND")]
+    #[arg(hide_short_help = true)]
+    pub on_end: Option<String>,
+    /// Where jobs start. Only `mcp` has a flag for it.
+    #[arg(skip)]
+    pub jobs_dir: Option<PathBuf>,
 }
 
 /// A command, split as a shell would split it.
@@ -101,6 +131,12 @@ impl Settings {
             Some(Inheritance::Scrub) => EnvPolicy::Scrub,
             Some(Inheritance::Clean) => EnvPolicy::Clean,
         };
+        config.on_end = self.on_end.clone().filter(|script| !script.is_empty());
+        config.cwd.clone_from(&self.jobs_dir);
+        config.login = self.login;
+        config.shell = self.shell.clone().map(Into::into);
+        config.wrap = self.wrap.iter().flat_map(|words| &words.0).map(Into::into).collect();
+        config.confine.clone_from(&self.confine);
         config
     }
 }

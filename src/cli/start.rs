@@ -57,6 +57,7 @@ impl Start {
         let wait = self.conditions.wait(limit)?.from(Cursor::START);
 
         let job = reach::launching(settings).await?.start(spec).await?;
+        job.notes().iter().for_each(output::note);
         if !self.json {
             // Before the wait, so that whoever interrupts it knows what is left running.
             output::print(format!("{}\n", job.id()))?;

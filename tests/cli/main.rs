@@ -12,6 +12,7 @@ mod mcp;
 mod needs;
 mod picture;
 mod run;
+mod settings;
 mod terminal;
 mod top;
 mod views;

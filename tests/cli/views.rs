@@ -29,12 +29,12 @@ fn ls_aligns_the_jobs_of_every_live_session() {
 }
 
 #[test]
-fn a_short_id_finds_its_session_but_a_name_does_not() {
+fn a_short_id_finds_its_session_unless_another_is_chosen() {
     let home = Home::new();
     home.start(&["true"]);
     let job = home.start(&["--session", "agent", "--name", "web", "sleep 300"]);
     assert_eq!(home.json(&["status", &job])["session"], "agent");
-    assert_eq!(home.run(&["status", "web"]).code, 125);
+    assert_eq!(home.run(&["--session", "default", "status", "web"]).code, 125);
     assert_eq!(home.run(&["status", "--session", "default", &job]).code, 125);
 }
 

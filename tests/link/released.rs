@@ -47,7 +47,7 @@ impl Pair {
     }
 
     pub fn json(&self, args: &[&str]) -> Value {
-        let output = self.command(&[&["--json"], args].concat()).output().unwrap();
+        let output = self.command(&[args, &["--json"]].concat()).output().unwrap();
         serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{args:?}: {output:?}"))
     }
 
@@ -83,5 +83,27 @@ fn a_new_client_does_everything_with_a_released_server() {
 fn a_released_client_does_everything_with_a_new_server() {
     for far_end in [None, Some(released()), Some(PROGRAM.into())] {
         Pair::new(released(), PROGRAM.into(), far_end).does_everything();
+    }
+}
+
+#[test]
+#[ignore = "needs the last release"]
+fn a_call_that_a_released_server_cannot_do_is_unsupported_and_runs_nothing() {
+    for far_end in [None, Some(released())] {
+        let pair = Pair::new(PROGRAM.into(), released(), far_end);
+        let calls = [
+            ("persist", &["--persist"][..]),
+            ("login", &["--login"]),
+            ("shell", &["--shell", "sh"]),
+            ("wrap", &["--wrap", "env"]),
+            ("confine", &["--confine", "/tmp"]),
+            ("on_end", &["--on-end", "true"]),
+        ];
+        for (feature, flags) in calls {
+            let refusal = pair.json(&[&["start", "true"], flags].concat());
+            assert_eq!(refusal["error"], "unsupported", "{refusal}");
+            assert_says(&refusal["message"], &[feature, "Its jobs run on", "stop"]);
+        }
+        assert_eq!(pair.text(&["ls", "--all", "--quiet"]), "j1\n");
     }
 }

@@ -32,6 +32,7 @@ mod idle;
 mod input;
 mod lines;
 mod owning;
+mod persisting;
 mod policy;
 mod reading;
 mod rig;

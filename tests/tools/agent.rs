@@ -98,11 +98,34 @@ pub fn assert_shows(result: &Value, field: &str, part: &str) {
     assert!(shown.contains(part), "no {part:?} in the {field} of {result:#}");
 }
 
-/// No field is null, and the text form has every value.
+/// No field is null, and the text form has each that a model's next call can depend on.
 fn assert_told(value: &Value, form: &str) {
+    const MAY_BE_LEFT_OUT: [&str; 13] = [
+        "name",
+        "reason",
+        "waiting_for_input",
+        "from",
+        "cursor",
+        "pid",
+        "log_path",
+        "runtime_ms",
+        "cwd",
+        "command",
+        "unread_bytes",
+        "detail",
+        "signal",
+    ];
     match value {
         Value::Null => panic!("a field is null beside {form}"),
-        Value::Object(fields) => fields.values().for_each(|value| assert_told(value, form)),
+        Value::Object(fields) => {
+            for (name, value) in fields {
+                assert!(!value.is_null(), "{name} is null beside {form}");
+                let is_needed = name == "cursor" && fields.contains_key("more");
+                if is_needed || !(MAY_BE_LEFT_OUT.contains(&name.as_str()) || value == "exited") {
+                    assert_told(value, form);
+                }
+            }
+        }
         Value::Array(items) => items.iter().for_each(|value| assert_told(value, form)),
         Value::String(text) if form.contains(&value.to_string()) || form.contains(text) => {}
         Value::String(text) => {

@@ -56,8 +56,11 @@ impl Client {
     }
 
     pub fn of_program(home: &Path, flags: &[&str]) -> (Self, Server) {
-        let mut command = program(home);
-        command.arg("mcp").args(flags).stdin(Stdio::piped()).stdout(Stdio::piped());
+        Self::of_command(program(home).arg("mcp").args(flags))
+    }
+
+    pub fn of_command(command: &mut Command) -> (Self, Server) {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut server = Server(command.spawn().unwrap());
         let write = pipe::Sender::from_owned_fd(server.0.stdin.take().unwrap().into()).unwrap();
         let read = pipe::Receiver::from_owned_fd(server.0.stdout.take().unwrap().into()).unwrap();

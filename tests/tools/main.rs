@@ -5,6 +5,8 @@ mod agent;
 mod arguments;
 mod client;
 mod definitions;
+mod directory;
+mod hints;
 mod host;
 #[path = "../shared/needs.rs"]
 mod needs;
@@ -14,3 +16,4 @@ mod programs;
 mod protocol;
 mod results;
 mod server;
+mod text_form;

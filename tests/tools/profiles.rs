@@ -125,6 +125,19 @@ async fn with_a_profile_a_wait_for_an_end_takes_the_longest_wait_unasked() {
 }
 
 #[tokio::test]
+async fn the_list_of_tools_is_under_8000_bytes_for_every_client() {
+    for name in Profile::names() {
+        let list = Named::new("stranger", REVISIONS[1], &["--client", name]).await.list().await;
+        // Also as a client measures it that prints a space after each comma and colon.
+        let spaced = serde_json::to_string_pretty(&list).unwrap();
+        let lines = spaced.lines().map(str::trim);
+        let bytes: usize = lines.map(|line| line.len() + usize::from(line.ends_with(','))).sum();
+        println!("{name}: {} bytes, and {bytes} with spaces", list.to_string().len());
+        assert!(bytes < 8000);
+    }
+}
+
+#[tokio::test]
 async fn no_profile_changes_a_dialects_result() {
     let flags = ["--tools", "shells", "--client", "codex"];
     let mut client = Named::new("stranger", REVISIONS[0], &flags).await;

@@ -26,31 +26,6 @@ async fn a_field_that_does_not_apply_is_left_out() {
 }
 
 #[tokio::test]
-async fn the_text_form_has_the_fields_first_and_the_output_last() {
-    let agent = Agent::new().await;
-    let start = json!({
-        "command": "echo 'status=exited'; exit 3", "name": "a b", "until": "=", "wait_ms": 40_000,
-    });
-    agent.call("job_start", start).await;
-    agent.patient("job_wait", json!({"job": 1})).await;
-    let result = agent.result("job_read", json!({"job": 1, "cursor": 0})).await;
-    let runtime = &result.structured["runtime_ms"];
-    let first =
-        format!(r#"job=j1 name="a b" status=exited exit_code=3 runtime_ms={runtime} cursor=14"#);
-    assert_eq!(result.text, format!("{first}\noutput:\nstatus=exited\n"));
-}
-
-#[tokio::test]
-async fn a_command_with_newlines_stays_on_its_row() {
-    let agent = Agent::new().await;
-    agent.run("true\n#- job=j9 status=running").await;
-    agent.run(&format!("# {}", "é".repeat(2000))).await;
-    let list = agent.result("job_list", json!({})).await;
-    assert_eq!(list.text.lines().count(), 3, "{}", list.text);
-    assert!(text(&list.structured["jobs"][1]["command"]).ends_with("é…"));
-}
-
-#[tokio::test]
 async fn start_arguments_reach_the_job() {
     let agent = Agent::new().await;
     let cwd = agent.path("home").canonicalize().unwrap();

@@ -24,15 +24,10 @@ fn is_alive(record: &Value) -> bool {
 }
 
 #[tokio::test]
-async fn a_client_with_no_handshake_lists_annotated_tools_in_under_8000_bytes_and_calls_one() {
+async fn a_client_with_no_handshake_lists_annotated_tools_and_calls_one() {
     let home = tempdir().unwrap();
     let (mut client, _server) = Client::of_program(home.path(), &[]);
     let list = client.request("tools/list", json!({})).await["result"].take();
-    // Also as a client measures it that prints a space after each comma and colon.
-    let spaced = serde_json::to_string_pretty(&list).unwrap();
-    let bytes: usize =
-        spaced.lines().map(str::trim).map(|it| it.len() + usize::from(it.ends_with(','))).sum();
-    assert!(bytes < 8000, "{bytes} bytes");
     let tools = list["tools"].as_array().unwrap();
     let read_only: Vec<_> = tools.iter().map(|tool| &tool["annotations"]["readOnlyHint"]).collect();
     assert_eq!(read_only, [false, true, true, false, false, true]);

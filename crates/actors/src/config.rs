@@ -1,9 +1,11 @@
 //! The settings of a system.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jobwarden_core::protocol::ClientSettings;
 use jobwarden_core::{EnvPolicy, ErrorKind, Result};
 
 use crate::policy::{AnyPolicy, Policy};
@@ -31,6 +33,25 @@ pub struct Config {
     pub max_wait: Option<Duration>,
     /// Which variables jobs inherit.
     pub env_policy: EnvPolicy,
+    /// Where jobs start, until one has persisted its directory. The default is this process's own.
+    pub cwd: Option<PathBuf>,
+    /// Take the jobs' environment from the user's login shell, once. If its profile fails or takes
+    /// more than 5 s, jobs run without, and the first report has a note.
+    pub login: bool,
+    /// What runs a [`Command::Shell`](jobwarden_core::Command::Shell), given `-c` and the script.
+    pub shell: Option<OsString>,
+    /// A command, such as a sandbox, under which every job runs.
+    pub wrap: Vec<OsString>,
+    /// If there are any, jobs can write only beneath these directories, in the temporary directory
+    /// and to devices. Where the kernel cannot enforce that, a start fails. It guards against
+    /// mistakes, not attackers.
+    pub confine: Vec<PathBuf>,
+    /// A script to run when a job ends that no call is waiting for, with the job's fields in
+    /// variables named `JOBWARDEN_ENDED_…`. It is neither wrapped nor confined, and has a minute.
+    pub on_end: Option<String>,
+    /// Clients that [`connect`](crate::Session::connect) to a session under the same name share
+    /// what their jobs persist. By default each has a state of its own.
+    pub client_name: Option<String>,
     pub(crate) policy: Option<Arc<dyn AnyPolicy>>,
 }
 
@@ -45,6 +66,13 @@ impl Default for Config {
             default_timeout: None,
             max_wait: None,
             env_policy: EnvPolicy::Inherit,
+            cwd: None,
+            login: false,
+            shell: None,
+            wrap: Vec::new(),
+            confine: Vec::new(),
+            on_end: None,
+            client_name: None,
             policy: None,
         }
     }
@@ -61,9 +89,24 @@ impl Config {
         Self { policy: Some(Arc::new(policy)), ..self }
     }
 
+    /// What a new client sends with each start.
+    pub(crate) fn client_settings(&self) -> ClientSettings {
+        ClientSettings {
+            name: self.client_name.clone().unwrap_or_else(|| uuid::Uuid::now_v7().to_string()),
+            cwd: self.cwd.clone().map(Into::into),
+            login: self.login,
+            shell: self.shell.clone(),
+            wrap: self.wrap.clone(),
+            on_end: self.on_end.clone(),
+            confine: self.confine.iter().map(Into::into).collect(),
+        }
+    }
+
     pub(crate) fn validate(&self) -> Result<()> {
         let fault: String = if self.home.as_os_str().is_empty() {
             "there is no home directory to keep logs in: name one with --home".into()
+        } else if self.confine.iter().any(|dir| dir.as_os_str().is_empty()) {
+            "confine has an empty path: name a directory that jobs may write to".into()
         } else if self.max_jobs == 0 {
             "max-jobs is 0, so nothing could run: use 1 or more".into()
         } else if let least @ ..LEAST_CAP = self.max_log_bytes.min(self.max_store_bytes) {

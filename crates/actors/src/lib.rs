@@ -2,18 +2,21 @@
 //!
 //! Depend on the `jobwarden` crate, which re-exports the stable part of this one.
 
+mod clients;
 mod config;
 mod disk;
 mod engine;
 mod handle;
 mod job;
 mod local;
+mod on_end;
 mod policy;
 mod remote;
 mod supervisor;
 #[cfg(test)]
 mod tests;
 mod undo;
+mod unlisted;
 
 use jobwarden_process::{pool, unix as os};
 
@@ -24,6 +27,8 @@ pub use handle::{Lines, MAX_LINE_BYTES, StreamError, Timed};
 #[doc(hidden)]
 pub use jobwarden_process::faults;
 // For the command line. Not part of the stable interface.
+#[doc(hidden)]
+pub use on_end::THREAD_LABEL;
 #[doc(hidden)]
 pub use os::is_in_front;
 pub use policy::Policy;

@@ -23,6 +23,7 @@ pub enum EnvPolicy {
     Clean,
 }
 
+const UTF8_LOCALE: &str = if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" };
 const BASICS: &[&str] =
     &["PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "LANG", "LANGUAGE", "TZ", "TERM"];
 /// These count only as whole words: `PATH` holds `PAT`, and `GIT_AUTHOR_NAME` holds `AUTH`.
@@ -98,6 +99,19 @@ pub fn job_environment(
     variables.reverse();
     variables.sort_by(|a, b| a.0.cmp(&b.0));
     variables.dedup_by(|a, b| a.0 == b.0);
+
+    let mut set_unless = |name: &str, value: &str, others: &[&str]| {
+        let counts = |other: &OsString| other == name || others.iter().any(|it| other == it);
+        if !variables.iter().any(|(other, value)| counts(other) && !value.is_empty()) {
+            variables.retain(|(other, _)| other != name);
+            variables.push((name.into(), value.into()));
+        }
+    };
+    set_unless("LANG", UTF8_LOCALE, &["LC_ALL", "LC_CTYPE"]);
+    if !terminal {
+        // An editor on a pipe would wait for ever.
+        set_unless("GIT_EDITOR", "true", &[]);
+    }
     variables
 }
 

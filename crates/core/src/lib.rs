@@ -9,6 +9,8 @@ compile_error!("jobwarden runs on Linux and macOS only. On Windows, build and ru
 mod call;
 mod environment;
 mod error;
+#[doc(hidden)]
+pub mod hint;
 mod id;
 #[doc(hidden)]
 pub mod lifecycle;
@@ -17,6 +19,8 @@ pub mod prompt;
 #[doc(hidden)]
 pub mod protocol;
 mod report;
+#[doc(hidden)]
+pub mod shell;
 mod signal;
 mod spec;
 mod status;

@@ -40,6 +40,8 @@ pub struct Prompt {
     pub is_blocking: bool,
     /// How long it has neither written nor been written to.
     pub silence: Duration,
+    /// Nothing speaks for it but an unfinished line and silence.
+    pub is_guess: bool,
 }
 
 impl Prompt {
@@ -55,6 +57,7 @@ impl Prompt {
             Reader::Unknown(InputMode::Keys) => (shown_for(TYPING_MODE_SILENCE), false),
             Reader::Unknown(InputMode::Lines) => (shown_for(GUESS_SILENCE), false),
         };
-        waits.then_some(Self { is_blocking, silence })
+        let is_guess = matches!(reader, Reader::Unknown(InputMode::Keys | InputMode::Lines));
+        waits.then_some(Self { is_blocking, silence, is_guess })
     }
 }

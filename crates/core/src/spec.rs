@@ -62,7 +62,8 @@ fn quote(word: &OsStr) -> String {
 pub struct JobSpec {
     /// What runs.
     pub command: Command,
-    /// Where it runs. A relative path starts from the starter's directory.
+    /// Where it runs. A relative path starts from the persisted directory, or else the starter's. A
+    /// leading `~` is the user's home.
     pub cwd: Option<OsString>,
     /// Variables to set, over the inherited ones. No policy removes these.
     pub env: Vec<(OsString, OsString)>,
@@ -88,6 +89,17 @@ pub struct JobSpec {
     pub release: bool,
     /// The host's own notes, which the record and every event carry.
     pub labels: BTreeMap<String, String>,
+    /// When the command ends by itself, make its directory, variables, functions and umask the
+    /// starting point of this client's later jobs. It takes a script for bash or `sh`.
+    #[serde(default)]
+    pub persist: bool,
+    /// Ignore what earlier jobs persisted. With `persist`, that resets it.
+    #[serde(default)]
+    pub fresh: bool,
+    /// With `stdin` and no `pty`: the job sees a terminal there, as it would in its starter's place.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub stdin_is_terminal: bool,
 }
 
 impl JobSpec {
@@ -108,6 +120,9 @@ impl JobSpec {
             max_memory: None,
             release: false,
             labels: BTreeMap::new(),
+            persist: false,
+            fresh: false,
+            stdin_is_terminal: false,
         }
     }
 
@@ -194,6 +209,16 @@ impl JobSpec {
         Self { release: true, ..self }
     }
 
+    /// Makes the shell's last state the starting point of this client's later jobs.
+    pub fn persist(self) -> Self {
+        Self { persist: true, ..self }
+    }
+
+    /// Ignores what earlier jobs persisted.
+    pub fn fresh(self) -> Self {
+        Self { fresh: true, ..self }
+    }
+
     /// Checks all that can be checked without starting it. Every start does this.
     pub fn validate(&self) -> Result<()> {
         self.validate_command()?;
@@ -211,6 +236,9 @@ impl JobSpec {
         }
         if self.cwd.as_deref().is_some_and(has_nul) {
             return invalid("cwd holds a NUL, which no path can: remove it");
+        }
+        if self.persist && matches!(self.command, Command::Argv(_)) {
+            return invalid("persist keeps the state of a shell, and argv has none: use command");
         }
         if self.split && self.pty.is_some() {
             return invalid("split and pty do not go together: a terminal has one stream");

@@ -1,6 +1,7 @@
 //! What is known about a job.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -144,6 +145,9 @@ pub struct JobInfo {
     pub cpu: Duration,
     /// Its live processes and what they hold. Only a full status and a list with usage have it.
     pub usage: Option<Usage>,
+    /// The directory that it has persisted. This is not stored, so only a recent job has it.
+    #[serde(default)]
+    pub persisted_cwd: Option<OsString>,
 }
 
 impl JobInfo {
@@ -179,6 +183,7 @@ impl JobInfo {
             containment: Containment::Tag,
             cpu: Duration::ZERO,
             usage: None,
+            persisted_cwd: None,
         }
     }
 

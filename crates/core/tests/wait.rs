@@ -79,7 +79,11 @@ fn run(wait: &Wait, job: &Job) -> Run {
                 Step::Probe(Probe::Prompt) => {
                     assert_eq!(facts.new_prompt, Probed::Unasked);
                     let since = job.prompts.map(at).filter(|since| *since <= now);
-                    let prompt = since.map(|at| Prompt { is_blocking: true, silence: now - at });
+                    let prompt = since.map(|at| Prompt {
+                        is_guess: false,
+                        is_blocking: true,
+                        silence: now - at,
+                    });
                     facts.new_prompt = Probed::Answer(prompt);
                 }
                 Step::Sleep(sleep) => break sleep,
@@ -115,7 +119,8 @@ fn conditions_that_are_met_at_once_have_a_fixed_order() {
     let mut facts = Facts::new(Phase::Ended, at(0), true);
     facts.matched = true;
     facts.listens = Probed::Answer(true);
-    facts.new_prompt = Probed::Answer(Some(Prompt { is_blocking: true, silence: ms(2000) }));
+    facts.new_prompt =
+        Probed::Answer(Some(Prompt { is_guess: false, is_blocking: true, silence: ms(2000) }));
     let decide = |facts: &Facts| Waiter::new(&all, at(0)).decide(facts, at(0));
     assert_eq!(decide(&facts), Step::Return(Reason::Pattern));
     facts.matched = false;
@@ -170,7 +175,8 @@ fn quiet_counts_from_the_later_of_the_last_output_and_the_start_of_the_wait() {
 fn a_prompt_ends_a_wait_for_a_pattern_only_if_it_blocks_for_two_seconds() {
     let decide = |wait: &Wait, is_blocking: bool, silence: u64| {
         let mut facts = Facts::new(Phase::Running, at(0), true);
-        facts.new_prompt = Probed::Answer(Some(Prompt { is_blocking, silence: ms(silence) }));
+        facts.new_prompt =
+            Probed::Answer(Some(Prompt { is_guess: false, is_blocking, silence: ms(silence) }));
         Waiter::new(wait, at(0)).decide(&facts, at(0)) == Step::Return(Reason::Input)
     };
     assert!(decide(&Wait::up_to(ms(9)), false, 0));

@@ -79,6 +79,14 @@ impl Platform for FakePlatform {
         })
     }
 
+    fn named_pipe(&self, _: &Path) -> Result<Box<dyn Output>> {
+        Ok(Box::new(FakeProcess(Arc::default())))
+    }
+
+    fn login_shell(&self) -> std::ffi::OsString {
+        "sh".into()
+    }
+
     fn end_orphans(&self, _: Fingerprint, _: Duration) -> BoxFuture<'static, ()> {
         ready(()).boxed()
     }

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use jobwarden_core::terminal::Size;
-use jobwarden_core::{Command, Containment, Exit, Result, Signal, Stream, Usage};
+use jobwarden_core::{Command, Containment, DEFAULT_GRACE, Exit, Result, Signal, Stream, Usage};
 
 /// Starts the processes of one job system, and sees to it that they end if its host dies.
 pub trait Platform: Debug + Send + Sync {
@@ -28,6 +28,13 @@ pub trait Platform: Debug + Send + Sync {
 
     /// Starts a program. This blocks, and must be called on a pool thread of the runtime.
     fn start(&self, program: Program) -> Result<Started>;
+
+    /// Makes a pipe that a shell can open for writing at `path`, until the result is dropped. This
+    /// blocks.
+    fn named_pipe(&self, path: &Path) -> Result<Box<dyn Output>>;
+
+    /// The login shell of this process's user.
+    fn login_shell(&self) -> OsString;
 
     /// Ends what is left of a job whose host has died: gently, and by force after `grace`.
     fn end_orphans(&self, job: Fingerprint, grace: Duration) -> BoxFuture<'static, ()>;
@@ -58,6 +65,33 @@ pub struct Program {
     pub release: bool,
     /// The time from the gentle ending to the forced one, should its [`Tree`] be dropped.
     pub grace: Duration,
+    /// What runs a [`Command::Shell`], if not the system's usual shell.
+    pub shell: Option<OsString>,
+    /// A command that is given the program and its arguments to run.
+    pub wrap: Vec<OsString>,
+    /// Where `shell` and `wrap` are looked for.
+    pub search_path: Option<OsString>,
+    /// With `Some`, it can write only beneath these paths and to devices, or it does not start.
+    pub writable: Option<Vec<PathBuf>>,
+}
+
+impl Program {
+    /// A program with no input, one pipe for its output, and every other default.
+    pub fn new(command: Command, cwd: PathBuf, env: Vec<(OsString, OsString)>) -> Self {
+        Self {
+            command,
+            cwd,
+            env,
+            umask: None,
+            stdio: Stdio::Pipes { stdin: false, split: false },
+            release: false,
+            grace: DEFAULT_GRACE,
+            shell: None,
+            wrap: Vec::new(),
+            search_path: None,
+            writable: None,
+        }
+    }
 }
 
 /// How a program's standard streams are connected.
@@ -67,6 +101,11 @@ pub enum Stdio {
     Pipes {
         /// It has an [`Input`]. Otherwise it reads end-of-file.
         stdin: bool,
+        /// Stderr has a pipe of its own.
+        split: bool,
+    },
+    /// Output to pipes, and input from a terminal that neither echoes nor controls the job.
+    TerminalInput {
         /// Stderr has a pipe of its own.
         split: bool,
     },

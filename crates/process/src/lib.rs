@@ -16,4 +16,4 @@ pub mod unix;
 
 pub use buffers::recycle;
 pub use interface::*;
-pub use unix::{is_exhaustion, is_in_front, native, raise_open_file_limit};
+pub use unix::{is_exhaustion, is_in_front, native, os_string, raise_open_file_limit};

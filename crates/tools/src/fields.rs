@@ -87,6 +87,7 @@ pub(crate) fn of_report(report: &Report, output: String, started: bool) -> Field
     fields.set_some("reason", report.reason.map(|reason| reason.as_str()));
     fields.set_some("match", report.matched.as_deref());
     fields.set_some("sent", report.sent);
+    fields.set_some("cwd", job.persisted_cwd.as_ref().map(|cwd| cwd.to_string_lossy()));
     fields.set("output", output);
     if let Some(screen) = &report.screen {
         fields.set_screen(screen);

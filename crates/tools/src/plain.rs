@@ -1,4 +1,4 @@
-//! The plain text form of a result. It is made from the fields, so that it cannot lack one.
+//! The plain text form of a result. It shows every field that it is given.
 //!
 //! Short fields share the first line, and the job's own text comes last, where it cannot pass for
 //! a field.

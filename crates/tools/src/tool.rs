@@ -49,6 +49,8 @@ pub struct Context {
     pub(crate) max_wait: Duration,
     /// How long `job_wait` awaits an end when it is given no `wait_ms`, if not as long as usual.
     pub(crate) end_wait: Option<Duration>,
+    /// Which of the client's conversations the call belongs to, if it says so.
+    pub(crate) thread: Option<String>,
     /// MCP takes only an object as a structured result.
     pub(crate) over_mcp: bool,
     cancel: Option<CancellationToken>,
@@ -63,6 +65,7 @@ impl Context {
             time_left: None,
             max_wait: Duration::MAX,
             end_wait: None,
+            thread: None,
             over_mcp: false,
             cancel: None,
         }

@@ -1,5 +1,6 @@
 //! The handle of one job.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jobwarden_core::protocol::{Pull, Reply, Request};
@@ -34,11 +35,21 @@ use super::transport::unexpected;
 pub struct Job {
     session: Session,
     id: JobId,
+    notes: Arc<[String]>,
 }
 
 impl Job {
     pub(super) fn new(session: Session, id: JobId) -> Self {
-        Self { session, id }
+        Self { session, id, notes: Arc::default() }
+    }
+
+    pub(super) fn with_notes(self, notes: Vec<String>) -> Self {
+        Self { notes: notes.into(), ..self }
+    }
+
+    /// What the start that gave this handle had to say, such as that the login shell failed.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
     }
 
     /// Its short id.

@@ -1,13 +1,15 @@
 //! A session: the jobs of one agent, in this process or another.
 
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use jobwarden_core::protocol::{Lease, Reply, Request, Start};
+use jobwarden_core::protocol::{ClientSettings, Lease, Reply, Request, Start};
 use jobwarden_core::{
     Error, ErrorKind, Input, JobId, JobInfo, JobRef, JobSpec, Kill, List, Listing, Read, Reason,
     Report, Result, SessionName, Wait,
 };
+use jobwarden_process::pool::locked;
 
 use super::Job;
 use super::transport::{Transport, unexpected};
@@ -64,16 +66,30 @@ struct Shared {
     name: SessionName,
     transport: Transport,
     config: Config,
+    client: Mutex<ClientSettings>,
 }
 
 impl Session {
     pub(crate) fn new(name: SessionName, transport: Transport, config: &Config) -> Self {
-        Self(Arc::new(Shared { name, transport, config: config.clone() }))
+        let client = Mutex::new(config.client_settings());
+        Self(Arc::new(Shared { name, transport, config: config.clone(), client }))
     }
 
     /// Its name.
     pub fn name(&self) -> &SessionName {
         &self.0.name
+    }
+
+    /// Changes [`Config::cwd`] for the later starts of this handle and its clones.
+    pub fn set_cwd(&self, cwd: impl Into<PathBuf>) {
+        locked(&self.0.client).cwd = Some(cwd.into().into());
+    }
+
+    /// Runs the login shell now, if that is set, so that the first start need not wait for it.
+    pub(super) fn begin_login(&self) {
+        if let Transport::Local(local) = &self.0.transport {
+            drop(local.login(&locked(&self.0.client), None));
+        }
     }
 
     /// Starts a job, and returns when it has its process.
@@ -177,16 +193,15 @@ impl Session {
 
     pub(super) async fn launch(&self, spec: JobSpec, piped: bool) -> Result<Job> {
         let at_once = Wait::up_to(Duration::ZERO).max_bytes(0).peek().ignore_input();
-        Ok(Job::new(
-            self.clone(),
-            self.report(self.start_request(spec, at_once, piped)).await?.job.id,
-        ))
+        let report = self.report(self.start_request(spec, at_once, piped)).await?;
+        Ok(Job::new(self.clone(), report.job.id).with_notes(report.notes))
     }
 
     fn start_request(&self, mut spec: JobSpec, wait: Wait, piped: bool) -> Request {
         spec.timeout = spec.timeout.or(self.0.config.default_timeout);
         spec.env_policy = spec.env_policy.max(self.0.config.env_policy);
-        Request::Start(Box::new(Start { spec, origin: None, wait, piped }))
+        let client = locked(&self.0.client).clone();
+        Request::Start(Box::new(Start { spec, origin: None, wait, piped, client }))
     }
 
     async fn waiting(

@@ -85,7 +85,9 @@ impl JobSystem {
         let (reply, opened) = oneshot::channel();
         let _ = self.0.supervisor.send_message(SupervisorMsg::Open { name: name.clone(), reply });
         let (key, index) = opened.await.map_err(|_| shut_down())??;
-        Ok(self.handle(name, key, index))
+        let session = self.handle(name, key, index);
+        session.begin_login();
+        Ok(session)
     }
 
     /// Opens a session with a new name, such as `PREFIX-5f0c9a1e`.
@@ -118,6 +120,7 @@ impl JobSystem {
             index,
             port: SessionPort { supervisor: supervisor.clone(), key },
             observers: Default::default(),
+            clients: Default::default(),
         };
         Session::new(name, Transport::Local(Arc::new(local)), &engine.config)
     }

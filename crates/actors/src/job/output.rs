@@ -63,7 +63,7 @@ impl Output {
             last_byte: None,
             reader: launch.piped.then_some(0),
             source: None,
-            bookmarks: launch.bookmark.iter().map(Arc::downgrade).collect(),
+            bookmarks: launch.bookmark.iter().cloned().collect(),
             needed_from: None,
             undrawn: Vec::new(),
         }

@@ -1,5 +1,6 @@
 //! How a live job describes itself: in snapshots for its callers, and in its record.
 
+use std::sync::Arc;
 use std::task::Waker;
 
 use jobwarden_core::lifecycle::Cause;
@@ -91,6 +92,8 @@ impl Job {
             last_output: self.output.last_at,
             inspector: tree.map(|tree| tree.inspector()),
             input: self.input_state(),
+            circumstances: self.launch.circumstances,
+            awaited: Arc::downgrade(&self.awaited),
         }
     }
 

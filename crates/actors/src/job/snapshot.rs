@@ -1,8 +1,9 @@
 //! What a job tells its callers. They clean, search and probe in their own tasks, never in its actor.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use jobwarden_core::JobInfo;
+use jobwarden_core::hint::Circumstances;
 use jobwarden_core::terminal::Screen;
 use jobwarden_process::Inspector;
 use jobwarden_store::{LogView, Record};
@@ -56,6 +57,9 @@ pub(crate) struct Snapshot {
     pub inspector: Option<Arc<dyn Inspector>>,
     /// `Some` while it could come to wait for input.
     pub input: Option<InputState>,
+    pub circumstances: Circumstances,
+    /// A call that waits for the job holds this meanwhile.
+    pub awaited: Weak<()>,
 }
 
 /// What the actor knows that bears on whether its job waits for input.
@@ -77,4 +81,11 @@ pub(crate) struct Ended {
     pub record: Record,
     /// Its output, if that is small or never reached the disk.
     pub view: Option<LogView>,
+    pub circumstances: Circumstances,
+}
+
+impl From<Record> for Ended {
+    fn from(record: Record) -> Self {
+        Self { record, view: None, circumstances: Circumstances::default() }
+    }
 }

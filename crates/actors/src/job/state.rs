@@ -8,16 +8,18 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use jobwarden_core::lifecycle::{Cause, Effect, Event, Lifecycle};
-use jobwarden_core::{Error, Finished, JobId, JobInfo, Result, Signal, Status};
+use jobwarden_core::{Error, Exit, Finished, JobId, JobInfo, Result, Signal, Status};
 use jobwarden_process::{Fingerprint, Inspector, Started, Tree};
 use jobwarden_store::{Log, LogWriter, SessionStore, Trace};
 use tokio::sync::oneshot::Sender;
 use tokio::time::{Instant, Sleep};
 
+use super::Launch;
+use super::capture::Capture;
 use super::output::Output;
 use super::saver::Saver;
 use super::snapshot::{Ended, Snapshot, SnapshotRequest};
-use super::start::{Launch, Spawning};
+use super::spawn::{Spawned, Spawning};
 use super::stdin::Stdin;
 use crate::engine::{Engine, after};
 
@@ -31,6 +33,8 @@ const COUNT_PATIENCE: Duration = Duration::from_secs(30);
 pub(crate) enum Notice {
     /// Its command has ended. With `is_reported`, its starter gets an error that says so.
     Ended { finished: Finished, is_reported: bool },
+    /// Its command has ended while no call was waiting for it, and its client has a command for that.
+    Unawaited(Box<JobInfo>, Arc<Launch>),
     /// It has no process left.
     Gone(JobId),
     /// Its actor stops, and this is what remains.
@@ -59,7 +63,11 @@ pub(crate) struct Job {
     pub(super) entered_at: Instant,
     /// How long after that its process started.
     pub(super) spawn_delay: Duration,
+    pub(super) launch: Arc<Launch>,
+    /// Each call that waits for it holds a clone.
+    pub(super) awaited: Arc<()>,
     spawning: Spawning,
+    capture: Option<Box<Capture>>,
     spawn_error: Option<Box<Error>>,
     /// Answered when the job has its process and its files, or has ended without them.
     starter: Option<Sender<Result<()>>>,
@@ -75,13 +83,14 @@ impl Job {
         engine: &Arc<Engine>,
         index: Arc<SessionStore>,
         info: JobInfo,
-        launch: Launch,
+        launch: Arc<Launch>,
         starter: Sender<Result<()>>,
         notify: Notify,
     ) -> Self {
         let (spec, paths) = (&launch.spec, engine.store.files(info.id));
         let unix_ms = info.started_at.timestamp_millis();
         let writer = LogWriter::new(engine.store.clone(), paths.clone(), unix_ms);
+        let state_pipe = spec.persist.then(|| index.dir().join(format!("{}.state", info.id)));
         let mut job = Self {
             crashes: 0,
             notify,
@@ -100,7 +109,10 @@ impl Job {
             timer: None,
             memory_limit: spec.max_memory.filter(|limit| *limit > 0),
             over_memory: None,
-            spawning: Spawning::new(launch),
+            awaited: Arc::default(),
+            capture: None,
+            spawning: Spawning::new(launch.clone(), state_pipe),
+            launch,
             info,
         };
         job.apply(Event::Start);
@@ -114,6 +126,9 @@ impl Job {
     /// a question for the terminal. Callers come last, so that they see the outcome of all this.
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         self.output.poll(cx);
+        if let Some(capture) = &mut self.capture {
+            capture.poll(cx);
+        }
         if let Some(stdin) = &mut self.stdin {
             if let Some(screen) = &mut self.output.screen {
                 stdin.answer(screen.take_answers());
@@ -145,14 +160,15 @@ impl Job {
         let Poll::Ready(outcome) = self.spawning.poll(cx) else { return None };
         // The pipes that it brings are polled in the next turn.
         cx.waker().wake_by_ref();
-        let (Started { fingerprint, tree, output, input }, at) = match outcome {
-            Ok(started) => started,
+        let Spawned { process, at, capture } = match outcome {
+            Ok(spawned) => spawned,
             Err(mut error) => {
                 error.job = Some(self.info.id);
                 let why = self.spawn_error.insert(Box::new(error)).message.clone();
                 return Some(Event::SpawnFailed(why));
             }
         };
+        let Started { fingerprint, tree, output, input } = process;
         let Fingerprint { pid, tag, born, .. } = fingerprint;
         self.info.pid = Some(pid);
         self.trace = Some(Trace { boot: self.engine.scope, tag, born });
@@ -164,6 +180,7 @@ impl Job {
         self.over_memory =
             self.memory_limit.map(|most| over_memory(tree.inspector(), most).boxed());
         self.tree = Some(tree);
+        self.capture = capture;
         Some(Event::Spawned)
     }
 
@@ -222,10 +239,26 @@ impl Job {
         if let Some(tree) = &mut self.tree {
             tree.reap();
         }
+        self.persist();
         if self.life.is_over() {
             self.let_go();
         }
         self.saver.save(self.record());
+    }
+
+    /// Hands the shell's state to its client, before anyone hears of the command's end.
+    fn persist(&mut self) {
+        let (Some(capture), Some(end)) = (self.capture.take(), self.life.end()) else { return };
+        match (&end.cause, end.exit) {
+            (None, Some(Exit::Code(_))) => match capture.finish() {
+                Ok(cwd) => self.info.persisted_cwd = Some(cwd.into()),
+                Err(why) => self.info.detail = Some(why.into()),
+            },
+            (None, _) => {
+                self.info.detail = Some("nothing was persisted, as a signal ended it".into())
+            }
+            (Some(_), _) => {}
+        }
     }
 
     /// Closes all that ties the job to processes. This also frees a descriptor for the record.
@@ -249,6 +282,12 @@ impl Job {
         let is_reported = self.spawn_error.is_some()
             && self.starter.as_ref().is_some_and(|starter| !starter.is_closed());
         (self.notify)(Notice::Ended { finished: Finished::from(&self.info), is_reported });
+        let is_awaited = Arc::strong_count(&self.awaited) > 1 || self.launch.piped;
+        let cause = self.life.end().and_then(|end| end.cause.as_ref());
+        let is_expected = matches!(cause, Some(Cause::Cancel | Cause::Replace | Cause::Close));
+        if self.launch.settings.on_end.is_some() && !is_awaited && !is_expected {
+            (self.notify)(Notice::Unawaited(Box::new(self.info.clone()), self.launch.clone()));
+        }
     }
 
     fn answer_starter(&mut self) {
@@ -264,7 +303,8 @@ impl Job {
         let is_read = self.output.reader.is_none_or(|at| at >= log.end());
         (self.life.is_done() && self.saver.is_idle() && is_read).then(|| {
             let view = log.view(true);
-            Ended { record: self.record(), view: view.detached().or(log.error().map(|_| view)) }
+            let view = view.detached().or(log.error().map(|_| view));
+            Ended { record: self.record(), view, circumstances: self.launch.circumstances }
         })
     }
 }

@@ -96,7 +96,8 @@ impl Stdin {
                 (None, PipeKey::Interrupt | PipeKey::Eof) => {}
             }
         }
-        if let Some(mode) = self.input.as_ref().and_then(|input| input.line_mode()) {
+        let line_mode = self.input.as_ref().and_then(|input| input.line_mode());
+        if let Some(mode) = line_mode {
             self.line = if mode.canonical && !write.typed {
                 self.check_lines(id, &bytes, mode.line_bytes)?
             } else {
@@ -108,7 +109,7 @@ impl Stdin {
             bytes.extend(std::iter::repeat_n(mode.eof, count));
         }
         let (taken, (finished, done)) = (Arc::<AtomicU64>::default(), oneshot::channel());
-        let then_close = write.eof && modes.is_none();
+        let then_close = write.eof && modes.is_none() && line_mode.is_none();
         self.queue.push_back(Outgoing {
             bytes,
             taken: taken.clone(),

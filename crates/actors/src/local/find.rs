@@ -48,7 +48,7 @@ impl Local {
             // It is not alive now, but may have been when its record was read.
             stored = self.load(id.into()).await?;
         }
-        let ended = Arc::new(Ended { record: stored.record, view: None });
+        let ended = Arc::new(Ended::from(stored.record));
         Ok(Target { id, location: Location::Ended(ended), seen })
     }
 
@@ -98,7 +98,8 @@ impl Local {
 
     fn foreign(&self, job: &JobRef) -> Error {
         ErrorKind::WrongSession.error(format!(
-            "the job {job} belongs to another session, not to {}: list this session's jobs to see its own",
+            "the job {job} belongs to another session, not to {}: list this session's jobs to see its own, \
+             or run the command `jobwarden logs {job}` for that one's output",
             self.name
         ))
     }
@@ -169,6 +170,8 @@ impl Local {
                     last_output: Instant::now(),
                     inspector: None,
                     input: None,
+                    circumstances: ended.circumstances,
+                    awaited: Default::default(),
                 }
             }
         };

@@ -23,6 +23,7 @@ use jobwarden_store::SessionStore;
 use observers::Observers;
 pub(crate) use served::Served;
 
+use crate::clients::Clients;
 use crate::engine::Engine;
 use crate::job::Wake;
 use crate::supervisor::{SessionMsg, SessionPort};
@@ -37,6 +38,7 @@ pub(crate) struct Local {
     pub index: Arc<SessionStore>,
     pub port: SessionPort,
     pub observers: Observers,
+    pub clients: Clients,
 }
 
 impl Local {

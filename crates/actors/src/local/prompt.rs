@@ -29,6 +29,10 @@ impl PromptCheck {
         }
     }
 
+    pub fn is_guess(self) -> bool {
+        matches!(self, Self::Waiting { prompt, .. } if prompt.is_guess)
+    }
+
     /// The prompt, unless it is the one that an earlier result reported.
     pub fn unless_reported(self, reported: Option<(u64, u64)>) -> Option<Prompt> {
         match self {

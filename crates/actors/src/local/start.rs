@@ -1,11 +1,14 @@
 //! Starts and kills.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
+use jobwarden_core::hint::{Circumstances, Hint};
 use jobwarden_core::lifecycle::{Cause, START_PATIENCE};
-use jobwarden_core::protocol::{Lease, Start};
-use jobwarden_core::{ErrorKind, JobRef, Kill, Result, Signal};
+use jobwarden_core::protocol::{ClientSettings, Lease, Origin, Reply, Start};
+use jobwarden_core::{Error, ErrorKind, JobRef, Kill, Result, Signal};
+use jobwarden_process::pool::locked;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
@@ -14,6 +17,7 @@ use super::find::Target;
 use super::read::NewOutput;
 use super::served::Served;
 use super::wait::Watch;
+use crate::clients::PendingLogin;
 use crate::job::{Bookmark, JobMsg, Launch, Snapshot, SnapshotRequest, Wake};
 use crate::supervisor::{Entered, Location, Seen, SessionMsg, StartRequest};
 use crate::undo::Caller;
@@ -27,28 +31,73 @@ const LEAST_FILES_PATIENCE: Duration = Duration::from_millis(500);
 
 impl Local {
     pub(super) async fn start(self: &Arc<Self>, start: Start, caller: &Caller) -> Result<Served> {
-        let Start { mut spec, origin, wait, piped } = start;
-        let files_patience = wait.limit.clamp(LEAST_FILES_PATIENCE, START_PATIENCE);
-        let mut watch = Watch::new(wait, Instant::now())?;
-        spec.env_policy = spec.env_policy.max(self.engine.config.env_policy);
-        spec.validate()?;
+        let files_patience = start.wait.limit.clamp(LEAST_FILES_PATIENCE, START_PATIENCE);
+        let mut watch = Watch::new(start.wait.clone(), Instant::now())?;
         let bookmark = watch.has_pattern().then(Arc::<Bookmark>::default);
-        let launch = Launch { spec, origin, bookmark: bookmark.clone(), piped };
+        let launch = self.prepare(start, bookmark.as_ref().map(Arc::downgrade)).await?;
+        let (piped, login, circumstances) =
+            (launch.piped, launch.login.clone(), launch.circumstances);
 
         let Entered { id, actor, started, undo } = self.enter(launch, caller).await?;
         let mut target = Target { id, location: Location::Live(actor), seen: Seen::default() };
         watch.restart(bookmark.clone());
         // A wait counts from the job's start, but not after the disk has used its time up.
-        if self.await_start(&mut target, started, files_patience).await? {
+        let started = self.await_start(&mut target, started, files_patience).await;
+        if started.map_err(|error| with_hint(error, circumstances))? {
             watch.restart(bookmark);
         }
         let outcome = self.watch(target, &watch).await?;
-        let served = self.report_wait(outcome, &watch, None).await?;
+        let mut served = self.report_wait(outcome, &watch, None).await?;
+        if let (Reply::Report(report), Some(login)) = (&mut served.reply, login) {
+            report.notes.extend(locked(&login.failure).take());
+        }
         Ok(Served {
             undo: served.undo.and(undo),
             lease: piped.then_some(Lease::Reader(id)),
             ..served
         })
+    }
+
+    /// Checks a start, and adds what the session knows of its client.
+    async fn prepare(&self, start: Start, bookmark: Option<Weak<Bookmark>>) -> Result<Launch> {
+        let Start { mut spec, origin, piped, client: mut settings, .. } = start;
+        // The host's protections also hold for a client in another process that brings none.
+        let host = &self.engine.config;
+        spec.env_policy = spec.env_policy.max(host.env_policy);
+        if settings.wrap.is_empty() {
+            settings.wrap.clone_from(&host.wrap);
+        }
+        if settings.confine.is_empty() {
+            settings.confine.extend(host.confine.iter().map(Into::into));
+        }
+        spec.validate()?;
+
+        let client = self.clients.get(&settings.name);
+        let state = client.state().filter(|_| !spec.fresh);
+        let circumstances = Circumstances::new(&spec, settings.login, client.note_start(&spec));
+        let login = OptionFuture::from(self.login(&settings, origin.as_ref())).await;
+        let origin = origin.map(|origin| client.share(origin));
+        let launch =
+            Launch { spec, origin, settings, client, state, login, circumstances, bookmark, piped };
+        if launch.spec.persist && !launch.is_sh_script() {
+            return Err(ErrorKind::Unsupported.error(format!(
+                "persist works in bash and sh, and commands are set to run in {:?}: give cwd and env instead",
+                launch.settings.shell.unwrap_or_default()
+            )));
+        }
+        Ok(launch)
+    }
+
+    /// The outcome of the client's login shell, if it wants one. The first call starts that.
+    pub fn login(
+        &self,
+        settings: &ClientSettings,
+        origin: Option<&Origin>,
+    ) -> Option<PendingLogin> {
+        let env = || origin.map_or_else(|| std::env::vars_os().collect(), |it| it.env.clone());
+        settings
+            .login
+            .then(|| self.clients.get(&settings.name).login(&self.engine, &self.port, env))
     }
 
     /// Has the supervisor enter the job, after ending any that it replaces.
@@ -134,4 +183,12 @@ impl Local {
         let answer = self.call(target, messages).await?;
         self.snapshot_of(target, answer, false).await
     }
+}
+
+/// A program is not found on a `PATH` that has `$PATH` in it.
+fn with_hint(mut error: Error, circumstances: Circumstances) -> Error {
+    if error.kind == ErrorKind::SpawnFailed && circumstances.has_literal_variable {
+        error.message = format!("{}; {}", error.message, Hint::LiteralEnv.text());
+    }
+    error
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use jobwarden_core::hint::Hint;
 use jobwarden_core::text::{Matcher, Pattern, Source};
 use jobwarden_core::wait::{Facts, Phase, Probe, Probed, SEARCH_GRACE, Sleep, Step, Waiter};
 use jobwarden_core::{Cursor, ErrorKind, Exit, JobRef, Reason, Result, Wait};
@@ -141,6 +142,7 @@ impl Local {
             ..SnapshotRequest::default()
         };
         let mut snapshot = self.snapshot(&mut target, at_once.clone()).await?;
+        let _awaited = snapshot.awaited.upgrade();
         loop {
             let mut facts = facts_of(&snapshot);
             let matched = match &mut search {
@@ -198,12 +200,19 @@ impl Local {
         sent: Option<u64>,
     ) -> Result<Served> {
         let WaitOutcome { mut target, mut snapshot, reason, matched, prompt } = outcome;
-        let notes = if matches!(reason, Reason::Deadline | Reason::Exit) {
+        let mut notes = if matches!(reason, Reason::Deadline | Reason::Exit) {
             explain(&*self.engine.platform, &target, &snapshot, watch).await?
         } else {
             Vec::new()
         };
         self.refresh(&mut target, &mut snapshot, prompt).await;
+        let hint = match reason {
+            Reason::Input if prompt.is_guess() => Some(Hint::GuessedPrompt),
+            _ => snapshot.circumstances.hint(&snapshot.info, &watch.wait, reason),
+        };
+        if notes.is_empty() {
+            notes.extend(hint.map(|hint| hint.text().to_owned()));
+        }
         let prompt = prompt.id().filter(|_| reason == Reason::Input);
         let wanted = NewOutput { max_bytes: watch.wait.max_bytes, peek: watch.wait.peek, prompt };
         self.report_new(target, snapshot, wanted, |report| {

@@ -134,6 +134,13 @@ impl Remote {
                     if let Some(left) = left().filter(|_| is_resuming || began.elapsed() > SLOW) {
                         shorten(&mut request, left);
                     }
+                    if let Request::Start(start) = &mut request
+                        && !connection.has_feature("cwd")
+                        && let Some(base) = start.client.cwd.take()
+                    {
+                        let own = start.spec.cwd.take().unwrap_or_default();
+                        start.spec.cwd = Some(std::path::Path::new(&base).join(own).into());
+                    }
                     match self.send(&connection, number, &request).await {
                         Ok(reply) => return Ok(reply),
                         Err(Failure::Refused(error)) => return Err(error),

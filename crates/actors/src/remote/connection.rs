@@ -87,6 +87,10 @@ impl Connection {
         self.shared.broken.is_cancelled()
     }
 
+    pub fn has_feature(&self, feature: &str) -> bool {
+        self.agreement.features.iter().any(|known| known == feature)
+    }
+
     pub async fn call(&self, request: &Request) -> Result<Reply, Failure> {
         self.agreement.check(request).map_err(Failure::Refused)?;
         let encoding = self.agreement.encoding;

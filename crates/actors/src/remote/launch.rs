@@ -154,6 +154,7 @@ fn detach(argv: Vec<OsString>) -> io::Result<std::os::fd::OwnedFd> {
         terminal: false,
         tag: None,
         umask: Some(0o077),
+        rules: None,
     })
     .map_err(|(SpawnError::Process(e) | SpawnError::Directory(e) | SpawnError::Program(e))| e)?;
     middle.block_until_exit();

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use jobwarden_core::{Finished, JobId, JobRef, Result, SessionName};
+use jobwarden_process::Tree;
 use jobwarden_store::SessionStore;
 use ractor::ActorRef;
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -78,6 +79,8 @@ pub(crate) enum SessionMsg {
     },
     /// That result reached nobody.
     Undeliver(Box<Delivered>),
+    /// Processes that belong to no job, and end with the session.
+    Adopt(Box<dyn Tree>),
     /// Ends the session's jobs and the session, then drops the reply.
     Close {
         reply: Sender<()>,

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jobwarden_core::lifecycle::{Cause, SAVE_PATIENCE, START_PATIENCE};
-use jobwarden_core::{ErrorKind, Finished, JobId, Result, SessionName, Status};
+use jobwarden_core::{ErrorKind, Finished, JobId, JobInfo, Result, SessionName, Status};
+use jobwarden_process::Tree;
 use jobwarden_process::pool::{blocking, in_pool};
 use jobwarden_store::SessionStore;
 use tokio::sync::oneshot::{self, Sender};
@@ -15,11 +16,14 @@ use super::recovery::Opened;
 use super::table::Table;
 use crate::disk::Work;
 use crate::engine::Engine;
-use crate::job::{Job, JobMsg, Notice, spawn_actor};
+use crate::job::{Job, JobMsg, Launch, Notice, spawn_actor};
+use crate::on_end;
 use crate::undo::Undo;
 
 /// How long read cursors gather before they are written. A crash delivers that much output again.
 const FLUSH_AFTER: Duration = Duration::from_millis(50);
+/// The time in which a call that is just beginning or ending may still report a job's end.
+const ON_END_DELAY: Duration = Duration::from_millis(250);
 /// A job gets no new actor once more than this many have died with it.
 const MOST_CRASHES: u32 = 3;
 
@@ -29,6 +33,7 @@ pub(super) struct OpenSession {
     engine: Arc<Engine>,
     port: SessionPort,
     table: Table,
+    adopted: Vec<Box<dyn Tree>>,
     is_flushing: bool,
     /// `Some` once it is closing, with those who wait for that. Dropping this answers them.
     closing: Option<Vec<Sender<()>>>,
@@ -43,6 +48,7 @@ impl OpenSession {
             engine,
             port,
             table: Table::new(opened.recent, opened.news, opened.damaged),
+            adopted: Vec::new(),
             is_flushing: false,
             closing: None,
             has_begun_last_write: false,
@@ -80,10 +86,12 @@ impl OpenSession {
             SessionMsg::Job(Notice::Ended { finished, is_reported }) => {
                 table.announce(finished, is_reported);
             }
+            SessionMsg::Job(Notice::Unawaited(job, launch)) => self.run_on_end(job, launch),
             SessionMsg::Job(Notice::Gone(id)) => table.note_gone(id),
             SessionMsg::Job(Notice::Retired(ended)) => table.retire(ended),
             SessionMsg::Job(Notice::Crashed(job)) => self.salvage(job),
             SessionMsg::Abandoned(finished) => table.forget(finished),
+            SessionMsg::Adopt(tree) => self.adopted.push(tree),
             SessionMsg::Flush => self.flush(),
             SessionMsg::Flushed => self.is_flushing = false,
             SessionMsg::Close { reply } => self.close(Some(reply)),
@@ -97,6 +105,7 @@ impl OpenSession {
     pub fn close(&mut self, reply: Option<Sender<()>>) {
         if !self.is_closing() {
             self.table.stop_all(Cause::Close);
+            self.adopted.clear();
         }
         self.closing.get_or_insert_default().extend(reply);
         self.schedule_writes();
@@ -138,7 +147,8 @@ impl OpenSession {
         let info = launch.describe(&self.engine, self.name.clone(), id, uuid);
         let ((starter, started), port) = (oneshot::channel(), self.port.clone());
         let notify = Arc::new(move |notice| port.send(SessionMsg::Job(notice)));
-        let job = Job::new(&self.engine, self.index.clone(), info, launch, starter, notify);
+        let job =
+            Job::new(&self.engine, self.index.clone(), info, Arc::new(launch), starter, notify);
         let Ok(actor) = spawn_actor(Box::new(job), self.port.supervisor.get_cell()) else { return };
         self.table.add(id, name, actor.clone());
         if self.is_closing() {
@@ -152,6 +162,17 @@ impl OpenSession {
             }
         });
         let _ = reply.send(Ok(Entered { id, actor, started, undo }));
+    }
+
+    fn run_on_end(&self, job: Box<JobInfo>, launch: Arc<Launch>) {
+        let (engine, port) = (self.engine.clone(), self.port.clone());
+        tokio::spawn(async move {
+            tokio::time::sleep(ON_END_DELAY).await;
+            let found = port.ask(|reply| SessionMsg::Find { job: job.id.into(), reply }).await;
+            if found.is_some_and(|found| !found.seen.unwrap_or_default().progress.mentioned) {
+                on_end::run(&engine, launch, &job).await;
+            }
+        });
     }
 
     /// A new actor ends the job in the usual order, which keeps its log and wakes its waiters.

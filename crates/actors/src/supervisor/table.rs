@@ -45,7 +45,7 @@ pub(super) struct Table {
 
 impl Table {
     pub fn new(recent: Vec<Record>, news: News, damaged: Vec<String>) -> Self {
-        let recent = recent.into_iter().map(|record| Arc::new(Ended { record, view: None }));
+        let recent = recent.into_iter().map(|record| Arc::new(Ended::from(record)));
         Self { news, damaged, recent: recent.collect(), ..Self::default() }
     }
 

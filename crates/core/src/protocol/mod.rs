@@ -109,18 +109,41 @@ pub struct Start {
     pub wait: Wait,
     /// The starter reads every byte: hold the job back for it, under a [`Lease::Reader`].
     pub piped: bool,
+    /// Who starts it, and how.
+    #[serde(default)]
+    pub client: ClientSettings,
+}
+
+/// A client's settings. They travel with each start, and apply where the job runs.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClientSettings {
+    /// Starts that give the same name share their persisted state.
+    pub name: String,
+    /// Where jobs start until one has persisted its directory.
+    pub cwd: Option<OsString>,
+    /// Take the environment from the user's login shell.
+    pub login: bool,
+    /// What runs a script.
+    pub shell: Option<OsString>,
+    /// A command that every job runs under.
+    pub wrap: Vec<OsString>,
+    /// If there are any, jobs can write only there, in the temporary directory and to devices.
+    pub confine: Vec<OsString>,
+    /// A script to run when the job ends while no call is waiting for it.
+    pub on_end: Option<String>,
 }
 
 impl Start {
     /// A start that nobody reads byte for byte.
     pub fn new(spec: JobSpec, origin: Option<Origin>, wait: Wait) -> Self {
-        Self { spec, origin, wait, piped: false }
+        Self { spec, origin, wait, piped: false, client: ClientSettings::default() }
     }
 }
 
 /// What a job inherits from a starter in another process. A client's first frame has one, so this
 /// cannot gain a field.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
     /// Its directory, or why that cannot be named.
     pub cwd: Result<OsString, String>,

@@ -6,26 +6,70 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use jobwarden_core::Command;
+use jobwarden_core::shell::ShellKind;
+
+use crate::Program;
 
 /// Linux takes at most 128 KiB in one argument.
 const ARGUMENT_BYTES: usize = 120 << 10;
 const FALLBACK_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
-/// The paths to try for the program, and its arguments. The spec has been checked for NULs.
-pub(super) fn programs_and_argv(
-    command: &Command,
-    bash: Option<&Path>,
-    path: Option<&OsStr>,
-) -> (Vec<CString>, Vec<CString>) {
-    let shell = |program: &Path, words: &[&str], script: &str| {
-        (vec![c_string(program)], shell_argv(words, script))
-    };
-    match (command, bash) {
-        (Command::Argv(argv), _) => (search(&argv[0], path), argv.iter().map(c_string).collect()),
-        // With sshd's variables around it, even `bash -c` would run `.bashrc` first.
-        (Command::Shell(script), Some(bash)) => shell(bash, &["bash", "--norc"], script),
-        _ => shell(Path::new("/bin/sh"), &["sh"], &command.line()),
+/// What to pass to `execve`.
+pub(super) struct Exec {
+    /// What an error calls the program.
+    pub name: OsString,
+    /// The paths to try for it.
+    pub paths: Vec<PathBuf>,
+    pub argv: Vec<CString>,
+}
+
+impl Exec {
+    /// The spec has been checked for NULs.
+    pub fn of(program: &Program, bash: Option<&Path>) -> Self {
+        let Program { command, env, shell, wrap, search_path, .. } = program;
+        let mut exec = match (command, shell, bash) {
+            (Command::Argv(argv), ..) => {
+                let path = env.iter().find(|(name, _)| name == "PATH").map(|(_, path)| &**path);
+                let (name, argv) = (argv[0].clone(), argv.iter().map(c_string).collect());
+                Self { paths: search(&name, path), name, argv }
+            }
+            (Command::Shell(script), Some(shell), _) => {
+                Self::of_script(shell, search(shell, search_path.as_deref()), script)
+            }
+            (Command::Shell(script), None, Some(bash)) => {
+                Self::of_script("bash".as_ref(), vec![bash.into()], script)
+            }
+            _ => Self::of_script("sh".as_ref(), vec!["/bin/sh".into()], &command.line()),
+        };
+        let Some(wrapper) = wrap.first() else { return exec };
+        // The wrapper would look for a shell on the job's PATH, which may be anything.
+        if !matches!(command, Command::Argv(_))
+            && let Some(shell) = exec.paths.iter().find(|path| is_program(path))
+        {
+            exec.argv[0] = c_string(shell);
+        }
+        Self {
+            name: wrapper.clone(),
+            paths: search(wrapper, search_path.as_deref()),
+            argv: wrap.iter().map(c_string).chain(exec.argv).collect(),
+        }
     }
+
+    fn of_script(shell: &OsStr, paths: Vec<PathBuf>, script: &str) -> Self {
+        let name = &*shell.to_string_lossy();
+        let argv = match ShellKind::of(shell) {
+            // With sshd's variables around it, even `bash -c` would run `.bashrc` first.
+            ShellKind::Bash => shell_argv(&[name, "--norc"], script),
+            ShellKind::Sh => shell_argv(&[name], script),
+            ShellKind::Other => [name, "-c", script].map(c_string).into(),
+        };
+        Self { name: shell.into(), paths, argv }
+    }
+}
+
+/// Text that a shell has written, as a path or a variable.
+pub fn os_string(bytes: Vec<u8>) -> OsString {
+    OsString::from_vec(bytes)
 }
 
 pub(super) fn c_string(text: impl AsRef<OsStr>) -> CString {
@@ -56,20 +100,21 @@ fn shell_argv(shell: &[&str], script: &str) -> Vec<CString> {
     shell.iter().chain(&["-c", &joiner, shell[0]]).chain(&parts).map(c_string).collect()
 }
 
-fn search(program: &OsStr, path: Option<&OsStr>) -> Vec<CString> {
+fn search(program: &OsStr, path: Option<&OsStr>) -> Vec<PathBuf> {
     if program.as_bytes().contains(&b'/') {
-        return vec![c_string(program)];
+        return vec![program.into()];
     }
     let dirs = std::env::split_paths(path.unwrap_or(FALLBACK_PATH.as_ref()));
-    dirs.map(|dir| c_string(dir.join(program))).collect()
+    dirs.map(|dir| dir.join(program)).collect()
 }
 
 /// The first bash on this process's `PATH`, or in `/bin`.
 pub(super) fn find_bash() -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let dirs = std::env::split_paths(&path).filter(|dir| dir.is_absolute()).chain(["/bin".into()]);
-    let runs = |file: &PathBuf| {
-        file.metadata().is_ok_and(|m| m.is_file() && m.permissions().mode() & 0o111 != 0)
-    };
-    dirs.map(|dir| dir.join("bash")).find(runs)
+    dirs.map(|dir| dir.join("bash")).find(|file| is_program(file))
+}
+
+fn is_program(file: &Path) -> bool {
+    file.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }

@@ -81,6 +81,22 @@ pub fn user_id() -> u32 {
     rustix::process::geteuid().as_raw()
 }
 
+/// The shell in this user's entry of the password database.
+pub fn shell_of_user() -> Option<std::ffi::OsString> {
+    let (mut strings, mut found) = (vec![0; 16 << 10], std::ptr::null_mut());
+    // SAFETY: `passwd` is plain data. After a success its strings end with a NUL and lie in
+    // `strings`, which outlives their use.
+    let shell = unsafe {
+        let mut entry: libc::passwd = std::mem::zeroed();
+        libc::getpwuid_r(user_id(), &mut entry, strings.as_mut_ptr(), strings.len(), &mut found);
+        if found.is_null() || entry.pw_shell.is_null() {
+            return None;
+        }
+        std::ffi::CStr::from_ptr(entry.pw_shell).to_bytes().to_vec()
+    };
+    (!shell.is_empty()).then(|| super::os_string(shell))
+}
+
 /// The process group of a pid.
 pub fn group_of(pid: u32) -> Option<u32> {
     // SAFETY: `getpgid` takes no pointer.

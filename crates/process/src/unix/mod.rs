@@ -9,6 +9,7 @@ mod inspector;
 mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
+mod named_pipe;
 mod output;
 mod pipe;
 mod platform;
@@ -26,6 +27,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub use child::Child;
+pub use command::os_string;
 pub use descriptors::*;
 use jobwarden_core::Containment;
 #[cfg(target_os = "linux")]
@@ -55,6 +57,8 @@ pub struct Spawn<'a> {
     /// `None` sheds any tag that this process inherited.
     pub tag: Option<u64>,
     pub umask: Option<u32>,
+    /// What it may write to, from `write_rules`.
+    pub rules: Option<BorrowedFd<'a>>,
 }
 
 /// Where a spawn went wrong.
@@ -81,6 +85,8 @@ pub struct Member {
     pub group: u32,
     pub cpu: std::time::Duration,
     pub resident_bytes: u64,
+    /// It has got a signal that ends it, or is exiting.
+    pub is_dying: bool,
 }
 
 /// How to tell one job's processes from all others.

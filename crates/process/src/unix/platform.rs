@@ -1,6 +1,6 @@
 //! The [`Platform`] of Linux and macOS: starts a job in a session of its own, with its tag.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
@@ -11,19 +11,20 @@ use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use jobwarden_core::{Command, Containment, Error, ErrorKind, Result};
+use jobwarden_core::{Containment, Error, ErrorKind, Result};
 use tokio::io::Interest;
 
-use super::command::{assignment, c_string, find_bash, programs_and_argv};
+use super::command::{Exec, assignment, c_string, find_bash};
 use super::input::Writer;
 use super::inspector::ask;
+use super::named_pipe::NamedPipe;
 use super::output::Readers;
 use super::scanner::Scanner;
 use super::tree::ScannedTree;
 use super::watchdog::Watchdog;
 use crate::pool::Lane;
 use crate::unix::{self, Query, Spawn, SpawnError};
-use crate::{Fingerprint, Platform, Program, Started, Stdio};
+use crate::{Fingerprint, Output, Platform, Program, Started, Stdio};
 
 /// A tag is ten random digits for the system, then nine that count its jobs.
 const JOBS_PER_PREFIX: u64 = 1_000_000_000;
@@ -78,7 +79,9 @@ impl Platform for Unix {
     }
 
     fn start(&self, program: Program) -> Result<Started> {
-        let Program { command, cwd, mut env, umask, stdio, release, grace } = program;
+        let exec = Exec::of(&program, self.bash.as_deref());
+        let Program { cwd, mut env, umask, stdio, release, grace, writable, .. } = program;
+        let rules = writable.as_deref().map(unix::write_rules).transpose().map_err(unconfinable)?;
         let _armed = self.watchdog.arm().map_err(|error| cannot_create("the watchdog", &error))?;
         let tag = self.next_tag();
         let containment = if release { Containment::Group } else { self.containment };
@@ -86,24 +89,23 @@ impl Platform for Unix {
         if !release {
             env.push((unix::MARKER.into(), tag.to_string().into()));
         }
-        let path = env.iter().find(|(name, _)| name == "PATH").map(|(_, value)| value.as_os_str());
-        let (programs, argv) = programs_and_argv(&command, self.bash.as_deref(), path);
 
         let Streams { output, input, child } =
             self.open_streams(stdio).map_err(|error| cannot_create("the job's stdio", &error))?;
         let (since, earliest) = (Instant::now(), unix::ticks_now());
         let leader = unix::spawn(&Spawn {
-            programs,
-            argv,
+            programs: exec.paths.iter().map(c_string).collect(),
+            argv: exec.argv,
             env: env.into_iter().map(assignment).collect(),
             cwd: Some(c_string(&cwd)),
             stdio: child.each_ref().map(AsFd::as_fd),
             terminal: matches!(stdio, Stdio::Terminal(_)),
             tag: (containment == Containment::Tag).then_some(tag),
             umask,
+            rules: rules.as_ref().map(AsFd::as_fd),
         })
-        .map_err(|error| explain(error, &command, &cwd))?;
-        drop(child);
+        .map_err(|error| explain(error, &exec.name, &cwd))?;
+        drop((child, rules));
 
         let born = (earliest, unix::ticks_now());
         let fingerprint = Fingerprint { containment, tag, pid: leader.pid(), born };
@@ -116,6 +118,17 @@ impl Platform for Unix {
             output: Box::new(output),
             input: input.map(|input| Box::new(input) as _),
         })
+    }
+
+    fn named_pipe(&self, path: &Path) -> Result<Box<dyn Output>> {
+        match NamedPipe::create(path, self.floods.clone()) {
+            Ok(pipe) => Ok(Box::new(pipe)),
+            Err(error) => Err(cannot_create(&format!("the pipe {}", path.display()), &error)),
+        }
+    }
+
+    fn login_shell(&self) -> OsString {
+        unix::shell_of_user().unwrap_or_else(|| "/bin/sh".into())
     }
 
     fn end_orphans(&self, job: Fingerprint, grace: Duration) -> BoxFuture<'static, ()> {
@@ -165,12 +178,22 @@ impl Unix {
                     child: [slave.clone(), slave.clone(), slave],
                 })
             }
-            Stdio::Pipes { stdin, split } => {
-                let (input, stdin) = if stdin {
-                    let (reader, writer) = unix::pipe()?;
-                    (Some(Writer::new(register(writer, Interest::WRITABLE)?, None)), reader)
-                } else {
-                    (None, std::fs::File::open("/dev/null")?.into())
+            Stdio::Pipes { split, .. } | Stdio::TerminalInput { split } => {
+                let (input, stdin) = match stdio {
+                    Stdio::Pipes { stdin: false, .. } => {
+                        (None, Arc::new(std::fs::File::open("/dev/null")?.into()))
+                    }
+                    Stdio::Pipes { .. } => {
+                        let (reader, writer) = unix::pipe()?;
+                        let writer = register(writer, Interest::WRITABLE)?;
+                        (Some(Writer::new(writer, None)), Arc::new(reader))
+                    }
+                    _ => {
+                        let (master, slave) = unix::open_silent_terminal()?;
+                        let (master, slave) =
+                            (register(master, Interest::WRITABLE)?, Arc::new(slave));
+                        (Some(Writer::new(master, Some(slave.clone()))), slave)
+                    }
                 };
                 let mut readers = Vec::new();
                 let mut output_pipe = || {
@@ -181,7 +204,7 @@ impl Unix {
                 let stdout = output_pipe()?;
                 let stderr = if split { output_pipe()? } else { stdout.clone() };
                 let output = Readers::new(readers, false, self.floods.clone());
-                Ok(Streams { output, input, child: [Arc::new(stdin), stdout, stderr] })
+                Ok(Streams { output, input, child: [stdin, stdout, stderr] })
             }
         }
     }
@@ -197,13 +220,16 @@ fn cannot_create(what: &str, error: &io::Error) -> Error {
     ErrorKind::SpawnFailed.error(format!("{what} cannot be created: {error}"))
 }
 
-fn explain(error: SpawnError, command: &Command, cwd: &Path) -> Error {
-    let program: OsString = match command {
-        Command::Argv(argv) => {
-            argv[0].to_string_lossy().chars().take(300).collect::<String>().into()
-        }
-        _ => "the shell".into(),
+fn unconfinable(error: io::Error) -> Error {
+    let kind = match error.kind() {
+        io::ErrorKind::Unsupported => ErrorKind::Unsupported,
+        _ => ErrorKind::SpawnFailed,
     };
+    kind.error(format!("nothing ran, as the job cannot be confined: {error}"))
+}
+
+fn explain(error: SpawnError, program: &OsStr, cwd: &Path) -> Error {
+    let program: String = program.to_string_lossy().chars().take(300).collect();
     match error {
         SpawnError::Directory(error) => ErrorKind::SpawnFailed.error(format!(
             "the directory {:.1000} cannot be entered: {error}; give a cwd that exists and may be entered",

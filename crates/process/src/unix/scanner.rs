@@ -283,6 +283,7 @@ mod tests {
             terminal: false,
             tag: None,
             umask: None,
+            rules: None,
         });
         let child = Arc::new(child.unwrap());
         let (pid, born) = (child.pid(), (earliest, unix::ticks_now()));

@@ -33,6 +33,15 @@ pub fn open_terminal(size: Size) -> io::Result<(OwnedFd, OwnedFd)> {
     Ok((master, slave))
 }
 
+/// Opens a terminal that only passes on lines which another has echoed already.
+pub fn open_silent_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
+    let (master, slave) = open_terminal(Size::default())?;
+    let mut modes = termios::tcgetattr(&slave)?;
+    modes.local_modes -= LocalModes::ECHO | LocalModes::ISIG;
+    termios::tcsetattr(&slave, OptionalActions::Now, &modes)?;
+    Ok((master, slave))
+}
+
 pub fn resize_terminal(master: impl AsFd, size: Size) -> io::Result<()> {
     let size = Winsize { ws_row: size.rows(), ws_col: size.cols(), ws_xpixel: 0, ws_ypixel: 0 };
     Ok(termios::tcsetwinsize(master, size)?)

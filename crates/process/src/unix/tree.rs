@@ -10,6 +10,7 @@ use futures_util::future::BoxFuture;
 use jobwarden_core::lifecycle::KILL_PATIENCE;
 use jobwarden_core::{Containment, ErrorKind, Exit, Result, Signal};
 use tokio::io::Interest;
+use tokio::time::timeout;
 
 use super::input::WeakInput;
 use super::inspector::ScanningInspector;
@@ -20,6 +21,9 @@ use crate::{Inspector, Tree};
 
 /// How often to look where the kernel gives no event, and for forks that raced with a KILL.
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
+
+/// How often a count of leftovers is put off for processes that are dying.
+const MOST_RECOUNTS: u8 = 8;
 
 /// Where the next count comes from.
 enum Step {
@@ -50,6 +54,7 @@ pub(super) struct ScannedTree {
     scan_asked_at: Instant,
     first_killed_at: Option<Instant>,
     survives_kill: bool,
+    recounts: u8,
     cpu: Duration,
 }
 
@@ -77,6 +82,7 @@ impl ScannedTree {
             scan_asked_at: Instant::now(),
             first_killed_at: None,
             survives_kill: false,
+            recounts: 0,
             cpu: Duration::ZERO,
         }
     }
@@ -140,6 +146,14 @@ impl Tree for ScannedTree {
                     continue;
                 }
             };
+            // A terminal's hang-up at the command's exit leaves processes that are as good as gone.
+            let dying: Vec<_> = members.iter().filter(|it| it.is_dying).map(|it| it.id).collect();
+            if self.signal.is_none() && !dying.is_empty() && self.recounts < MOST_RECOUNTS {
+                self.recounts += 1;
+                self.query.known = members.iter().map(|member| member.id).collect();
+                self.step = Step::Awaiting(timeout(LOOK_AGAIN, all_gone(dying)).map(drop).boxed());
+                continue;
+            }
             if self.signal.is_some() {
                 // Processes that are killed take their times with them.
                 let reaped = if self.leader.is_unreaped() { Duration::ZERO } else { self.cpu };
@@ -156,9 +170,7 @@ impl Tree for ScannedTree {
             let gone = all_gone(self.query.known.clone());
             self.step = match self.signal {
                 _ if self.members.is_empty() => Step::Idle,
-                Some(Signal::Kill) => {
-                    Step::Awaiting(tokio::time::timeout(LOOK_AGAIN, gone).map(drop).boxed())
-                }
+                Some(Signal::Kill) => Step::Awaiting(timeout(LOOK_AGAIN, gone).map(drop).boxed()),
                 _ => Step::Awaiting(gone.boxed()),
             };
             return Poll::Ready(self.members.len() as u32);
@@ -168,7 +180,7 @@ impl Tree for ScannedTree {
     fn signal(&mut self, signal: Signal) -> BoxFuture<'static, Result<()>> {
         let delivered = self.scanner.scan(self.query.clone(), vec![signal]);
         Box::pin(async move {
-            tokio::time::timeout(SCAN_PATIENCE, delivered).await.map(drop).map_err(|_| {
+            timeout(SCAN_PATIENCE, delivered).await.map(drop).map_err(|_| {
                 ErrorKind::NotRunning.error(format!(
                     "{signal} has not been delivered yet, as the process table cannot be read: \
                      look for a process that is stuck in the kernel"

@@ -130,6 +130,7 @@ impl Watchdog {
             terminal: false,
             tag: None,
             umask: None,
+            rules: None,
         })
         .map_err(
             |(SpawnError::Process(e) | SpawnError::Directory(e) | SpawnError::Program(e))| e,

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jobwarden_core::{DEFAULT_MAX_BYTES, Reason, Report, Result, Wait};
 
+use super::brief::{self, Call};
 use crate::arguments::{Arguments, invalid};
 use crate::schema::{Kind, Schema};
 use crate::{Context, ToolResult, fields, screen};
@@ -12,15 +13,15 @@ use crate::{Context, ToolResult, fields, screen};
 const DEFAULT_SCREEN_BYTES: usize = 32_000;
 
 pub(super) fn with_max_bytes(schema: Schema) -> Schema {
-    schema.optional("max_bytes", Kind::Positive, "Most output to return (default 8000)")
+    schema.optional("max_bytes", Kind::Positive, "Most output")
 }
 
 pub(super) fn with_wait(schema: Schema, wait_ms: &'static str) -> Schema {
     let schema = schema
         .optional("wait_ms", Kind::Number, wait_ms)
-        .optional("until", Kind::Text, "Return once a new line matches this regex")
-        .optional("until_port", Kind::Positive, "Return once the job listens on this TCP port")
-        .optional("until_quiet_ms", Kind::Positive, "Return after this long without output");
+        .optional("until", Kind::Text, "Await a line with this regex")
+        .optional("until_port", Kind::Positive, "Await its TCP port")
+        .optional("until_quiet_ms", Kind::Positive, "Await silence");
     with_max_bytes(schema)
 }
 
@@ -70,14 +71,14 @@ impl Answer {
     }
 
     pub fn of(self, report: Report) -> ToolResult {
-        self.result(report, false)
+        self.of_call(report, Call::Follow)
     }
 
     pub fn of_start(self, report: Report) -> ToolResult {
-        self.result(report, true)
+        self.of_call(report, Call::Start)
     }
 
-    fn result(self, mut report: Report, started: bool) -> ToolResult {
+    pub fn of_call(self, mut report: Report, call: Call) -> ToolResult {
         if self.is_cut {
             let again =
                 if report.reason == Some(Reason::Deadline) { "; wait again to go on" } else { "" };
@@ -87,6 +88,6 @@ impl Answer {
         let cut = report.screen.as_mut().and_then(|shown| screen::fit(shown, self.screen_bytes));
         report.notes.extend(self.notes.into_iter().chain(cut));
         let output = std::mem::take(&mut report.text.output);
-        fields::of_report(&report, output, started).into()
+        brief::report(fields::of_report(&report, output, call == Call::Start), call)
     }
 }

@@ -8,15 +8,14 @@ use crate::arguments::Arguments;
 use crate::schema::{Kind, Schema};
 use crate::{Context, Risk, Tool, ToolResult};
 
-const DESCRIPTION: &str = "End a job and every process that it started, leftovers too. Returns once \
-    all are gone, with the last output. Harmless on a job that is over.";
+const DESCRIPTION: &str = "End a job and every process that it started.";
 
 pub(super) fn tool() -> Tool {
     let schema = Schema::default()
         .required("job", Kind::Text, JOB)
-        .optional("signal", Kind::Word, "First signal (default TERM)")
-        .optional("grace_ms", Kind::Number, "Time until KILL (default: the job's)")
-        .optional("reason", Kind::Text, "Why, for the record");
+        .optional("signal", Kind::Word, "Sent first (default TERM)")
+        .optional("grace_ms", Kind::Number, "Until KILL")
+        .optional("reason", Kind::Text, "For the record");
     Tool::new("job_kill", DESCRIPTION, Risk::Medium, with_max_bytes(schema), run)
 }
 

@@ -3,21 +3,21 @@
 use jobwarden_core::{JobId, List, Listing, Result};
 use serde_json::Value;
 
-use super::optional_job;
+use super::{brief, optional_job};
 use crate::arguments::Arguments;
 use crate::schema::{Kind, Schema};
 use crate::{Context, Risk, Tool, ToolResult, fields};
 
-const DESCRIPTION: &str = "List live jobs and the last ten ended, with command, status and unread \
-    bytes. With job, give its full record: processes, ports, CPU, memory, log path.";
+const DESCRIPTION: &str = "List live jobs and the last ten ended. With job: its processes, ports \
+    and log path.";
 
 const PAGE_ROWS: usize = 50;
 
 pub(super) fn tool() -> Tool {
     let schema = Schema::default()
         .optional("job", Kind::Text, super::JOB)
-        .optional("all", Kind::Flag, "List the whole history, in pages")
-        .optional("cursor", Kind::Positive, "The cursor of the last page");
+        .optional("all", Kind::Flag, "The whole history")
+        .optional("cursor", Kind::Positive, "From the last page");
     Tool::new("job_list", DESCRIPTION, Risk::Low, schema, run)
 }
 
@@ -32,7 +32,7 @@ async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
     } else {
         session.list(List::default()).await?
     };
-    Ok(fields::listing(&listing).into())
+    Ok(brief::listing(fields::listing(&listing)))
 }
 
 /// Ends a page early where its rows outgrow the budget. One always stays, so that paging moves on.

@@ -2,6 +2,7 @@
 //! whole list must stay under 8,000 bytes.
 
 mod answer;
+mod brief;
 mod kill;
 mod list;
 mod read;
@@ -25,6 +26,7 @@ long build goes on in the background, for job_wait to await without sleeping.
 - wait_ms only bounds a call, and never ends the job. Do other work meanwhile, if there is any.
 - Never sleep and poll, and never add & or nohup. Say what to wait for: until (a regex) or until_port \
 for a server, nothing for a command's end. Waits return as soon as that happens, so a long wait_ms costs nothing.
+- Each job starts afresh. Pass persist with a cd, an export or a venv's activation to keep it for later jobs.
 - For parallel work, start each job with wait_ms 0, then call job_wait with no job once for each. \
 Results also list other jobs that ended, under finished.
 - Each result has only output that you have not seen. Long output keeps its start, its end and the errors \
@@ -36,7 +38,7 @@ use job_send, with keys [\"Enter\"] after a line.
 /// How long a start waits unless it is told.
 pub(crate) const START_WAIT: Duration = Duration::from_secs(10);
 
-const JOB: &str = "Job id or name";
+const JOB: &str = "Id or name";
 
 pub(crate) fn set() -> ToolSet {
     let tools =

@@ -1,26 +1,27 @@
 //! `job_read`.
 
-use jobwarden_core::{Cursor, Read, Result, Stream};
+use jobwarden_core::hint::Hint;
+use jobwarden_core::{Cursor, Part, Read, Result, Stream};
 
 use super::JOB;
 use super::answer::{Answer, with_max_bytes};
+use super::brief::Call;
 use crate::arguments::{Arguments, invalid};
 use crate::schema::{Kind, Schema};
 use crate::{Context, Risk, Tool, ToolResult};
 
-const DESCRIPTION: &str = "Read a job's output without waiting, also after its end. By default, what \
-    is new. To look back, give one of cursor, tail, grep or screen. While more is true, pass the \
-    returned cursor for the next page.";
+const DESCRIPTION: &str = "Read a job's new output without waiting, or look back with one of \
+    cursor, tail, grep or screen. If more is true, go on from cursor.";
 
 pub(super) fn tool() -> Tool {
     let schema = Schema::default()
         .required("job", Kind::Text, JOB)
-        .optional("cursor", Kind::Number, "Read a page, or grep, from this offset; 0 is the start")
-        .optional("tail", Kind::Positive, "Read this many last lines")
-        .optional("screen", Kind::Flag, "Show a pty job's screen")
-        .optional("grep", Kind::Text, "Regex: matching lines of the whole log, numbered")
-        .optional("context", Kind::Positive, "Lines to show around each match")
-        .optional("stream", Kind::Choice(&["stdout", "stderr"]), "One stream of a split job");
+        .optional("cursor", Kind::Number, "Offset to read from; 0 is the start")
+        .optional("tail", Kind::Positive, "Last N lines")
+        .optional("screen", Kind::Flag, "A pty's screen")
+        .optional("grep", Kind::Text, "Regex for the whole log")
+        .optional("context", Kind::Positive, "Lines around a match")
+        .optional("stream", Kind::Choice(&["stdout", "stderr"]), "Of a split job");
     Tool::new("job_read", DESCRIPTION, Risk::Low, with_max_bytes(schema), run)
 }
 
@@ -30,7 +31,17 @@ async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
     read.stream = arguments
         .text("stream")
         .map(|name| if name == "stderr" { Stream::Stderr } else { Stream::Stdout });
-    Ok(answer.of(context.session.read(arguments.needed("job")?, read).await?))
+    let is_new = read.part == Part::New && read.stream.is_none();
+    let call = if is_new { Call::ReadNew } else { Call::LookBack };
+    let mut report = context.session.read(arguments.needed("job")?, read).await?;
+    if is_new
+        && report.text.from == report.text.cursor
+        && report.job.bytes > 0
+        && !report.job.is_alive()
+    {
+        report.notes.push(Hint::AlreadyDelivered.text().into());
+    }
+    Ok(answer.of_call(report, call))
 }
 
 fn part(arguments: &mut Arguments) -> Result<Read> {

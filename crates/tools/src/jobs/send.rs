@@ -10,20 +10,19 @@ use crate::arguments::{Arguments, about, invalid};
 use crate::schema::{Kind, Schema};
 use crate::{Context, Risk, Tool, ToolResult};
 
-const DESCRIPTION: &str = "Type into a job started with pty or stdin, or signal any job, then wait \
-    for its next prompt, its end or a condition. Returns the new output, or the screen of a \
-    full-screen program. To submit a line, send text with keys [\"Enter\"].";
+const DESCRIPTION: &str = "Type into a pty or stdin job, or signal any job, then wait for its \
+    answer. End a line with keys [\"Enter\"].";
 
 pub(super) fn tool() -> Tool {
-    let keys = "Pressed after text: Enter, Tab, Escape, Up, PageDown, F1, Ctrl+C, Alt+x, q, ...";
+    let keys = "After text: Enter, Tab, Up, Ctrl+C, ...";
     let schema = Schema::default()
         .required("job", Kind::Text, JOB)
-        .optional("text", Kind::Text, "Sent as is; no newline is added")
+        .optional("text", Kind::Text, "Sent as is")
         .optional("keys", Kind::List, keys)
-        .optional("eof", Kind::Flag, "Then end the job's input")
-        .optional("signal", Kind::Word, "Deliver a signal: INT, HUP, STOP, CONT, ...")
-        .optional("cols", Kind::Positive, "New terminal width")
-        .optional("rows", Kind::Positive, "New terminal height");
+        .optional("eof", Kind::Flag, "Then end its input")
+        .optional("signal", Kind::Word, "INT, HUP, ...")
+        .optional("cols", Kind::Positive, "New width")
+        .optional("rows", Kind::Positive, "New height");
     let schema = with_wait(schema, "Longest wait (default 5000)");
     Tool::new("job_send", DESCRIPTION, Risk::High, schema, run)
 }

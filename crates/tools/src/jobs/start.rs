@@ -1,5 +1,6 @@
 //! `job_start`.
 
+use jobwarden_actors::THREAD_LABEL;
 use jobwarden_core::terminal::Size;
 use jobwarden_core::{JobSpec, Result};
 
@@ -9,37 +10,40 @@ use crate::arguments::{Arguments, invalid, quoted};
 use crate::schema::{Kind, Schema};
 use crate::{Context, Risk, Tool, ToolResult};
 
-const DESCRIPTION: &str = "Run a command and wait for its end, a condition (until, until_port), a \
-    prompt for input, or wait_ms. Returns its output and exit code. If status is running, the job goes \
-    on in the background: use job_wait, never sleep. Long output keeps its start, end and errors. \
-    No & or nohup needed.";
+const DESCRIPTION: &str = "Run a shell command and wait for its end, an until* condition, a prompt \
+    or wait_ms. If status is running it goes on in the background: use job_wait, never sleep. Long \
+    output keeps its start, end and errors. No & or nohup.";
 
 pub(super) fn tool() -> Tool {
     let schema = Schema::default()
-        .optional("command", Kind::Script, "Bash script. Give this or argv")
-        .optional("argv", Kind::List, "Program and arguments, run with no shell")
-        .optional("cwd", Kind::Script, "Working directory")
-        .optional("env", Kind::Variables, "Variables to set, each NAME=value")
-        .optional("name", Kind::Text, "A name to use in place of the id")
-        .optional("replace", Kind::Flag, "First end the job of that name")
-        .optional("stdin", Kind::Flag, "Keep stdin open for job_send")
-        .optional("split", Kind::Flag, "Keep stdout and stderr apart, for job_read")
-        .optional("pty", Kind::Flag, "Use a terminal: for REPLs, prompts, editors")
-        .optional("cols", Kind::Positive, "Terminal width (default 120)")
-        .optional("rows", Kind::Positive, "Terminal height (default 40)")
-        .optional("timeout_ms", Kind::Number, "End the job after this long; 0 never")
-        .optional("grace_ms", Kind::Number, "Time from TERM to KILL (default 2000)")
-        .optional("max_memory_mb", Kind::Positive, "End the job if it uses more")
-        .optional("release", Kind::Flag, "Let go of what outlives the command, such as a browser");
+        .optional("command", Kind::Script, "Bash script")
+        .optional("argv", Kind::List, "Or this, with no shell")
+        .optional("cwd", Kind::Script, "Directory")
+        .optional("env", Kind::Variables, "Each NAME=value")
+        .optional("persist", Kind::Flag, "Keep its cd, variables, venv for later jobs")
+        .optional("fresh", Kind::Flag, "Ignore what was kept")
+        .optional("name", Kind::Text, "Usable as its id")
+        .optional("replace", Kind::Flag, "First end the job so named")
+        .optional("stdin", Kind::Flag, "Keep open for job_send")
+        .optional("split", Kind::Flag, "Keep stderr apart")
+        .optional("pty", Kind::Flag, "Terminal, for REPLs and prompts")
+        .optional("cols", Kind::Positive, "Pty width")
+        .optional("rows", Kind::Positive, "Pty height")
+        .optional("timeout_ms", Kind::Number, "End the job after this")
+        .optional("grace_ms", Kind::Number, "TERM to KILL")
+        .optional("max_memory_mb", Kind::Positive, "End it above this")
+        .optional("release", Kind::Flag, "Let what it spawns outlive it");
     let schema = schema.unlisted("description", Kind::Text);
-    let wait_ms = "Longest wait (default 10000); 0 returns at once. Never ends the job";
+    let wait_ms = "Longest wait (default 10000); never ends the job";
     Tool::new("job_start", DESCRIPTION, Risk::High, with_wait(schema, wait_ms), run)
 }
 
 async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
     let mut answer = Answer::new(&mut arguments, &context);
     let wait = answer.wait(&mut arguments, START_WAIT)?;
-    Ok(answer.of_start(context.session.run(spec(&mut arguments)?, wait).await?))
+    let mut spec = spec(&mut arguments)?;
+    spec.labels.extend(context.thread.map(|thread| (THREAD_LABEL.to_owned(), thread)));
+    Ok(answer.of_start(context.session.run(spec, wait).await?))
 }
 
 fn spec(arguments: &mut Arguments) -> Result<JobSpec> {
@@ -73,6 +77,8 @@ fn spec(arguments: &mut Arguments) -> Result<JobSpec> {
     spec.timeout = arguments.millis("timeout_ms");
     spec.grace = arguments.millis("grace_ms").unwrap_or(spec.grace);
     spec.max_memory = arguments.number("max_memory_mb").map(|mib| mib.saturating_mul(1 << 20));
+    spec.persist = arguments.flag("persist");
+    spec.fresh = arguments.flag("fresh");
     spec.release = arguments.flag("release");
     // Models are used to giving one to their client's own shell tool.
     if let Some(description) = arguments.text("description") {

@@ -10,9 +10,8 @@ use crate::arguments::{Arguments, invalid};
 use crate::schema::{Kind, Schema};
 use crate::{Context, Risk, Tool, ToolResult};
 
-const DESCRIPTION: &str = "Wait for a job's end, a condition, a prompt for input, or wait_ms, then \
-    return its new output; reason says which. Use this, never sleep and poll. With neither job nor \
-    jobs, waits for the next job whose end you have not seen.";
+const DESCRIPTION: &str = "Wait for a job's end, an until* condition or a prompt, and return its \
+    new output. With no job: the next one to end.";
 
 /// How `wait_ms` is described to a client whose profile has an end awaited for longer.
 #[cfg(feature = "mcp")]
@@ -23,9 +22,9 @@ pub(crate) fn describe_end_wait(end_wait: Duration) -> String {
 pub(super) fn tool() -> Tool {
     let schema = Schema::default()
         .optional("job", Kind::Text, JOB)
-        .optional("jobs", Kind::List, "Wait for the first of these jobs")
-        .optional("cursor", Kind::Number, "Where until starts looking (default: unread output)");
-    let wait_ms = "Longest wait (default 30000). Never ends the job";
+        .optional("jobs", Kind::List, "The first of these")
+        .optional("cursor", Kind::Number, "Where until starts");
+    let wait_ms = "Longest wait (default 30000)";
     Tool::new("job_wait", DESCRIPTION, Risk::Low, with_wait(schema, wait_ms), run)
 }
 

@@ -1,6 +1,7 @@
 //! Answers the requests of MCP.
 
 use std::convert::Infallible;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use jobwarden_actors::{CancellationToken, Session};
@@ -13,11 +14,12 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
-use tokio::sync::watch;
+use tokio::sync::{OnceCell, watch};
 use tokio::time::Instant;
 
 use super::Options;
 use super::incoming::RawArguments;
+use super::roots;
 use super::terms::Terms;
 use crate::{Context, Risk, Tool, ToolResult, ToolSet, jobs};
 
@@ -34,6 +36,8 @@ pub(super) struct Handler {
     options: Options,
     session: Opening,
     gone: CancellationToken,
+    /// The client's first root, once it has been asked.
+    root: OnceCell<Option<PathBuf>>,
 }
 
 impl Handler {
@@ -43,7 +47,17 @@ impl Handler {
         session: Opening,
         gone: CancellationToken,
     ) -> Self {
-        Self { tools, options, session, gone }
+        Self { tools, options, session, gone, root: OnceCell::new() }
+    }
+
+    fn instructions(&self) -> String {
+        let instructions = self.tools.instructions();
+        let Some(cwd) = self.options.cwd.as_ref().filter(|_| self.tools.is_native()) else {
+            return instructions.to_owned();
+        };
+        let root =
+            if self.options.prefer_root { "your first root if you offer roots, else " } else { "" };
+        format!("{instructions}\n- Jobs start in {root}{}.", cwd.display())
     }
 
     /// A client names itself in the handshake or, where there is none, in each request.
@@ -57,7 +71,7 @@ impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("jobwarden", env!("CARGO_PKG_VERSION")))
-            .with_instructions(self.tools.instructions())
+            .with_instructions(self.instructions())
     }
 
     async fn list_tools(
@@ -79,7 +93,24 @@ impl ServerHandler for Handler {
         let tool = self.tools.tool(&params.name).map_err(unknown)?;
         let arguments = request.extensions.remove().map_or(Value::Null, |RawArguments(raw)| raw);
         let terms = self.terms(&request);
-        let mut call = Box::pin(call(tool.clone(), arguments, self.session.clone(), terms));
+        let root = if self.options.prefer_root {
+            self.root.get_or_init(|| roots::first(&request)).await.clone()
+        } else {
+            None
+        };
+        let thread = request.meta.get("threadId").and_then(Value::as_str).map(str::to_owned);
+        let (tool_to_run, session) = (tool.clone(), self.session.clone());
+        let mut call = Box::pin(async move {
+            let mut context = match context(session, terms).await {
+                Ok(context) => context,
+                Err(error) => return (tool_to_run.word_error)(error),
+            };
+            if let Some(root) = root {
+                context.session.set_cwd(root);
+            }
+            context.thread = thread;
+            tool_to_run.run(arguments, context).await
+        });
         tokio::select! {
             biased;
             () = request.ct.cancelled() => {
@@ -92,13 +123,6 @@ impl ServerHandler for Handler {
             result = &mut call => Ok(response(result, terms)),
             never = report_progress(&request, tool) => match never {},
         }
-    }
-}
-
-async fn call(tool: Tool, arguments: Value, session: Opening, terms: Terms) -> ToolResult {
-    match context(session, terms).await {
-        Ok(context) => tool.run(arguments, context).await,
-        Err(error) => (tool.word_error)(error),
     }
 }
 

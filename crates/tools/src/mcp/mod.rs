@@ -2,9 +2,11 @@
 
 mod handler;
 mod incoming;
+mod roots;
 mod terms;
 mod transport;
 
+use std::path::PathBuf;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -28,6 +30,10 @@ pub struct Options {
     /// The longest wait, in place of the profile's or [`MAX_WAIT`]. `Duration::MAX` is no limit.
     /// The session's own `max_wait` holds as well.
     pub max_wait: Option<Duration>,
+    /// The directory in which the session starts jobs, for the instructions to name.
+    pub cwd: Option<PathBuf>,
+    /// Start jobs in the client's first root instead, if it offers one.
+    pub prefer_root: bool,
 }
 
 /// How long calls in flight have to answer once the input has ended, for a client that writes its

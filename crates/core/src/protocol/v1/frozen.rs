@@ -2,6 +2,7 @@
 //!
 //! The conversions name every field and variant of today's type. So a new one does not compile
 //! until it is listed as `later`, which an older server refuses, or as `dropped`, which loses nothing.
+//! A new field whose own fields are listed in that way is one of the `parts`.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -32,6 +33,7 @@ pub trait Frozen: Sized {
 
 macro_rules! frozen_struct {
     ($name:ident = $($now:ident)::+ { $($field:ident: $type:ty),* $(,)? }
+     $(parts { $($part:ident: $of:ty),* })?
      $(later { $($later:ident),* $(,)? })? $(dropped { $($dropped:ident),* $(,)? })?) => {
         #[derive(Debug, serde::Serialize, serde::Deserialize)]
         pub struct $name { $($field: $type),* }
@@ -39,13 +41,14 @@ macro_rules! frozen_struct {
         impl Frozen for $name {
             type Now = $($now)::+;
 
-            fn freeze(now: &Self::Now) -> Self {
-                Self { $($field: Frozen::freeze(&now.$field)),* }
+            fn freeze(_now: &Self::Now) -> Self {
+                Self { $($field: Frozen::freeze(&_now.$field)),* }
             }
 
             fn thaw(self) -> Self::Now {
                 $($now)::+ {
                     $($field: self.$field.thaw(),)*
+                    $($($part: Default::default(),)*)?
                     $($($later: Default::default(),)*)?
                     $($($dropped: Default::default(),)*)?
                 }
@@ -53,11 +56,13 @@ macro_rules! frozen_struct {
 
             fn needs(now: &Self::Now, features: &mut Vec<&'static str>) {
                 $(<$type>::needs(&now.$field, features);)*
+                $($(<$of>::needs(&now.$part, features);)*)?
                 $($(features.extend(is_set(&now.$later).then_some(stringify!($later)));)*)?
             }
 
             fn features(features: &mut Vec<&'static str>) {
                 $(<$type>::features(features);)*
+                $($(<$of>::features(features);)*)?
                 $($(features.push(stringify!($later));)*)?
             }
         }

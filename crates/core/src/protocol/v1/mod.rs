@@ -38,14 +38,18 @@ frozen_enum!(Request = protocol::Request {
 
 frozen_struct!(Start = protocol::Start {
     spec: JobSpec, origin: Option<Origin>, wait: Wait, piped: bool,
-});
+} parts { client: ClientSettings });
 
 frozen_struct!(JobSpec = crate::JobSpec {
     command: Command, cwd: Option<OsString>, env: Vec<(OsString, OsString)>, env_policy: EnvPolicy,
     name: Option<String>, replace: bool, stdin: bool, split: bool, pty: Option<Size>,
     timeout: Option<Duration>, grace: Duration, max_memory: Option<u64>, release: bool,
     labels: BTreeMap<String, String>,
-});
+} later { persist } dropped { fresh, stdin_is_terminal });
+
+// Version 1 has none of these.
+frozen_struct!(ClientSettings = protocol::ClientSettings {}
+    later { cwd, login, shell, wrap, confine, on_end } dropped { name });
 
 frozen_enum!(Command = crate::Command {
     Shell(script: String), Sh(script: String), Argv(argv: Vec<OsString>),
@@ -135,7 +139,7 @@ frozen_struct!(JobInfo = crate::JobInfo {
     stderr_bytes: u64, read_cursor: Cursor, log_path: Path, log_error: Option<String>,
     leftover: u32, waiting_for_input: bool, containment: Containment, cpu: Duration,
     usage: Option<Usage>,
-});
+} dropped { persisted_cwd });
 
 frozen_enum!(Status = crate::Status { Running, Exited, Killed, TimedOut, Failed, Lost });
 

@@ -5,8 +5,11 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+
 use super::stat::Stat;
-use crate::unix::{Blocked, Member};
+use crate::unix::{Blocked, Member, line_mode};
 
 /// A loop over more descriptors than this is a server, and is not searched further.
 const MOST_WATCHED: u64 = 256;
@@ -28,7 +31,23 @@ pub fn blocked_on(members: &[Member], input: BorrowedFd<'_>) -> Blocked {
         let stat = Stat::of(pid).ok().filter(|stat| b"SZ".contains(&stat.state))?;
         Process { pid, name: &name, on_terminal: device != 0 && stat.terminal == device }.blocked()
     };
-    members.iter().filter_map(look).max().unwrap_or(Blocked::No)
+    match members.iter().filter_map(look).max().unwrap_or(Blocked::No) {
+        Blocked::Unknown if device != 0 => ask_terminal(input).unwrap_or(Blocked::Unknown),
+        blocked => blocked,
+    }
+}
+
+/// A process that hides its system calls, as a setuid one does, still holds its terminal's read lock
+/// while it waits in `read`. A read of no bytes that may not block then fails, and takes nothing.
+fn ask_terminal(terminal: BorrowedFd<'_>) -> Option<Blocked> {
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let path = format!("/proc/self/fd/{}", terminal.as_raw_fd());
+    let again = rustix::fs::open(path, flags, Mode::empty()).ok()?;
+    if rustix::io::read(again, &mut [0_u8; 0]) == Err(Errno::AGAIN) {
+        return Some(Blocked::Reading);
+    }
+    // A program that polls for its input has first turned off lines or their echo.
+    line_mode(terminal).filter(|mode| mode.canonical && mode.echo).map(|_| Blocked::No)
 }
 
 struct Process<'a> {

@@ -1,6 +1,7 @@
 //! The Linux side: a tag in a resource limit, pidfds and `/proc`.
 
 mod blocked;
+mod confine;
 mod pipes;
 mod process;
 mod spawn;
@@ -10,6 +11,7 @@ mod table;
 mod usage;
 
 pub use blocked::blocked_on;
+pub use confine::write_rules;
 pub use pipes::{open_pty, pipe, resize_pipe, write_quietly};
 pub use process::{boot_id, containment, exit_notice, signal_process, ticks_now, umask};
 pub use spawn::spawn;

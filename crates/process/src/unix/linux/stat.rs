@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use crate::unix::{Identity, Member};
 
+const PF_EXITING_OR_SIGNALED: i64 = 0x4 | 0x400;
+
 /// The fields of `/proc/PID/stat` that matter here.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Stat {
@@ -39,7 +41,11 @@ impl Stat {
         // By the numbers of proc(5).
         let field = |number: usize| fields.get(number - 3)?.parse::<i64>().ok();
         let ticks = (14..=17).map(field).sum::<Option<i64>>()?.max(0) as u64;
+        // The kernel turns a fatal signal into a pending KILL when it is sent.
+        let is_killed = field(31)? & (1 << (libc::SIGKILL - 1)) != 0;
+        let is_exiting = field(9)? & PF_EXITING_OR_SIGNALED != 0 && field(20)? == 1;
         let member = Member {
+            is_dying: is_killed || is_exiting,
             id: Identity { pid, start: field(22)? as u64 },
             group: field(5)? as u32,
             cpu: Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()),

@@ -231,7 +231,7 @@ impl<'a> Owners<'a> {
                 Member { id, ..stat.member }
             }
             Err(error) if is_exhaustion(&error) && !has_exited(id.pid) => {
-                Member { id, group: 0, cpu: Duration::ZERO, resident_bytes: 0 }
+                Member { id, group: 0, cpu: Duration::ZERO, resident_bytes: 0, is_dying: false }
             }
             _ => return,
         };

@@ -30,8 +30,14 @@ struct Plan<'a> {
     report: c_int,
 }
 
+/// macOS has no supported call with which a child could confine itself.
+pub fn write_rules(_: &[std::path::PathBuf]) -> io::Result<std::os::fd::OwnedFd> {
+    let cause = "that takes Linux's Landlock: wrap jobs in sandbox-exec instead";
+    Err(io::Error::new(io::ErrorKind::Unsupported, cause))
+}
+
 pub fn spawn(spawn: &Spawn<'_>) -> Result<Child, SpawnError> {
-    if spawn.tag.is_some() {
+    if spawn.tag.is_some() || spawn.rules.is_some() {
         return Err(SpawnError::Process(io::ErrorKind::Unsupported.into()));
     }
     let (reader, writer) = pipe().map_err(SpawnError::Process)?;

@@ -21,7 +21,13 @@ pub(super) fn member(entry: &Entry) -> Member {
         let own = used.ri_user_time + used.ri_system_time;
         (own + used.ri_child_user_time + used.ri_child_system_time, used.ri_resident_size)
     });
-    Member { id: entry.id, group: entry.group, cpu: duration(ticks), resident_bytes }
+    Member {
+        is_dying: false,
+        id: entry.id,
+        group: entry.group,
+        cpu: duration(ticks),
+        resident_bytes,
+    }
 }
 
 /// The kernel counts CPU time in Mach ticks, which are nanoseconds only on Intel.

@@ -1,0 +1,215 @@
+//! What a job starts from, and how that becomes a program for the platform.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+
+use chrono::Utc;
+use jobwarden_core::hint::Circumstances;
+use jobwarden_core::protocol::{ClientSettings, Origin};
+use jobwarden_core::shell::{self, EnvChanges, Prepared, ShellKind, ShellState};
+use jobwarden_core::{
+    Command, Containment, Error, ErrorKind, JobId, JobInfo, JobSpec, Result, SessionName,
+    job_environment,
+};
+use jobwarden_process::{Program, Stdio, os_string};
+use uuid::Uuid;
+
+use super::output::Bookmark;
+use crate::clients::{Client, Login};
+use crate::engine::Engine;
+
+/// How much of its command line a job's record keeps.
+const COMMAND_KEPT: usize = 4096;
+
+type Environment = Vec<(OsString, OsString)>;
+
+/// A start that has been checked and allowed.
+#[derive(Clone)]
+pub(crate) struct Launch {
+    pub spec: JobSpec,
+    /// The starter's surroundings, if they are not this process's.
+    pub origin: Option<Arc<Origin>>,
+    pub settings: ClientSettings,
+    pub client: Arc<Client>,
+    /// The client's state as it was at the call.
+    pub state: Option<Arc<ShellState>>,
+    pub login: Option<Arc<Login>>,
+    pub circumstances: Circumstances,
+    /// The place of a waiter that must see the output from its first byte.
+    pub bookmark: Option<Weak<Bookmark>>,
+    /// The starter reads every byte, and the job waits for it.
+    pub piped: bool,
+}
+
+impl Launch {
+    /// The job before it has a process.
+    pub fn describe(
+        &self,
+        engine: &Engine,
+        session: SessionName,
+        id: JobId,
+        uuid: Uuid,
+    ) -> JobInfo {
+        let spec = &self.spec;
+        let mut info = JobInfo::new(id, uuid, session, Utc::now());
+        info.command = spec.command.line();
+        if let Some((cut, _)) = info.command.char_indices().find(|(at, _)| *at >= COMMAND_KEPT) {
+            info.command = format!("{}…", &info.command[..cut]);
+        }
+        info.name.clone_from(&spec.name);
+        info.labels.clone_from(&spec.labels);
+        info.cwd = self.directory().unwrap_or_default();
+        info.split = spec.split;
+        info.pty = spec.pty.is_some();
+        info.interactive = spec.stdin || info.pty;
+        info.containment =
+            if spec.release { Containment::Group } else { engine.platform.containment() };
+        info.log_path = engine.store.files(id).log();
+        info
+    }
+
+    /// Whether its command is a script for bash or `sh`.
+    pub fn is_sh_script(&self) -> bool {
+        match (&self.spec.command, &self.settings.shell) {
+            (Command::Shell(_), Some(shell)) => ShellKind::of(shell) != ShellKind::Other,
+            (command, _) => matches!(command, Command::Shell(_) | Command::Sh(_)),
+        }
+    }
+
+    /// The starter's variables, and those of its login shell.
+    pub fn inherited(&self) -> Environment {
+        let mut inherited = match &self.origin {
+            Some(origin) => origin.env.clone(),
+            None => std::env::vars_os().collect(),
+        };
+        if let Some(login) = &self.login {
+            apply(&login.changes, &mut inherited);
+        }
+        inherited
+    }
+
+    /// The program, which writes its last state to the named pipe `save_to`.
+    pub fn into_program(self, save_to: Option<&Path>) -> Result<Program> {
+        let (cwd, is_sh_script) = (self.directory()?, self.is_sh_script());
+        let writable = self.writable(save_to)?;
+        let mut inherited = self.inherited();
+        // Neither the call nor an earlier job gets to choose what a wrapper's name means.
+        let search_path = value_of(&inherited, "PATH").map(OsStr::to_owned);
+        let Self { mut spec, settings, state, origin, .. } = self;
+        if spec.cwd.is_some() || settings.cwd.is_some() || state.is_some() {
+            inherited.push(("PWD".into(), cwd.clone().into()));
+        }
+        let own_env = spec.env.clone();
+        if let Some(state) = &state {
+            // What a job has set counts as the call's own variables do, only less.
+            inherited.retain(|(name, _)| !state.env.contains_key(name.as_encoded_bytes()));
+            spec.env.clear();
+            apply(&state.env, &mut spec.env);
+            spec.env.extend_from_slice(&own_env);
+        }
+        let mut program =
+            Program::new(spec.command.clone(), cwd, job_environment(&spec, inherited));
+
+        if let Command::Shell(script) | Command::Sh(script) = &mut program.command
+            && is_sh_script
+        {
+            // The hang-up at the shell's exit would reach `nohup` before that has ignored it.
+            if spec.pty.is_some() && script.split_whitespace().any(|word| word == "nohup") {
+                script.insert_str(0, "trap '' HUP; ");
+            }
+            let save_to = save_to.map(|pipe| pipe.as_os_str().as_encoded_bytes());
+            let Prepared { script: prepared, env } =
+                shell::prepare(std::mem::take(script), state.as_deref(), &own_env, save_to);
+            *script = prepared;
+            program
+                .env
+                .extend(env.into_iter().map(|(name, value)| (name.into(), os_string(value))));
+        }
+        let pipes = if spec.stdin && spec.stdin_is_terminal {
+            Stdio::TerminalInput { split: spec.split }
+        } else {
+            Stdio::Pipes { stdin: spec.stdin, split: spec.split }
+        };
+        program.stdio = spec.pty.map_or(pipes, Stdio::Terminal);
+        program.umask = state.map(|state| state.umask).or(origin.and_then(|origin| origin.umask));
+        program.release = spec.release;
+        program.grace = spec.grace;
+        program.shell = settings.shell;
+        program.wrap = settings.wrap;
+        program.search_path = search_path;
+        program.writable = writable;
+        Ok(program)
+    }
+
+    /// Where the job starts: its own `cwd`, from the persisted directory or else the client's.
+    fn directory(&self) -> Result<PathBuf> {
+        let persisted = self.state.as_ref().map(|state| os_string(state.cwd.clone()));
+        let base = persisted.or_else(|| self.settings.cwd.clone());
+        self.resolve(base.iter().chain(&self.spec.cwd))
+    }
+
+    /// What a confined job may write to, beside the devices.
+    fn writable(&self, save_to: Option<&Path>) -> Result<Option<Vec<PathBuf>>> {
+        if self.settings.confine.is_empty() {
+            return Ok(None);
+        }
+        let named = self.settings.confine.iter().map(|dir| self.resolve([dir]));
+        let temporary = self.variable("TMPDIR").map(PathBuf::from).filter(|dir| dir.is_dir());
+        let others =
+            [temporary.unwrap_or_else(|| "/tmp".into())].into_iter().chain(save_to.map(Into::into));
+        named.chain(others.map(Ok)).collect::<Result<_>>().map(Some)
+    }
+
+    /// Follows paths from the starter's directory. A leading `~` is the user's home.
+    fn resolve<'a>(&self, steps: impl IntoIterator<Item = &'a OsString>) -> Result<PathBuf> {
+        let mut path = PathBuf::new();
+        for step in steps.into_iter().map(Path::new) {
+            match step.strip_prefix("~") {
+                Ok(rest) => path = self.home().ok_or_else(no_home)?.join(rest),
+                Err(_) => path.push(step),
+            }
+        }
+        let base = match &self.origin {
+            _ if path.is_absolute() => Ok(PathBuf::new()),
+            Some(origin) => origin.cwd.clone().map(PathBuf::from),
+            None => std::env::current_dir().map_err(|error| error.to_string()),
+        };
+        base.map(|base| base.join(path).components().collect()).map_err(|cause| {
+            ErrorKind::SpawnFailed.error(format!(
+                "the caller's own directory cannot be used, and may have been deleted: {cause}; give an absolute cwd"
+            ))
+        })
+    }
+
+    fn home(&self) -> Option<PathBuf> {
+        self.variable("HOME").map(PathBuf::from).or_else(std::env::home_dir)
+    }
+
+    /// A variable of the starter's that is not empty.
+    fn variable(&self, name: &str) -> Option<OsString> {
+        let value = match &self.origin {
+            Some(origin) => value_of(&origin.env, name).map(OsStr::to_owned),
+            None => std::env::var_os(name),
+        };
+        value.filter(|value| !value.is_empty())
+    }
+}
+
+fn no_home() -> Error {
+    ErrorKind::SpawnFailed
+        .error("~ stands for no directory, as HOME is not set: give an absolute cwd")
+}
+
+fn value_of<'a>(env: &'a Environment, name: &str) -> Option<&'a OsStr> {
+    env.iter().rfind(|(other, _)| other == name).map(|(_, value)| value.as_os_str())
+}
+
+fn apply(changes: &EnvChanges, env: &mut Environment) {
+    env.retain(|(name, _)| !changes.contains_key(name.as_encoded_bytes()));
+    for (name, value) in changes {
+        if let Some(value) = value {
+            env.push((os_string(name.clone()), os_string(value.clone())));
+        }
+    }
+}

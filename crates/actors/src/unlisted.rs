@@ -1,0 +1,90 @@
+//! Commands that jobwarden runs for itself. They are contained as jobs are, but have no id, no
+//! actor and no files.
+
+use std::future::poll_fn;
+use std::task::Poll;
+
+use jobwarden_core::text::inert;
+use jobwarden_core::{Exit, Result, Stream};
+use jobwarden_process::{Program, Sink, Started, Tree};
+use tokio::time::{Instant, timeout_at};
+
+use crate::disk::Work;
+use crate::engine::Engine;
+
+/// How much of the end of each stream is kept, at the least.
+const KEPT_BYTES: usize = 2 << 20;
+const LAST_WORDS_CHARS: usize = 200;
+
+/// What a command did.
+#[derive(Default)]
+pub(crate) struct Ran {
+    /// `None` if its time ran out.
+    pub exit: Option<Exit>,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+    /// What has outlived it. Dropping this ends that.
+    pub leftovers: Option<Box<dyn Tree>>,
+}
+
+impl Ran {
+    pub fn succeeded(&self) -> bool {
+        self.exit == Some(Exit::Code(0))
+    }
+
+    /// Its last line, as a clause to append to a sentence about it.
+    pub fn last_words(&self) -> String {
+        let last_line = |bytes: &[u8]| {
+            let text = String::from_utf8_lossy(bytes);
+            Some(inert(text.lines().map(str::trim).rfind(|line| !line.is_empty())?))
+        };
+        let line = last_line(&self.stderr).or_else(|| last_line(&self.stdout));
+        line.map(|line| format!(", saying \"{line:.LAST_WORDS_CHARS$}\"")).unwrap_or_default()
+    }
+}
+
+impl Sink for Ran {
+    fn has_room(&self) -> bool {
+        true
+    }
+
+    fn accept(&mut self, stream: Stream, bytes: Vec<u8>) {
+        let kept = if stream == Stream::Stdout { &mut self.stdout } else { &mut self.stderr };
+        if kept.len() > 2 * KEPT_BYTES {
+            kept.drain(..kept.len() - KEPT_BYTES);
+        }
+        kept.extend(bytes);
+    }
+}
+
+/// Runs a command until it exits. At the deadline, or if this is dropped, it is ended in the
+/// background. `program` is called on a pool thread.
+pub(crate) async fn run(
+    engine: &Engine,
+    program: impl FnOnce() -> Result<Program> + Send + 'static,
+    deadline: Instant,
+) -> Result<Ran> {
+    let (platform, mut ran) = (engine.platform.clone(), Ran::default());
+    let running = async {
+        let spawn = engine.disk.run(Work::Spawn, move || platform.start(program()?));
+        let Started { mut tree, mut output, .. } = spawn.await??;
+        let exit = poll_fn(|cx| {
+            let exit = tree.poll_exit(cx);
+            match exit {
+                Poll::Ready(_) => output.drain(&mut ran),
+                Poll::Pending => output.poll(&mut ran, cx),
+            }
+            exit
+        });
+        ran.exit = exit.await;
+        tree.watch();
+        if poll_fn(|cx| tree.poll_count(cx)).await == 0 {
+            tree.reap();
+            tree.release();
+        } else {
+            ran.leftovers = Some(tree);
+        }
+        Ok(())
+    };
+    timeout_at(deadline, running).await.unwrap_or(Ok(())).map(|()| ran)
+}

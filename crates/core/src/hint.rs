@@ -1,0 +1,168 @@
+//! The one table of hints. A hint is a sentence that names the likely cause of a disappointment,
+//! and the argument that cures it. It never stands beside a success.
+
+use crate::{Command, JobInfo, JobSpec, Reason, Status, Wait};
+
+/// What the shell exits with when it cannot find a command.
+const NOT_FOUND: i32 = 127;
+
+/// A likely cause.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Hint {
+    /// A value in `env` refers to a variable.
+    LiteralEnv,
+    /// An earlier job changed its shell, and did not persist that.
+    Persist,
+    /// Either that, or the command is only on the profile's `PATH`.
+    PersistOrLogin,
+    /// The command may be only on the profile's `PATH`.
+    Login,
+    /// The script looks for processes by a pattern that its own shell matches.
+    MatchesItself,
+    /// The command ended when it read the end of its stdin.
+    Stdin,
+    /// The command keeps its output in a buffer.
+    Pty,
+    /// The prompt was judged by its looks alone.
+    GuessedPrompt,
+    /// An ended job has no new output, though the answer that had it may have been dropped.
+    AlreadyDelivered,
+}
+
+impl Hint {
+    /// The sentence.
+    pub fn text(self) -> &'static str {
+        match self {
+            Self::LiteralEnv => {
+                "values in env are literal, so $NAME is not expanded: set it in the command instead"
+            }
+            Self::Persist => {
+                "each job starts afresh: pass persist with a cd, export or source to keep it"
+            }
+            Self::PersistOrLogin => {
+                "each job starts afresh: pass persist with a cd, export or source to keep it, \
+                 or run jobwarden with --login for the PATH of your profile"
+            }
+            Self::Login => {
+                "if only your shell's profile puts it on PATH, run jobwarden with --login"
+            }
+            Self::MatchesItself => {
+                "pgrep -f and pkill -f also find this job's own shell: put one letter of the pattern \
+                 in brackets, as in '[s]erver'"
+            }
+            Self::Stdin => {
+                "it may have exited because its stdin was at its end: pass stdin to keep that open"
+            }
+            Self::Pty => "it has printed nothing, and may buffer its output on a pipe: pass pty",
+            Self::AlreadyDelivered => {
+                "all its output was in earlier results: read with cursor 0, tail or grep to see it again"
+            }
+            Self::GuessedPrompt => {
+                "it may only look like a prompt, as the system does not show whether it reads: \
+                 wait again if nothing was asked"
+            }
+        }
+    }
+}
+
+/// How much of what a job did to its shell was lost for want of `persist`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LostState {
+    /// None.
+    #[default]
+    Nothing,
+    /// It changed its shell on the way to something else.
+    Incidental,
+    /// Its last step was to change its shell, which can only have been meant for the next job.
+    Intended,
+}
+
+impl LostState {
+    /// What this job will lose.
+    pub fn of(spec: &JobSpec) -> Self {
+        let (Command::Shell(script) | Command::Sh(script)) = &spec.command else {
+            return Self::Nothing;
+        };
+        let changes_shell = |step: &str| {
+            let mut words = step.split_whitespace();
+            matches!(
+                (words.next(), words.next()),
+                (Some("cd" | "." | "source" | "export" | "pushd"), _)
+                    | (_, Some("activate" | "use"))
+            )
+        };
+        let mut steps = script.split(['\n', ';', '&']).filter(|step| !step.trim().is_empty());
+        if spec.persist {
+            Self::Nothing
+        } else if steps.next_back().is_some_and(changes_shell) {
+            Self::Intended
+        } else if steps.any(changes_shell) {
+            Self::Incidental
+        } else {
+            Self::Nothing
+        }
+    }
+}
+
+/// What is known at a job's start, and is not in its [`JobInfo`].
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Circumstances {
+    /// A value in its `env` looks as if it were meant to be expanded.
+    pub has_literal_variable: bool,
+    /// Its environment is not that of the user's login shell.
+    pub lacks_login: bool,
+    /// What its client's earlier jobs lost.
+    pub lost_state: LostState,
+}
+
+impl Circumstances {
+    /// Those of a job with this spec.
+    pub fn new(spec: &JobSpec, has_login: bool, lost_state: LostState) -> Self {
+        let has_literal_variable = spec.env.iter().any(|(name, value)| {
+            let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+            let refers_to = |other: &str| {
+                value.contains(&format!("${other}")) || value.contains(&format!("${{{other}"))
+            };
+            [&*name, "PATH", "HOME", "PWD"].into_iter().any(refers_to)
+        });
+        Self { has_literal_variable, lacks_login: !has_login, lost_state }
+    }
+
+    /// The hint for a wait on this job that ended for `reason`. The first row that holds counts.
+    pub fn hint(self, job: &JobInfo, wait: &Wait, reason: Reason) -> Option<Hint> {
+        let code = job.exit_code().filter(|_| job.status == Status::Exited);
+        let failed = reason == Reason::Exit && job.status == Status::Exited && code != Some(0);
+        let not_found = failed && code == Some(NOT_FOUND);
+        let lost_state = not_found && self.lost_state > LostState::Nothing;
+        let is_stuck = reason == Reason::Deadline && !wait.limit.is_zero();
+        let was_ended = job.signal().is_some() && job.status != Status::Killed;
+        let wants_sign = wait.until.is_some() || wait.until_port.is_some();
+        let quit = reason == Reason::Exit && code == Some(0) && job.leftover == 0;
+        let table = [
+            (failed && self.has_literal_variable, Hint::LiteralEnv),
+            ((is_stuck || was_ended) && matches_itself(&job.command), Hint::MatchesItself),
+            (failed && self.lost_state == LostState::Intended, Hint::Persist),
+            (lost_state && self.lacks_login, Hint::PersistOrLogin),
+            (lost_state, Hint::Persist),
+            (not_found && self.lacks_login, Hint::Login),
+            (quit && wants_sign && !job.interactive, Hint::Stdin),
+            (is_stuck && wait.until.is_some() && !job.pty && job.bytes == 0, Hint::Pty),
+        ];
+        table.into_iter().find_map(|(holds, hint)| holds.then_some(hint))
+    }
+}
+
+/// Whether a script has a `pgrep -f` or `pkill -f` whose pattern has no bracket. The shell of a
+/// script of one command becomes that command, and so is not there to be found.
+fn matches_itself(script: &str) -> bool {
+    let mut steps = script.split(['\n', ';', '&', '|']);
+    let finds_itself = |step: &str| {
+        let mut words = step.split_whitespace();
+        let is_full =
+            |word: &str| word == "--full" || (word.starts_with('-') && word.contains('f'));
+        words.any(|word| word.ends_with("pgrep") || word.ends_with("pkill"))
+            && words.clone().any(is_full)
+            && !words.any(|word| word.contains(['[', '^']))
+    };
+    steps.clone().count() > 1 && steps.any(finds_itself)
+}

@@ -1,0 +1,69 @@
+//! Wraps a job's script, so that it starts from a state and saves the one that it ends with.
+
+use std::ffi::OsString;
+
+use super::{ShellState, quoted};
+
+/// The variable whose text the shell evaluates first. Longer texts are in numbered ones after it.
+const STATE: &str = "JOBWARDEN_STATE";
+/// Linux takes at most 128 KiB in one variable.
+const VARIABLE_BYTES: usize = 120 << 10;
+
+/// A script, and the variables that it needs.
+pub struct Prepared {
+    /// The job's own script begins on its first line, so that errors have the right line numbers.
+    pub script: String,
+    /// Each name with its value.
+    pub env: Vec<(String, Vec<u8>)>,
+}
+
+/// Makes `script`, for bash or `sh`, start from `state`, and write its last state to the named pipe
+/// `save_to`. A variable in `own_env` keeps that value.
+pub fn prepare(
+    script: String,
+    state: Option<&ShellState>,
+    own_env: &[(OsString, OsString)],
+    save_to: Option<&[u8]>,
+) -> Prepared {
+    let (mut env, mut first) = (Vec::new(), Vec::new());
+    // Puts a text in variables, and gives the word that joins them again.
+    let mut carry = |text: &[u8]| {
+        let mut word = String::new();
+        for part in text.chunks(VARIABLE_BYTES) {
+            let name = format!("{STATE}_{}", env.len() + 1);
+            word += &format!("${{{name}}}");
+            env.push((name, part.to_vec()));
+        }
+        word
+    };
+    if let Some(state) = state {
+        let text = state.declarations(own_env);
+        if !text.is_empty() {
+            let only_bash = if state.is_bash { r#"[ -z "${BASH_VERSION-}" ] || "# } else { "" };
+            first.extend(format!("{only_bash}eval \"{}\"\n", carry(&text)).bytes());
+        }
+    }
+    let script = match save_to {
+        None if first.is_empty() => return Prepared { script, env },
+        None => script,
+        Some(pipe) => {
+            first.extend(format!("__jobwarden_script={}\n", carry(script.as_bytes())).bytes());
+            first.extend([b"__jobwarden_pipe=", &quoted(pipe)[..], b"\n"].concat());
+            first.extend(include_bytes!("save.sh"));
+            r#"eval "$__jobwarden_script"; { __jobwarden_save; } 2>/dev/null"#.into()
+        }
+    };
+    let names: Vec<&str> = env.iter().map(|(name, _)| name.as_str()).collect();
+    first.extend(format!("unset {STATE} {}", names.join(" ")).bytes());
+    env.push((STATE.into(), first));
+    Prepared { script: format!("eval \"${STATE}\"; {script}"), env }
+}
+
+impl ShellState {
+    fn declarations(&self, own_env: &[(OsString, OsString)]) -> Vec<u8> {
+        let is_own = |name: &[u8]| own_env.iter().any(|(own, _)| own.as_encoded_bytes() == name);
+        let variables = self.variables.iter().filter(|(name, _)| !is_own(name));
+        let lines: Vec<&[u8]> = variables.map(|(_, line)| &line[..]).collect();
+        [&lines.concat()[..], &self.functions].concat()
+    }
+}

@@ -1,0 +1,28 @@
+//! The client's first root, as the directory in which jobs start.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rmcp::RoleServer;
+use rmcp::service::RequestContext;
+
+/// A client that offers roots and does not answer costs its first call this long.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// `None` unless the client offers roots, and its first is a directory of this machine.
+pub(super) async fn first(request: &RequestContext<RoleServer>) -> Option<PathBuf> {
+    #[allow(
+        deprecated,
+        reason = "the clients that start servers in the home directory still use it"
+    )]
+    let roots = {
+        request.client_capabilities()?.roots?;
+        tokio::time::timeout(PATIENCE, request.peer.list_roots()).await.ok()?.ok()?.roots
+    };
+    #[allow(deprecated)]
+    let uri = roots.into_iter().next()?.uri;
+    let encoded = uri.strip_prefix("file://")?;
+    let encoded = encoded.strip_prefix("localhost").unwrap_or(encoded);
+    let path = PathBuf::from(&*percent_encoding::percent_decode_str(encoded).decode_utf8().ok()?);
+    (path.is_absolute() && path.is_dir()).then_some(path)
+}

@@ -1,0 +1,116 @@
+//! The settings that travel with a start: the login shell, the shell, a wrapper and confinement.
+
+use std::os::unix::fs::PermissionsExt;
+
+use crate::home::{Home, PROGRAM, Ran};
+use crate::needs::skip_for_lack_of;
+use crate::terminal::Terminal;
+
+fn with_profile(home: &Home, profile: &str, args: &[&str]) -> Ran {
+    std::fs::write(home.path().join(".bash_profile"), profile).unwrap();
+    Ran::of(home.command(args).env("HOME", home.path()).env("SHELL", "/bin/bash"))
+}
+
+#[test]
+fn login_finds_a_tool_that_only_the_profile_puts_on_path() {
+    let home = Home::new();
+    let tool = home.path().join("tool");
+    std::fs::write(&tool, "#!/bin/sh\necho found\n").unwrap();
+    std::fs::set_permissions(tool, PermissionsExt::from_mode(0o755)).unwrap();
+    let profile = "echo Welcome; PATH=$HOME:$PATH; false";
+    assert_eq!(with_profile(&home, profile, &["run", "tool"]).code, 127);
+    assert_eq!(with_profile(&home, profile, &["--login", "run", "tool"]).stdout, "found\n");
+}
+
+#[test]
+fn a_profile_that_hangs_or_exits_costs_a_note() {
+    for (profile, cause) in
+        [("sleep 600", "did not finish"), ("echo no >&2; exit 1", "ended it early")]
+    {
+        let home = Home::new();
+        let ran = with_profile(&home, profile, &["--login", "run", "echo ran"]);
+        assert_eq!((ran.code, ran.stdout.as_str()), (0, "ran\n"), "{ran:?}");
+        assert!(ran.stderr.contains(cause), "{ran:?}");
+    }
+}
+
+#[test]
+fn shell_chooses_what_runs_a_command_and_persist_needs_one_that_it_knows() {
+    let home = Home::new();
+    assert_eq!(home.ok(&["--shell", "python3", "run", "print(6 * 7)"]), "42\n");
+    let ran = home.run(&["--shell", "python3", "run", "--persist", "pass"]);
+    assert!(ran.code == 125 && ran.stderr.contains("bash and sh"), "{ran:?}");
+}
+
+#[test]
+fn persist_works_behind_a_link() {
+    let home = Home::new();
+    let dir = std::path::Path::new(PROGRAM).parent().unwrap();
+    let via = format!("env 'PATH={}:/usr/bin:/bin'", dir.display());
+    let far = ["--via", &via, "--session", "far", "run"];
+    home.ok(&[&far[..], &["--persist", "cd /usr; f() { echo in $PWD; }"]].concat());
+    assert_eq!(home.ok(&[&far[..], &["f"]].concat()), "in /usr\n");
+}
+
+#[test]
+fn a_confined_client_gets_confined_jobs_from_a_server_that_was_running() {
+    let home = Home::new();
+    home.start(&["sleep 600"]);
+    let [inside, scratch] = ["inside", "scratch"].map(|name| home.path().join(name));
+    [&inside, &scratch].into_iter().for_each(|dir| std::fs::create_dir(dir).unwrap());
+    let confined = |args: &[&str]| {
+        let args = [&["--confine", "inside", "--session", "default", "run"], args].concat();
+        Ran::of(home.command(&args).env("TMPDIR", &scratch))
+    };
+    let allowed = confined(&["--persist", "touch inside/a $TMPDIR/b && echo >/dev/null && X=kept"]);
+    if allowed.stderr.contains("cannot be confined") {
+        return skip_for_lack_of("Landlock");
+    }
+    assert_eq!(allowed.code, 0, "{allowed:?}");
+    let refused = confined(&["echo $X; touch outside"]);
+    assert_eq!((refused.code, refused.stdout.as_str()), (1, "kept\n"), "{refused:?}");
+    assert!(inside.join("a").exists() && !home.path().join("outside").exists());
+    let missing = home.run(&["--confine", "absent", "run", "touch outside"]);
+    assert!(missing.code == 125 && missing.stderr.contains("absent"), "{missing:?}");
+}
+
+#[test]
+fn wrap_runs_a_job_in_bubblewrap_and_the_record_has_its_own_command() {
+    let home = Home::new();
+    let wrap = "bwrap --ro-bind / / --dev /dev --unshare-pid";
+    if Ran::of(&mut home.other("sh", &["-c", &format!("{wrap} true")])).code != 0 {
+        return skip_for_lack_of("a bubblewrap that works");
+    }
+    let job = home.finish(&["--wrap", wrap, "touch outside"]);
+    let record = home.json(&["status", &job]);
+    assert_eq!((&record["command"], &record["exit_code"]), (&"touch outside".into(), &1.into()));
+    let server =
+        home.start(&["--wrap", wrap, "--until", "ready", "setsid sleep 600 & echo ready; wait"]);
+    assert_eq!(home.json(&["kill", &server]).get("leftover"), None);
+    assert_eq!(home.run(&["--wrap", "no-such-sandbox", "run", "touch outside"]).code, 125);
+    assert!(!home.path().join("outside").exists());
+}
+
+#[test]
+fn run_gives_a_job_the_kind_of_stdin_that_it_has_itself() {
+    let home = Home::new();
+    assert_eq!(home.ok(&["run", "[ -c /dev/stdin ] && echo device"]), "device\n");
+    let terminal = Terminal::open(&home);
+    terminal.enter(&format!("{PROGRAM} run '[ -t 0 ] && echo tty$((1+1)); read a; echo \"<$a>\"'"));
+    terminal.sees(&["tty2"]);
+    terminal.enter("typed");
+    terminal.sees(&["<typed>"]);
+}
+
+#[test]
+fn a_name_is_found_in_the_one_live_session_that_has_it() {
+    let home = Home::new();
+    let start = |session| {
+        home.start(&["--session", session, "--name", "api", "--until", "up", "echo up; sleep 600"])
+    };
+    start("one");
+    assert_eq!(home.ok(&["logs", "api"]), "up\n");
+    start("two");
+    assert!(home.run(&["logs", "api"]).stderr.contains("j1 in one, j2 in two"));
+    assert_eq!(home.run(&["--session", "default", "logs", "api"]).code, 125);
+}

@@ -1,0 +1,125 @@
+//! State that lasts from one job to the next.
+
+use jobwarden::*;
+
+use crate::rig::*;
+
+both! {
+    the_directory_variables_functions_and_umask_last,
+    a_real_venv_is_activated_once_and_deactivated_by_its_function,
+    any_exit_code_persists_and_a_kill_or_an_exec_does_not,
+    the_calls_own_env_is_left_out_and_fresh_resets,
+    a_later_job_is_still_its_own_command,
+    a_job_takes_the_state_at_its_call_and_the_last_to_end_wins,
+    bad_input_is_named_and_leaves_the_state_as_it_was,
+    sh_persists_its_directory_and_variables,
+}
+
+async fn persist(rig: &Rig, script: &str) -> Report {
+    rig.finish(JobSpec::shell(script).persist()).await
+}
+
+async fn output(rig: &Rig, spec: impl Into<JobSpec>) -> String {
+    rig.finish(spec).await.output().trim_end().into()
+}
+
+async fn the_directory_variables_functions_and_umask_last(rig: &Rig) {
+    let dir = rig.path("größe x");
+    std::fs::create_dir_all(dir.join("sub")).unwrap();
+    let script =
+        "export A='a\nb'; B=\"it's\"; C=(1 '2 3'); unset HOME; umask 027; use() { export V=$1; }";
+    let report = rig.finish(JobSpec::shell(script).cwd(&dir).persist()).await;
+    assert_eq!(report.job.persisted_cwd, Some(dir.clone().into()));
+    persist(rig, "use 20").await;
+    assert_eq!(
+        output(rig, r#"echo "$A|$B|${C[1]}|${HOME-none}|$(umask)|$V"; printenv B"#).await,
+        "a\nb|it's|2 3|none|0027|20"
+    );
+    assert_eq!(output(rig, JobSpec::argv(["printenv", "V"])).await, "20");
+    let relative = output(rig, JobSpec::shell("pwd").cwd("sub")).await;
+    assert_eq!(relative, dir.join("sub").to_str().unwrap());
+    assert_eq!(output(rig, "env | grep -c -i jobwarden_state").await, "0");
+}
+
+async fn a_real_venv_is_activated_once_and_deactivated_by_its_function(rig: &Rig) {
+    let make = rig.gated("python3 -m venv --without-pip .venv && . .venv/bin/activate");
+    assert_eq!(rig.finish(make.persist()).await.job.exit_code(), Some(0));
+    let prefix = "python3 -c 'import sys; print(sys.prefix)'";
+    assert_eq!(output(rig, prefix).await, rig.path(".venv").to_str().unwrap());
+    assert_eq!(persist(rig, "deactivate").await.job.exit_code(), Some(0));
+    assert!(!output(rig, prefix).await.contains(".venv"));
+}
+
+async fn any_exit_code_persists_and_a_kill_or_an_exec_does_not(rig: &Rig) {
+    for (script, code, value) in [
+        ("X=1; false", 1, "1"),
+        ("set -e; X=2; false; X=no", 1, "2"),
+        ("trap 'echo bye' EXIT; X=3; exit 7", 7, "3"),
+        ("X=4 # a comment", 0, "4"),
+    ] {
+        assert_eq!(persist(rig, script).await.job.exit_code(), Some(code), "{script}");
+        assert_eq!(output(rig, "echo $X").await, value, "{script}");
+    }
+    assert!(persist(rig, "X=no; exec true").await.job.detail.unwrap().contains("exec"));
+    let job = rig.ready(JobSpec::shell("X=no; echo ready; sleep 600").persist()).await.job.id;
+    rig.kill(job, Kill::default()).await.unwrap();
+    assert_eq!(output(rig, "echo $X").await, "4");
+}
+
+async fn the_calls_own_env_is_left_out_and_fresh_resets(rig: &Rig) {
+    rig.finish(JobSpec::shell("export KEPT=$OWN").env("OWN", "1").persist()).await;
+    let show = "echo ${OWN-none} ${KEPT-none}";
+    assert_eq!(output(rig, show).await, "none 1");
+    assert_eq!(output(rig, JobSpec::shell(show).env("KEPT", "2")).await, "none 2");
+    assert_eq!(output(rig, JobSpec::shell(show).fresh()).await, "none none");
+    let other = Session::connect("test", Link::socket(), &rig.config).await;
+    if let Ok(other) = other {
+        assert_eq!(other.run(show, long()).await.unwrap().output(), "none none\n");
+    }
+    assert_eq!(output(rig, show).await, "none 1");
+    rig.finish(JobSpec::shell("true").fresh().persist()).await;
+    assert_eq!(output(rig, show).await, "none none");
+}
+
+async fn a_later_job_is_still_its_own_command(rig: &Rig) {
+    persist(rig, "f() { :; }; X=1").await;
+    let report = rig.finish("sh -c 'echo $$; kill -SEGV $$'").await;
+    assert_eq!(pids(report.output()), [report.job.pid.unwrap()]);
+    assert_eq!(report.job.signal(), Some(Signal::Segv));
+    assert!(output(rig, "true\nno-such-command").await.contains("line 2"));
+}
+
+async fn a_job_takes_the_state_at_its_call_and_the_last_to_end_wins(rig: &Rig) {
+    let slow = rig.start(rig.gated("gate go; echo ${X-none}; X=slow").persist()).await.unwrap();
+    persist(rig, "X=quick").await;
+    rig.open("go");
+    assert_eq!(slow.wait(long()).await.unwrap().output(), "none\n");
+    assert_eq!(output(rig, "echo $X").await, "slow");
+}
+
+async fn bad_input_is_named_and_leaves_the_state_as_it_was(rig: &Rig) {
+    std::fs::create_dir(rig.path("gone")).unwrap();
+    rig.finish(rig.gated("X=1; cd gone").persist()).await;
+    assert_error(
+        rig.start(JobSpec::argv(["true"]).persist()).await,
+        ErrorKind::InvalidArgument,
+        &["argv"],
+    );
+    let huge = persist(rig, "X=$(head -c 2000000 /dev/zero | tr '\\0' x)").await;
+    assert!(huge.job.detail.unwrap().contains("1 MiB"));
+    assert_eq!(persist(rig, "if then").await.job.exit_code(), Some(2));
+    assert_eq!(output(rig, "echo $X").await, "1");
+    std::fs::remove_dir(rig.path("gone")).unwrap();
+    assert_error(
+        rig.start("true").await,
+        ErrorKind::SpawnFailed,
+        &["persisted directory", "fresh"],
+    );
+    assert_eq!(output(rig, JobSpec::shell("echo $X").cwd("/")).await, "1");
+}
+
+async fn sh_persists_its_directory_and_variables(rig: &Rig) {
+    rig.finish(JobSpec::sh("cd /usr; A=\"it's\"; export B=2").persist()).await;
+    assert_eq!(output(rig, JobSpec::sh("echo $PWD $A $B")).await, "/usr it's 2");
+    assert_eq!(output(rig, "echo $PWD $A $B").await, "/usr it's 2");
+}

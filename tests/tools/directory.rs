@@ -1,0 +1,54 @@
+//! Where the jobs of an MCP server start.
+
+use serde_json::json;
+
+use crate::agent::{assert_has, eventually, text};
+use crate::client::{Client, program};
+
+#[tokio::test]
+async fn cwd_is_where_jobs_start_and_the_instructions_name_it() {
+    let home = tempfile::tempdir().unwrap();
+    let (mut client, _server) = Client::of_program(home.path(), &["--cwd", "/usr"]);
+    let greeting = client.initialize_as("test", "2025-11-25", json!({"roots": {}})).await;
+    assert!(text(&greeting["instructions"]).ends_with("Jobs start in /usr."), "{greeting}");
+    let result = client.call("job_start", json!({"command": "pwd", "cwd": "bin"})).await;
+    assert_has(&result, json!({"output": "/usr/bin\n"}));
+}
+
+#[tokio::test]
+async fn a_server_that_was_started_nowhere_takes_the_clients_first_root() {
+    let home = tempfile::tempdir().unwrap();
+    let root = home.path().join("my shop");
+    std::fs::create_dir(&root).unwrap();
+    let (mut client, _server) =
+        Client::of_command(program(home.path()).arg("mcp").current_dir("/"));
+    client.initialize_as("test", "2025-11-25", json!({"roots": {}})).await;
+    let call = client.begin("job_start", json!({"command": "pwd"})).await;
+    let question = client.next(|message| message["method"] == "roots/list").await;
+    let roots = json!([{"uri": format!("file://{}/my%20shop", home.path().display())}, {"uri": "file:///usr"}]);
+    let answer = json!({"jsonrpc": "2.0", "id": question["id"], "result": {"roots": roots}});
+    client.write(format!("{answer}\n").as_bytes()).await;
+    assert_has(&client.fields(call).await, json!({"output": format!("{}\n", root.display())}));
+}
+
+#[tokio::test]
+async fn on_end_runs_only_for_an_end_that_no_call_saw_and_gets_its_fields_as_variables() {
+    let home = tempfile::tempdir().unwrap();
+    let (told, gate) = (home.path().join("told"), home.path().join("gate"));
+    let fields = "$JOBWARDEN_ENDED_NAME $JOBWARDEN_ENDED_EXIT_CODE $JOBWARDEN_ENDED_THREAD";
+    let on_end = format!("echo \"{fields}\" >> {told:?}");
+    let (mut client, _server) = Client::of_program(home.path(), &["--on-end", &on_end]);
+    client
+        .call("job_start", json!({"command": "true", "name": "awaited", "wait_ms": 40_000}))
+        .await;
+    client.call("job_start", json!({"command": "sleep 600", "name": "killed", "wait_ms": 0})).await;
+    client.call("job_kill", json!({"job": "killed"})).await;
+    let command = format!("until [ -e {gate:?} ]; do sleep 0.01; done; exit 3");
+    let arguments = json!({"command": command, "name": "$(false); x", "wait_ms": 0});
+    let call = json!({"name": "job_start", "arguments": arguments, "_meta": {"threadId": "t7"}});
+    client.request("tools/call", call).await;
+    std::fs::write(gate, "").unwrap();
+    let read = || std::fs::read_to_string(&told).unwrap_or_default();
+    eventually("the command runs", async || read().contains("t7")).await;
+    assert_eq!(read(), "$(false); x 3 t7\n");
+}

@@ -1,0 +1,86 @@
+//! An agent's commands that go wrong in the usual ways, and what it is then told.
+
+use serde_json::json;
+
+use crate::agent::{Agent, assert_has, assert_shows};
+
+#[tokio::test]
+async fn a_command_that_is_not_found_points_to_persist_or_login() {
+    let agent = Agent::new().await;
+    assert_shows(&agent.run("no-such-tool").await, "detail", "--login");
+    assert_has(&agent.run("cd /usr && export A=1").await, json!({"detail": null}));
+    assert_shows(&agent.run("no-such-tool").await, "detail", "persist");
+    let kept = agent.patient("job_start", json!({"command": "cd /usr", "persist": true})).await;
+    assert_has(&kept, json!({"cwd": "/usr", "detail": null}));
+    assert_has(&agent.run("pwd").await, json!({"output": "/usr\n", "cwd": null}));
+}
+
+#[tokio::test]
+async fn a_variable_in_env_is_literal_and_a_tilde_in_cwd_is_not() {
+    let agent = Agent::new().await;
+    let start = json!({"command": "ls", "env": ["PATH=./bin:$PATH"]});
+    assert_shows(&agent.patient("job_start", start).await, "detail", "literal");
+    let home = agent.patient("job_start", json!({"command": "[ . -ef ~ ]", "cwd": "~/."})).await;
+    assert_has(&home, json!({"exit_code": 0}));
+}
+
+#[tokio::test]
+async fn git_opens_no_editor_on_a_pipe() {
+    let agent = Agent::new().await;
+    let git = "git -c user.name=a -c user.email=a@b commit -q --allow-empty";
+    let command = format!("git init -q . && {git} -m one && {git} --amend");
+    std::fs::create_dir(agent.path("repo")).unwrap();
+    let start =
+        json!({"command": command, "cwd": agent.path("repo"), "env": ["EDITOR=sleep 600;"]});
+    assert_has(&agent.patient("job_start", start).await, json!({"exit_code": 0}));
+}
+
+#[tokio::test]
+async fn an_unmet_condition_points_to_stdin_or_pty() {
+    let agent = Agent::new().await;
+    let watcher = agent.patient("job_start", json!({"command": "cat", "until": "ready"})).await;
+    assert_shows(&watcher, "detail", "stdin");
+    let buffered =
+        json!({"command": "(echo ready; sleep 600) | grep .", "until": "ready", "wait_ms": 200});
+    assert_shows(&agent.call("job_start", buffered).await, "detail", "pty");
+}
+
+#[tokio::test]
+async fn a_loop_that_finds_its_own_shell_is_told_so() {
+    let command = "while pgrep -f absent-server >/dev/null; do sleep 0.1; done";
+    let start = json!({"command": command, "wait_ms": 300});
+    assert_shows(&Agent::new().await.call("job_start", start).await, "detail", "own shell");
+}
+
+#[tokio::test]
+async fn a_job_without_a_locale_gets_one_with_utf8() {
+    let agent = Agent::new().await;
+    std::fs::write(agent.path("größe"), "").unwrap();
+    let env = ["LANG=", "LC_ALL=", "LC_CTYPE="];
+    let start = json!({"command": "ls -d gr*", "pty": true, "cwd": agent.path(""), "env": env});
+    assert_shows(&agent.patient("job_start", start).await, "output", "größe");
+}
+
+#[tokio::test]
+async fn nohup_outlives_a_terminals_shell() {
+    let agent = Agent::new().await;
+    for _ in 0..10 {
+        let start = json!({"command": "nohup sleep 600 >/dev/null 2>&1 &", "pty": true});
+        let job = agent.patient("job_start", start).await;
+        assert_has(&job, json!({"exit_code": 0, "leftover": 1}));
+        assert_has(
+            &agent.call("job_list", json!({"job": job["job"]})).await,
+            json!({"leftover": 1}),
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_read_that_has_nothing_says_how_to_get_the_log() {
+    let agent = Agent::new().await;
+    let job = agent.run("echo dropped").await["job"].clone();
+    assert_shows(&agent.call("job_read", json!({"job": job})).await, "detail", "cursor 0");
+    let earlier = agent.system.session("earlier").await.unwrap().start("true").await.unwrap();
+    let read = json!({"job": earlier.id().to_string()});
+    assert!(agent.refusal("job_read", read, "wrong_session").await.contains("jobwarden logs j2"));
+}
