@@ -44,17 +44,21 @@ impl EnvPolicy {
     }
 }
 
-fn is_secret(name: &str, value: &str) -> bool {
+pub(crate) fn is_secret(name: &str, value: &str) -> bool {
     let name = name.to_ascii_uppercase();
     let mut words = name.split(|c: char| !c.is_ascii_alphanumeric());
-    let has_password = |url: &str| {
-        let authority = url.split(['/', ' ']).next().unwrap_or(url);
-        authority.rsplit_once('@').is_some_and(|(user, _)| user.contains(':'))
-    };
     words.any(|word| SECRET_WORDS.contains(&word) || word.ends_with("TOKEN"))
         || SECRET_PARTS.iter().any(|part| name.contains(part))
-        || value.split("://").skip(1).any(has_password)
+        || url_passwords(value).next().is_some()
         || value.contains("PRIVATE KEY-----")
+}
+
+/// The password of each URL in `text` that has one.
+pub(crate) fn url_passwords(text: &str) -> impl Iterator<Item = &str> {
+    text.split("://").skip(1).filter_map(|url| {
+        let authority = url.split(['/', ' ']).next()?;
+        Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
+    })
 }
 
 impl FromStr for EnvPolicy {

@@ -7,6 +7,8 @@
 compile_error!("jobwarden runs on Linux and macOS only. On Windows, build and run it inside WSL.");
 
 mod call;
+#[doc(hidden)]
+pub mod encoding;
 mod environment;
 mod error;
 #[doc(hidden)]
@@ -18,6 +20,8 @@ pub mod lifecycle;
 pub mod prompt;
 #[doc(hidden)]
 pub mod protocol;
+#[doc(hidden)]
+pub mod redact;
 mod report;
 #[doc(hidden)]
 pub mod shell;
@@ -31,9 +35,11 @@ pub mod wait;
 
 pub use call::{DEFAULT_MAX_BYTES, MAX_OUTPUT_BYTES, MAX_SEND_BYTES};
 pub use call::{Input, Kill, List, Part, Read, Wait};
+pub use encoding::Encoding;
 pub use environment::{EnvPolicy, job_environment};
 pub use error::{Error, ErrorKind, Result};
 pub use id::{Cursor, JobId, JobRef, SessionName};
+pub use redact::Secret;
 pub use report::{Chunk, Finished, Listing, RawPage, Reason, Report, Stream};
 pub use signal::Signal;
 pub use spec::{Command, DEFAULT_GRACE, JobSpec, MAX_COMMAND_BYTES};
