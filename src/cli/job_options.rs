@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use jobwarden::{JobSpec, Size};
+use jobwarden::{Encoding, JobSpec, Size};
 
 use super::exit::{Failure, Outcome};
 use super::settings::Settings;
@@ -47,6 +47,9 @@ pub struct JobOptions {
     /// The terminal's height
     #[arg(long, requires = "pty", value_name = "N")]
     rows: Option<u64>,
+    /// What the job writes, if not UTF-8, such as gbk, shift_jis or utf-16le
+    #[arg(long, value_name = "LABEL")]
+    encoding: Option<Encoding>,
     /// End the job after this long, such as 90s or 10m
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     timeout: Option<Duration>,
@@ -82,6 +85,7 @@ impl JobOptions {
         };
         (spec.name, spec.replace, spec.release) = (self.name.clone(), self.replace, self.release);
         spec.persist = self.persist;
+        spec.encoding = self.encoding;
         spec.fresh = self.fresh;
         spec.cwd = self.cwd.clone().map(Into::into);
         spec.env = self.env.iter().map(|pair| assignment(pair)).collect::<Outcome<_>>()?;

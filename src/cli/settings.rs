@@ -80,6 +80,10 @@ pub struct Settings {
     #[arg(long, global = true, env = "JOBWARDEN_CONFINE", value_name = "DIR")]
     #[arg(value_delimiter = ':', hide_short_help = true)]
     pub confine: Vec<PathBuf>,
+    /// Mask the values of variables that look like secrets, in output, records and errors
+    #[arg(long, global = true, env = "JOBWARDEN_REDACT", hide_short_help = true)]
+    #[arg(value_parser = BoolishValueParser::new())]
+    pub redact: bool,
     /// Run this when a job ends that no call is waiting for, with its fields in JOBWARDEN_ENDED_…
     #[arg(long, global = true, env = "JOBWARDEN_ON_END", value_name = "COMMAND")]
     #[arg(hide_short_help = true)]
@@ -133,6 +137,7 @@ impl Settings {
         };
         config.on_end = self.on_end.clone().filter(|script| !script.is_empty());
         config.cwd.clone_from(&self.jobs_dir);
+        config.redact = self.redact;
         config.login = self.login;
         config.shell = self.shell.clone().map(Into::into);
         config.wrap = self.wrap.iter().flat_map(|words| &words.0).map(Into::into).collect();

@@ -211,3 +211,23 @@ fn a_flag_on_either_side_of_the_command_beats_its_variable() {
     assert_eq!(shown(&["--env-policy", "inherit", "run", script]), "kc\n");
     assert_eq!(shown(&["run", "--env-policy", "clean", script]), "\n");
 }
+
+#[test]
+fn redact_masks_the_callers_variables_here_and_in_a_server_that_was_running() {
+    let home = Home::new();
+    home.start(&["sleep 300"]);
+    for session in [&[][..], &["--session", "default"]] {
+        let mut command =
+            home.command(&[&["run", "--redact", "env | grep ^SHOP"], session].concat());
+        let output = command.env("SHOP_API_TOKEN", "sk-live-4f9a1c77e2b0").output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&output.stdout), "SHOP_API_TOKEN=[redacted]\n");
+    }
+}
+
+#[test]
+fn encoding_turns_the_output_into_utf8() {
+    assert_eq!(
+        Home::new().ok(&["run", "--encoding", "sjis", r"printf '\223\372\226\173'"]),
+        "日本"
+    );
+}

@@ -97,6 +97,8 @@ fn a_call_that_a_released_server_cannot_do_is_unsupported_and_runs_nothing() {
             ("shell", &["--shell", "sh"]),
             ("wrap", &["--wrap", "env"]),
             ("confine", &["--confine", "/tmp"]),
+            ("redact", &["--redact"]),
+            ("encoding", &["--encoding", "gbk"]),
             ("on_end", &["--on-end", "true"]),
         ];
         for (feature, flags) in calls {

@@ -28,6 +28,7 @@ macro_rules! both {
 mod caps;
 mod ending;
 mod events;
+mod filtering;
 mod idle;
 mod input;
 mod lines;

@@ -232,3 +232,28 @@ async fn each_error_has_its_kind_and_names_its_cause() {
     assert_shows(&failed, "message", "no-such-program");
     assert_eq!(agent.call("job_list", json!({"job": failed["job"]})).await["status"], "failed");
 }
+
+#[tokio::test]
+async fn gbk_is_chinese_with_encoding_and_brings_a_hint_without() {
+    let agent = Agent::new().await;
+    let command = r"printf '\304\343\272\303'";
+    let garbled = agent.patient("job_start", json!({"command": command})).await;
+    assert!(garbled["detail"].as_str().unwrap().contains("pass encoding"), "{garbled}");
+    let decoded = agent.patient("job_start", json!({"command": command, "encoding": "gbk"})).await;
+    assert_eq!((&decoded["output"], decoded.get("detail")), (&json!("你好"), None));
+    let unknown = json!({"command": command, "encoding": "klingon"});
+    assert!(agent.refusal("job_start", unknown, "invalid_argument").await.contains("klingon"));
+}
+
+#[tokio::test]
+async fn an_error_in_the_arguments_quotes_no_secret() {
+    let secret = "0123456789".repeat(10);
+    let agent = Agent::with(|mut config| {
+        config.secrets.push(secret.as_str().into());
+        config
+    })
+    .await;
+    let arguments = json!({"command": "true", "env": [secret]});
+    let message = agent.refusal("job_start", arguments, "invalid_argument").await;
+    assert!(message.contains("[redacted]") && !message.contains("0123"), "{message}");
+}

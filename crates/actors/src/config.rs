@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jobwarden_core::protocol::ClientSettings;
-use jobwarden_core::{EnvPolicy, ErrorKind, Result};
+use jobwarden_core::{EnvPolicy, ErrorKind, Result, Secret};
 
 use crate::policy::{AnyPolicy, Policy};
 
@@ -49,6 +49,11 @@ pub struct Config {
     /// A script to run when a job ends that no call is waiting for, with the job's fields in
     /// variables named `JOBWARDEN_ENDED_…`. It is neither wrapped nor confined, and has a minute.
     pub on_end: Option<String>,
+    /// Mask the values of variables that look like secrets, before they reach a log, a record, a
+    /// screen or a result. Paths, and values under 8 bytes, are not masked.
+    pub redact: bool,
+    /// Values to mask in the same way, with or without `redact`. One under 8 bytes is not masked.
+    pub secrets: Vec<Secret>,
     /// Clients that [`connect`](crate::Session::connect) to a session under the same name share
     /// what their jobs persist. By default each has a state of its own.
     pub client_name: Option<String>,
@@ -72,6 +77,8 @@ impl Default for Config {
             wrap: Vec::new(),
             confine: Vec::new(),
             on_end: None,
+            redact: false,
+            secrets: Vec::new(),
             client_name: None,
             policy: None,
         }
@@ -98,6 +105,8 @@ impl Config {
             shell: self.shell.clone(),
             wrap: self.wrap.clone(),
             on_end: self.on_end.clone(),
+            redact: self.redact,
+            secrets: self.secrets.clone(),
             confine: self.confine.iter().map(Into::into).collect(),
         }
     }

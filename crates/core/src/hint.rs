@@ -1,6 +1,7 @@
 //! The one table of hints. A hint is a sentence that names the likely cause of a disappointment,
 //! and the argument that cures it. It never stands beside a success.
 
+use crate::text::Text;
 use crate::{Command, JobInfo, JobSpec, Reason, Status, Wait};
 
 /// What the shell exits with when it cannot find a command.
@@ -27,9 +28,17 @@ pub enum Hint {
     GuessedPrompt,
     /// An ended job has no new output, though the answer that had it may have been dropped.
     AlreadyDelivered,
+    /// The output is text, and not UTF-8.
+    Encoding,
 }
 
 impl Hint {
+    /// The hint for new output that is garbled. With control characters it is not text at all.
+    pub fn of_output(text: &Text) -> Option<Self> {
+        let is_garbled = text.lossy && text.output.contains(char::REPLACEMENT_CHARACTER);
+        (is_garbled && !text.output.contains(|c| matches!(c, '␀'..='␟'))).then_some(Self::Encoding)
+    }
+
     /// The sentence.
     pub fn text(self) -> &'static str {
         match self {
@@ -56,6 +65,9 @@ impl Hint {
             Self::Pty => "it has printed nothing, and may buffer its output on a pipe: pass pty",
             Self::AlreadyDelivered => {
                 "all its output was in earlier results: read with cursor 0, tail or grep to see it again"
+            }
+            Self::Encoding => {
+                "its output is not UTF-8: pass encoding, such as gbk, shift_jis or windows-1252"
             }
             Self::GuessedPrompt => {
                 "it may only look like a prompt, as the system does not show whether it reads: \

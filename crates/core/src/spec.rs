@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::terminal::Size;
-use crate::{EnvPolicy, ErrorKind, JobRef, Result};
+use crate::{Encoding, EnvPolicy, ErrorKind, JobRef, Result};
 
 /// The most bytes in a command, or in all the words of an argv.
 pub const MAX_COMMAND_BYTES: usize = 1 << 20;
@@ -96,6 +96,9 @@ pub struct JobSpec {
     /// Ignore what earlier jobs persisted. With `persist`, that resets it.
     #[serde(default)]
     pub fresh: bool,
+    /// What the job writes, if not UTF-8. Its output is decoded before it reaches the log.
+    #[serde(default)]
+    pub encoding: Option<Encoding>,
     /// With `stdin` and no `pty`: the job sees a terminal there, as it would in its starter's place.
     #[doc(hidden)]
     #[serde(default)]
@@ -122,6 +125,7 @@ impl JobSpec {
             labels: BTreeMap::new(),
             persist: false,
             fresh: false,
+            encoding: None,
             stdin_is_terminal: false,
         }
     }
@@ -219,6 +223,11 @@ impl JobSpec {
         Self { fresh: true, ..self }
     }
 
+    /// Says what the job writes, if not UTF-8.
+    pub fn encoding(self, encoding: Encoding) -> Self {
+        Self { encoding: Some(encoding), ..self }
+    }
+
     /// Checks all that can be checked without starting it. Every start does this.
     pub fn validate(&self) -> Result<()> {
         self.validate_command()?;
@@ -242,6 +251,11 @@ impl JobSpec {
         }
         if self.split && self.pty.is_some() {
             return invalid("split and pty do not go together: a terminal has one stream");
+        }
+        if let Some(encoding) = self.encoding.filter(|it| it.is_utf16() && self.pty.is_some()) {
+            return invalid(format!(
+                "{encoding} and pty do not go together, as a terminal adds a byte to each newline: leave out pty"
+            ));
         }
         let labels: usize = self.labels.iter().map(|(key, value)| key.len() + value.len()).sum();
         if labels > MAX_LABEL_BYTES {

@@ -179,10 +179,15 @@ impl Tool {
     }
 
     pub(crate) async fn run(&self, arguments: Value, context: Context) -> ToolResult {
-        match Arguments::read(self.name, &self.schema, arguments) {
-            Ok(arguments) => (self.run)(arguments, context).await.unwrap_or_else(self.word_error),
-            Err(error) => (self.word_error)(error),
-        }
+        let session = context.session.clone();
+        let result = match Arguments::read(self.name, &self.schema, arguments) {
+            Ok(arguments) => (self.run)(arguments, context).await,
+            Err(error) => Err(error),
+        };
+        result.unwrap_or_else(|mut error| {
+            error.message = session.redact(error.message);
+            (self.word_error)(error)
+        })
     }
 
     pub(crate) fn answers_to(&self, name: &str) -> bool {

@@ -1,10 +1,12 @@
 //! A session: the jobs of one agent, in this process or another.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jobwarden_core::protocol::{ClientSettings, Lease, Reply, Request, Start};
+use jobwarden_core::redact::Secrets;
 use jobwarden_core::{
     Error, ErrorKind, Input, JobId, JobInfo, JobRef, JobSpec, Kill, List, Listing, Read, Reason,
     Report, Result, SessionName, Wait,
@@ -237,7 +239,30 @@ impl Session {
     }
 
     pub(super) async fn call(&self, request: Request) -> Result<Reply> {
-        self.0.transport.call(self.vet(request).await?).await
+        let env = match &request {
+            Request::Start(start) if self.0.config.redact => start.spec.env.clone(),
+            _ => Vec::new(),
+        };
+        let reply = async { self.0.transport.call(self.vet(request).await?).await };
+        reply.await.map_err(|mut error| {
+            self.secrets(env).mask(&mut error.message);
+            error
+        })
+    }
+
+    /// Masks a text of the host's own, as [`Config::redact`] and [`Config::secrets`] ask. The
+    /// variables are those of this process.
+    pub fn redact(&self, mut text: String) -> String {
+        self.secrets(Vec::new()).mask(&mut text);
+        text
+    }
+
+    /// `env` is a call's own variables.
+    fn secrets(&self, mut env: Vec<(OsString, OsString)>) -> Secrets {
+        if self.0.config.redact {
+            env.extend(std::env::vars_os());
+        }
+        Secrets::new(env, &self.0.config.secrets)
     }
 
     /// Checks a request, and puts it to the host's policy.
@@ -246,7 +271,7 @@ impl Session {
             start.spec.validate()?;
         }
         let denied = |reason| -> Error {
-            ErrorKind::Denied.error(format!("the host's policy denies this: {reason}"))
+            ErrorKind::Denied.error(self.redact(format!("the host's policy denies this: {reason}")))
         };
         match (&self.0.config.policy, request) {
             (Some(policy), Request::Start(mut start)) => {

@@ -7,6 +7,7 @@ use std::sync::{Arc, Weak};
 use chrono::Utc;
 use jobwarden_core::hint::Circumstances;
 use jobwarden_core::protocol::{ClientSettings, Origin};
+use jobwarden_core::redact::Secrets;
 use jobwarden_core::shell::{self, EnvChanges, Prepared, ShellKind, ShellState};
 use jobwarden_core::{
     Command, Containment, Error, ErrorKind, JobId, JobInfo, JobSpec, Result, SessionName,
@@ -36,6 +37,8 @@ pub(crate) struct Launch {
     pub state: Option<Arc<ShellState>>,
     pub login: Option<Arc<Login>>,
     pub circumstances: Circumstances,
+    /// What is masked in all that is kept or shown of the job.
+    pub secrets: Secrets,
     /// The place of a waiter that must see the output from its first byte.
     pub bookmark: Option<Weak<Bookmark>>,
     /// The starter reads every byte, and the job waits for it.
@@ -54,11 +57,15 @@ impl Launch {
         let spec = &self.spec;
         let mut info = JobInfo::new(id, uuid, session, Utc::now());
         info.command = spec.command.line();
+        self.secrets.mask(&mut info.command);
         if let Some((cut, _)) = info.command.char_indices().find(|(at, _)| *at >= COMMAND_KEPT) {
             info.command = format!("{}…", &info.command[..cut]);
         }
         info.name.clone_from(&spec.name);
         info.labels.clone_from(&spec.labels);
+        for value in info.labels.values_mut() {
+            self.secrets.mask(value);
+        }
         info.cwd = self.directory().unwrap_or_default();
         info.split = spec.split;
         info.pty = spec.pty.is_some();
@@ -87,6 +94,19 @@ impl Launch {
             apply(&login.changes, &mut inherited);
         }
         inherited
+    }
+
+    /// What its settings ask to mask. A variable counts even if the job does not get it.
+    pub fn find_secrets(&self) -> Secrets {
+        let mut variables = Environment::new();
+        if self.settings.redact {
+            if let Some(state) = &self.state {
+                apply(&state.env, &mut variables);
+            }
+            variables.extend(self.inherited());
+            variables.extend_from_slice(&self.spec.env);
+        }
+        Secrets::new(variables, &self.settings.secrets)
     }
 
     /// The program, which writes its last state to the named pipe `save_to`.

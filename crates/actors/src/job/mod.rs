@@ -2,6 +2,7 @@
 
 mod actor;
 mod capture;
+mod filter;
 mod input;
 mod launch;
 mod output;

@@ -11,6 +11,7 @@ use jobwarden_store::Log;
 use tokio::time::Instant;
 
 use super::Launch;
+use super::filter::{Filter, Piece};
 
 /// How many turns of drawing a drain takes. Output that is built to be slow to draw does not get
 /// to hold up the job's end.
@@ -47,6 +48,8 @@ pub(super) struct Output {
     pub reader: Option<u64>,
     /// `None` before the spawn, and once the job is over.
     source: Option<Box<dyn process::Output>>,
+    /// `None` if output is logged as it comes.
+    filter: Option<Box<Filter>>,
     bookmarks: Vec<Weak<Bookmark>>,
     /// The first byte that a reader or waiter still needs, as of the current read.
     needed_from: Option<u64>,
@@ -63,6 +66,7 @@ impl Output {
             last_byte: None,
             reader: launch.piped.then_some(0),
             source: None,
+            filter: Filter::new(&launch.spec, &launch.secrets),
             bookmarks: launch.bookmark.iter().cloned().collect(),
             needed_from: None,
             undrawn: Vec::new(),
@@ -83,6 +87,12 @@ impl Output {
     pub fn poll(&mut self, cx: &mut Context<'_>) {
         self.note_readers(cx.waker());
         self.read(|source, sink| source.poll(sink, cx));
+        // While the job is paused, the rest of a secret may be waiting in its pipe.
+        if self.has_room() && self.filter.as_mut().is_some_and(|filter| filter.poll_due(cx)) {
+            self.read(|source, sink| source.catch_up(sink));
+            self.append_from(Filter::release_due);
+            cx.waker().wake_by_ref();
+        }
         if !self.undrawn.is_empty() {
             self.draw();
             cx.waker().wake_by_ref();
@@ -102,18 +112,23 @@ impl Output {
     /// Reads all that has been written up to this moment, room or not.
     pub fn drain(&mut self) {
         self.read(|source, sink| source.drain(sink));
+        self.append_from(Filter::release);
         for _ in 0..LAST_DRAWS {
             self.draw();
         }
     }
 
     pub fn close(&mut self) {
+        self.append_from(Filter::finish);
+        self.draw();
         self.source = None;
+        self.filter = None;
         self.undrawn = Vec::new();
     }
 
-    pub fn is_drawn(&self) -> bool {
-        self.undrawn.is_empty()
+    /// Whether all that has been read is in the log and on the screen.
+    pub fn is_shown(&self) -> bool {
+        self.undrawn.is_empty() && !self.filter.as_ref().is_some_and(|filter| filter.is_holding())
     }
 
     /// Until the cap is reached a waiter can catch up from the disk, and so holds nothing back.
@@ -134,6 +149,21 @@ impl Output {
         }
     }
 
+    fn append_from(&mut self, take: impl FnOnce(&mut Filter) -> Vec<Piece>) {
+        for (stream, bytes) in self.filter.as_deref_mut().map(take).unwrap_or_default() {
+            self.append(stream, bytes);
+        }
+    }
+
+    fn append(&mut self, stream: Stream, bytes: Vec<u8>) {
+        self.last_at = Instant::now();
+        self.last_byte = bytes.last().copied();
+        if self.screen.is_some() {
+            self.undrawn.extend_from_slice(&bytes);
+        }
+        self.log.append(stream, bytes, chrono::Utc::now().timestamp_millis());
+    }
+
     fn draw(&mut self) {
         if let Some(screen) = self.screen.as_mut().filter(|_| !self.undrawn.is_empty()) {
             let drawn = screen.feed(&self.undrawn);
@@ -148,11 +178,11 @@ impl Sink for Output {
     }
 
     fn accept(&mut self, stream: Stream, bytes: Vec<u8>) {
-        self.last_at = Instant::now();
-        self.last_byte = bytes.last().copied();
-        if self.screen.is_some() {
-            self.undrawn.extend_from_slice(&bytes);
+        if self.filter.is_some() {
+            self.last_at = Instant::now();
+            self.append_from(|filter| filter.push(stream, bytes));
+        } else {
+            self.append(stream, bytes);
         }
-        self.log.append(stream, bytes, chrono::Utc::now().timestamp_millis());
     }
 }

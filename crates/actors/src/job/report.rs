@@ -93,6 +93,7 @@ impl Job {
             inspector: tree.map(|tree| tree.inspector()),
             input: self.input_state(),
             circumstances: self.launch.circumstances,
+            secrets: self.launch.secrets.clone(),
             awaited: Arc::downgrade(&self.awaited),
         }
     }
@@ -105,7 +106,7 @@ impl Job {
         Some(InputState {
             prompt: (output.log.end(), stdin.sends),
             last_activity: stdin.last_at.map_or(output.last_at, |sent| sent.max(output.last_at)),
-            is_busy: !(stdin.is_idle() && output.is_drawn()),
+            is_busy: !(stdin.is_idle() && output.is_shown()),
             shows_prompt: match &output.screen {
                 Some(screen) => screen.is_full_screen() || (is_unanswered && screen.shows_prompt()),
                 None => is_unanswered && output.last_byte.is_some_and(|byte| byte != b'\n'),

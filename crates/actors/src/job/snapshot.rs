@@ -4,6 +4,7 @@ use std::sync::{Arc, Weak};
 
 use jobwarden_core::JobInfo;
 use jobwarden_core::hint::Circumstances;
+use jobwarden_core::redact::Secrets;
 use jobwarden_core::terminal::Screen;
 use jobwarden_process::Inspector;
 use jobwarden_store::{LogView, Record};
@@ -58,6 +59,7 @@ pub(crate) struct Snapshot {
     /// `Some` while it could come to wait for input.
     pub input: Option<InputState>,
     pub circumstances: Circumstances,
+    pub secrets: Secrets,
     /// A call that waits for the job holds this meanwhile.
     pub awaited: Weak<()>,
 }

@@ -148,7 +148,10 @@ impl Job {
         if is_retired { Poll::Ready(()) } else { Poll::Pending }
     }
 
-    pub(super) fn stop(&mut self, cause: Cause, signal: Signal, grace: Option<Duration>) {
+    pub(super) fn stop(&mut self, mut cause: Cause, signal: Signal, grace: Option<Duration>) {
+        if let Cause::Kill(Some(reason)) = &mut cause {
+            self.launch.secrets.mask_cut(reason);
+        }
         // A command that has already ended by itself must not be called killed.
         if let Some(Poll::Ready(exit)) = self.tree.as_mut().map(|tree| tree.try_exit()) {
             self.apply(Event::Exited(exit));
@@ -164,6 +167,7 @@ impl Job {
             Ok(spawned) => spawned,
             Err(mut error) => {
                 error.job = Some(self.info.id);
+                self.launch.secrets.mask(&mut error.message);
                 let why = self.spawn_error.insert(Box::new(error)).message.clone();
                 return Some(Event::SpawnFailed(why));
             }

@@ -171,6 +171,7 @@ impl Local {
                     inspector: None,
                     input: None,
                     circumstances: ended.circumstances,
+                    secrets: Default::default(),
                     awaited: Default::default(),
                 }
             }

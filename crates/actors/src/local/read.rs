@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jobwarden_core::hint::Hint;
 use jobwarden_core::protocol::Reply;
 use jobwarden_core::text::{self, Pattern, Source, Text};
 use jobwarden_core::{
@@ -149,6 +150,9 @@ impl Local {
                 Err(moved) => target.seen.progress.cursor = moved,
             }
         };
+        if report.notes.is_empty() {
+            report.notes.extend(Hint::of_output(&report.text).map(|hint| hint.text().to_owned()));
+        }
         Ok(Served { undo, ..Reply::Report(Box::new(report)).into() })
     }
 

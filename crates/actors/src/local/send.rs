@@ -126,7 +126,9 @@ fn echo_of(input: &Input, job: &Snapshot) -> String {
     let mode = job.inspector.as_ref().and_then(|processes| processes.line_mode());
     let echoes = mode.is_some_and(|mode| mode.echo || !mode.canonical);
     let length = if echoes { input.text.len().min(ECHO_BYTES) } else { 0 };
-    String::from_utf8_lossy(&input.text[..length]).into_owned()
+    let mut echo = String::from_utf8_lossy(&input.text[..length]).into_owned();
+    job.secrets.mask(&mut echo);
+    echo
 }
 
 /// A terminal acts on Ctrl+C and Ctrl+D itself. For a pipe they become steps of their own.

@@ -7,6 +7,7 @@ use futures_util::future::OptionFuture;
 use jobwarden_core::hint::{Circumstances, Hint};
 use jobwarden_core::lifecycle::{Cause, START_PATIENCE};
 use jobwarden_core::protocol::{ClientSettings, Lease, Origin, Reply, Start};
+use jobwarden_core::redact::Secrets;
 use jobwarden_core::{Error, ErrorKind, JobRef, Kill, Result, Signal};
 use jobwarden_process::pool::locked;
 use tokio::sync::oneshot;
@@ -70,6 +71,8 @@ impl Local {
         if settings.confine.is_empty() {
             settings.confine.extend(host.confine.iter().map(Into::into));
         }
+        settings.redact |= host.redact;
+        settings.secrets.extend_from_slice(&host.secrets);
         spec.validate()?;
 
         let client = self.clients.get(&settings.name);
@@ -77,8 +80,19 @@ impl Local {
         let circumstances = Circumstances::new(&spec, settings.login, client.note_start(&spec));
         let login = OptionFuture::from(self.login(&settings, origin.as_ref())).await;
         let origin = origin.map(|origin| client.share(origin));
-        let launch =
-            Launch { spec, origin, settings, client, state, login, circumstances, bookmark, piped };
+        let mut launch = Launch {
+            secrets: Secrets::default(),
+            spec,
+            origin,
+            settings,
+            client,
+            state,
+            login,
+            circumstances,
+            bookmark,
+            piped,
+        };
+        launch.secrets = launch.find_secrets();
         if launch.spec.persist && !launch.is_sh_script() {
             return Err(ErrorKind::Unsupported.error(format!(
                 "persist works in bash and sh, and commands are set to run in {:?}: give cwd and env instead",

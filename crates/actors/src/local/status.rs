@@ -50,8 +50,11 @@ impl Local {
             Answer::Live(mut snapshot) => {
                 self.refresh(&mut target, &mut snapshot, PromptCheck::Unasked).await;
                 if let Some(processes) = snapshot.inspector.filter(|_| usage)
-                    && let Some((usage, cpu)) = processes.usage(snapshot.info.cpu).await
+                    && let Some((mut usage, cpu)) = processes.usage(snapshot.info.cpu).await
                 {
+                    for process in &mut usage.processes {
+                        snapshot.secrets.mask_cut(&mut process.command);
+                    }
                     snapshot.info.usage = Some(usage);
                     snapshot.info.cpu = cpu;
                 }

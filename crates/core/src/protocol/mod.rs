@@ -13,7 +13,7 @@ use v1::Frozen;
 
 use crate::{
     Cursor, Input, JobId, JobInfo, JobRef, JobSpec, Kill, List, Listing, RawPage, Read, Report,
-    Stream, Wait,
+    Secret, Stream, Wait,
 };
 
 /// The version in the greeting. It never changes, since a released side stops at any other.
@@ -132,6 +132,10 @@ pub struct ClientSettings {
     pub confine: Vec<OsString>,
     /// A script to run when the job ends while no call is waiting for it.
     pub on_end: Option<String>,
+    /// Mask the values of variables that look like secrets.
+    pub redact: bool,
+    /// Mask these values.
+    pub secrets: Vec<Secret>,
 }
 
 impl Start {

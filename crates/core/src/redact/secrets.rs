@@ -61,6 +61,11 @@ impl Secrets {
         Self((finder.longest() > 0).then(|| Arc::new(finder)))
     }
 
+    /// Whether there is nothing to mask.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
     /// What masks one stream of output, unless there is nothing to mask.
     pub fn redactor(&self) -> Option<Redactor> {
         self.0.clone().map(Redactor::new)
@@ -84,7 +89,7 @@ impl Secrets {
 
     /// Masks a text that may have been cut short, in a secret or even in a character.
     pub fn mask_cut(&self, text: &mut String) {
-        if self.0.is_some() {
+        if !self.is_empty() {
             self.mask(text);
             *text = self.with_end_masked(text.trim_end_matches(char::REPLACEMENT_CHARACTER));
         }

@@ -29,6 +29,7 @@ pub(super) fn tool() -> Tool {
         .optional("pty", Kind::Flag, "Terminal, for REPLs and prompts")
         .optional("cols", Kind::Positive, "Pty width")
         .optional("rows", Kind::Positive, "Pty height")
+        .optional("encoding", Kind::Word, "If not UTF-8: gbk, ...")
         .optional("timeout_ms", Kind::Number, "End the job after this")
         .optional("grace_ms", Kind::Number, "TERM to KILL")
         .optional("max_memory_mb", Kind::Positive, "End it above this")
@@ -79,6 +80,7 @@ fn spec(arguments: &mut Arguments) -> Result<JobSpec> {
     spec.max_memory = arguments.number("max_memory_mb").map(|mib| mib.saturating_mul(1 << 20));
     spec.persist = arguments.flag("persist");
     spec.fresh = arguments.flag("fresh");
+    spec.encoding = arguments.parsed("encoding")?;
     spec.release = arguments.flag("release");
     // Models are used to giving one to their client's own shell tool.
     if let Some(description) = arguments.text("description") {

@@ -13,7 +13,12 @@ pub struct Mcp(Rpc);
 
 impl Mcp {
     pub fn open(program: &Path, home: &Path) -> Result<Self> {
+        Self::open_with(program, home, &[])
+    }
+
+    pub fn open_with(program: &Path, home: &Path, flags: &[&str]) -> Result<Self> {
         let mut command = managed(program, home);
+        command.args(flags);
         let mut rpc = Rpc::spawn(
             command.args(["mcp", "--max-jobs", "6000", "--max-wait", "10m", "--home"]).arg(home),
         )?;

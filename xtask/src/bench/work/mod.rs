@@ -14,9 +14,10 @@ use super::sample::Row;
 
 type Work = fn(&Bench) -> Result<Vec<Row>>;
 
-pub const ALL: [(&str, Work); 11] = [
+pub const ALL: [(&str, Work); 12] = [
     ("trip", latency::round_trip),
     ("flood", flood::into_a_log),
+    ("redact", flood::redacted),
     ("terminal", flood::on_a_terminal),
     ("line", latency::line),
     ("kill", crowd::kill),

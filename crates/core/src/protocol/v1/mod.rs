@@ -45,11 +45,11 @@ frozen_struct!(JobSpec = crate::JobSpec {
     name: Option<String>, replace: bool, stdin: bool, split: bool, pty: Option<Size>,
     timeout: Option<Duration>, grace: Duration, max_memory: Option<u64>, release: bool,
     labels: BTreeMap<String, String>,
-} later { persist } dropped { fresh, stdin_is_terminal });
+} later { encoding, persist } dropped { fresh, stdin_is_terminal });
 
 // Version 1 has none of these.
 frozen_struct!(ClientSettings = protocol::ClientSettings {}
-    later { cwd, login, shell, wrap, confine, on_end } dropped { name });
+    later { cwd, login, shell, wrap, confine, on_end, redact, secrets } dropped { name });
 
 frozen_enum!(Command = crate::Command {
     Shell(script: String), Sh(script: String), Argv(argv: Vec<OsString>),

@@ -1,0 +1,126 @@
+//! What a job's output passes on its way to the log: decoding, and then the masking of secrets.
+
+use std::pin::Pin;
+use std::task::Context;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use jobwarden_core::encoding::Decoder;
+use jobwarden_core::redact::{Redactor, Secrets};
+use jobwarden_core::{JobSpec, Stream};
+use jobwarden_process::recycle;
+use tokio::time::{Instant, Sleep, sleep_until};
+
+/// How long the possible start of a secret is held. A late timer still keeps the promised 100 ms.
+const HOLD: Duration = Duration::from_millis(90);
+
+/// Bytes for the log. There is at least one.
+pub(super) type Piece = (Stream, Vec<u8>);
+
+pub(super) struct Filter {
+    /// For stdout, and for stderr if that is apart.
+    streams: Vec<StreamFilter>,
+    timer: Option<Pin<Box<Sleep>>>,
+}
+
+struct StreamFilter {
+    stream: Stream,
+    decoder: Option<Decoder>,
+    redactor: Option<Redactor>,
+    /// When the oldest byte that the redactor holds must be released.
+    due: Option<Instant>,
+}
+
+impl Filter {
+    /// `None` if the job's output goes to its log as it is.
+    pub fn new(spec: &JobSpec, secrets: &Secrets) -> Option<Box<Self>> {
+        if spec.encoding.is_none() && secrets.is_empty() {
+            return None;
+        }
+        let streams = [Stream::Stdout].into_iter().chain(spec.split.then_some(Stream::Stderr));
+        let streams = streams.map(|stream| StreamFilter {
+            stream,
+            decoder: spec.encoding.map(Decoder::new),
+            redactor: secrets.redactor(),
+            due: None,
+        });
+        Some(Box::new(Self { streams: streams.collect(), timer: None }))
+    }
+
+    pub fn push(&mut self, stream: Stream, mut bytes: Vec<u8>) -> Vec<Piece> {
+        let at = self.streams.iter().position(|filter| filter.stream == stream).unwrap_or(0);
+        let filter = &mut self.streams[at];
+        if let Some(decoder) = &mut filter.decoder {
+            let text = decoder.push(&bytes);
+            recycle(std::mem::replace(&mut bytes, text));
+        }
+        filter.mask(bytes)
+    }
+
+    /// Whether it holds back what could be the start of a secret.
+    pub fn is_holding(&self) -> bool {
+        self.streams.iter().any(|filter| filter.due.is_some())
+    }
+
+    /// Whether something has been held for long enough. If not, `cx` is woken when it has.
+    pub fn poll_due(&mut self, cx: &mut Context<'_>) -> bool {
+        let Some(due) = self.streams.iter().filter_map(|filter| filter.due).min() else {
+            self.timer = None;
+            return false;
+        };
+        let timer = self.timer.get_or_insert_with(|| Box::pin(sleep_until(due)));
+        if timer.deadline() != due {
+            timer.as_mut().reset(due);
+        }
+        timer.poll_unpin(cx).is_ready()
+    }
+
+    /// Gives up what has been held for long enough.
+    pub fn release_due(&mut self) -> Vec<Piece> {
+        let now = Instant::now();
+        let due = self.streams.iter_mut().filter(|filter| filter.due.is_some_and(|due| due <= now));
+        due.filter_map(StreamFilter::release).collect()
+    }
+
+    /// Gives up all that is held. More output may follow.
+    pub fn release(&mut self) -> Vec<Piece> {
+        self.streams.iter_mut().filter_map(StreamFilter::release).collect()
+    }
+
+    /// Gives up all that is held, and marks a character that the end has cut.
+    pub fn finish(&mut self) -> Vec<Piece> {
+        let mut pieces = Vec::new();
+        for filter in &mut self.streams {
+            let last = filter.decoder.take().map(Decoder::finish).unwrap_or_default();
+            pieces.extend(filter.mask(last));
+            pieces.extend(filter.release());
+        }
+        pieces
+    }
+}
+
+impl StreamFilter {
+    fn mask(&mut self, bytes: Vec<u8>) -> Vec<Piece> {
+        let (mut pieces, count) = (Vec::new(), bytes.len());
+        match &mut self.redactor {
+            _ if bytes.is_empty() => {}
+            None => pieces.push((self.stream, bytes)),
+            Some(redactor) => {
+                redactor.push(bytes, |piece| pieces.push((self.stream, piece)));
+                match redactor.held() {
+                    0 => self.due = None,
+                    held if held <= count => self.due = Some(Instant::now() + HOLD),
+                    // It still holds bytes of an earlier write, whose time runs on.
+                    _ => {}
+                }
+            }
+        }
+        pieces
+    }
+
+    fn release(&mut self) -> Option<Piece> {
+        self.due.take()?;
+        let bytes = self.redactor.as_mut()?.release();
+        (!bytes.is_empty()).then_some((self.stream, bytes))
+    }
+}

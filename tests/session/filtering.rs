@@ -1,0 +1,198 @@
+//! Secrets are masked, and other encodings decoded, before output reaches the log.
+
+use std::path::Path;
+
+use jobwarden::*;
+
+use crate::rig::*;
+
+both! {
+    no_secret_reaches_a_result_or_a_file: redact,
+    a_secret_is_masked_across_writes_on_each_stream: redact,
+    the_start_of_a_secret_is_held_only_briefly_and_its_rest_is_masked: redact,
+    all_that_was_held_is_there_when_the_job_ends: redact,
+    secrets_are_masked_on_a_terminal_and_its_screen: redact,
+    a_command_line_is_masked_in_records_processes_and_events: redact,
+    errors_and_reasons_are_masked: redact,
+    a_persisted_secret_is_masked_in_later_jobs: redact,
+    a_flood_loses_nothing_but_its_secrets: redact,
+    decoded_output_is_masked: redact,
+    nothing_is_masked_by_default,
+    output_is_decoded_across_writes_on_each_stream,
+    a_terminal_shows_decoded_output,
+    bytes_that_are_not_utf8_bring_a_hint,
+}
+
+const TOKEN: &str = "sk-live-4f9a1c77e2b0";
+const NAMED: &str = "the-vaults-own-value";
+/// 你好 in GBK, for `printf`.
+const HELLO: &str = r"\304\343\272\303";
+
+fn redact(config: &mut Config) {
+    config.redact = true;
+    config.secrets.push(NAMED.into());
+}
+
+fn with_token(spec: impl Into<JobSpec>) -> JobSpec {
+    spec.into().env("SHOP_API_TOKEN", TOKEN)
+}
+
+fn encoded(spec: impl Into<JobSpec>, label: &str) -> JobSpec {
+    spec.into().encoding(label.parse().unwrap())
+}
+
+#[track_caller]
+fn assert_masked(value: impl std::fmt::Debug) {
+    let text = format!("{value:?}");
+    assert!(text.contains("[redacted]"), "{text}");
+    assert!(!text.contains(&TOKEN[..8]) && !text.contains(NAMED), "{text}");
+}
+
+fn files_under(path: &Path) -> String {
+    match std::fs::read_dir(path) {
+        Ok(entries) => entries.flatten().map(|entry| files_under(&entry.path())).collect(),
+        Err(_) => String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned(),
+    }
+}
+
+async fn no_secret_reaches_a_result_or_a_file(rig: &Rig) {
+    let script = format!("env | grep ^SHOP_; echo {NAMED}; set -x; : \"$SHOP_API_TOKEN\"");
+    let report = rig.finish(with_token(script)).await;
+    assert_eq!(report.output(), "SHOP_API_TOKEN=[redacted]\n[redacted]\n+ : [redacted]\n");
+    assert_eq!(std::fs::read_to_string(&report.job.log_path).unwrap(), report.output());
+    assert_eq!(report.text.cursor.offset(), report.output().len() as u64);
+    assert_masked(files_under(&rig.config.home));
+}
+
+async fn a_secret_is_masked_across_writes_on_each_stream(rig: &Rig) {
+    let script = r#"t=$SHOP_API_TOKEN; printf "a ${t:0:3}"; printf "b ${t:0:5}" >&2
+        sleep 0.02; echo "${t:3}"; echo "${t:5}" >&2"#;
+    let job = rig.finish(with_token(script).split()).await.job.id;
+    // On a busy machine the pause can outlast the hold.
+    for (stream, label, start) in [(Stream::Stdout, "a", "sk-"), (Stream::Stderr, "b", "sk-li")] {
+        let page = rig.read(job, Read::page(Cursor::START).stream(stream)).await.unwrap();
+        assert_eq!(page.output().replace(start, ""), format!("{label} [redacted]\n"));
+    }
+}
+
+async fn the_start_of_a_secret_is_held_only_briefly_and_its_rest_is_masked(rig: &Rig) {
+    let script = r#"t=$SHOP_API_TOKEN; printf "key ${t:0:10}"; gate rest; echo "${t:10}""#;
+    let job = rig.start(with_token(rig.gated(script))).await.unwrap().id();
+    // Only the job's own timer can release it, as no call wakes the job meanwhile.
+    let log = rig.status(job).await.unwrap().log_path;
+    eventually(async || std::fs::read(&log).is_ok_and(|log| log == b"key sk-live-4f")).await;
+    rig.open("rest");
+    assert_eq!(rig.wait(job, long()).await.unwrap().output(), "key sk-live-4f[redacted]\n");
+}
+
+async fn all_that_was_held_is_there_when_the_job_ends(rig: &Rig) {
+    assert_eq!(rig.finish(with_token("printf 'no sk-'")).await.output(), "no sk-");
+    assert_eq!(rig.finish(with_token("sleep 300 & printf 'no sk-'")).await.output(), "no sk-");
+    let prompt = rig.finish(with_token("printf 'how many ticks'; read").stdin()).await;
+    assert_eq!((prompt.reason, prompt.output()), (Some(Reason::Input), "how many ticks"));
+}
+
+async fn secrets_are_masked_on_a_terminal_and_its_screen(rig: &Rig) {
+    let script = r#"echo "$SHOP_API_TOKEN" | grep --color=always live; echo "$A_KEY"; read; read"#;
+    let spec = with_token(script).env("A_KEY", "line 1\nline 2").pty(Size::new(12, 9).unwrap());
+    let report = rig.finish(spec).await;
+    assert_eq!(report.output(), "[redacted]\n[redacted]\n");
+    let job = report.job.id;
+    let echo = rig.send(job, Input::text(format!("{TOKEN}\n")), long()).await.unwrap();
+    assert_eq!(echo.output(), "[redacted]\n");
+    let screen = rig.read(job, Read::screen()).await.unwrap().screen.unwrap();
+    assert_eq!(screen.text.trim_end(), "[redacted]\n[redacted]\n[redacted]");
+}
+
+async fn a_command_line_is_masked_in_records_processes_and_events(rig: &Rig) {
+    let mut events = rig.subscribe().await.unwrap();
+    // The lists of processes and the record each cut the line inside a secret.
+    let script = format!("echo ready; sleep 300; : {}", format!("{TOKEN}  ").repeat(400));
+    let job = rig.ready(with_token(script).label("why", NAMED)).await.job.id;
+    let info = rig.inspect(job).await.unwrap();
+    assert_masked(&info.usage);
+    assert_masked(&info.labels);
+    assert_masked(info);
+    assert_masked(rig.list(List::default()).await.unwrap());
+    assert_masked(events.next().await.unwrap());
+}
+
+async fn errors_and_reasons_are_masked(rig: &Rig) {
+    assert_masked(rig.start(with_token(JobSpec::argv([TOKEN]))).await.unwrap_err());
+    let job = rig.ready(with_token("echo ready; sleep 300")).await.job.id;
+    assert_masked(rig.kill(job, Kill::default().reason(format!("{TOKEN} leaked"))).await.unwrap());
+    assert_masked(files_under(&rig.config.home));
+    assert_masked(rig.start(with_token("true").cwd(format!("/{TOKEN}"))).await.unwrap_err());
+}
+
+async fn a_persisted_secret_is_masked_in_later_jobs(rig: &Rig) {
+    rig.finish(JobSpec::shell("export LATER_TOKEN=$(seq -s - 10)").persist()).await;
+    assert_eq!(rig.finish("echo $LATER_TOKEN").await.output(), "[redacted]\n");
+}
+
+async fn a_flood_loses_nothing_but_its_secrets(rig: &Rig) {
+    let lines = |secret: &str| -> String {
+        let line = |number| {
+            format!("{number} sk-sk-sk-sk- {}\n", ["", secret][usize::from(number % 9973 == 0)])
+        };
+        (0..200_000).map(line).collect()
+    };
+    std::fs::write(rig.path("flood"), lines(TOKEN)).unwrap();
+    let report = rig.finish(with_token(JobSpec::argv(["cat".into(), rig.path("flood")]))).await;
+    assert!(std::fs::read_to_string(report.job.log_path).unwrap() == lines("[redacted]"));
+}
+
+async fn decoded_output_is_masked(rig: &Rig) {
+    let script = r#"echo "$SHOP_API_TOKEN" | iconv -t utf-16le"#;
+    assert_eq!(rig.finish(encoded(with_token(script), "utf-16le")).await.output(), "[redacted]\n");
+}
+
+async fn nothing_is_masked_by_default(rig: &Rig) {
+    assert_eq!(rig.finish(with_token("printf $SHOP_API_TOKEN")).await.output(), TOKEN);
+}
+
+async fn output_is_decoded_across_writes_on_each_stream(rig: &Rig) {
+    let script = r"printf 'ready\n\304'; printf '\272' >&2; gate rest
+        printf '\343\n'; printf '\303\n\304' >&2";
+    let job = rig.ready(encoded(rig.gated(script), "gbk").split()).await.job.id;
+    rig.open("rest");
+    let log = rig.wait(job, long()).await.unwrap().job.log_path;
+    for (stream, text) in [(Stream::Stdout, "ready\n你\n"), (Stream::Stderr, "好\n\u{fffd}")] {
+        let page = rig.read(job, Read::page(Cursor::START).stream(stream)).await.unwrap();
+        assert_eq!(page.output(), text);
+    }
+    assert!(std::fs::read_to_string(log).unwrap().contains('你'));
+}
+
+async fn a_terminal_shows_decoded_output(rig: &Rig) {
+    let job = rig.finish(encoded(pty(format!("printf '{HELLO}'")), "gbk")).await.job.id;
+    let screen = rig.read(job, Read::screen()).await.unwrap().screen.unwrap();
+    assert_eq!(screen.text.trim_end(), "你好");
+    let wide = rig.start(encoded(pty("true"), "utf-16le")).await;
+    assert_error(wide, ErrorKind::InvalidArgument, &["UTF-16LE", "pty"]);
+}
+
+async fn bytes_that_are_not_utf8_bring_a_hint(rig: &Rig) {
+    let has_hint = |report: Report| report.notes.iter().any(|note| note.contains("pass encoding"));
+    assert!(has_hint(rig.finish(format!(r"printf '{HELLO}\n'")).await));
+    assert!(!has_hint(rig.finish(encoded(format!(r"printf '{HELLO}\377\n'"), "gbk")).await));
+    assert!(!has_hint(rig.finish(r"printf 'a\0b\n'").await));
+    assert!(!has_hint(rig.finish("seq 1000 | gzip").await));
+}
+
+#[tokio::test]
+async fn a_clients_redaction_holds_on_a_server_without_it_and_in_its_errors() {
+    let rig = Rig::new(true, |_| ()).await;
+    let mut config = rig.config.clone();
+    redact(&mut config);
+    let client = Session::connect("test", Link::socket(), &config).await.unwrap();
+    let script = format!("echo $SHOP_API_TOKEN {NAMED}");
+    let report = client.run(with_token(script.as_str()), long()).await.unwrap();
+    assert_eq!(report.output(), "[redacted] [redacted]\n");
+    assert_masked(files_under(&rig.config.home));
+    let bad_pattern = long().until(format!("({TOKEN}"));
+    assert_masked(client.run(with_token("true"), bad_pattern).await.unwrap_err());
+    assert_masked(client.status(NAMED).await.unwrap_err());
+    assert!(rig.finish(with_token(script)).await.output().contains(TOKEN));
+    rig.system.shutdown().await;
+}
