@@ -12,13 +12,13 @@ use serde_json::json;
 use super::exit::{FAILED, Outcome, SUCCESS};
 use super::settings::Settings;
 use super::table::{self, Cell};
-use super::{describe, json, reach, spinner};
+use super::{describe, json, reach, setup, spinner};
 
 /// A job holds its pipes, its log and the notice of its exit.
 const FILES_PER_JOB: u64 = 6;
 const PATIENCE_SECS: u64 = 10;
 
-/// Check that jobs can be run, contained and reached here
+/// Check that jobs can be run, contained and reached here, and how clients start jobwarden
 #[derive(Debug, Args)]
 #[command(
     after_help = "Examples:\n  jobwarden doctor\n  jobwarden doctor --host build-box\n\nThe exit code is 125 if a check fails."
@@ -45,6 +45,7 @@ impl Doctor {
     pub async fn execute(self, settings: &Settings) -> Outcome {
         let mut checks = Checks::default();
         spinner::during("checking", checks.run(settings)).await;
+        checks.registrations(settings);
         let is_well = checks.0.iter().all(|(_, verdict, _)| *verdict != Verdict::Fail);
         let worded = checks.0.into_iter().map(|(check, verdict, detail)| match verdict {
             Verdict::Ok => (check, "ok", AnsiColor::Green, detail),
@@ -113,6 +114,16 @@ impl Checks {
             Err(error) => _ = self.add("session", Err(error)),
         }
         drop(scratch);
+    }
+
+    /// A fault here is only a warning, since jobs run without any client.
+    fn registrations(&mut self, settings: &Settings) {
+        for (client, finding) in setup::check_registrations(settings) {
+            match finding {
+                Ok(detail) => self.0.push((client, Verdict::Ok, detail)),
+                Err(detail) => self.0.push((client, Verdict::Warn, detail)),
+            }
+        }
     }
 }
 

@@ -18,11 +18,13 @@ mod mcp;
 mod output;
 mod reach;
 mod run;
+mod sandbox;
 mod screen;
 mod send;
 mod serve;
 mod sessions;
 mod settings;
+mod setup;
 mod signals;
 mod spinner;
 mod start;
@@ -45,6 +47,7 @@ use settings::Settings;
 
 const EXAMPLES: &str = "\
 Examples:
+  jobwarden setup claude
   jobwarden run --timeout 10m 'cargo test'
   jobwarden start --name web --until-port 8000 'python3 -m http.server'
   jobwarden logs -f web
@@ -79,6 +82,7 @@ enum Command {
     Sessions(sessions::Sessions),
     Stop(stop::Stop),
     Clean(clean::Clean),
+    Setup(setup::Setup),
     Doctor(doctor::Doctor),
     Completions(completions::Completions),
     Mcp(mcp::Mcp),
@@ -105,6 +109,7 @@ impl Command {
             Self::Sessions(command) => command.execute(settings).await,
             Self::Stop(command) => command.execute(settings).await,
             Self::Clean(command) => command.execute(settings).await,
+            Self::Setup(command) => command.execute(settings),
             Self::Doctor(command) => command.execute(settings).await,
             Self::Completions(command) => command.execute(Cli::command()),
             Self::Mcp(command) => command.execute(settings).await,
@@ -152,7 +157,7 @@ fn execute(Cli { command, settings }: Cli) -> Outcome {
         // A thread may be blocked for ever on a pipe that nobody reads.
         runtime.shutdown_background();
     }
-    outcome
+    outcome.map_err(|failure| sandbox::explain(failure, &settings))
 }
 
 fn trace_to_stderr() {

@@ -51,7 +51,7 @@ fn bash_completes_a_command_with_the_script() {
 fn every_command_has_an_example_and_a_section_of_the_manual() {
     let home = Home::new();
     let manual = home.ok(&["man"]);
-    let commands = "run start ls status logs wait send screen kill attach top sessions stop clean doctor completions mcp serve";
+    let commands = "run start ls status logs wait send screen kill attach top sessions stop clean setup doctor completions mcp serve";
     for command in commands.split(' ') {
         assert!(home.ok(&[command, "--help"]).contains("\nExample"), "{command}");
         assert!(manual.contains(&format!(".SS jobwarden {command}\n")), "{command}");

@@ -13,6 +13,7 @@ mod needs;
 mod picture;
 mod run;
 mod settings;
+mod setup;
 mod terminal;
 mod top;
 mod views;

@@ -1,0 +1,68 @@
+//! What to allow when a command fails inside the sandbox of an agent's own shell.
+
+use std::io;
+
+use rustix::io::Errno;
+
+use super::exit::Failure;
+use super::settings::Settings;
+
+struct Sandbox {
+    client: &'static str,
+    /// The client sets one of these for the commands of its shell.
+    variables: &'static [&'static str],
+    /// The setting that lists writable directories, and its file.
+    writable: &'static str,
+    /// How a command gets to run outside.
+    way_out: &'static str,
+}
+
+const SANDBOXES: [Sandbox; 2] = [
+    Sandbox {
+        client: "Claude Code",
+        variables: &["SANDBOX_RUNTIME"],
+        writable: "sandbox.filesystem.allowWrite in its settings.json",
+        way_out: "adds \"jobwarden *\" to sandbox.excludedCommands",
+    },
+    Sandbox {
+        client: "Codex",
+        variables: &["CODEX_SANDBOX", "CODEX_SANDBOX_NETWORK_DISABLED", "CODEX_THREAD_ID"],
+        writable: "sandbox_workspace_write.writable_roots in its config.toml",
+        way_out: "approves the command",
+    },
+];
+
+/// Adds the remedy to a failure that a client's sandbox has caused.
+pub fn explain(failure: Failure, settings: &Settings) -> Failure {
+    let is_set = |variable: &&str| std::env::var_os(variable).is_some();
+    let sandbox = SANDBOXES.iter().find(|sandbox| sandbox.variables.iter().any(is_set));
+    let (Failure::Error(error), Some(sandbox)) = (&failure, sandbox) else { return failure };
+    let Sandbox { client, writable, way_out, .. } = sandbox;
+
+    // An error carries the system's cause only in its words.
+    let says = |words: &str| error.message.contains(words);
+    let is_caused_by = |errno: Errno| says(&io::Error::from(errno).to_string());
+    let is_forbidden = is_caused_by(Errno::PERM);
+    let remedy = if says("the home ") && (is_caused_by(Errno::ROFS) || is_forbidden) {
+        format!(
+            "give --home a directory that it leaves writable, such as {}, or have the user make {} \
+             and add it to {writable}",
+            std::env::temp_dir().join("jobwarden").display(),
+            settings.config().home.display(),
+        )
+    } else if says("the socket ") && is_forbidden {
+        format!(
+            "it forbids sockets, so use `jobwarden run`, which needs none. Other commands work \
+             outside it, if the user {way_out}"
+        )
+    } else if says("another pid namespace") {
+        format!(
+            "for root it has no /proc of its own. jobwarden works outside it, if the user {way_out}"
+        )
+    } else {
+        return failure;
+    };
+    let mut error = error.clone();
+    error.message = format!("{}. In {client}'s sandbox: {remedy}", error.message);
+    error.into()
+}

@@ -1,0 +1,159 @@
+//! The command with which a client starts the server.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Args, Command, FromArgMatches};
+use rustix::fs::Access;
+
+use super::client::{Client, user_home};
+use crate::cli::exit::{Failure, Outcome};
+use crate::cli::settings::Settings;
+
+/// The switches that are on for every client, unless their variable turns them off.
+const SWITCHES: [&str; 1] = ["--login"];
+
+/// Wakes an idle Codex. The message arrives as the user's words, so it holds nothing that a job or
+/// the model wrote, not even the job's name.
+const WAKE_CODEX: &str = "codex queue --thread \"$JOBWARDEN_ENDED_THREAD\" \
+    --message \"jobwarden: job $JOBWARDEN_ENDED_JOB has ended ($JOBWARDEN_ENDED_STATUS).\"";
+
+/// Cursor starts a user's servers in `~`, and replaces this with the folder that is open.
+const CURSOR_FOLDER: &str = "${workspaceFolder}";
+
+/// The global settings that the user gave, by flag or by variable, as they were typed. They are
+/// read from clap's matches, so a new setting is passed on without being listed here.
+#[derive(Debug)]
+pub struct Given(Vec<(String, Typed)>);
+
+#[derive(Debug)]
+enum Typed {
+    Switch(bool),
+    Value(OsString),
+}
+
+impl FromArgMatches for Given {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let mut given = Vec::new();
+        for setting in Settings::augment_args(Command::new("settings")).get_arguments() {
+            let (id, Some(long)) = (setting.get_id().as_str(), setting.get_long()) else {
+                continue;
+            };
+            if matches!(matches.value_source(id), None | Some(ValueSource::DefaultValue)) {
+                continue;
+            }
+            let flag = format!("--{long}");
+            if let Ok(Some(&is_on)) = matches.try_get_one::<bool>(id) {
+                given.push((flag, Typed::Switch(is_on)));
+            } else {
+                let values = matches.get_raw(id).into_iter().flatten();
+                given.extend(values.map(|value| (flag.clone(), Typed::Value(value.into()))));
+            }
+        }
+        Ok(Self(given))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
+    }
+}
+
+/// It has no flags of its own.
+impl Args for Given {
+    fn augment_args(command: Command) -> Command {
+        command
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        command
+    }
+}
+
+/// The program and its arguments.
+pub fn server_command(client: Client, given: &Given, settings: &Settings) -> Outcome<Vec<String>> {
+    let mut words = vec![text(this_program()?)?];
+    words.extend(["mcp", "--client", client.name()].map(String::from));
+    let is_given = |name: &str| given.0.iter().any(|(flag, _)| flag == name);
+    words.extend(SWITCHES.into_iter().filter(|switch| !is_given(switch)).map(String::from));
+
+    let is_here = !settings.is_far();
+    for (flag, typed) in &given.0 {
+        match typed {
+            Typed::Switch(true) => words.push(flag.clone()),
+            Typed::Switch(false) => {}
+            Typed::Value(_) if flag == "--home" && is_here => {}
+            Typed::Value(value) => {
+                let mut value = text(value)?;
+                let is_relative = !value.starts_with(['/', '~', '$']);
+                if flag == "--confine" && client == Client::Cursor && is_here && is_relative {
+                    value = format!("{CURSOR_FOLDER}/{value}");
+                }
+                if value.starts_with('-') {
+                    words.push(format!("{flag}={value}"));
+                } else {
+                    words.extend([flag.clone(), value]);
+                }
+            }
+        }
+    }
+    // A client may lack the variables that moved the home, and `ls` would not find its jobs.
+    if is_here && home(settings)? != usual_home()? {
+        words.extend(["--home".into(), text(home(settings)?)?]);
+    }
+    match client {
+        // The script runs where the job does, and Codex is here.
+        Client::Codex if is_here && !is_given("--on-end") => {
+            words.extend(["--on-end", WAKE_CODEX].map(String::from))
+        }
+        Client::Cursor if is_here => words.extend(["--cwd", CURSOR_FOLDER].map(String::from)),
+        _ => {}
+    }
+    Ok(words)
+}
+
+/// Where this user's `jobwarden ls` looks.
+pub fn home(settings: &Settings) -> Outcome<PathBuf> {
+    std::path::absolute(settings.config().home).map_err(Failure::of("the home cannot be found"))
+}
+
+/// The home of a server that gets no flag or variable for it.
+pub fn usual_home() -> Outcome<PathBuf> {
+    Ok(user_home()?.join(".local/state/jobwarden"))
+}
+
+/// A full path, as a client on the desktop has a short `PATH`. A link in `PATH` is preferred to its
+/// target, which a package manager moves with each version.
+fn this_program() -> Outcome<PathBuf> {
+    let running = std::env::current_exe().map_err(Failure::of("jobwarden cannot find itself"))?;
+    Ok(find_program("jobwarden").filter(|found| is_this_program(found)).unwrap_or(running))
+}
+
+pub fn is_this_program(path: &Path) -> bool {
+    let running = std::env::current_exe().and_then(std::fs::canonicalize);
+    running.is_ok_and(|running| path.canonicalize().is_ok_and(|path| path == running))
+}
+
+/// The executable file that a name in `PATH`, or a full path, stands for.
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).map(|folder| folder.join(name)).find(|file| {
+        file.is_absolute() && file.is_file() && rustix::fs::access(file, Access::EXEC_OK).is_ok()
+    })
+}
+
+pub fn has_flag(command: &[String], flag: &str) -> bool {
+    command.iter().any(|word| word.split('=').next() == Some(flag))
+}
+
+/// As it would be typed in a shell.
+pub fn shown(command: &[String]) -> String {
+    shlex::try_join(command.iter().map(String::as_str)).unwrap_or_else(|_| command.join(" "))
+}
+
+fn text(value: impl Into<OsString>) -> Outcome<String> {
+    value.into().into_string().map_err(|value| {
+        Failure::usage(format!("{value:?} is not UTF-8, so a client's file cannot hold it"))
+    })
+}

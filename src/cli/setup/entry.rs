@@ -1,0 +1,58 @@
+//! jobwarden's entry among a client's servers, whatever the format of the file.
+
+use serde_json::{Map, Value};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Entry(pub Map<String, Value>);
+
+impl From<Value> for Entry {
+    fn from(value: Value) -> Self {
+        match value {
+            Value::Object(fields) => Self(fields),
+            _ => Self::default(),
+        }
+    }
+}
+
+impl Entry {
+    /// The program and its arguments. opencode has both in `command`.
+    pub fn command(&self) -> Vec<String> {
+        let parts = ["command", "args"].into_iter().filter_map(|field| self.0.get(field));
+        let words = parts.flat_map(|part| match part {
+            Value::Array(words) => words.as_slice(),
+            word => std::slice::from_ref(word),
+        });
+        words.filter_map(Value::as_str).map(String::from).collect()
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.0.contains_key("url") || self.0.contains_key("httpUrl")
+    }
+
+    pub fn is_disabled(&self) -> bool {
+        self.0.get("enabled") == Some(&Value::Bool(false))
+            || self.0.get("disabled") == Some(&Value::Bool(true))
+    }
+
+    /// This entry with the fields of `wanted`. The command is replaced. Other lists and tables are
+    /// only added to, so the user's own variables stay.
+    pub fn merged(&self, wanted: Self) -> Self {
+        let mut fields = self.0.clone();
+        for (name, wanted) in wanted.0 {
+            let is_command = name == "command" || name == "args";
+            match (fields.entry(name).or_insert(Value::Null), wanted) {
+                (Value::Array(items), Value::Array(mut wanted)) if !is_command => {
+                    wanted.retain(|item| !items.contains(item));
+                    items.extend(wanted);
+                }
+                (Value::Object(table), Value::Object(wanted)) => {
+                    for (key, value) in wanted {
+                        table.entry(key).or_insert(value);
+                    }
+                }
+                (field, wanted) => *field = wanted,
+            }
+        }
+        Self(fields)
+    }
+}

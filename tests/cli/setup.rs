@@ -1,0 +1,345 @@
+//! `setup`, and `doctor`'s check of what it wrote, on files as people save them.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::home::{Home, PROGRAM, Ran};
+
+const CLAUDE: &str = ".claude.json";
+const CODEX: &str = ".codex/config.toml";
+const GEMINI: &str = ".gemini/settings.json";
+const CURSOR: &str = ".cursor/mcp.json";
+const OPENCODE: &str = ".config/opencode/opencode.jsonc";
+const CLIENTS: [(&str, &str); 5] = [
+    ("claude", CLAUDE),
+    ("codex", CODEX),
+    ("gemini", GEMINI),
+    ("cursor", CURSOR),
+    ("opencode", OPENCODE),
+];
+
+/// A user's home directory, with a project in it and only `bin` in `PATH`.
+struct User(Home);
+
+impl User {
+    fn new() -> Self {
+        let user = Self(Home::new());
+        fs::create_dir(user.path("project")).unwrap();
+        user
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().canonicalize().unwrap().join(name)
+    }
+
+    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), bytes).unwrap();
+    }
+
+    fn chmod(&self, name: &str, mode: u32) {
+        fs::set_permissions(self.path(name), fs::Permissions::from_mode(mode)).unwrap();
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    fn entry(&self, name: &str) -> Value {
+        serde_json::from_str::<Value>(&self.read(name)).unwrap()["mcpServers"]["jobwarden"].take()
+    }
+
+    fn command(&self, args: &[&str]) -> Command {
+        let mut command = self.0.command(args);
+        command.env("HOME", self.path("")).env("PATH", self.path("bin"));
+        command.env_remove("JOBWARDEN_HOME").current_dir(self.path("project"));
+        command
+    }
+
+    fn run(&self, args: &[&str]) -> Ran {
+        Ran::of(&mut self.command(&[&["setup"], args].concat()))
+    }
+
+    #[track_caller]
+    fn setup(&self, args: &[&str]) -> String {
+        let ran = self.run(args);
+        assert_eq!(ran.code, 0, "{args:?}: {ran:?}");
+        ran.stdout
+    }
+
+    /// `doctor`'s status and detail for a client.
+    fn doctor(&self, client: &str, args: &[&str]) -> String {
+        let mut command = self.command(&[&["doctor", "--json"], args].concat());
+        let ran = Ran::of(command.env("PATH", "/usr/bin:/bin"));
+        let report: Value = serde_json::from_str(&ran.stdout).unwrap();
+        let check = report["checks"].as_array().unwrap().iter().find(|c| c["check"] == client);
+        let text = |field: &str| check.expect(&ran.stdout)[field].as_str().unwrap();
+        format!("{}: {}", text("status"), text("detail"))
+    }
+}
+
+#[test]
+fn each_client_is_registered_once_warned_about_and_removed_again() {
+    let user = User::new();
+    assert!(user.doctor("clients", &[]).contains("none is registered"));
+    for (client, file) in CLIENTS {
+        let shown = user.setup(&[client, "--print"]);
+        assert!(!user.path(file).exists());
+        let said = user.setup(&[client]);
+        for words in ["deny rules and runs outside its sandbox", "--confine DIR", "--wrap PREFIX"] {
+            assert!(said.contains(words) && shown.contains(words), "{said}");
+        }
+        let written = user.read(file);
+        assert!(shown.contains(&written) && written.contains("--login"), "{shown}\n{written}");
+        assert!(user.doctor(client, &[]).starts_with("ok: registered"));
+
+        assert!(user.setup(&[client]).contains("already registered"));
+        assert!(user.setup(&[client, "--remove", "--print"]).contains("would remove"));
+        assert_eq!(user.read(file), written);
+        user.setup(&[client, "--remove"]);
+        assert!(!user.read(file).contains("jobwarden"));
+        assert!(user.setup(&[client, "--remove"]).contains("is not registered"));
+    }
+}
+
+#[test]
+fn a_file_comes_back_byte_for_byte_however_it_was_saved() {
+    let samples = [
+        (
+            "claude",
+            CLAUDE,
+            "{\n  \"userID\": \"é\\u00e9\",\n  \"big\": 12345678901234567890123\n}\n",
+        ),
+        (
+            "gemini",
+            GEMINI,
+            "// mine\n{\n  \"z\": 1.50, /* why */\n  \"mcpServers\": {\n    \"b\": {\"url\": \"http://localhost\"} // last\n  }\n}\n",
+        ),
+        (
+            "cursor",
+            CURSOR,
+            "{\n  \"mcpServers\": {\n    // \"old\": {},\n    \"b\": {},\n  },\n}\n",
+        ),
+        ("opencode", ".config/opencode/opencode.json", "{\n  \"theme\": \"日本\",\n}\n"),
+        (
+            "codex",
+            CODEX,
+            "# mine\nmodel = 'x'  # why\n\n[mcp_servers.b]\n  command = \"b\"\n\n[projects.\"/a b\"]\n# trust_level = \"trusted\"\n",
+        ),
+        ("codex", CODEX, "mcp_servers.b.command = 'b'\n"),
+    ];
+    let savings: [fn(&str) -> String; 5] = [
+        |text| text.into(),
+        |text| text.replace('\n', "\r\n"),
+        |text| format!("\u{feff}{text}"),
+        |text| text.replace("  ", "\t"),
+        |text| format!("\n{text}\n\n"),
+    ];
+    for (client, file, sample) in samples {
+        for saved in savings.map(|save| save(sample)) {
+            let user = User::new();
+            user.write(file, &saved);
+            user.setup(&[client]);
+            let edited = user.read(file);
+            assert!(edited.contains("--client"), "{edited}");
+            if saved.contains('\r') {
+                assert_eq!(edited.matches('\n').count(), edited.matches("\r\n").count());
+            }
+            assert!(user.setup(&[client]).contains("already registered"));
+            user.setup(&[client, "--remove"]);
+            assert_eq!(user.read(file), saved);
+        }
+    }
+}
+
+#[test]
+fn empty_minified_and_inline_files_take_an_entry() {
+    for (client, file, text) in [
+        ("gemini", GEMINI, ""),
+        ("gemini", GEMINI, "// kept"),
+        ("gemini", GEMINI, r#"{"kept":1,"mcpServers":null}"#),
+        ("gemini", GEMINI, r#"{"mcpServers":{"kept":{}},"mcpServers":{"b":{}}}"#),
+        ("codex", CODEX, "# kept"),
+        ("codex", CODEX, "mcp_servers = { kept = { command = 'b' } }"),
+        ("codex", CODEX, "[mcp_servers]\njobwarden = { command = 'old' }\nkept.command = 'b'"),
+        ("codex", CODEX, "kept = 1\nmcp_servers.jobwarden.command = 'old'"),
+        ("codex", CODEX, "kept = 1\n[mcp_servers.jobwarden.env]\nA = 'b'"),
+    ] {
+        let user = User::new();
+        user.write(file, text);
+        user.setup(&[client]);
+        assert!(user.setup(&[client]).contains("already registered"), "{text}");
+        user.setup(&[client, "--remove"]);
+        let left = user.read(file);
+        assert!(!left.contains("jobwarden") && left.contains("kept") == text.contains("kept"));
+    }
+}
+
+#[test]
+fn a_file_that_the_client_could_not_read_is_untouched_and_the_place_is_named() {
+    let cases: [(&str, &str, &[u8], &str); 10] = [
+        ("claude", CLAUDE, b"{\n  // no\n}", "line 2 column 3"),
+        ("gemini", GEMINI, b"{\n  \"a\": 1,\n}", "line 2"),
+        ("cursor", CURSOR, b"{\n  \"a\": 1\n  \"b\": 2\n}", "line 2"),
+        ("cursor", CURSOR, "{\n “a”: 1}".as_bytes(), "line 2 column 2"),
+        ("cursor", CURSOR, b"\xff\xfe{\0}\0", "line 1 is not UTF-8"),
+        ("cursor", CURSOR, b"{\"mcpServers\": []}", "mcpServers is not an object"),
+        ("opencode", OPENCODE, b"[]", "top level is not an object"),
+        ("codex", CODEX, b"a = 1\nb = \"open\n", "line 2 column 10"),
+        ("codex", CODEX, b"a = 1\n# caf\xe9\n", "line 2 is not UTF-8"),
+        ("codex", CODEX, b"[[mcp_servers]]\n", "mcp_servers is not a table"),
+    ];
+    for (client, file, bytes, place) in cases {
+        let user = User::new();
+        user.write(file, bytes);
+        for args in [&[client][..], &[client, "--remove"]] {
+            let ran = user.run(args);
+            assert!(ran.code == 125 && ran.stderr.contains(file), "{ran:?}");
+            assert!(ran.stderr.contains(place), "{place}: {ran:?}");
+        }
+        assert_eq!(fs::read(user.path(file)).unwrap(), bytes);
+    }
+}
+
+#[test]
+fn the_users_own_fields_stay_in_the_entry() {
+    let user = User::new();
+    user.write(
+        CODEX,
+        "[mcp_servers.jobwarden]\n# above\ncommand = 'jobwarden' # beside\nenv_vars = ['MINE']\n\
+         enabled = false\n\n[mcp_servers.jobwarden.env]\nTOKEN = 'hidden'\n",
+    );
+    assert!(!user.setup(&["codex", "--print"]).contains("hidden"));
+    assert!(user.setup(&["codex"]).contains("is disabled"));
+    let text = user.read(CODEX);
+    for kept in ["# above\ncommand", "\" # beside", "[\"MINE\", \"SSH_AUTH_SOCK\"", "'hidden'"] {
+        assert!(text.contains(kept), "{kept}: {text}");
+    }
+
+    user.write(GEMINI, r#"{"mcpServers": {"jobwarden": {"trust": true, "env": {"A": "b"}}}}"#);
+    user.setup(&["gemini"]);
+    let entry = user.entry(GEMINI);
+    assert_eq!(entry["env"], json!({ "A": "b", "SSH_AUTH_SOCK": "$SSH_AUTH_SOCK" }));
+    assert_eq!(entry["trust"], true);
+
+    user.write(CURSOR, r#"{"mcpServers": {"jobwarden": {"url": "http://localhost"}}}"#);
+    assert!(user.run(&["cursor"]).stderr.contains("a server at a URL"));
+}
+
+#[test]
+fn settings_are_passed_on_and_a_dropped_protection_is_pointed_out() {
+    let user = User::new();
+    let args = ["--keep", "2d", "setup", "cursor", "--confine", ".", "--confine", "/var/tmp"];
+    let mut command = user.command(&args);
+    command.args(["--wrap", "env 'A=b c'"]).env("XDG_STATE_HOME", user.path("state"));
+    assert_eq!(Ran::of(command.env("JOBWARDEN_MAX_JOBS", "5")).code, 0);
+    let args: Vec<String> = serde_json::from_value(user.entry(CURSOR)["args"].take()).unwrap();
+    for pair in [
+        ["--keep", "2d"],
+        ["--max-jobs", "5"],
+        ["--confine", "${workspaceFolder}/."],
+        ["--confine", "/var/tmp"],
+        ["--wrap", "env 'A=b c'"],
+        ["--home", user.path("state/jobwarden").to_str().unwrap()],
+        ["--cwd", "${workspaceFolder}"],
+    ] {
+        assert!(args.windows(2).any(|found| found == pair), "{pair:?}: {args:?}");
+    }
+    let said = user.setup(&["cursor", "--confine", "."]);
+    assert!(said.contains("there (on)") && said.contains("choice (WAS ON"), "{said}");
+
+    user.setup(&["codex", "--on-end", "mine"]);
+    assert_eq!(user.read(CODEX).matches("--on-end").count(), 1);
+    Ran::of(user.command(&["setup", "cursor"]).env("JOBWARDEN_LOGIN", "false"));
+    assert!(!user.read(CURSOR).contains("--login"));
+}
+
+#[test]
+fn links_and_modes_are_kept_and_a_read_only_file_is_refused() {
+    let user = User::new();
+    user.write("dotfiles/mcp.json", "{}");
+    user.chmod("dotfiles/mcp.json", 0o640);
+    for (target, link) in [("../dotfiles/mcp.json", CURSOR), (PROGRAM, "bin/jobwarden")] {
+        fs::create_dir(user.path(link).parent().unwrap()).unwrap();
+        symlink(target, user.path(link)).unwrap();
+    }
+    user.setup(&["cursor"]);
+    assert_eq!(user.entry("dotfiles/mcp.json")["command"], json!(user.path("bin/jobwarden")));
+    assert_eq!(fs::metadata(user.path(CURSOR)).unwrap().permissions().mode() & 0o777, 0o640);
+
+    user.chmod(CURSOR, 0o444);
+    assert!(user.run(&["cursor", "--remove"]).stderr.contains("read-only"));
+    assert!(user.entry(CURSOR).is_object());
+    assert_eq!(fs::read_dir(user.path("dotfiles")).unwrap().count(), 1);
+}
+
+#[test]
+fn a_clients_variable_moves_its_file() {
+    let user = User::new();
+    for (client, variable, file) in [
+        ("claude", "CLAUDE_CONFIG_DIR", "moved/.claude.json"),
+        ("codex", "CODEX_HOME", "moved/config.toml"),
+        ("gemini", "GEMINI_CLI_HOME", "moved/.gemini/settings.json"),
+        ("opencode", "XDG_CONFIG_HOME", "moved/opencode/opencode.jsonc"),
+    ] {
+        Ran::of(user.command(&["setup", client]).env(variable, user.path("moved")));
+        assert!(user.read(file).contains("--client"));
+    }
+}
+
+#[test]
+fn an_entry_that_claude_refuses_to_replace_is_put_back() {
+    let user = User::new();
+    user.setup(&["claude"]);
+    let before = user.entry(CLAUDE);
+    let script = "#!/bin/sh\n[ $2 = remove ] && echo {} >~/.claude.json && exit\n\
+                  echo blocked by policy >&2; exit 1\n";
+    user.write("script", script);
+    // Had this process written the program, another test's child could hold it open and busy.
+    fs::create_dir(user.path("bin")).unwrap();
+    Ran::of(&mut user.0.other("install", &["script", "bin/claude"]));
+    let ran = user.run(&["claude", "--keep", "1d"]);
+    assert!(ran.code == 125 && ran.stderr.contains("blocked by policy"), "{ran:?}");
+    assert_eq!(user.entry(CLAUDE), before);
+}
+
+#[test]
+fn doctor_names_what_is_wrong_with_a_registration() {
+    let user = User::new();
+    for (command, args, fault) in [
+        ("/gone/jobwarden", json!(["mcp"]), "/gone/jobwarden is not there"),
+        ("/bin/sh", json!(["mcp"]), "not this one"),
+        (PROGRAM, json!(["mcp", "--logon"]), "'--logon'"),
+        (PROGRAM, json!(["ls"]), "is not `jobwarden mcp`"),
+        (PROGRAM, json!(["mcp"]), "settings that suit Cursor are missing"),
+    ] {
+        let servers =
+            json!({ "mcpServers": { "jobwarden": { "command": command, "args": args } } });
+        user.write(CURSOR, servers.to_string());
+        let found = user.doctor("cursor", &[]);
+        assert!(found.starts_with("warn") && found.contains(fault), "{found}");
+    }
+    user.setup(&["cursor"]);
+    assert!(user.doctor("cursor", &["--home", "elsewhere"]).contains("`ls` does not look"));
+    user.write(CURSOR, "{");
+    assert!(user.doctor("cursor", &[]).contains("line 1"));
+}
+
+#[test]
+fn an_entry_for_the_folder_that_hides_the_users_is_pointed_out() {
+    let user = User::new();
+    let servers = json!({ "mcpServers": { "jobwarden": { "command": "jobwarden" } } });
+    let folder = user.path("project").display().to_string();
+    user.write(CLAUDE, json!({ "projects": { folder: servers } }).to_string());
+    user.write("project/.gemini/settings.json", servers.to_string());
+    for client in ["claude", "gemini"] {
+        assert!(user.setup(&[client]).contains("applies instead"));
+        assert!(user.doctor(client, &[]).contains("overrides yours"));
+    }
+    let at_home = Ran::of(user.command(&["setup", "gemini"]).current_dir(user.path("")));
+    assert!(!at_home.stdout.contains("applies instead"));
+}
