@@ -72,6 +72,9 @@ class EveryClient(unittest.TestCase):
 
         self.assertIn("found by the profile", client.call("job_start", command="own-tool"))
         self.assertIn("The agent has no identities", client.call("job_start", command="ssh-add -l"))
+        masked = client.call("job_start", command='echo "$DEPLOY_TOKEN has ${#DEPLOY_TOKEN} bytes"')
+        self.assertIn("has 18 bytes", masked)
+        self.assertNotIn("made-up", masked)
 
         activate = f"{PYTHON} -m venv --without-pip venv && . venv/bin/activate && mkdir sub && cd sub"
         self.assertIn("exit_code=0", client.call("job_start", command=activate, persist=True, wait_ms=50_000))
@@ -94,9 +97,9 @@ class EveryClient(unittest.TestCase):
         self.assertIn("none is registered", client.run("jobwarden", "doctor"))
 
     def furnish_the_home(self, client: Client) -> None:
-        """A tool that only the profile puts in PATH, an ssh agent, and a state directory that is not the usual."""
+        """A tool and a secret that only the profile has, an ssh agent, and a state directory that is not the usual."""
         client.write("tools/own-tool", "#!/bin/sh\necho found by the profile\n").chmod(0o755)
-        client.write(".bash_profile", 'PATH="$HOME/tools:$PATH"\n')
+        client.write(".bash_profile", 'PATH="$HOME/tools:$PATH"\nexport DEPLOY_TOKEN=made-up-for-a-test\n')
         client.env["XDG_STATE_HOME"] = str(client.home / "state")
         agent_socket = client.home / "agent"
         agent = subprocess.Popen(["ssh-agent", "-D", "-a", agent_socket], stdout=subprocess.DEVNULL)

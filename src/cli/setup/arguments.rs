@@ -12,7 +12,7 @@ use crate::cli::exit::{Failure, Outcome};
 use crate::cli::settings::Settings;
 
 /// The switches that are on for every client, unless their variable turns them off.
-const SWITCHES: [&str; 1] = ["--login"];
+const SWITCHES: [&str; 2] = ["--login", "--redact"];
 
 /// Wakes an idle Codex. The message arrives as the user's words, so it holds nothing that a job or
 /// the model wrote, not even the job's name.
