@@ -125,3 +125,16 @@ fn the_marker_finds_a_daemon_that_is_between_two_programs_when_its_shell_exits()
         assert_eq!(host.kill(job.id).job.leftover, 0);
     }
 }
+
+#[test]
+fn the_result_of_a_command_names_its_leftovers_and_release() {
+    let home = temp();
+    let mut host = crate::host::Host::at(&home);
+    let daemon = "(setsid sh -c 'echo $$; sleep 300; true' &) | head -1";
+    let report = host.run(script(daemon), to_the_end()).unwrap();
+    let family = Family::printed_by(&report.job, 1);
+    let named = format!("release: sh -c echo $$; sleep 300; true (pid {})", family.0[0].pid);
+    assert!(report.notes.concat().contains(&named), "{report:?}");
+    assert_eq!(host.run("true", to_the_end()).unwrap().notes, [""; 0]);
+    host.finish();
+}

@@ -158,6 +158,49 @@ fn a_watchdog_that_cannot_fork_still_ends_the_jobs() {
 }
 
 #[test]
+fn the_watchdog_gives_each_job_its_own_grace() {
+    let (home, dir) = (temp(), temp());
+    let mut host = Host::at(&home);
+    let hasty = Family::printed_by(&host.start(script("$M ignore TERM pid sleep")), 1);
+    let slow = script("trap 'sleep 3; echo bye >>farewell; exit' TERM; $M pid sleep & wait");
+    let slow = host.start(slow.grace(std::time::Duration::from_secs(50)).cwd(&dir));
+    let (_child, shell) = (Family::printed_by(&slow, 1), Process::of(slow.pid.unwrap()));
+    host.die_of(Signal::KILL);
+    hasty.await_end();
+    shell.await_end();
+    assert_eq!(std::fs::read_to_string(dir.path().join("farewell")).unwrap(), "bye\n");
+}
+
+#[test]
+fn a_job_that_keeps_its_limit_on_processes_full_ends_with_the_host() {
+    if !crate::host::is_root() {
+        return eprintln!("skipped: it takes a user that runs nothing else");
+    }
+    for steps in ["crowd", "crowd-apart"] {
+        let (home, user) = (temp(), 2_000_000 + std::process::id());
+        std::os::unix::fs::chown(&home, Some(user), None).unwrap();
+        // That user may be unable to reach the build directory.
+        let program = home.path().join("misbehave");
+        assert!(Command::new("cp").arg(MISBEHAVE).arg(&program).status().unwrap().success());
+        let mut host = Host::after(&format!("hard processes 100 user {user}"), &home);
+        let watchdog = host.watchdog();
+        host.start(script(&format!("exec ./misbehave ignore TERM {steps}")).cwd(&home));
+        let living = || {
+            let entries = std::fs::read_dir("/proc").unwrap().flatten();
+            let statuses =
+                entries.filter_map(|it| std::fs::read_to_string(it.path().join("status")).ok());
+            statuses
+                .filter(|it| it.contains(&format!("Uid:\t{user}\t")) && !it.contains("State:\tZ"))
+                .count()
+        };
+        until("the limit is nearly full", || (living() > 80).then_some(()));
+        host.die_of(Signal::KILL);
+        watchdog.await_end();
+        assert_eq!(living(), 0, "{steps}");
+    }
+}
+
+#[test]
 fn the_watchdog_holds_none_of_the_hosts_streams_open() {
     let home = temp();
     let (mut reader, writer) = std::io::pipe().unwrap();

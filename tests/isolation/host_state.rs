@@ -80,3 +80,13 @@ fn a_host_whose_directory_was_deleted_runs_jobs_with_a_cwd_and_names_the_cause_f
     assert_eq!(error.kind, ErrorKind::SpawnFailed);
     assert!(error.message.contains("deleted"), "{error}");
 }
+
+#[test]
+fn a_job_gets_no_descriptor_of_the_host_on_a_kernel_without_close_range() {
+    let home = temp();
+    let mut shell = std::process::Command::new("sh");
+    let steps = "exec 3</dev/null 9</dev/null; exec $0 old-kernel host .";
+    let mut host =
+        Host::spawn(shell.args(["-c", steps, crate::processes::MISBEHAVE]).current_dir(&home));
+    assert_eq!(host.output(jobwarden::JobSpec::sh("ls /proc/$$/fd; true")), "0\n1\n2\n");
+}

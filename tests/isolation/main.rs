@@ -8,12 +8,14 @@ mod needs;
 mod processes;
 
 mod damage;
+mod disguises;
 mod endings;
 mod exhaustion;
 mod fixture;
 mod host_death;
 mod host_state;
 mod nesting;
+mod ownership;
 mod panics;
 mod recovery;
 mod stalls;

@@ -65,7 +65,7 @@ async fn recovery_finds_a_daemon_by_its_marker_too() {
     family.assert_gone();
 }
 
-fn rewrite(home: &Path, job: JobId, change: impl FnOnce(&mut Record)) {
+pub fn rewrite(home: &Path, job: JobId, change: impl FnOnce(&mut Record)) {
     let limits = Limits { max_log_bytes: 1 << 30, max_store_bytes: 1 << 30, keep: Duration::MAX };
     let files = Store::open(home, limits).unwrap().files(job);
     let mut record = Record::load(&files).unwrap().unwrap();

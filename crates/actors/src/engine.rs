@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jobwarden_core::Result;
-use jobwarden_process::Platform;
+use jobwarden_process::{HostId, Platform};
 use jobwarden_store::{Limits, Store};
 use tokio::time::Instant;
 
@@ -17,8 +17,8 @@ pub(crate) struct Engine {
     pub store: Store,
     pub platform: Arc<dyn Platform>,
     pub disk: Disk,
-    /// The [`Platform::scope`] of the home.
-    pub scope: u128,
+    /// This process, as its claims and its jobs' records name it.
+    pub host: HostId,
 }
 
 impl Engine {
@@ -33,8 +33,8 @@ impl Engine {
         }
         let Config { max_log_bytes, max_store_bytes, keep, .. } = config;
         let store = Store::open(&config.home, Limits { max_log_bytes, max_store_bytes, keep })?;
-        let scope = platform.scope(store.root());
-        Ok(Self { config, store, platform, disk: Disk::new(), scope })
+        let host = platform.host(store.root());
+        Ok(Self { config, store, platform, disk: Disk::new(), host })
     }
 }
 

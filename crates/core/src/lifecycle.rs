@@ -205,6 +205,11 @@ impl Lifecycle {
         self.end.as_ref()
     }
 
+    /// Why the command is being ended, from the first signal until its end.
+    pub fn cause(&self) -> Option<&Cause> {
+        self.cause.as_ref().filter(|_| self.end.is_none())
+    }
+
     /// The processes at the last count. When the job is done, those that would not end.
     pub fn processes(&self) -> u32 {
         self.processes

@@ -57,8 +57,20 @@ impl Platform for FakePlatform {
         Containment::Tag
     }
 
-    fn scope(&self, _: &Path) -> u128 {
+    fn host(&self, _: &Path) -> crate::HostId {
+        crate::HostId::default()
+    }
+
+    fn tag_prefix(&self) -> u64 {
         0
+    }
+
+    fn has_died(&self, _: crate::HostId) -> bool {
+        false
+    }
+
+    fn has_watchdog(&self, _: u64) -> bool {
+        false
     }
 
     fn start(&self, program: Program) -> Result<Started> {
@@ -87,8 +99,12 @@ impl Platform for FakePlatform {
         "sh".into()
     }
 
-    fn end_orphans(&self, _: Fingerprint, _: Duration) -> BoxFuture<'static, ()> {
-        ready(()).boxed()
+    fn end_orphans(&self, _: Fingerprint, _: Duration) -> BoxFuture<'static, bool> {
+        Box::pin(async { true })
+    }
+
+    fn end_all_orphans(&self, _: crate::HostId, _: u64, _: Duration) -> BoxFuture<'static, bool> {
+        Box::pin(async { true })
     }
 
     fn is_port_taken(&self, _: u16) -> BoxFuture<'static, bool> {

@@ -17,6 +17,25 @@ pub fn hop(span: Duration) -> ! {
     }
 }
 
+/// Has this process and all its children fork whenever they can. With `apart`, each child starts
+/// a session. Without a low limit on processes, this only exits.
+pub fn crowd(span: Duration, apart: bool) -> ! {
+    let start = Instant::now();
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nproc).current;
+    let is_limited = limit.is_some_and(|most| most <= 1000) && crate::unix::user_id() != 0;
+    // SAFETY: after the first fork this only reads the clock and makes system calls.
+    unsafe {
+        libc::signal(libc::SIGCHLD, libc::SIG_IGN);
+        while is_limited && start.elapsed() < span {
+            if libc::fork() == 0 && apart {
+                libc::setsid();
+            }
+            libc::usleep(20_000);
+        }
+        libc::_exit(0)
+    }
+}
+
 /// Ends the calling thread alone, even if it is the main one.
 ///
 /// It leaves the thread's stack in place and runs no destructor.
@@ -49,6 +68,30 @@ pub fn lease(path: &std::path::Path) -> std::io::Result<std::fs::File> {
             && libc::fcntl(fd, libc::F_SETLEASE, libc::F_WRLCK) == 0
     };
     if is_leased { Ok(file) } else { Err(std::io::Error::last_os_error()) }
+}
+
+/// Makes `close_range` fail in this thread and all that it starts, as it does before Linux 5.9.
+#[cfg(target_os = "linux")]
+pub fn forget_close_range() -> std::io::Result<()> {
+    let step =
+        |code: u32, k: u32, skip: u8| libc::sock_filter { code: code as u16, jt: 0, jf: skip, k };
+    let mut filter = [
+        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, libc::SYS_close_range as u32, 1),
+        step(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, 0),
+        step(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ALLOW, 0),
+    ];
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+    // SAFETY: the kernel copies the program, which outlives the call.
+    let is_set = unsafe {
+        libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1_usize, 0_usize, 0_usize, 0_usize) == 0
+            && libc::prctl(
+                libc::PR_SET_SECCOMP,
+                libc::SECCOMP_MODE_FILTER as usize,
+                &raw const program,
+            ) == 0
+    };
+    if is_set { Ok(()) } else { Err(std::io::Error::last_os_error()) }
 }
 
 /// The bytes that this process has allocated and not freed, where the C library tells.

@@ -16,15 +16,25 @@ use futures_util::future::BoxFuture;
 use jobwarden_core::terminal::Size;
 use jobwarden_core::{Command, Containment, DEFAULT_GRACE, Exit, Result, Signal, Stream, Usage};
 
+use crate::HostId;
+
 /// Starts the processes of one job system, and sees to it that they end if its host dies.
 pub trait Platform: Debug + Send + Sync {
     /// The strongest containment that it can give a job.
     fn containment(&self) -> Containment;
 
-    /// A number for this boot and this very directory, or zero if that is unknown. A
-    /// [`Fingerprint`] is trusted only in the scope where it was taken: a copy of a home has free
-    /// locks and the fingerprints of jobs that the original still runs.
-    fn scope(&self, home: &Path) -> u128;
+    /// This process as a host of this home. A [`Fingerprint`] is trusted only in the place where it
+    /// was taken: a copy of a home has free locks, and jobs that the original still runs.
+    fn host(&self, home: &Path) -> HostId;
+
+    /// The start that the tags of all its jobs share.
+    fn tag_prefix(&self) -> u64;
+
+    /// Whether a host in the same place as this one is known to be gone. This blocks.
+    fn has_died(&self, host: HostId) -> bool;
+
+    /// Whether the jobs with this prefix have a watchdog that will end them. This blocks.
+    fn has_watchdog(&self, tag_prefix: u64) -> bool;
 
     /// Starts a program. This blocks, and must be called on a pool thread of the runtime.
     fn start(&self, program: Program) -> Result<Started>;
@@ -36,8 +46,17 @@ pub trait Platform: Debug + Send + Sync {
     /// The login shell of this process's user.
     fn login_shell(&self) -> OsString;
 
-    /// Ends what is left of a job whose host has died: gently, and by force after `grace`.
-    fn end_orphans(&self, job: Fingerprint, grace: Duration) -> BoxFuture<'static, ()>;
+    /// Ends what is left of a job whose host has died: gently, and by force after `grace`. Says
+    /// whether all of it is gone.
+    fn end_orphans(&self, job: Fingerprint, grace: Duration) -> BoxFuture<'static, bool>;
+
+    /// The same for whatever carries any tag of a dead host, whether a record names it or not.
+    fn end_all_orphans(
+        &self,
+        host: HostId,
+        tag_prefix: u64,
+        grace: Duration,
+    ) -> BoxFuture<'static, bool>;
 
     /// Whether anything at all listens on this TCP port.
     fn is_port_taken(&self, port: u16) -> BoxFuture<'static, bool>;

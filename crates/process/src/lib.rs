@@ -9,11 +9,13 @@ mod buffers;
 pub mod fake;
 #[cfg(feature = "faults")]
 pub mod faults;
+mod host;
 mod interface;
 pub mod pool;
 #[allow(missing_docs)]
 pub mod unix;
 
 pub use buffers::recycle;
+pub use host::HostId;
 pub use interface::*;
 pub use unix::{is_exhaustion, is_in_front, native, os_string, raise_open_file_limit};

@@ -9,6 +9,7 @@ use std::time::Duration;
 use jobwarden_core::{ErrorKind, JobId, JobRef, Result, SessionName};
 use uuid::Uuid;
 
+use crate::claim::{Claim, OwnClaim};
 use crate::disk::{self, fault};
 use crate::home::Store;
 use crate::lock::{Held, lock_within};
@@ -71,6 +72,8 @@ fn name_key(name: &str) -> u64 {
 pub struct SessionStore {
     store: Store,
     dir: PathBuf,
+    /// Before the lock, so that it is withdrawn first.
+    claim: Mutex<Option<OwnClaim>>,
     lock: Mutex<Option<Held>>,
     file: File,
     /// How many slots there are. Every write holds this.
@@ -110,7 +113,14 @@ impl SessionStore {
 
     fn with_file(store: &Store, dir: PathBuf, file: File, lock: Option<Held>) -> io::Result<Self> {
         let len = Mutex::new(file.metadata()?.len() / SLOT_BYTES as u64);
-        Ok(Self { store: store.clone(), dir, lock: Mutex::new(lock), file, len })
+        Ok(Self {
+            store: store.clone(),
+            dir,
+            claim: Mutex::default(),
+            lock: Mutex::new(lock),
+            file,
+            len,
+        })
     }
 
     /// The session's directory.
@@ -118,9 +128,17 @@ impl SessionStore {
         &self.dir
     }
 
+    /// Says who serves the session, until it is unlocked.
+    pub fn claim(&self, claim: &Claim) -> io::Result<()> {
+        let made = OwnClaim::make(&self.store, claim)?;
+        *locked(&self.claim) = Some(made);
+        Ok(())
+    }
+
     /// Lets another process serve the session. From then on this one only reads.
     pub fn unlock(&self) {
         let len = locked(&self.len);
+        locked(&self.claim).take();
         if let Some(_held) = locked(&self.lock).take().filter(|_| *len == 0) {
             remove_session(&self.dir);
         }

@@ -4,6 +4,7 @@
 //! inner part of `jobwarden` and has no stable interface. `docs/store.md` gives the formats.
 
 mod batch;
+mod claim;
 mod disk;
 mod home;
 mod index;
@@ -23,6 +24,7 @@ mod view;
 mod writer;
 
 pub use batch::Batch;
+pub use claim::Claim;
 pub use home::Store;
 pub use index::{Progress, SessionStore, Slot};
 pub use job_files::JobFiles;

@@ -25,7 +25,7 @@ const MOST_BYTES: usize = 16 << 20;
 /// Enough to find a job's processes after its host has died, and no stranger's.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Trace {
-    /// The boot in which it ran.
+    /// Its host: the boot, namespaces and home in which that ran, its pid and its start time.
     pub boot: u128,
     /// Its tag.
     pub tag: u64,

@@ -90,6 +90,7 @@ impl Store {
         let buckets = buckets(self.root()).map_err(|error| unusable("jobs", error))?;
         let jobs = stored_jobs(&buckets).map_err(|error| unusable("jobs", error))?;
         let live = self.live_jobs()?;
+        let claimed = self.claimed_jobs()?;
         let total = pending + jobs.iter().map(|job| job.log_bytes + job.record_bytes).sum::<u64>();
         let mut swept = Swept { kept_bytes: total, ..Swept::default() };
         let (mut ended, spared): (Vec<_>, Vec<_>) =
@@ -102,7 +103,9 @@ impl Store {
         let mut oldest = spared.iter().map(|job| job.id).chain(live).map(JobId::number).min();
         for (position, job) in ended.iter().enumerate() {
             let files = self.files(job.id);
-            let expired = job.changed.elapsed().is_ok_and(|age| age >= keep);
+            // Its record may be all that can lead to its processes.
+            let is_needed = claimed.contains(&job.id);
+            let expired = !is_needed && job.changed.elapsed().is_ok_and(|age| age >= keep);
             let crowded = swept.kept_bytes > target;
             let surplus = record_bytes > self.room() / 4 && ended.len() - position > RECORDS_KEPT;
             let log_is_gone = (expired || crowded)
@@ -111,7 +114,7 @@ impl Store {
                 swept.kept_bytes -= job.log_bytes;
             }
             if log_is_gone
-                && (expired || surplus)
+                && (expired || (surplus && !is_needed))
                 && disk::remove_all(&[files.draft(), files.record()])
             {
                 swept.kept_bytes -= job.record_bytes;
@@ -136,7 +139,7 @@ impl Store {
         Ok(swept)
     }
 
-    /// The jobs that a session's server says may have processes. A crashed session has none.
+    /// The jobs that a session's server says may have processes.
     fn live_jobs(&self) -> Result<HashSet<JobId>> {
         let mut jobs = HashSet::new();
         for name in self.try_sessions()? {
@@ -145,6 +148,17 @@ impl Store {
             // A lock that cannot be tried may be held, so its jobs are spared too.
             if !live.is_empty() && lock_session(session.dir(), Duration::ZERO).is_err() {
                 jobs.extend(live.iter().map(|slot| slot.id));
+            }
+        }
+        Ok(jobs)
+    }
+
+    /// The unfinished jobs of hosts that have neither closed their sessions nor been cleared up after.
+    fn claimed_jobs(&self) -> Result<HashSet<JobId>> {
+        let mut jobs = HashSet::new();
+        for claim in self.claims()? {
+            if let Some(session) = SessionStore::try_look_into(self, &claim.session)? {
+                jobs.extend(session.try_live()?.iter().map(|slot| slot.id));
             }
         }
         Ok(jobs)

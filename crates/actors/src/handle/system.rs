@@ -16,7 +16,8 @@ use crate::engine::Engine;
 use crate::local::Local;
 use crate::pool::blocking;
 use crate::supervisor::{
-    SessionKey, SessionPort, Supervisor, SupervisorMsg, SupervisorPort, open_session,
+    SessionKey, SessionPort, Supervisor, SupervisorMsg, SupervisorPort, WATCHDOG_PATIENCE,
+    end_orphans, open_session,
 };
 
 /// Runs jobs on the current tokio runtime, which needs its I/O and time drivers.
@@ -58,6 +59,8 @@ pub struct Cleaned {
 impl JobSystem {
     /// Opens the home, or makes it. Several systems, in one process or many, can share a home.
     ///
+    /// Jobs that have outlived both their host and its watchdog are ended first.
+    ///
     /// # Errors
     ///
     /// `InvalidArgument` for an impossible limit, and `Storage` or `Denied` for a home that cannot be used.
@@ -67,6 +70,10 @@ impl JobSystem {
     }
 
     pub(crate) async fn with_engine(engine: Engine) -> Result<Self> {
+        // A home that cannot be cleared up can still be used.
+        if let Err(error) = end_orphans(&engine, None, Duration::ZERO).await {
+            tracing::warn!(%error, "the jobs of dead hosts cannot be looked for");
+        }
         let engine = Arc::new(engine);
         let (supervisor, _) =
             Actor::spawn(None, Supervisor, engine.clone()).await.map_err(|_| shut_down())?;
@@ -141,6 +148,7 @@ impl JobSystem {
 
     /// Applies the store's cap now, and removes the jobs that ended more than `keep` ago.
     pub async fn clean(&self, keep: Duration) -> Result<Cleaned> {
+        end_orphans(&self.0.engine, None, WATCHDOG_PATIENCE).await?;
         let store = self.0.engine.store.clone();
         let swept = blocking(move || store.sweep(Some(keep))).await??;
         Ok(Cleaned {

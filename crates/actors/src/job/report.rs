@@ -121,17 +121,14 @@ impl Job {
         info.exit = end.exit;
         info.runtime = if self.tree.is_some() { end.at - self.spawn_delay } else { info.runtime };
         info.ended_at = chrono::Duration::from_std(end.at).ok().map(|span| info.started_at + span);
-        (info.status, info.detail) = match (&end.cause, end.exit) {
-            (Some(cause), _) => (cause.status(), Some(cause.detail())),
-            (None, Some(_)) => (Status::Exited, info.detail.take()),
+        match (&end.cause, end.exit) {
+            (Some(cause), _) => note_cause(&mut info, cause),
+            (None, Some(_)) => info.status = Status::Exited,
             (None, None) => {
                 let why = "the host reaped the command, so its exit code is unknown: \
                            a host must not ignore SIGCHLD or wait for any child";
-                (Status::Failed, Some(why.into()))
+                (info.status, info.detail) = (Status::Failed, Some(why.into()));
             }
-        };
-        if let Some(Cause::Kill(reason)) = &end.cause {
-            info.kill_reason.clone_from(reason);
         }
         info
     }
@@ -165,5 +162,12 @@ impl Job {
             });
         }
         info
+    }
+}
+
+pub(super) fn note_cause(info: &mut JobInfo, cause: &Cause) {
+    (info.status, info.detail) = (cause.status(), Some(cause.detail()));
+    if let Cause::Kill(reason) = cause {
+        info.kill_reason.clone_from(reason);
     }
 }

@@ -17,6 +17,7 @@ use tokio::time::{Instant, Sleep};
 use super::Launch;
 use super::capture::Capture;
 use super::output::Output;
+use super::report::note_cause;
 use super::saver::Saver;
 use super::snapshot::{Ended, Snapshot, SnapshotRequest};
 use super::spawn::{Spawned, Spawning};
@@ -175,7 +176,7 @@ impl Job {
         let Started { fingerprint, tree, output, input } = process;
         let Fingerprint { pid, tag, born, .. } = fingerprint;
         self.info.pid = Some(pid);
-        self.trace = Some(Trace { boot: self.engine.scope, tag, born });
+        self.trace = Some(Trace { boot: self.engine.host.0, tag, born });
         self.spawn_delay = at - self.entered_at;
         self.output.connect(output);
         if let Some(stdin) = &mut self.stdin {
@@ -230,12 +231,24 @@ impl Job {
                 (Effect::MakeFiles, _) => self.saver.save(self.record()),
                 (Effect::Drain, _) => self.output.drain(),
                 (Effect::Watch, Some(tree)) => tree.watch(),
-                (Effect::Sweep(signal), Some(tree)) => tree.sweep(signal),
+                (Effect::Sweep(signal), Some(tree)) => {
+                    tree.sweep(signal);
+                    self.save_cause();
+                }
                 (Effect::Watch | Effect::Sweep(_), None) => {}
                 (Effect::Save, _) => self.save(),
                 (Effect::Announce, _) => self.announce(),
                 (Effect::Finish, _) => (self.notify)(Notice::Gone(self.info.id)),
             }
+        }
+    }
+
+    /// Records why the job is being ended, in case the host does not live to see the end.
+    fn save_cause(&mut self) {
+        if let Some(cause) = self.life.cause() {
+            let mut record = self.record();
+            note_cause(&mut record.info, cause);
+            self.saver.save(record);
         }
     }
 

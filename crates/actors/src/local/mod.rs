@@ -4,6 +4,7 @@
 //! searching and cleaning. So a slow pattern delays no job, and a cancel is just a dropped future.
 
 mod find;
+mod leftovers;
 mod observers;
 mod prompt;
 mod pull;

@@ -15,6 +15,7 @@ use tokio::time::Instant;
 
 use super::Local;
 use super::find::Target;
+use super::leftovers::name_leftovers;
 use super::prompt::PromptCheck;
 use super::read::{NewOutput, on_log};
 use super::search::{Search, Sent};
@@ -212,6 +213,9 @@ impl Local {
         };
         if notes.is_empty() {
             notes.extend(hint.map(|hint| hint.text().to_owned()));
+        }
+        if reason == Reason::Exit {
+            notes.extend(name_leftovers(&snapshot).await);
         }
         let prompt = prompt.id().filter(|_| reason == Reason::Input);
         let wanted = NewOutput { max_bytes: watch.wait.max_bytes, peek: watch.wait.peek, prompt };

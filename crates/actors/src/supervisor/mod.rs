@@ -2,6 +2,7 @@
 
 mod messages;
 mod news;
+mod orphans;
 mod recovery;
 mod session;
 mod table;
@@ -17,6 +18,7 @@ pub(crate) use messages::{
     SupervisorPort,
 };
 pub(crate) use news::{Delivery, Seen};
+pub(crate) use orphans::{WATCHDOG_PATIENCE, end_orphans};
 use ractor::{Actor, ActorProcessingErr, SupervisionEvent};
 pub(crate) use recovery::{as_lost, open_session};
 use session::OpenSession;

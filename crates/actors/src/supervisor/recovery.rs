@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jobwarden_core::text::Source;
-use jobwarden_core::{DEFAULT_GRACE, Finished, Result, SessionName, Status, Stream};
-use jobwarden_process::Fingerprint;
+use jobwarden_core::{DEFAULT_GRACE, ErrorKind, Finished, Result, SessionName, Status, Stream};
+use jobwarden_process::HostId;
 use jobwarden_process::pool::blocking;
-use jobwarden_store::{LogView, Record, SessionStore, Slot, Store};
+use jobwarden_store::{Claim, LogView, Record, SessionStore, Slot, Store};
+use tokio::time::Instant;
 
 use super::news::News;
+use super::orphans::{WATCHDOG_PATIENCE, end_orphans, fingerprint, host_of};
 use super::table::LISTED;
 use crate::disk;
 use crate::engine::Engine;
@@ -18,6 +20,8 @@ use crate::engine::Engine;
 const UNREPORTED: usize = 100;
 /// How long an open waits for retention, which then goes on beside the session.
 const SWEEP_PATIENCE: Duration = Duration::from_millis(30);
+/// How long an open waits for a server that is just closing the session, or dying.
+const HANDOVER_PATIENCE: Duration = Duration::from_millis(250);
 
 pub(crate) struct Opened {
     pub index: Arc<SessionStore>,
@@ -32,20 +36,19 @@ pub(crate) async fn open_session(
     name: &SessionName,
     to_serve: bool,
 ) -> Result<Opened> {
-    let (store, name) = (engine.store.clone(), name.clone());
+    await_no_living_server(engine, name).await?;
+    let store = engine.store.clone();
+    let claim = Claim::new(engine.host.0, engine.platform.tag_prefix(), name.clone());
     let (index, unfinished, sweep_due) = disk::read(move || {
-        let index = Arc::new(SessionStore::open(&store, &name)?);
-        let unfinished: Vec<_> =
-            index.live().into_iter().map(|slot| (slot, load(&store, slot))).collect();
+        let index = Arc::new(SessionStore::open(&store, &claim.session)?);
+        if to_serve && let Err(error) = index.claim(&claim) {
+            tracing::warn!(%error, "the session {} cannot be claimed", claim.session);
+        }
+        let unfinished = index.live();
         Result::Ok((index, unfinished, store.is_sweep_due()))
     })
     .await??;
-
-    // Their watchdog has usually ended them long ago, but it can be killed too.
-    let orphans =
-        unfinished.iter().filter_map(|(_, record)| fingerprint(record.as_ref()?, engine.scope));
-    let endings = orphans.map(|job| engine.platform.end_orphans(job, DEFAULT_GRACE));
-    futures_util::future::join_all(endings).await;
+    let unfinished = end_unfinished(engine, name, unfinished).await?;
 
     if to_serve && sweep_due {
         let store = engine.store.clone();
@@ -90,12 +93,61 @@ fn load(store: &Store, slot: Slot) -> Option<Record> {
     Record::load(&store.files(slot.id)).inspect_err(|error| tracing::warn!(%error)).ok()?
 }
 
-/// How to find a dead host's job, if it ran in this very scope.
-fn fingerprint(record: &Record, scope: u128) -> Option<Fingerprint> {
-    let trace =
-        record.trace.as_ref().filter(|trace| scope != 0 && trace.boot == scope && trace.tag > 0)?;
-    let (containment, pid) = (record.info.containment, record.info.pid?);
-    Some(Fingerprint { containment, tag: trace.tag, pid, born: trace.born })
+/// Fails while a living process claims the session, whatever has become of its lock and socket.
+async fn await_no_living_server(engine: &Engine, name: &SessionName) -> Result<()> {
+    let deadline = Instant::now() + HANDOVER_PATIENCE;
+    loop {
+        let (store, platform, own) = (engine.store.clone(), engine.platform.clone(), engine.host);
+        let session = name.clone();
+        let server = disk::read(move || {
+            let claims = store.claims()?.into_iter().filter(|claim| claim.session == session);
+            let mut hosts = claims.map(|claim| HostId(claim.host));
+            Result::Ok(hosts.find(|host| own.is_beside(*host) && !platform.has_died(*host)))
+        });
+        let Some(server) = server.await?? else { return Ok(()) };
+        if Instant::now() >= deadline {
+            return Err(ErrorKind::NameInUse.error(format!(
+                "the session {name} is already being served, by process {}: connect to it, or use another name",
+                server.pid()
+            )));
+        }
+        tokio::time::sleep(HANDOVER_PATIENCE / 25).await;
+    }
+}
+
+/// Ends what it safely can of the jobs that earlier hosts left unfinished, and gives those that
+/// nobody will look for again. The rest keep their records as they are, for a later try or for a
+/// reader in their own place.
+async fn end_unfinished(
+    engine: &Engine,
+    name: &SessionName,
+    slots: Vec<Slot>,
+) -> Result<Vec<(Slot, Option<Record>)>> {
+    if slots.is_empty() {
+        return Ok(Vec::new());
+    }
+    end_orphans(engine, Some(name), WATCHDOG_PATIENCE).await?;
+    let (store, platform, own) = (engine.store.clone(), engine.platform.clone(), engine.host);
+    let name = name.clone();
+    let unclaimed = disk::read(move || {
+        let mut claims = store.claims()?;
+        claims.retain(|claim| claim.session == name && claim.tag_prefix != platform.tag_prefix());
+        let is_kept = |host: HostId| {
+            claims.iter().any(|claim| claim.host == host.0)
+                || (own.is_beside(host) && !platform.has_died(host))
+        };
+        let mut jobs: Vec<_> = slots.into_iter().map(|slot| (slot, load(&store, slot))).collect();
+        jobs.retain(|(_, record)| !record.as_ref().and_then(host_of).is_some_and(is_kept));
+        Result::Ok(jobs)
+    })
+    .await??;
+    // A claim can be deleted, or have failed to be made on a full disk.
+    let records = unclaimed.iter().filter_map(|(_, record)| record.as_ref());
+    let near = records.filter(|record| host_of(record).is_some_and(|host| own.is_beside(host)));
+    let endings =
+        near.filter_map(fingerprint).map(|job| engine.platform.end_orphans(job, DEFAULT_GRACE));
+    futures_util::future::join_all(endings.collect::<Vec<_>>()).await;
+    Ok(unclaimed)
 }
 
 /// The record of a job that is in no table. If it says that the job runs, its host has died. This blocks.
@@ -110,12 +162,14 @@ pub(crate) fn as_lost(store: &Store, mut record: Record) -> Record {
         info.bytes = view.end();
         info.stderr_bytes = view.stream_offset(Stream::Stderr, view.end());
     }
-    if info.status == Status::Running {
+    if info.ended_at.is_none() {
         let last_write = files.log().metadata().and_then(|log| log.modified()).ok();
         let ended_at = last_write.map_or(info.started_at, |time| info.started_at.max(time.into()));
-        info.status = Status::Lost;
         info.ended_at = Some(ended_at);
         info.runtime = (ended_at - info.started_at).to_std().unwrap_or_default();
+    }
+    if info.status == Status::Running {
+        info.status = Status::Lost;
         info.detail.get_or_insert_with(|| "its host died while it ran".into());
     }
     record

@@ -16,6 +16,7 @@ mod platform;
 mod pump;
 mod scanner;
 mod socket;
+mod tag;
 mod terminal;
 mod tree;
 mod watchdog;
@@ -40,8 +41,10 @@ pub use terminal::*;
 
 use crate::{Blocked, Fingerprint};
 
-/// The variable that carries a job's tag, for machines where the kernel cannot.
+/// The variable that carries a job's tag, for where the kernel cannot or `su` has reset it.
 pub const MARKER: &str = "JOBWARDEN_JOB";
+/// What `ps` shows of a watchdog, before its system's prefix.
+const WATCHDOG_NAME: &str = "jobwarden-watchdog";
 
 /// A process to start, as the leader of a new session.
 #[derive(Debug)]

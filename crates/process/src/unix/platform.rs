@@ -20,14 +20,15 @@ use super::inspector::ask;
 use super::named_pipe::NamedPipe;
 use super::output::Readers;
 use super::scanner::Scanner;
+use super::tag;
 use super::tree::ScannedTree;
 use super::watchdog::Watchdog;
 use crate::pool::Lane;
 use crate::unix::{self, Query, Spawn, SpawnError};
-use crate::{Fingerprint, Output, Platform, Program, Started, Stdio};
+use crate::{Fingerprint, HostId, Output, Platform, Program, Started, Stdio};
 
-/// A tag is ten random digits for the system, then nine that count its jobs.
-const JOBS_PER_PREFIX: u64 = 1_000_000_000;
+/// A pid that no system issues.
+const NO_PID: u32 = i32::MAX as u32;
 const MOST_FLOOD_THREADS: usize = 8;
 
 #[derive(Debug)]
@@ -51,8 +52,7 @@ pub fn native() -> Result<Arc<dyn Platform>> {
             "the process table cannot be read, so no job could be contained: {error}"
         ))
     })?;
-    let random = uuid::Uuid::now_v7().as_u64_pair().1;
-    let tag_prefix = 1_000_000_000 + random % 8_000_000_000;
+    let tag_prefix = tag::random_prefix();
     let containment = unix::containment();
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     Ok(Arc::new(Unix {
@@ -62,7 +62,7 @@ pub fn native() -> Result<Arc<dyn Platform>> {
         bash: find_bash(),
         floods: Lane::new((cores / 2).clamp(1, MOST_FLOOD_THREADS)),
         tag_prefix,
-        jobs_started: AtomicU64::new(1),
+        jobs_started: AtomicU64::new(0),
     }))
 }
 
@@ -71,19 +71,36 @@ impl Platform for Unix {
         self.containment
     }
 
-    fn scope(&self, home: &Path) -> u128 {
-        match (unix::boot_id(), home.metadata()) {
-            (boot @ 1.., Ok(home)) => boot ^ u128::from(home.ino()),
-            _ => 0,
-        }
+    fn host(&self, home: &Path) -> HostId {
+        let pid = std::process::id();
+        let (Some(mut place), Ok(home), Ok(Some(start))) =
+            (unix::process_space(), home.metadata(), unix::start_of(pid))
+        else {
+            return HostId::default();
+        };
+        place.extend([home.dev(), home.ino()].map(u128::from));
+        HostId::new(&place, pid, start)
+    }
+
+    fn tag_prefix(&self) -> u64 {
+        self.tag_prefix
+    }
+
+    fn has_died(&self, host: HostId) -> bool {
+        unix::start_of(host.pid()).is_ok_and(|start| !start.is_some_and(|at| host.started_at(at)))
+    }
+
+    fn has_watchdog(&self, tag_prefix: u64) -> bool {
+        unix::has_watchdog(tag_prefix)
     }
 
     fn start(&self, program: Program) -> Result<Started> {
         let exec = Exec::of(&program, self.bash.as_deref());
         let Program { cwd, mut env, umask, stdio, release, grace, writable, .. } = program;
         let rules = writable.as_deref().map(unix::write_rules).transpose().map_err(unconfinable)?;
-        let _armed = self.watchdog.arm().map_err(|error| cannot_create("the watchdog", &error))?;
-        let tag = self.next_tag();
+        let tag = tag::of_job(self.tag_prefix, self.jobs_started.fetch_add(1, Ordering::Relaxed));
+        let guard = self.watchdog.guard(tag, grace);
+        let mut guard = guard.map_err(|error| cannot_create("the watchdog", &error))?;
         let containment = if release { Containment::Group } else { self.containment };
         env.retain(|(name, _)| name != unix::MARKER);
         if !release {
@@ -110,7 +127,8 @@ impl Platform for Unix {
         let born = (earliest, unix::ticks_now());
         let fingerprint = Fingerprint { containment, tag, pid: leader.pid(), born };
         let query = Query { since: Some(since), ..Query::from(fingerprint) };
-        let (scanner, guard) = (self.scanner.clone(), self.watchdog.guard(&query));
+        guard.note_command(&fingerprint);
+        let scanner = self.scanner.clone();
         let weak_input = input.as_ref().map(Writer::downgrade);
         Ok(Started {
             fingerprint,
@@ -131,8 +149,19 @@ impl Platform for Unix {
         unix::shell_of_user().unwrap_or_else(|| "/bin/sh".into())
     }
 
-    fn end_orphans(&self, job: Fingerprint, grace: Duration) -> BoxFuture<'static, ()> {
+    fn end_orphans(&self, job: Fingerprint, grace: Duration) -> BoxFuture<'static, bool> {
         self.scanner.abandon(job.into(), grace, None).boxed()
+    }
+
+    fn end_all_orphans(
+        &self,
+        host: HostId,
+        tag_prefix: u64,
+        grace: Duration,
+    ) -> BoxFuture<'static, bool> {
+        let Some(tag) = tag::of_system(tag_prefix) else { return Box::pin(async { true }) };
+        let (containment, born) = (Containment::Tag, (host.start(), host.start()));
+        self.end_orphans(Fingerprint { containment, tag, pid: NO_PID, born }, grace)
     }
 
     fn is_port_taken(&self, port: u16) -> BoxFuture<'static, bool> {
@@ -157,11 +186,6 @@ struct Streams {
 }
 
 impl Unix {
-    fn next_tag(&self) -> u64 {
-        let count = self.jobs_started.fetch_add(1, Ordering::Relaxed);
-        self.tag_prefix * JOBS_PER_PREFIX + count % JOBS_PER_PREFIX
-    }
-
     fn open_streams(&self, stdio: Stdio) -> io::Result<Streams> {
         let register = |fd: OwnedFd, interest: Interest| {
             unix::set_nonblocking(&fd)?;

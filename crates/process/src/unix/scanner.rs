@@ -87,15 +87,17 @@ impl Scanner {
         self.request(query, Kind::Scan(signals))
     }
 
-    /// Ends a tree with TERM, `grace` and KILL. That needs no runtime unless the future is polled.
+    /// Ends a tree with TERM, `grace` and KILL. That needs no runtime unless the future is polled,
+    /// which says whether the tree is gone.
     pub fn abandon(
         &self,
         query: Query,
         grace: Duration,
         guard: Option<JobGuard>,
-    ) -> impl Future<Output = ()> + use<> {
+    ) -> impl Future<Output = bool> + use<> {
         let gone = self.request(query, Kind::Abandon { grace, termed_at: None, _guard: guard });
-        async move { _ = timeout(grace + KILL_PATIENCE + SCAN_PATIENCE, gone).await }
+        let patience = grace.saturating_add(KILL_PATIENCE + SCAN_PATIENCE);
+        async move { timeout(patience, gone).await.is_ok_and(|left| left.is_empty()) }
     }
 
     fn request(&self, query: Query, kind: Kind) -> impl Future<Output = Vec<Member>> + use<> {

@@ -166,6 +166,9 @@ impl Tree for ScannedTree {
                 self.survives_kill = self.scan_asked_at >= killed_at + KILL_PATIENCE;
             }
             self.query.known = members.iter().map(|member| member.id).collect();
+            if let Some(guard) = self.guard.as_mut().filter(|_| !members.is_empty()) {
+                guard.note_scan(&self.query.known, self.signal);
+            }
             self.members = members;
             let gone = all_gone(self.query.known.clone());
             self.step = match self.signal {

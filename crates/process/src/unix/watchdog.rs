@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use jobwarden_core::{Containment, Exit};
+use jobwarden_core::{Containment, Exit, Signal};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::Notify;
@@ -16,11 +16,16 @@ use tokio::time::Instant;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+use crate::Fingerprint;
 use crate::pool::{blocking, locked};
-use crate::unix::{self, Query, Spawn, SpawnError};
+use crate::unix::{self, Identity, Spawn, SpawnError, tag};
 
 /// The least time between two starts of the shell, so that one that cannot live does not spin.
 const RESTART_EVERY: Duration = Duration::from_millis(250);
+/// How many processes of a job the shell is told of. It finds the younger ones by their parents.
+const MOST_NAMED: usize = 64;
+/// The longest grace that the shell is asked to give.
+const LONGEST_GRACE: Duration = Duration::from_secs(24 * 3600);
 
 /// Dropping it without [`Watchdog::dismiss`] looks to the shell like the host's death.
 #[derive(Debug)]
@@ -28,8 +33,6 @@ pub(super) struct Watchdog {
     prefix: u64,
     containment: Containment,
     guards: TaskTracker,
-    /// The spawns under way, whose processes have no guard yet.
-    spawns: TaskTracker,
     /// Held while the shell starts, so that a burst of first jobs starts only one.
     starting: Mutex<()>,
     state: Mutex<State>,
@@ -38,8 +41,8 @@ pub(super) struct Watchdog {
 #[derive(Debug, Default)]
 struct State {
     socket: Option<Arc<Socket>>,
-    /// The shell's name for each job that no tag would find, and its command's latest start time.
-    named: HashMap<String, u64>,
+    /// What the shell has been told, by name. Its script says what the names mean.
+    named: HashMap<String, String>,
     keeper: Option<AbortOnDropHandle<()>>,
 }
 
@@ -54,14 +57,38 @@ impl State {
 
 impl Watchdog {
     pub fn new(prefix: u64, containment: Containment) -> Arc<Self> {
-        let (guards, spawns, starting, state) = Default::default();
-        Arc::new(Self { prefix, containment, guards, spawns, starting, state })
+        let (guards, starting, state) = Default::default();
+        Arc::new(Self { prefix, containment, guards, starting, state })
     }
 
-    /// Call this before a spawn, and hold the token until the job has its guard. This blocks.
-    pub fn arm(self: &Arc<Self>) -> io::Result<TaskTrackerToken> {
-        let token = self.spawns.token();
-        self.ensure().map(|()| token)
+    /// Covers the job that is about to start with this tag. This blocks.
+    pub fn guard(self: &Arc<Self>, tag: u64, grace: Duration) -> io::Result<JobGuard> {
+        let guard = JobGuard {
+            watchdog: self.clone(),
+            job: tag::count_in(tag),
+            grace: grace.min(LONGEST_GRACE).as_millis().div_ceil(10),
+            command: None,
+            is_released: false,
+            _token: self.guards.token(),
+        };
+        self.ensure()?;
+        guard.tell('J', format!("{}:{}", unix::ticks_now(), guard.grace));
+        Ok(guard)
+    }
+
+    fn set(&self, name: String, value: String) {
+        let mut state = locked(&self.state);
+        if state.named.get(&name) != Some(&value) {
+            state.send_line(&format!("{name}={value}"));
+            state.named.insert(name, value);
+        }
+    }
+
+    fn unset(&self, name: &str) {
+        let mut state = locked(&self.state);
+        if state.named.remove(name).is_some() {
+            state.send_line(&format!("-{name}"));
+        }
     }
 
     /// Starts the shell unless it runs. This blocks, on a pool thread of the runtime.
@@ -72,8 +99,8 @@ impl Watchdog {
         }
         let socket = Arc::new(self.spawn()?);
         let mut state = locked(&self.state);
-        for (name, born) in &state.named {
-            socket.send_line(&format!("{name}={born}"));
+        for (name, value) in &state.named {
+            socket.send_line(&format!("{name}={value}"));
         }
         state.socket = Some(socket.clone());
         let keeper = tokio::spawn(keep_alive(Arc::downgrade(self), socket));
@@ -81,24 +108,9 @@ impl Watchdog {
         Ok(())
     }
 
-    /// Covers a job. The shell finds a tagged job by itself, so it is told only of the others.
-    pub fn guard(self: &Arc<Self>, job: &Query) -> JobGuard {
-        let name = match job.containment {
-            Containment::Tag => None,
-            Containment::Group => Some(format!("G{}", job.pid)),
-            _ => Some(format!("S{}", job.pid)),
-        };
-        if let Some(name) = &name {
-            let mut state = locked(&self.state);
-            state.named.insert(name.clone(), job.born.1);
-            state.send_line(&format!("{name}={}", job.born.1));
-        }
-        JobGuard { watchdog: self.clone(), name, _token: self.guards.token() }
-    }
-
     /// Lets the shell go without a sweep, unless a job that lost its actor may still have a process.
     pub fn dismiss(&self) {
-        if self.spawns.is_empty() && self.guards.is_empty() {
+        if self.guards.is_empty() {
             std::mem::take(&mut *locked(&self.state)).send_line("done");
         }
     }
@@ -120,7 +132,7 @@ impl Watchdog {
             "LC_ALL=C".into(),
             format!("SCRIPT={}", unix::WATCHDOG_SCRIPT),
         ];
-        let argv = ["sh", "-c", "eval \"$SCRIPT\"", "jobwarden-watchdog", &prefix, mode];
+        let argv = ["sh", "-c", "eval \"$SCRIPT\"", unix::WATCHDOG_NAME, &prefix, mode];
         let shell = unix::spawn(&Spawn {
             programs: vec![c"/bin/sh".into()],
             argv: argv.into_iter().map(CString::new).collect::<Result<_, _>>()?,
@@ -150,24 +162,54 @@ impl Watchdog {
 #[derive(Debug)]
 pub(super) struct JobGuard {
     watchdog: Arc<Watchdog>,
-    name: Option<String>,
+    job: u64,
+    /// In hundredths of a second.
+    grace: u128,
+    /// The shell's name for the job's command, until that is reaped.
+    command: Option<String>,
+    is_released: bool,
     _token: TaskTrackerToken,
 }
 
 impl JobGuard {
+    /// Lets the shell find the job by its session, should it shed its tag and its marker.
+    pub fn note_command(&mut self, job: &Fingerprint) {
+        self.is_released = job.containment == Containment::Group;
+        let kind = if self.is_released { 'G' } else { 'S' };
+        let name = self.command.insert(format!("{kind}{}", job.pid));
+        self.watchdog.set(name.clone(), format!("{}:{}", job.born.1, self.job));
+    }
+
+    /// Passes on what a scan found, oldest first, and that it `sent` them a signal to end them.
+    pub fn note_scan(&mut self, found: &[Identity], sent: Option<Signal>) {
+        if let Some(signal) = sent {
+            self.tell('E', if signal == Signal::Kill { 0 } else { self.grace }.to_string());
+        }
+        // The shell must not follow a released job beyond its group.
+        if !self.is_released {
+            let named = found.iter().take(MOST_NAMED).map(|id| format!("{}:{}", id.pid, id.start));
+            self.tell('K', named.collect::<Vec<_>>().join(":"));
+        }
+    }
+
     /// Call it before the job's command is reaped, after which its pid could be a stranger's.
     pub fn forget_pid(&mut self) {
-        if let Some(name) = self.name.take() {
-            let mut state = locked(&self.watchdog.state);
-            state.named.remove(&name);
-            state.send_line(&format!("-{name}"));
+        if let Some(name) = self.command.take() {
+            self.watchdog.unset(&name);
         }
+    }
+
+    fn tell(&self, kind: char, value: String) {
+        self.watchdog.set(format!("{kind}{}", self.job), value);
     }
 }
 
 impl Drop for JobGuard {
     fn drop(&mut self) {
         self.forget_pid();
+        for kind in ['J', 'K', 'E'] {
+            self.watchdog.unset(&format!("{kind}{}", self.job));
+        }
     }
 }
 

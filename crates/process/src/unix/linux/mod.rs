@@ -2,6 +2,8 @@
 
 mod blocked;
 mod confine;
+mod hosts;
+mod marker;
 mod pipes;
 mod process;
 mod spawn;
@@ -12,8 +14,9 @@ mod usage;
 
 pub use blocked::blocked_on;
 pub use confine::write_rules;
+pub use hosts::{has_watchdog, process_space, start_of};
 pub use pipes::{open_pty, pipe, resize_pipe, write_quietly};
-pub use process::{boot_id, containment, exit_notice, signal_process, ticks_now, umask};
+pub use process::{containment, exit_notice, signal_process, ticks_now, umask};
 pub use spawn::spawn;
 pub use table::{ProcessTable, is_surely_alone};
 pub use usage::{command_line, is_port_taken, listening_ports, memory_bytes};

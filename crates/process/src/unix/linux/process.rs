@@ -19,12 +19,6 @@ pub fn containment() -> Containment {
     if roomy && size_of::<libc::rlim_t>() == 8 { Containment::Tag } else { Containment::Marker }
 }
 
-/// What tells this boot from every other. Zero if the kernel will not say.
-pub fn boot_id() -> u128 {
-    let text = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    uuid::Uuid::try_parse(text.trim()).map_or(0, |id| id.as_u128())
-}
-
 /// The start time that a process born now would have.
 pub fn ticks_now() -> u64 {
     let (now, rate) =

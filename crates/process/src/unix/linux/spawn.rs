@@ -6,11 +6,13 @@
 
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::io;
+use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::ptr::{null, null_mut};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use rustix::fs::{Mode, OFlags, RawDir};
 use rustix::io::DupFlags;
 use rustix::process::Resource;
 
@@ -186,7 +188,11 @@ unsafe fn exec(plan: &Plan<'_>) -> (Step, c_int) {
         {
             return (Step::Prepare, errno());
         }
-        libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0);
+        if libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) != 0
+            && let Err(error) = close_one_by_one()
+        {
+            return (Step::Prepare, error.raw_os_error());
+        }
         if let Some(limit) = &plan.open_files {
             libc::setrlimit(libc::RLIMIT_NOFILE, limit);
         }
@@ -209,6 +215,29 @@ unsafe fn exec(plan: &Plan<'_>) -> (Step, c_int) {
         }
         (Step::Program, failure)
     }
+}
+
+/// Closes all but stdio without `close_range`, which came with Linux 5.9 and which some sandboxes
+/// refuse. It does not allocate.
+///
+/// # Safety
+///
+/// Call it only in the child of `clone`, once that has a descriptor table of its own.
+unsafe fn close_one_by_one() -> rustix::io::Result<()> {
+    // SAFETY: nothing in the child uses these descriptors again. The first makes room for the list.
+    let close = |fd: c_int| unsafe { libc::syscall(libc::SYS_close, fd) };
+    close(3);
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let list = rustix::fs::open(c"/proc/self/fd", flags, Mode::empty())?;
+    let mut buffer = [MaybeUninit::uninit(); 2048];
+    let mut entries = RawDir::new(&list, &mut buffer);
+    while let Some(entry) = entries.next() {
+        let number = entry?.file_name().to_str().ok().and_then(|name| name.parse().ok());
+        if let Some(fd) = number.filter(|fd| *fd > 2 && *fd != list.as_raw_fd()) {
+            close(fd);
+        }
+    }
+    Ok(())
 }
 
 fn errno() -> c_int {

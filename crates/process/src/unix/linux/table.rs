@@ -1,6 +1,6 @@
 //! Finds the processes of jobs in the process table. One pass serves any number of jobs.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Seek};
 use std::ops::RangeInclusive;
@@ -11,8 +11,9 @@ use std::time::Duration;
 use jobwarden_core::Containment;
 use rustix::fs::RawDir;
 
+use super::marker::marker_of;
 use super::stat::Stat;
-use crate::unix::{Identity, MARKER, Member, Query, is_exhaustion, session_of};
+use crate::unix::{Identity, Member, Query, is_exhaustion, session_of, tag};
 
 /// The start time of a process whose `stat` could not be opened for want of descriptors.
 pub(super) const UNKNOWN_START: u64 = u64::MAX;
@@ -22,8 +23,6 @@ const MOST_PROBES: u32 = 256;
 const MOST_ROUNDS: usize = 16;
 /// A pid is issued before its process shows, so a listing can lack some of the newest.
 const UNLISTED: u32 = 64;
-/// How often to try for the environment of a process that is in the middle of an exec.
-const EXEC_PATIENCE: usize = 200;
 
 #[derive(Debug, Clone, Copy)]
 struct Candidate {
@@ -39,6 +38,8 @@ pub struct ProcessTable {
     /// What never changes about a process, by pid and by inode, which a reused pid does not share.
     /// A parent does change, but only to an ancestor.
     seen: HashMap<(u32, u64), Candidate>,
+    /// The processes that have been found to have no marker, which is slow to read.
+    unmarked: HashSet<Identity>,
 }
 
 impl ProcessTable {
@@ -51,7 +52,7 @@ impl ProcessTable {
         }
         Stat::of(std::process::id())?;
         last_pid();
-        Ok(Self { dir: File::open("/proc")?, seen: HashMap::new() })
+        Ok(Self { dir: File::open("/proc")?, seen: HashMap::new(), unmarked: HashSet::new() })
     }
 
     /// The live processes of each query, oldest first.
@@ -63,6 +64,9 @@ impl ProcessTable {
         queries: &[&Query],
         mut newborn: impl FnMut(usize, Identity),
     ) -> Vec<Vec<Member>> {
+        if self.unmarked.len() > 2 * self.seen.len() + MOST_PROBES as usize {
+            self.unmarked.clear();
+        }
         let mut owners = Owners::new(queries);
         let mut last = last_pid();
         let first =
@@ -76,7 +80,9 @@ impl ProcessTable {
                 Some(pids) => pids.filter_map(candidate).collect(),
                 None => self.list(),
             };
-            owners.claim(candidates, &mut |at, id| _ = (round > 0).then(|| newborn(at, id)));
+            owners.claim(candidates, &mut self.unmarked, &mut |at, id| {
+                _ = (round > 0).then(|| newborn(at, id))
+            });
             let (before, after) = (last, last_pid());
             pids = match before.zip(after) {
                 Some((before, after)) if before == after && again == 0 => break,
@@ -151,15 +157,18 @@ struct Owners<'a> {
     by_session: HashMap<u32, Vec<usize>>,
     by_pid: HashMap<u32, Vec<usize>>,
     claimed: HashMap<u32, (u64, Vec<usize>)>,
+    /// When each session began, if that is known.
+    sessions_begun: HashMap<u32, Option<u64>>,
     found: Vec<Vec<Member>>,
 }
 
 impl<'a> Owners<'a> {
     fn new(queries: &'a [&'a Query]) -> Self {
         let oldest = queries.iter().map(|query| query.born.0).min().unwrap_or(0);
-        let (by_tag, by_session, by_pid, claimed) = Default::default();
+        let (by_tag, by_session, by_pid, claimed, sessions_begun) = Default::default();
         let found = vec![Vec::new(); queries.len()];
-        let mut owners = Self { queries, oldest, by_tag, by_session, by_pid, claimed, found };
+        let mut owners =
+            Self { queries, oldest, by_tag, by_session, by_pid, claimed, sessions_begun, found };
         for (at, query) in queries.iter().enumerate() {
             if query.containment != Containment::Group {
                 owners.by_tag.entry(query.tag).or_default().push(at);
@@ -172,8 +181,12 @@ impl<'a> Owners<'a> {
         owners
     }
 
-    fn claim(&mut self, candidates: Vec<Candidate>, found: &mut dyn FnMut(usize, Identity)) {
-        let by_marker = self.queries.iter().any(|query| query.containment == Containment::Marker);
+    fn claim(
+        &mut self,
+        candidates: Vec<Candidate>,
+        unmarked: &mut HashSet<Identity>,
+        found: &mut dyn FnMut(usize, Identity),
+    ) {
         // The unclaimed, under the pids of their parents and of their sessions' leaders.
         let mut kin: HashMap<u32, Vec<Identity>> = HashMap::new();
         for candidate in candidates {
@@ -181,9 +194,11 @@ impl<'a> Owners<'a> {
             if start < self.oldest || pid == std::process::id() || self.claimed.contains_key(&pid) {
                 continue;
             }
-            let tag = if by_marker { marker_of(pid).or_else(|| tag_of(pid)) } else { tag_of(pid) };
-            let tagged = tag.and_then(|tag| self.by_tag.get(&tag)).map_or(&[][..], Vec::as_slice);
             let session = session_of(pid);
+            let tagged = match tag_of(pid).filter(|tag| tag::system_of(*tag).is_some()) {
+                Some(tag) => self.with_tag(tag).collect(),
+                None => self.by_marker(candidate.id, session, unmarked),
+            };
             let in_session = session.and_then(|session| self.by_session.get(&session));
             // Asked after the session was read, since the job's actor may reap its leader meanwhile.
             let in_session = in_session
@@ -216,6 +231,45 @@ impl<'a> Owners<'a> {
                 }
             }
         }
+    }
+
+    fn with_tag(&self, tag: u64) -> impl Iterator<Item = usize> {
+        let tags = [Some(tag), tag::system_of(tag)].into_iter().flatten();
+        tags.filter_map(|tag| self.by_tag.get(&tag)).flatten().copied()
+    }
+
+    /// The queries whose marker this process has. A marker can be copied, so it counts only on a
+    /// process that could descend from the job: one that is no older, in a session that is no older.
+    fn by_marker(
+        &mut self,
+        id: Identity,
+        session: Option<u32>,
+        unmarked: &mut HashSet<Identity>,
+    ) -> Vec<usize> {
+        // Session zero began outside this pid namespace.
+        let Some(session) = session.filter(|session| *session != 0 && !unmarked.contains(&id))
+        else {
+            return Vec::new();
+        };
+        let leader_start = || Stat::of(session).ok().map(|leader| leader.member.id.start);
+        let begun = match session == id.pid {
+            true => None,
+            false => *self.sessions_begun.entry(session).or_insert_with(leader_start),
+        };
+        let since = id.start.min(begun.unwrap_or(u64::MAX));
+        if since < self.oldest || self.by_tag.is_empty() {
+            return Vec::new();
+        }
+        match marker_of(id.pid) {
+            Ok(Some(marker)) => {
+                // Not `with_tag`: a query for a whole system does not know how old this job is.
+                let queries = self.by_tag.get(&marker).into_iter().flatten().copied();
+                return queries.filter(|at| since >= self.queries[*at].born.0).collect();
+            }
+            Ok(None) => _ = unmarked.insert(id),
+            Err(_) => {}
+        }
+        Vec::new()
     }
 
     /// Looks again, which shows that the tag was read from this very process, and that it lives.
@@ -271,10 +325,12 @@ pub fn is_surely_alone(query: &Query) -> bool {
     let Some(pids) = issued_since(query, last).filter(|_| last - query.pid <= 32) else {
         return false;
     };
+    let may_be_marked =
+        |tag, session| tag::system_of(tag).is_none() && session_of(0) != Some(session);
     let is_ours = |pid| {
         session_of(pid).is_some_and(|session| {
             session == query.pid
-                || tag_of(pid).is_none_or(|tag| tag == query.tag)
+                || tag_of(pid).is_none_or(|tag| tag == query.tag || may_be_marked(tag, session))
                 || query.known.iter().any(|k| k.pid == pid)
         })
     };
@@ -326,24 +382,4 @@ pub(super) fn tag_of(pid: u32) -> Option<u64> {
     // A setuid program refuses the call, but its limits are still there for all to read.
     let limits = std::fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
     limits.split_once("Max file locks")?.1.split_whitespace().next()?.parse().ok()
-}
-
-fn marker_of(pid: u32) -> Option<u64> {
-    // A daemon is typically between two programs just when the shell that started it exits. A read
-    // that an exec overtakes comes up short without an error, so the length is checked.
-    for _ in 0..EXEC_PATIENCE {
-        let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-        let marker = environment.split_inclusive(|byte| *byte == 0).find_map(|variable| {
-            variable.strip_prefix(MARKER.as_bytes())?.strip_prefix(b"=")?.strip_suffix(b"\0")
-        });
-        if let Some(marker) = marker {
-            return str::from_utf8(marker).ok()?.parse().ok();
-        }
-        match Stat::of(pid).ok()?.environment_bytes {
-            Some(bytes) if bytes == environment.len() => break,
-            Some(_) => {}
-            None => std::thread::sleep(Duration::from_millis(1)),
-        }
-    }
-    None
 }

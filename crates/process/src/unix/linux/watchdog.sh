@@ -1,59 +1,95 @@
 # shellcheck shell=sh
 # Ends a system's jobs when its host dies. Only the host holds the other end of stdin.
 #
-# $1 is the start that all tags of the system share, and $2 is "tag" or "marker". For a job that no
-# tag would find, the host writes "G<pid>=<tick>" (its group counts) or "S<pid>=<tick>" (its session
-# and descendants count), where the tick is the latest at which that pid can have started. It takes
-# that back with "-G<pid>" or "-S<pid>", and writes "done" when nothing is left.
+# $1 is the start that all tags of the system share, and $2 is "tag" or "marker". The host writes
+# these lines, takes each back with "-" and its name, and writes "done" when nothing is left. <job>
+# is the rest of a tag as a plain number, and a grace is in hundredths of a second.
+#
+#   J<job>=<tick>:<grace>     The job starts no earlier than this.
+#   S<pid>=<tick>:<job>       Its command starts no later than this. Its session and descendants count.
+#   G<pid>=<tick>:<job>       The same, but only its group counts.
+#   K<job>=<pid>:<tick>:...   A scan has found these processes of it.
+#   E<job>=<grace>            It has been asked to end already.
 
-# Prints each live process as TARGET:PID:START:KIND. TARGET is what to signal for it: its pid, its
-# group, or nothing if the group has been named already. $found holds those of the last look.
-select_members() {
-    # shellcheck disable=SC2086
-    seeds=$(grep -lsE "$pattern" /proc/[0-9]*/$file)
+# Prints the stat of every process, and then the tags and markers of those that may be ours.
+read_table() {
+    seeds=
+    # shellcheck disable=SC2013
+    for seed in $(grep -lsE "$tagged|(^|[^[:print:]])$marked" /proc/[0-9]*/limits /proc/[0-9]*/environ); do
+        seeds="$seeds ${seed%/*}/limits ${seed%/*}/environ"
+    done
     # Each line starts with its file's name, which a process cannot forge through its own name. A
     # seed is read before and after its stat, so that the stat cannot be that of a stranger.
-    # shellcheck disable=SC2016,SC2086
-    { grep -asH '' /proc/[0-9]*/stat; grep -lsE "$pattern" /dev/null $seeds; } |
-        awk -v before="$found" -v mode="$mode" -v looks="$looks" '
+    grep -asH '' /proc/[0-9]*/stat
+    # shellcheck disable=SC2086
+    grep -asHoE "^Max file locks +[1-8][0-9]{18} |$marked" /dev/null $seeds
+    # A shell that cannot fork does not get this far.
+    echo whole
+}
+
+# Prints each live process as TARGET:PID:START:KIND:JOB. TARGET is what to signal for it: its pid,
+# its group, or nothing if the group has been named already. $found holds those of the last look.
+select_members() {
+    # shellcheck disable=SC2016
+    read_table | FOUND=$found awk -v prefix="$prefix" -v looks="$looks" '
         # An id is not reused while it has a member, and the host held it until a moment ago.
         function is_held(kind, id) {
             if (!((kind id) in ENVIRON)) return 0
             if (id in start) return start[id] + 0 <= ENVIRON[kind id] + 0
             return looks == 0 || (kind id) in inhabited
         }
+        function holder(kind, id,    part) { split(ENVIRON[kind id], part, ":"); return part[2] }
+        # A marker can be copied. No process of a job is older than it, or in an older session.
+        function can_descend(pid, job,    born) {
+            if (!(("J" job) in ENVIRON) || session[pid] == 0) return 0
+            born = ENVIRON["J" job] + 0
+            if (session[pid] in start && start[session[pid]] + 0 < born) return 0
+            return start[pid] + 0 >= born
+        }
+        $0 == "whole" { is_whole = 1; next }
         { split($0, path, "/"); pid = path[3] }
-        path[4] !~ /^stat:/ { seed[pid] = 1; next }
+        path[4] ~ /^limits:/ { tag[pid] = $4; next }
+        path[4] ~ /^environ:/ { marker[pid] = substr($0, length($0) - 8) + 0; next }
         {
-            sub(/.*\) /, "")
+            sub(/.*\) /, ""); rows++
             live[pid] = ($1 != "Z" && $1 != "X") || $18 > 1
             parent[pid] = $2; group[pid] = $3; session[pid] = $4; start[pid] = $20
         }
         END {
-            if (NR == 0) exit 1
-            for (i = split(before, list, " "); i > 0; i--) {
+            if (!rows || !is_whole) exit 1
+            for (i = split(ENVIRON["FOUND"], list, " "); i > 0; i--) {
                 split(list[i], part, ":"); pid = part[2]
                 if (!(pid in start) || start[pid] != part[3]) continue
                 inhabited["G" group[pid]] = inhabited["S" session[pid]] = 1
-                if (part[4] == "tree") ours[pid] = 1
+                if (part[4] == "tree") ours[pid] = part[5]
+            }
+            for (name in ENVIRON) {
+                if (name !~ /^K[0-9]+$/) continue
+                for (i = split(ENVIRON[name], part, ":"); i > 1; i -= 2) {
+                    pid = part[i - 1]
+                    if (pid in start && start[pid] == part[i]) ours[pid] = substr(name, 2)
+                }
             }
             for (pid in start) {
-                if (pid in seed) ours[pid] = 1
-                # A marker can be copied into the session of a stranger. A tag is only inherited.
-                if ((mode == "tag" && (pid in seed)) || is_held("S", session[pid]))
-                    if (session[pid] > 1) sessions[session[pid]] = 1
+                if (is_held("S", session[pid])) sessions[session[pid]] = holder("S", session[pid])
+                if (pid in tag) {
+                    if (index(tag[pid], prefix) != 1) continue
+                    ours[pid] = substr(tag[pid], 11) + 0
+                    # A tag is only inherited, so it speaks for a whole session.
+                    if (session[pid] > 1) sessions[session[pid]] = ours[pid]
+                } else if (pid in marker && can_descend(pid, marker[pid])) ours[pid] = marker[pid]
             }
             do {
                 grew = 0
                 for (pid in start) {
-                    if (pid in ours) {
-                        if (session[pid] == pid && pid + 0 > 1 && !(pid in sessions))
-                            grew = sessions[pid] = 1
-                        continue
-                    }
                     up = parent[pid]
-                    if ((session[pid] in sessions) || ((up in ours) && start[up] + 0 <= start[pid] + 0))
-                        grew = ours[pid] = 1
+                    if (pid in ours) {
+                        if (session[pid] != pid || pid + 0 <= 1 || pid in sessions) continue
+                        sessions[pid] = ours[pid]
+                    } else if (session[pid] in sessions) ours[pid] = sessions[session[pid]]
+                    else if (up in ours && start[up] + 0 <= start[pid] + 0) ours[pid] = ours[up]
+                    else continue
+                    grew = 1
                 }
             } while (grew)
             for (pid in start) {
@@ -61,7 +97,8 @@ select_members() {
                 if (!live[pid] || pid + 0 <= 1 || !(whole || (pid in ours))) continue
                 target = pid
                 if (whole && group[pid] > 1) target = named[group[pid]]++ ? "" : "-" group[pid]
-                printf "%s:%s:%s:%s ", target, pid, start[pid], (pid in ours) ? "tree" : "group"
+                kind = (pid in ours) ? "tree:" ours[pid] : "group:" holder("G", group[pid])
+                printf "%s:%s:%s:%s ", target, pid, start[pid], kind
             }
         }'
 }
@@ -76,66 +113,99 @@ look_unaided() {
         # shellcheck disable=SC2086
         set -- ${stat##*) }
         if [ "$#" -lt 20 ] || [ "$1${18}" = Z1 ]; then continue; fi
-        pid=${dir#/proc/} text=
-        eval "latest=\${G$pid:-\${S$pid:-0}}"
-        # shellcheck disable=SC2154
-        if [ "$latest" -gt 0 ] && [ "$latest" -ge "${20}" ]; then
-            found="$found -$pid:$pid:${20}:group"
+        case $found in *" -$3:"*) continue ;; esac
+        pid=${dir#/proc/} text='' held='' job=''
+        eval "held=\${G$pid:-\${S$pid:-}}"
+        if [ -n "$held" ] && [ "${held%:*}" -ge "${20}" ]; then
+            found="$found -$pid:$pid:${20}:group:${held#*:}"
             continue
         fi
         while IFS= read -r line || { text=$text$line && false; }; do
             text=$text$line
         done <"$dir/$file"
         case $text in
-        *"Max file locks            $prefix"?????????" "* | *"JOBWARDEN_JOB=$prefix"*)
-            found="$found $pid:$pid:${20}:tree"
+        *"Max file locks            $prefix"?????????" "*)
+            target=-$3 text=${text#*"Max file locks            $prefix"}
             ;;
+        *"JOBWARDEN_JOB=$prefix"[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]*)
+            target=$pid text=${text#*"JOBWARDEN_JOB=$prefix"}
+            ;;
+        *) continue ;;
         esac
+        text=${text%"${text#?????????}"}
+        case $text in *[!0-9]*) continue ;; esac
+        job=$((1$text - 1000000000))
+        eval "held=\${J$job:-}"
+        if [ "$target" = "$pid" ] && { [ -z "$held" ] || [ "${held%:*}" -gt "${20}" ]; }; then continue; fi
+        found="$found $target:$pid:${20}:tree:$job"
     done
 }
 
 look() {
-    found=$(select_members) || look_unaided
+    if [ -z "$can_fork" ] || ! found=$(select_members); then look_unaided; fi
     looks=$((looks + 1))
 }
 
+# Sets $stage for the job $1: "unasked" or "asked" to end by the host, or "due" to be killed.
+judge() {
+    grace='' asked=''
+    eval "grace=\${J$1:-200} asked=\${E$1:-}"
+    grace=${asked:-${grace#*:}}
+    # Without a process to spare, waiting takes a whole core.
+    if [ -z "$can_fork" ] && [ "$grace" -gt 200 ]; then grace=200; fi
+    if [ -n "$began" ] && [ "$((now - began))" -ge "$grace" ]; then
+        stage=due
+    elif [ -n "$asked" ]; then
+        stage=asked
+    else
+        stage=unasked
+    fi
+}
+
+# Sends $1 to what was found at the stage $2, and sets $others if there is more at another.
 signal() {
+    others=
     for member in $found; do
-        case ${member%%:*} in
-        '' | 0 | 1 | -0 | -1) ;;
-        *) kill "-$1" "${member%%:*}" ;;
+        judge "${member##*:}"
+        case $stage:${member%%:*} in
+        "$2": | "$2":0 | "$2":1 | "$2":-0 | "$2":-1) ;;
+        "$2":*) kill "-$1" "${member%%:*}" ;;
+        *) others=1 ;;
         esac
     done
 }
 
 # Sets $now, in hundredths of a second.
 clock() {
-    if read -r now _ </proc/uptime; then now=${now%.*}${now#*.}; else now=$((looks * 5)); fi
+    if read -r now _ </proc/uptime; then now=$((${now%.*} * 100 + 1${now#*.})); else now=$((looks * 5)); fi
 }
 
 sweep() {
-    found='' looks=0 empty=0 kills=0
-    # A shell that cannot fork exits.
-    trap 'for _ in 1 2 3; do look_unaided; signal KILL; done' EXIT
-    clock
-    deadline=$((now + 200))
-    while [ "$kills" -lt 60 ]; do
+    while [ "$kills" -le 60 ]; do
         look
         clock
         if [ -z "$found" ]; then
             # One look can miss a process that forks or execs meanwhile.
-            [ "$((empty += 1))" -ge 2 ] && break
-        elif [ "$now" -ge "$deadline" ] && [ "$looks" -gt 1 ]; then
-            signal KILL
-            empty=0 kills=$((kills + 1))
-        elif [ "$empty" -gt 0 ] || [ "$looks" -eq 1 ]; then
-            signal TERM
-            signal CONT
-            empty=0
+            [ "$((empty += 1))" -ge 2 ] && return
+        else
+            if [ -z "$began" ] || [ "$empty" -gt 0 ]; then
+                signal TERM unasked
+                signal CONT unasked
+            fi
+            # What outlasts one KILL forks faster than this looks, and has to be stopped first.
+            if [ "$((kills % 4))" -eq 0 ]; then signal KILL due; else signal STOP due; fi
+            [ -n "$others" ] || kills=$((kills + 1))
+            [ -z "$others" ] || kills=0
+            empty=0 began=${began:-$now}
         fi
-        sleep 0.05 || sleep 1
+        if [ -z "$can_fork" ]; then
+            continue
+        elif [ "$kills" -eq 0 ] && [ "$((now - ${began:-$now}))" -gt 300 ]; then
+            sleep 0.25 || sleep 1
+        else
+            sleep 0.05 || sleep 1
+        fi
     done
-    trap - EXIT
 }
 
 watch() {
@@ -146,16 +216,18 @@ watch() {
         *) export "${line?}" ;;
         esac
     done
+    found='' began='' looks=0 empty=0 kills=0 can_fork=1
+    # A shell that cannot fork exits.
+    trap 'can_fork=; sweep' EXIT
     sweep
+    trap - EXIT
 }
 
 prefix=$1
-mode=$2
 [ "${#prefix}" -eq 10 ] || exit 1
-case $mode in
-tag) file=limits pattern="^Max file locks +${prefix}[0-9]{9} " ;;
-*) file=environ pattern="JOBWARDEN_JOB=${prefix}[0-9]{9}" ;;
-esac
+tagged="^Max file locks +${prefix}[0-9]{9} "
+marked="JOBWARDEN_JOB=${prefix}[0-9]{9}"
+if [ "$2" = tag ]; then file=limits; else file=environ; fi
 # Whoever ends the host by its name or its cgroup would end the watchdog with it.
 trap '' HUP INT QUIT TERM
 # The watcher is an orphan from the start: an outer jobwarden that ends this host's descendants

@@ -12,7 +12,10 @@ mod usage;
 
 pub use blocked::blocked_on;
 pub use pipes::{open_pty, pipe, resize_pipe, write_quietly};
-pub use process::{boot_id, containment, exit_notice, signal_process, ticks_now, umask};
+pub use process::{
+    containment, exit_notice, has_watchdog, process_space, signal_process, start_of, ticks_now,
+    umask,
+};
 pub use spawn::{spawn, write_rules};
 pub use table::{ProcessTable, is_surely_alone};
 pub use usage::{command_line, is_port_taken, listening_ports, memory_bytes};

@@ -17,10 +17,25 @@ pub fn containment() -> Containment {
     Containment::Marker
 }
 
-/// What tells this boot from every other. Zero if the kernel will not say.
-pub fn boot_id() -> u128 {
+/// What tells this boot from every other.
+pub fn process_space() -> Option<Vec<u128>> {
     let text = kernel::sysctl_text(c"kern.bootsessionuuid").unwrap_or_default();
-    uuid::Uuid::try_parse(&text).map_or(0, |id| id.as_u128())
+    Some(vec![uuid::Uuid::try_parse(&text).ok()?.as_u128()])
+}
+
+/// When the process with this pid started, or `None` if it has ended. It is an error if there is
+/// one that cannot be looked at.
+pub fn start_of(pid: u32) -> std::io::Result<Option<u64>> {
+    match Entry::of(pid) {
+        Some(entry) => Ok(entry.is_alive().then_some(entry.id.start)),
+        None if crate::unix::process_exists(pid) => Err(std::io::ErrorKind::Other.into()),
+        None => Ok(None),
+    }
+}
+
+/// The watchdog here gives every job the same short grace, so recovery does not wait for it.
+pub fn has_watchdog(_prefix: u64) -> bool {
+    false
 }
 
 /// The start time that a process born now would have.

@@ -4,7 +4,8 @@
 # $1 is the start that all markers of the system share. For each job the host writes
 # "G<pid>=<time>" (its group counts) or "S<pid>=<time>" (its descendants count too), where the time
 # is the latest microsecond at which that pid can have started. It takes that back with "-G<pid>" or
-# "-S<pid>", and writes "done" when nothing is left.
+# "-S<pid>", and writes "done" when nothing is left. What follows a colon in those lines, and lines
+# with other names, are for the script of Linux.
 #
 # The ps of macOS shows no sessions, so a job's session is known here only by its first group.
 
