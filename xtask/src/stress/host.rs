@@ -12,7 +12,7 @@ use jobwarden::{Config, EventKind, Events, JobId, JobInfo, JobSystem};
 use tokio::task::JoinSet;
 
 use super::memory::Memory;
-use super::scenario::Stage;
+use super::scenario::{Stage, can_su};
 use super::tether::Tether;
 use super::{PATIENCE, audit, orphans, until};
 
@@ -110,7 +110,7 @@ async fn use_session(
     let session = system.new_session("stress").await?;
     let observer = tokio::spawn(observe(session.subscribe().await?));
     let [job_tether, session_tether] = &*tethers;
-    let mut stage = Stage { session: &session, rng, job_tether, session_tether };
+    let mut stage = Stage { session: &session, rng, can_su: can_su(), job_tether, session_tether };
     let mut told = HashMap::new();
     for _ in 0..jobs {
         let ended =

@@ -5,9 +5,11 @@
 //! so whatever any of them leaves becomes its child.
 
 mod audit;
+mod bystanders;
 mod host;
 mod memory;
 mod orphans;
+mod processes;
 mod scenario;
 mod tether;
 
@@ -23,8 +25,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use fastrand::Rng;
-use rustix::process::{Pid, PidfdFlags, Signal};
+use jobwarden::{Config, JobSystem};
+use jobwarden_store::{Limits, Store};
+use rustix::process::{Pid, Signal};
 
+use self::bystanders::Bystanders;
+use self::processes::Process;
 use self::tether::Tether;
 
 /// How many doomed hosts run side by side. Each spends seconds waiting out its watchdog's grace.
@@ -55,13 +61,17 @@ pub struct Args {
 struct Progress {
     jobs: AtomicU64,
     kills: AtomicU64,
+    watchdog_kills: AtomicU64,
     lost: AtomicU64,
+    bystanders: AtomicU64,
 }
 
 impl std::fmt::Display for Progress {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let [jobs, kills, lost] = [&self.jobs, &self.kills, &self.lost].map(|n| n.load(Relaxed));
-        write!(f, "{jobs} jobs, {kills} host kills, {lost} jobs lost with their host")
+        let [watchdogs, spared] = [&self.watchdog_kills, &self.bystanders].map(|n| n.load(Relaxed));
+        write!(f, "{jobs} jobs, {kills} host kills, {watchdogs} of them with the watchdog, ")?;
+        write!(f, "{lost} jobs lost with their host, {spared} bystanders spared")
     }
 }
 
@@ -71,6 +81,9 @@ pub fn run(args: Args) -> Result<()> {
         return host::run(dir, seed, (!args.doomed).then_some(args.jobs));
     }
     println!("seed {seed}");
+    if !scenario::can_su() {
+        println!("no job runs under su, which takes root with CAP_SYS_PTRACE");
+    }
     let dir = tempfile::Builder::new().prefix("jobwarden-stress-").tempdir()?;
     let (progress, start) = (Arc::new(Progress::default()), Instant::now());
     orphans::adopt()?;
@@ -106,7 +119,9 @@ fn drive(args: &Args, seed: u64, dir: &Path, progress: &Arc<Progress>) -> Result
         std::thread::spawn(move || {
             let _ = report.send(match lane {
                 LANES => lane_state.steady(steady),
-                _ => lives.into_iter().try_for_each(|jobs| lane_state.doomed(jobs)),
+                _ => (lane..)
+                    .zip(lives)
+                    .try_for_each(|(turn, jobs)| lane_state.doomed(jobs, turn % 3 == 0)),
             });
         });
     }
@@ -144,11 +159,21 @@ impl Lane {
         bail!("the steady host died")
     }
 
-    /// Kills a host, or its process group, once it has seen `jobs` jobs end.
-    fn doomed(&mut self, jobs: u64) -> Result<()> {
+    /// Kills a host, or its process group, once it has seen `jobs` jobs end. If it is to die
+    /// `unwatched`, its watchdog is killed too.
+    fn doomed(&mut self, jobs: u64, unwatched: bool) -> Result<()> {
+        let mut bystanders = Bystanders::start()?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let home = self.dir.join("home");
+        let use_home = || {
+            runtime.block_on(async {
+                JobSystem::open(Config::at(&home)).await?.shutdown().await;
+                anyhow::Ok(())
+            })
+        };
         let seed = self.rng.u64(..);
         let (pid, mut lines) = self.start_host(seed, &["--doomed"])?;
-        let host = rustix::process::pidfd_open(pid, PidfdFlags::empty())?;
+        let host = Process::of(pid.as_raw_pid())?;
         let mut ends = HashMap::new();
         let mut note = |line: String| {
             if let host::Line::End(job, end) = host::Line::parse(&line)? {
@@ -160,22 +185,54 @@ impl Lane {
         for _ in 0..jobs {
             note(lines.next().context("a host died before its time")?)?;
         }
+        // A reader must leave the jobs of a living host alone, which that host checks.
+        use_home()?;
+        let mut watchdog = None;
+        until("the host has a session and a watchdog", || {
+            let Some(tag_prefix) = tag_prefix_in(&home)? else { return Ok(false) };
+            bystanders.copy_markers(tag_prefix)?;
+            watchdog = Process::watchdog(tag_prefix)?;
+            Ok(watchdog.is_some())
+        })
+        .with_context(|| {
+            format!(
+                "its last words: {:?}",
+                host.is_alive().is_ok_and(|alive| !alive).then(|| lines.by_ref().last())
+            )
+        })?;
+        let watchdog = watchdog.context("no watchdog")?;
+        if unwatched {
+            watchdog.signal(Signal::STOP)?;
+        }
         std::thread::sleep(Duration::from_micros(self.rng.u64(..20_000)));
         if self.rng.bool() {
-            rustix::process::pidfd_send_signal(&host, Signal::STOP)?;
+            host.signal(Signal::STOP)?;
             // Stopped, it cannot exit, so the id of its group is still its own.
             rustix::process::kill_process_group(pid, Signal::KILL)?;
         } else {
-            rustix::process::pidfd_send_signal(&host, Signal::KILL)?;
+            host.signal(Signal::KILL)?;
         }
         lines.try_for_each(note)?;
 
-        // Before the home is opened, so that recovery cannot cover for the watchdog.
-        for tether in Tether::open_all(&Tether::dir(&self.dir, seed))? {
-            until("the jobs of a killed host are gone", || Ok(!tether.is_held()?))?;
+        let tethers = Tether::open_all(&Tether::dir(&self.dir, seed))?;
+        let are_gone = || tethers.iter().try_fold(true, |all, it| Ok(all && !it.is_held()?));
+        if unwatched {
+            watchdog.signal(Signal::KILL)?;
+            watchdog.await_end()?;
+            host.await_end()?;
+            use_home()?;
+            ensure!(
+                are_gone()?,
+                "a job outlived its host, its watchdog and the next use of its home"
+            );
+            self.progress.watchdog_kills.fetch_add(1, Relaxed);
+        } else {
+            // Before the home is opened, so that recovery cannot cover for the watchdog.
+            until("the jobs of a killed host are gone", are_gone)?;
+            watchdog.await_end()?;
         }
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let lost = runtime.block_on(audit::after_death(&self.dir.join("home"), ends))?;
+        let lost = runtime.block_on(audit::after_death(&home, ends))?;
+        self.progress.bystanders.fetch_add(bystanders.check()?, Relaxed);
         self.progress.lost.fetch_add(lost, Relaxed);
         self.progress.jobs.fetch_add(lost, Relaxed);
         self.progress.kills.fetch_add(1, Relaxed);
@@ -201,6 +258,12 @@ impl Lane {
         let lines = BufReader::new(child.stdout.take().context("no stdout")?).lines();
         Ok((Pid::from_child(&child), lines.map_while(Result::ok)))
     }
+}
+
+/// The prefix of the one host that has sessions open in a home.
+fn tag_prefix_in(home: &Path) -> Result<Option<u64>> {
+    let limits = Limits { max_log_bytes: u64::MAX, max_store_bytes: u64::MAX, keep: Duration::MAX };
+    Ok(Store::open(home, limits)?.claims()?.first().map(|claim| claim.tag_prefix))
 }
 
 fn until(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {

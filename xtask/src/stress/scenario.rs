@@ -14,7 +14,7 @@ use super::audit::{self, MOST_LINES};
 use super::tether::Tether;
 
 /// Each leaves at least one process that would run for minutes.
-const ESCAPES: [&str; 7] = [
+const ESCAPES: [&str; 8] = [
     "sleep 300 &",
     "setsid sleep 300 &",
     "(env -i setsid sleep 300 >/dev/null &);",
@@ -22,12 +22,28 @@ const ESCAPES: [&str; 7] = [
     "setsid sh -c 'kill -STOP $$; sleep 300' &",
     "setsid sh -c 'setsid sleep 300 & setsid sleep 300 &' &",
     "(for _ in 1 2 3 4 5 6; do setsid sleep 300 & done) &",
+    "(prlimit --locks=unlimited: setsid sleep 300 &);",
 ];
+/// The same under `su`, which resets the tag.
+const ESCAPES_OF_ROOT: [&str; 2] = [
+    "su nobody -s /bin/sh -c 'setsid sleep 300 &';",
+    "su nobody -s /bin/sh -c 'sleep 300; true' &",
+];
+
+/// Whether this is root, with the right to trace that a watchdog needs to see through `su`.
+pub fn can_su() -> bool {
+    const SYS_PTRACE: u64 = 1 << 19;
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let rights = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
+    let rights = rights.and_then(|rights| u64::from_str_radix(rights.trim(), 16).ok());
+    rustix::process::geteuid().is_root() && rights.is_some_and(|rights| rights & SYS_PTRACE != 0)
+}
 
 /// A session, and what shows whether its jobs have left anything.
 pub struct Stage<'a> {
     pub session: &'a Session,
     pub rng: Rng,
+    pub can_su: bool,
     /// Held by the current job.
     pub job_tether: &'a Tether,
     /// Held by the jobs that are left for the session's close.
@@ -66,6 +82,9 @@ impl Stage<'_> {
     }
 
     fn escape(&mut self) -> &'static str {
+        if self.rng.u8(..10) == 0 && self.can_su {
+            return ESCAPES_OF_ROOT[self.rng.usize(..ESCAPES_OF_ROOT.len())];
+        }
         ESCAPES[self.rng.usize(..ESCAPES.len())]
     }
 
