@@ -12,6 +12,7 @@ both! {
     progress_frames_come_as_the_last_one,
     one_pipe_keeps_the_order_of_both_streams,
     an_error_in_the_middle_is_shown_and_the_rest_pages_back,
+    a_loose_sign_of_an_error_counts_only_if_the_job_failed,
     one_line_of_50_mb_pages_and_is_searched,
     looking_back_leaves_the_read_cursor_alone,
     each_stream_of_a_split_job_is_read_alone,
@@ -88,6 +89,14 @@ async fn an_error_in_the_middle_is_shown_and_the_rest_pages_back(rig: &Rig) {
     let from = report.text.omitted.unwrap().start;
     let whole = format!("{0}error: the cause\n{0}", seq(25000));
     assert!(rig.pages(report.job.id, from, 50_000).await == whole[from.offset() as usize..]);
+}
+
+async fn a_loose_sign_of_an_error_counts_only_if_the_job_failed(rig: &Rig) {
+    let script = "seq 25000; echo 'panier.c:7:13: erreur: totl'; seq 25000";
+    for (end, shown) in [("exit 0", false), ("exit 2", true), ("kill -SEGV $$", true)] {
+        let report = rig.finish(format!("{script}; {end}")).await;
+        assert_eq!(report.output().contains("erreur"), shown, "{end}");
+    }
 }
 
 async fn one_line_of_50_mb_pages_and_is_searched(rig: &Rig) {

@@ -138,6 +138,15 @@ async fn vim_saves_an_edit() {
 }
 
 #[tokio::test]
+async fn what_vim_drew_is_not_output_when_it_is_left() {
+    let Some(vim) = Program::find("vim").await else { return };
+    assert_shows(&vim.start("vim --clean -n notes.txt; echo left").await, "screen", "~");
+    let keys = ["i", "x", "Escape", ":", "w", "q", "Enter"];
+    let left = vim.send(json!({"keys": keys, "until": "^left$"})).await;
+    assert_eq!(crate::agent::text(&left["output"]).trim(), "left");
+}
+
+#[tokio::test]
 async fn npm_init_gets_an_answer_to_each_question() {
     let Some(npm) = Program::find("npm").await else { return };
     let mut asked = npm.start("mkdir shop && cd shop && npm init").await;

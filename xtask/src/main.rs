@@ -2,6 +2,7 @@
 
 mod bench;
 mod dist;
+mod fitting;
 mod program;
 mod remote;
 #[cfg(target_os = "linux")]
@@ -18,6 +19,8 @@ enum Chore {
     Build,
     /// Pack the program, its manual page and its completions into an archive, and print its path
     Dist(dist::Args),
+    /// Measure how often fitted output holds the cause, on an archive of labelled failure logs
+    Fitting(fitting::Args),
     /// Test links against a real sshd and Slurm cluster (needs root)
     Remote(remote::Args),
     /// Run a seeded mix of jobs and host kills, and check that nothing is left behind
@@ -30,6 +33,7 @@ fn main() -> anyhow::Result<()> {
         Chore::Bench(args) => bench::run(&args),
         Chore::Build => program::build().map(|path| println!("{}", path.display())),
         Chore::Dist(args) => dist::run(args),
+        Chore::Fitting(args) => fitting::run(&args),
         Chore::Remote(args) => remote::run(args),
         #[cfg(target_os = "linux")]
         Chore::Stress(args) => stress::run(args),

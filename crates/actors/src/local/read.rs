@@ -8,7 +8,8 @@ use jobwarden_core::hint::Hint;
 use jobwarden_core::protocol::Reply;
 use jobwarden_core::text::{self, Pattern, Source, Text};
 use jobwarden_core::{
-    Cursor, ErrorKind, JobRef, MAX_OUTPUT_BYTES, Part, Read, Report, Result, Status, Stream,
+    Cursor, ErrorKind, JobInfo, JobRef, MAX_OUTPUT_BYTES, Part, Read, Report, Result, Status,
+    Stream,
 };
 use jobwarden_store::{LogView, StreamView};
 use tokio::time::Instant;
@@ -103,6 +104,7 @@ impl Local {
             part,
             pattern,
             unread: report.job.read_cursor,
+            failed: has_failed(&report.job),
             max_bytes: max_bytes.min(MAX_OUTPUT_BYTES),
         };
         report.text = on_log(&snapshot.view, 0, move |view, cancelled| {
@@ -130,6 +132,7 @@ impl Local {
         finish(&mut report);
         let max_bytes = wanted.max_bytes.min(MAX_OUTPUT_BYTES);
         report.screen = screen.filter(|_| max_bytes > 0);
+        let failed = has_failed(&report.job);
         let undo = loop {
             let from = target.seen.progress.cursor;
             report.job.read_cursor = Cursor::new(from);
@@ -138,8 +141,10 @@ impl Local {
             } else if report.screen.is_some() {
                 nothing(from..view.end(), false)
             } else {
-                on_log(&view, from, move |view, _| text::fresh(view, Cursor::new(from), max_bytes))
-                    .await?
+                on_log(&view, from, move |view, _| {
+                    text::fresh_after(view, Cursor::new(from), max_bytes, failed)
+                })
+                .await?
             };
             if wanted.peek {
                 break Undo::default();
@@ -177,6 +182,11 @@ impl Local {
     }
 }
 
+/// Whether the job ended badly, and not because it was asked to.
+fn has_failed(job: &JobInfo) -> bool {
+    !matches!(job.status, Status::Running | Status::Killed) && job.exit_code() != Some(0)
+}
+
 fn nothing(range: Range<u64>, more: bool) -> Text {
     let mut text = Text::default();
     text.from = Cursor::new(range.start);
@@ -190,6 +200,7 @@ struct Excerpt {
     part: Part,
     pattern: Option<Pattern>,
     unread: Cursor,
+    failed: bool,
     max_bytes: usize,
 }
 
@@ -214,7 +225,9 @@ impl Excerpt {
     ) -> Text {
         let until = Instant::now() + SEARCH_LIMIT;
         match (&self.part, &self.pattern) {
-            (Part::New, _) => text::fresh(source, own(self.unread), self.max_bytes),
+            (Part::New, _) => {
+                text::fresh_after(source, own(self.unread), self.max_bytes, self.failed)
+            }
             (Part::Page(from), _) => text::page(source, own(*from), self.max_bytes),
             (Part::Tail(lines), _) => text::tail(source, *lines, self.max_bytes),
             (Part::Grep { context, from, .. }, Some(pattern)) => {

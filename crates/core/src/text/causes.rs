@@ -1,6 +1,5 @@
 //! Searches an omitted middle for the lines most likely to say why a job failed.
 
-use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -15,6 +14,9 @@ const WHOLE_MAX: u64 = 64 << 20;
 /// Of a larger one, this much is searched at each end.
 const ENDS: u64 = 4 << 20;
 
+/// Looser signs are slow to look for, so that is done only this near to an end.
+const LOOSE_REACH: u64 = 1 << 20;
+
 /// A search of the whole, or of one end, stops after this many errors: a flood of them is slow to
 /// weigh and says nothing new.
 const ERRORS_WHOLE: usize = 200_000;
@@ -23,16 +25,14 @@ const ERRORS_AT_END: usize = 10_000;
 /// A search that ends early still looks at this much before the end.
 const LAST_LOOK: u64 = 64 << 10;
 
-/// How many kinds of line are remembered for each severity.
+/// How many kinds of line are remembered for each severity: the first half, and the latest.
 const KINDS_MAX: usize = 2048;
 
-/// A kind of line that comes more often than this is routine, and is shown once.
+/// A kind of line that comes more often than this is routine, and is shown with a count.
 const ROUTINE: usize = 20;
 
-const MENTIONS_MAX: usize = 5;
-
-/// The most that is shown of one line.
-pub(super) const EXCERPT_MAX: usize = 400;
+/// How far around its words a line is compared with others.
+const KIND_REACH: usize = 400;
 
 /// A line that looks like an error.
 #[derive(Debug)]
@@ -40,15 +40,21 @@ pub(super) struct Cause {
     pub raw: Range<u64>,
     pub text: String,
     pub lossy: bool,
+    pub is_cut: bool,
     pub severity: Severity,
+    /// Whether an earlier line says the same, so that only its details can be news.
+    pub is_repeat: bool,
     /// How many more lines of its kind there are, if it stands for them.
     pub others: usize,
+    /// Its turn among the lines that have the same words of failure, from 0.
+    pub turn: usize,
+    /// A hash of those words.
+    family: u64,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Causes {
-    /// The most telling first.
-    pub best: Vec<Cause>,
+    pub lines: Vec<Cause>,
     pub unsearched: u64,
 }
 
@@ -57,10 +63,25 @@ pub(super) fn most_unsearched(len: u64) -> u64 {
     if len < ERRORS_WHOLE as u64 { 0 } else { len }
 }
 
-pub(super) fn find(log: &Log, middle: Range<u64>) -> Causes {
-    let Some(judge) = Judge::shared() else { return Causes::default() };
+/// The errors of `middle`, each cut to `line_max` bytes.
+pub(super) fn find(
+    log: &Log,
+    judge: &Judge,
+    middle: Range<u64>,
+    failed: bool,
+    line_max: usize,
+) -> Causes {
     let kept = |range: Range<u64>| range.end.saturating_sub(range.start) - log.dropped(&range);
-    let mut search = Search { log, judge, kinds: HashMap::new(), known: [0; 3], covered: 0 };
+    let far_from_ends = middle.start + LOOSE_REACH..middle.end.saturating_sub(LOOSE_REACH);
+    let mut search = Search {
+        log,
+        judge,
+        failed,
+        far_from_ends,
+        line_max,
+        kinds: Default::default(),
+        covered: 0,
+    };
     let whole = kept(middle.clone()) <= WHOLE_MAX;
     let mut at = if whole {
         search.run(middle.clone(), ERRORS_WHOLE)
@@ -75,21 +96,27 @@ pub(super) fn find(log: &Log, middle: Range<u64>) -> Causes {
     }
     let unsearched = kept(middle.clone()).saturating_sub(search.covered);
     let unsearched = unsearched.min(most_unsearched(middle.end.saturating_sub(middle.start)));
-    Causes { best: rank(search.kinds.into_values().collect()), unsearched }
+    Causes {
+        lines: take_turns(search.kinds.into_iter().flat_map(HashMap::into_values)),
+        unsearched,
+    }
 }
 
 /// Lines that differ only in their numbers.
 struct Kind {
-    /// The first few that differ at all.
+    /// The first few.
     lines: Vec<Cause>,
     count: usize,
 }
 
 struct Search<'a> {
     log: &'a Log<'a>,
-    judge: &'static Judge,
-    kinds: HashMap<u64, Kind>,
-    known: [usize; 3],
+    judge: &'a Judge,
+    failed: bool,
+    far_from_ends: Range<u64>,
+    line_max: usize,
+    /// By severity.
+    kinds: [HashMap<u64, Kind>; Severity::Diagnosis as usize + 1],
     covered: u64,
 }
 
@@ -98,9 +125,11 @@ impl Search<'_> {
     fn run(&mut self, range: Range<u64>, mut errors: usize) -> u64 {
         let mut reader = Reader::new(range.start);
         while errors > 0 {
-            reader.skip_unmatched(&self.judge.clues, 0);
+            let at = reader.at();
+            let loose = self.failed && !self.far_from_ends.contains(&at);
+            reader.skip_unmatched(self.judge.clues(loose), 0);
             let stop = reader.next(self.log, range.end);
-            if let Some((severity, words)) = self.judge.weigh(reader.line.text()) {
+            if let Some((severity, words)) = self.judge.weigh(reader.line.text(), loose) {
                 errors -= 1;
                 self.note(&reader, stop, severity, words);
             }
@@ -116,34 +145,62 @@ impl Search<'_> {
 
     fn note(&mut self, reader: &Reader, stop: Stop, severity: Severity, words: Range<usize>) {
         let text = reader.line.text();
-        let key = kind_of(&text.as_bytes()[words.start.saturating_sub(EXCERPT_MAX)..]);
-        if !self.kinds.contains_key(&key) {
-            let known = &mut self.known[severity as usize];
-            if *known == KINDS_MAX {
-                return;
-            }
-            *known += 1;
+        let kinds = &mut self.kinds[severity as usize];
+        if kinds.len() == KINDS_MAX {
+            forget_some(kinds);
         }
-        let kind = self.kinds.entry(key).or_insert(Kind { lines: Vec::new(), count: 0 });
+        let key = kind_of(&text.as_bytes()[words.start.saturating_sub(KIND_REACH)..]);
+        let kind = kinds.entry(key).or_insert(Kind { lines: Vec::new(), count: 0 });
         kind.count += 1;
         if kind.count > ROUTINE {
-            return kind.lines.truncate(1);
+            return;
         }
+        let family = match severity {
+            Severity::Mention => 0,
+            // A header's words hold the test's name, so only the mark that opens it counts.
+            Severity::Header => {
+                let mut marks =
+                    text[words.clone()].chars().filter(|c| !matches!(c, ' ' | '0'..='9'));
+                marks.next().map_or(0, u64::from)
+            }
+            _ => kind_of(&text.as_bytes()[words.clone()]),
+        };
         // A line's start says where the error is, so it is kept unless the words are far from it.
-        let words = if words.end < EXCERPT_MAX / 2 { 0..0 } else { words };
+        let words = if words.end < self.line_max / 2 { 0..0 } else { words };
         let cut = (reader.continues, stop == Stop::Full);
-        let text = Found::new(text, words, cut).quote(EXCERPT_MAX);
-        if kind.lines.iter().all(|line| line.text != text) {
-            let (raw, lossy) = (reader.start..reader.at(), reader.line.lossy);
-            kind.lines.push(Cause { raw, text, lossy, severity, others: 0 });
-        }
+        let found = Found::new(text, words, cut);
+        let is_cut = found.is_cut_at(self.line_max);
+        let text = found.quote(self.line_max);
+        let is_repeat = kind.lines.iter().any(|line| line.text == text);
+        let (raw, lossy) = (reader.start..reader.at(), reader.line.lossy);
+        kind.lines.push(Cause {
+            raw,
+            text,
+            lossy,
+            is_cut,
+            severity,
+            is_repeat,
+            others: 0,
+            turn: 0,
+            family,
+        });
     }
 }
 
+/// Forgets the third quarter of the kinds, by where they first came.
+fn forget_some(kinds: &mut HashMap<u64, Kind>) {
+    let first = |kind: &Kind| kind.lines.first().map_or(0, |line| line.raw.start);
+    let mut starts: Vec<_> = kinds.values().map(first).collect();
+    starts.sort_unstable();
+    let forgotten = starts[starts.len() / 2]..=starts[starts.len() / 4 * 3];
+    kinds.retain(|_, kind| !forgotten.contains(&first(kind)));
+}
+
 /// An FNV-1a hash of the line without its numbers, be they decimal or hexadecimal.
-fn kind_of(line: &[u8]) -> u64 {
-    let words = line[..line.len().min(2 * EXCERPT_MAX)].split(|byte| !byte.is_ascii_alphanumeric());
+pub(super) fn kind_of(line: &[u8]) -> u64 {
+    let words = line[..line.len().min(2 * KIND_REACH)].split(u8::is_ascii_punctuation);
     words
+        .flat_map(|words| words.split(u8::is_ascii_whitespace))
         .filter(|word| !word.iter().all(u8::is_ascii_hexdigit))
         .flatten()
         .filter(|byte| !byte.is_ascii_digit())
@@ -152,36 +209,24 @@ fn kind_of(line: &[u8]) -> u64 {
         })
 }
 
-/// Rare kinds come before routine ones, and one line of each kind before a second of any. Within a
-/// class the earliest leads, since later errors tend to follow from it, but every third is taken
-/// from the end, where a job gives up.
-fn rank(kinds: Vec<Kind>) -> Vec<Cause> {
-    let mut classed = Vec::new();
-    for kind in kinds {
-        let routine = kind.count > ROUTINE;
-        for (index, mut line) in kind.lines.into_iter().enumerate() {
-            line.others = if routine { kind.count - 1 } else { 0 };
-            let class = match (line.severity, routine, index) {
-                (Severity::Diagnosis, false, 0) => 6,
-                (Severity::Verdict, false, 0) => 5,
-                (Severity::Diagnosis, true, _) => 4,
-                (Severity::Diagnosis, false, _) => 3,
-                (Severity::Verdict, ..) => 2,
-                (Severity::Mention, false, 0) => 1,
-                (Severity::Mention, ..) => continue,
-            };
-            classed.push((Reverse(class), 0, line));
+/// Gives each line its turn in its family. The earliest leads, since later errors tend to follow
+/// from it, but every third is taken from the end, where a job gives up.
+fn take_turns(kinds: impl Iterator<Item = Kind>) -> Vec<Cause> {
+    let mut lines = Vec::new();
+    for mut kind in kinds {
+        // The cases of one test differ only in their numbers, yet each has a report of its own.
+        if kind.count > ROUTINE && kind.lines[0].severity != Severity::Header {
+            kind.lines[1..].iter_mut().for_each(|line| line.is_repeat = true);
+            kind.lines[0].others = kind.count - 1;
+        }
+        lines.append(&mut kind.lines);
+    }
+    lines.sort_by_key(|line| (line.severity, line.family, line.raw.start));
+    for family in lines.chunk_by_mut(|a, b| (a.severity, a.family) == (b.severity, b.family)) {
+        let len = family.len();
+        for (index, line) in family.iter_mut().enumerate() {
+            line.turn = index.min(2 * (len - index) - 1);
         }
     }
-    classed.sort_by_key(|(class, _, line)| (*class, line.raw.start));
-    for class in classed.chunk_by_mut(|a, b| a.0 == b.0) {
-        let len = class.len();
-        for (index, (_, turn, _)) in class.iter_mut().enumerate() {
-            *turn = index.min(2 * (len - index) - 1);
-        }
-    }
-    classed.sort_by_key(|(class, turn, _)| (*class, *turn));
-    let mentions = classed.iter().filter(|(.., line)| line.severity == Severity::Mention).count();
-    classed.truncate(classed.len() - mentions.saturating_sub(MENTIONS_MAX));
-    classed.into_iter().map(|(.., line)| line).collect()
+    lines
 }

@@ -1,31 +1,16 @@
-//! Chooses which errors of an omitted middle to show, and which lines around them.
+//! The lines that are shown of an omitted middle.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::causes::{Cause, EXCERPT_MAX};
-use super::probe;
-use super::reader::{Reader, Stop};
-use super::severity::Severity;
-use super::source::Log;
-
-/// This many of the best errors get their context before the others are shown at all.
-const LEADING: usize = 3;
-
-/// No more errors than this get context, which takes reads of the log.
-const WITH_CONTEXT: usize = 40;
-
-const BEFORE_MAX: usize = 3;
-const AFTER_MAX: usize = 12;
-
-/// How many raw bytes are read for the context on one side.
-const REACH: u64 = 8192;
-
-#[derive(Debug)]
-struct Excerpt {
-    end: u64,
-    text: String,
-    lossy: bool,
+#[derive(Debug, Clone)]
+pub(super) struct Excerpt {
+    pub raw: Range<u64>,
+    pub text: String,
+    pub lossy: bool,
+    /// Whether `text` is the line as it was printed: not cut, and with no note.
+    pub is_exact: bool,
+    pub is_error: bool,
 }
 
 /// Lines by their offset. Each stretch of adjacent lines is headed by its cursor.
@@ -33,28 +18,14 @@ struct Excerpt {
 pub(super) struct Excerpts {
     lines: BTreeMap<u64, Excerpt>,
     size: usize,
-    room: usize,
 }
 
 impl Excerpts {
-    pub fn choose(log: &Log, middle: &Range<u64>, best: &[Cause], room: usize) -> Self {
-        let mut excerpts = Self { room, ..Self::default() };
-        let (leading, rest) = best.split_at(best.len().min(LEADING));
-        let leading: Vec<_> = leading.iter().filter(|cause| excerpts.add_cause(cause)).collect();
-        for cause in leading {
-            excerpts.add_context(log, middle, cause);
-        }
-        let rest: Vec<_> = rest.iter().filter(|cause| excerpts.add_cause(cause)).collect();
-        for cause in rest.into_iter().take(WITH_CONTEXT) {
-            excerpts.add_context(log, middle, cause);
-        }
-        excerpts
-    }
-
     pub fn is_empty(&self) -> bool {
         self.lines.is_empty()
     }
 
+    /// How many bytes [`write`](Self::write) adds.
     pub fn size(&self) -> usize {
         self.size
     }
@@ -63,100 +34,91 @@ impl Excerpts {
         self.lines.values().any(|line| line.lossy)
     }
 
+    pub fn has_error(&self) -> bool {
+        self.lines.values().any(|line| line.is_error)
+    }
+
+    pub fn contains(&self, start: u64) -> bool {
+        self.lines.contains_key(&start)
+    }
+
+    /// What lies between the stretches.
+    pub fn gaps(&self) -> Vec<Range<u64>> {
+        let pairs = self.lines.values().zip(self.lines.keys().skip(1));
+        pairs.map(|(line, &next)| line.raw.end..next).filter(|gap| !gap.is_empty()).collect()
+    }
+
+    /// Adds a line, unless that takes more than `room` in all. Returns whether it is there now.
+    pub fn add(&mut self, line: Excerpt, room: usize) -> bool {
+        let Range { start, end } = line.raw;
+        if let Some(known) = self.lines.get_mut(&start) {
+            known.is_error |= line.is_error;
+            return true;
+        }
+        let before = self.lines.range(..end).next_back().map(|(_, line)| line.raw.end);
+        // A very long line is read in pieces, and another of them may be here already.
+        if before.is_some_and(|before| before > start) {
+            return true;
+        }
+        let follows = before == Some(start);
+        let leads = self.lines.contains_key(&end);
+        let added = line.text.len() + 1 + if follows { 0 } else { heading_len(start) };
+        let size = self.size + added - if leads { heading_len(end) } else { 0 };
+        if size <= room {
+            self.size = size;
+            self.lines.insert(start, line);
+        }
+        size <= room
+    }
+
+    /// Gives up the lines that go on from `edge`, where the start ends. Returns their size.
+    pub fn take_leading(&mut self, mut edge: u64) -> usize {
+        let mut taken = 0;
+        while let Some(first) = self.lines.first_entry()
+            && first.get().is_exact
+            && *first.key() == edge
+        {
+            let line = first.remove();
+            (edge, taken) = (line.raw.end, taken + line.text.len() + 1);
+        }
+        self.measure();
+        taken
+    }
+
+    /// The same for the lines that lead up to `edge`, where the end starts.
+    pub fn take_trailing(&mut self, mut edge: u64) {
+        while let Some(last) = self.lines.last_entry()
+            && last.get().is_exact
+            && last.get().raw.end == edge
+        {
+            edge = last.remove().raw.start;
+        }
+        self.measure();
+    }
+
     /// Drops the lines that the start or the end has come to show.
     pub fn keep_within(&mut self, omitted: &Range<u64>) {
-        self.lines.retain(|&start, line| line.end > omitted.start && start < omitted.end);
+        self.lines.retain(|&start, line| line.raw.end > omitted.start && start < omitted.end);
+        self.measure();
     }
 
     pub fn write(&self, output: &mut String) {
         let mut end = None;
         for (&start, line) in &self.lines {
             if end != Some(start) {
-                output.push_str(&heading(start));
+                output.push_str(&format!("[cursor={start}]\n"));
             }
             output.push_str(&line.text);
             output.push('\n');
-            end = Some(line.end);
+            end = Some(line.raw.end);
         }
     }
 
-    fn add_cause(&mut self, cause: &Cause) -> bool {
-        let mut text = cause.text.clone();
-        if cause.others > 0 {
-            text.push_str(&format!(" [and {} more like it]", cause.others));
-        }
-        if self.is_empty() {
-            let room = self.room.saturating_sub(heading_len(cause.raw.start) + 1);
-            text = probe::shorten(&text, room.max(40));
-        }
-        self.add(cause.raw.start, Excerpt { end: cause.raw.end, text, lossy: cause.lossy })
+    fn measure(&mut self) {
+        let mut text = String::new();
+        self.write(&mut text);
+        self.size = text.len();
     }
-
-    /// Adds what belongs to an error: the indented lines under it, such as a source quote or a
-    /// stack, and the indented lines that lead to it, such as a traceback. Whatever they look
-    /// like, the line before is added too, since a verdict often follows its cause, and so is the
-    /// line after a diagnosis.
-    fn add_context(&mut self, log: &Log, middle: &Range<u64>, cause: &Cause) {
-        if cause.severity == Severity::Mention || cause.others > 0 {
-            return;
-        }
-        let free = usize::from(cause.severity == Severity::Diagnosis);
-        let after = cause.raw.end..middle.end.min(cause.raw.end.saturating_add(REACH));
-        self.add_run(read(log, after, AFTER_MAX).into_iter(), free);
-        let from = log.line_start(cause.raw.start, BEFORE_MAX).max(middle.start);
-        if cause.raw.start - from <= REACH {
-            let before = read(log, from..cause.raw.start, usize::MAX);
-            self.add_run(before.into_iter().rev().take(BEFORE_MAX), 1);
-        }
-    }
-
-    fn add_run(&mut self, lines: impl Iterator<Item = (u64, Excerpt)>, free: usize) {
-        for (index, (start, line)) in lines.enumerate() {
-            let belongs = !line.text.is_empty() && (index < free || is_attached(&line.text));
-            if !belongs || !self.add(start, line) {
-                break;
-            }
-        }
-    }
-
-    fn add(&mut self, start: u64, line: Excerpt) -> bool {
-        if self.lines.contains_key(&start) {
-            return true;
-        }
-        let follows = self.lines.range(..start).next_back().is_some_and(|(_, l)| l.end == start);
-        let leads = self.lines.contains_key(&line.end);
-        let added = line.text.len() + 1 + if follows { 0 } else { heading_len(start) };
-        let size = self.size + added - if leads { heading_len(line.end) } else { 0 };
-        if size > self.room {
-            return false;
-        }
-        self.size = size;
-        self.lines.insert(start, line);
-        true
-    }
-}
-
-/// Whether a line is indented, is an item of a list, or is part of a quote of source code.
-fn is_attached(line: &str) -> bool {
-    let after_number = line.trim_start_matches(|c: char| c.is_ascii_digit());
-    after_number.starts_with([' ', '\t'])
-        || ["> ", "E ", "- ", "..."].iter().any(|mark| line.starts_with(mark))
-}
-
-/// The first `most` finished lines of `range`.
-fn read(log: &Log, range: Range<u64>, most: usize) -> Vec<(u64, Excerpt)> {
-    let mut reader = Reader::new(range.start);
-    let mut lines = Vec::new();
-    while lines.len() < most && matches!(reader.next(log, range.end), Stop::Newline | Stop::Move(_))
-    {
-        let text = probe::shorten(reader.line.text(), EXCERPT_MAX / 2);
-        lines.push((reader.start, Excerpt { end: reader.at(), text, lossy: reader.line.lossy }));
-    }
-    lines
-}
-
-fn heading(cursor: u64) -> String {
-    format!("[cursor={cursor}]\n")
 }
 
 fn heading_len(cursor: u64) -> usize {

@@ -11,6 +11,9 @@ use crate::Cursor;
 /// The most lines of context on each side of a match.
 const CONTEXT_MAX: usize = 1000;
 
+/// The matches in one line are counted up to here.
+const MATCHES_MAX: usize = 100;
+
 const SEPARATOR: &str = "--\n";
 
 /// The lines past `from` that match, each as `LINE: text`, with `context` lines around them as
@@ -84,6 +87,7 @@ fn scan(
     let mut probe = Probe::default();
     let mut until = log.end.min(from.saturating_add(BLOCK_MAX as u64));
     let (mut start, mut found, mut opening, mut lossy) = (from, None, None, false);
+    let mut matches = 0;
     loop {
         if report.owed == 0 {
             let skipped = reader.skip_unmatched(pattern, report.context);
@@ -105,6 +109,9 @@ fn scan(
         let text = reader.line.text();
         let is_line = reader.breaks_line(end) || reader.continues || !text.is_empty();
         if is_line && reader.at() > from {
+            if reader.continues || text.len() > QUOTE_MAX.min(report.max_bytes / 2) {
+                matches += probe.count(pattern, text, end == Stop::Full, MATCHES_MAX - matches);
+            }
             let matched = probe.take(pattern, text, end == Stop::Full);
             found = found.or(matched);
             lossy |= reader.line.lossy;
@@ -115,7 +122,8 @@ fn scan(
                 continue;
             }
             let text = opening.take().unwrap_or_default();
-            let line = Numbered { number, start, text, lossy: std::mem::take(&mut lossy) };
+            let (lossy, matches) = (std::mem::take(&mut lossy), std::mem::take(&mut matches));
+            let line = Numbered { number, start, text, lossy, matches };
             if let Err(cursor) = report.add(line, found.take()) {
                 return (cursor, true);
             }
@@ -139,12 +147,24 @@ struct Numbered {
     start: u64,
     text: String,
     lossy: bool,
+    /// How many matches it has, if it is long enough to be cut.
+    matches: usize,
 }
 
 impl Numbered {
     fn size(&self) -> usize {
         self.number.max(1).ilog10() as usize + 4 + self.text.len()
     }
+}
+
+/// The part of a line around its first match. If that may hide other matches, it says so.
+fn quote(found: Found, matches: usize, max: usize) -> String {
+    if matches < 2 || !found.is_cut_at(max) {
+        return found.quote(max);
+    }
+    let or_more = if matches == MATCHES_MAX { " or more" } else { "" };
+    let note = format!(" [the first of {matches}{or_more} matches in this line]");
+    if max < 2 * note.len() { found.quote(max) } else { found.quote(max - note.len()) + &note }
 }
 
 /// The page being written.
@@ -198,13 +218,14 @@ impl Report {
         let mut context: usize = self.before.iter().map(Numbered::size).sum();
         line.text.clear();
         if self.last_shown.is_some() {
-            line.text = found.quote(QUOTE_MAX);
+            line.text = quote(found, line.matches, QUOTE_MAX);
             if self.full || separator.len() + context + line.size() > self.room() {
                 return Err(cursor);
             }
         } else {
             // The first match is always shown, so that paging moves on.
-            line.text = found.quote(self.room().saturating_sub(line.size()).min(QUOTE_MAX));
+            line.text =
+                quote(found, line.matches, self.room().saturating_sub(line.size()).min(QUOTE_MAX));
             while context + line.size() > self.room()
                 && let Some(dropped) = self.before.pop_front()
             {

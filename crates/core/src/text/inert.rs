@@ -11,14 +11,24 @@ pub fn inert(text: &str) -> String {
     for c in text.chars() {
         match c {
             '\0'..='\x1f' | '\x7f' => shown.push(token::picture(c as u8)),
-            '\u{80}'..='\u{9f}'
-            | '\u{61c}'
-            | '\u{200e}'
-            | '\u{200f}'
-            | '\u{2028}'..='\u{202e}'
-            | '\u{2066}'..='\u{2069}' => shown.extend(c.escape_unicode()),
+            _ if c.is_control() || is_mark(c) => shown.extend(c.escape_unicode()),
             _ => shown.push(c),
         }
     }
     shown
+}
+
+/// Whether `c` reorders text or separates lines.
+fn is_mark(c: char) -> bool {
+    matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The first such character of `text`, and its offset.
+pub(super) fn first_mark(text: &str) -> Option<(usize, char)> {
+    if text.is_ascii() {
+        return None;
+    }
+    // Each of them begins with one of these bytes.
+    memchr::memchr2_iter(0xd8, 0xe2, text.as_bytes())
+        .find_map(|at| text[at..].chars().next().filter(|&c| is_mark(c)).map(|c| (at, c)))
 }

@@ -72,6 +72,14 @@ impl Line {
         text.split_inclusive(|_| true).take_while(|c| self.overwrite(c, limit)).map(str::len).sum()
     }
 
+    /// Writes all of `text` if there is surely room for it, and else nothing.
+    pub fn write_whole(&mut self, text: &str, limit: usize) -> bool {
+        if self.cursor < self.text.len() {
+            return self.overwrite(text, limit);
+        }
+        self.text.len() + self.beyond + text.len() <= limit && self.write(text, limit) > 0
+    }
+
     fn overwrite(&mut self, text: &str, limit: usize) -> bool {
         let columns = if text.is_ascii() { text.len() } else { text.chars().count() };
         let (end, _) = self.ahead(columns);

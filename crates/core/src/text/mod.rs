@@ -4,13 +4,16 @@
 //! line's bytes alone. That is what lets a page, a tail or a search start anywhere in a log.
 
 mod causes;
+mod choice;
 mod echo;
 mod excerpts;
 mod fresh;
+mod full_screen;
 mod grep;
 mod inert;
 mod line;
 mod matcher;
+mod overdrawn;
 mod page;
 mod pattern;
 mod plain;
@@ -27,7 +30,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-pub use fresh::fresh;
+pub use fresh::{fresh, fresh_after};
 pub use grep::grep;
 pub use inert::inert;
 pub use matcher::Matcher;

@@ -2,8 +2,13 @@
 
 use std::ops::Range;
 
+use super::inert;
+
 /// The lead byte of the C1 controls, and of some printable characters.
 const C1_LEAD: u8 = 0xc2;
+
+/// How far ahead plain lines are looked for at first.
+const NEAR: usize = 512;
 
 #[inline(always)]
 fn is_control(byte: u8) -> bool {
@@ -51,6 +56,14 @@ pub(super) fn frames(bytes: &[u8]) -> (usize, Range<usize>) {
 
 /// The leading whole lines that are their own cleaned text, but for the CR of a CRLF.
 pub(super) fn lines(bytes: &[u8]) -> &[u8] {
+    // Where line after line needs cleaning, a whole block must not be looked at for each.
+    let near = &bytes[..bytes.len().min(NEAR)];
+    let lines = leading_lines(near);
+    let ends_near = memchr::memchr(b'\n', &near[lines.len()..]).is_some();
+    if ends_near { lines } else { leading_lines(bytes) }
+}
+
+fn leading_lines(bytes: &[u8]) -> &[u8] {
     #[inline(always)]
     fn stops(byte: u8, next: u8) -> bool {
         let ends_line = (byte == b'\n') | (byte == b'\r') & (next == b'\n');
@@ -70,10 +83,10 @@ pub(super) fn lines(bytes: &[u8]) -> &[u8] {
     if bytes[..len].is_ascii() {
         return &bytes[..len];
     }
-    match str::from_utf8(&bytes[..len]) {
-        Ok(_) => &bytes[..len],
-        Err(error) => &bytes[..whole(error.valid_up_to())],
-    }
+    let valid = str::from_utf8(&bytes[..len])
+        .or_else(|error| str::from_utf8(&bytes[..error.valid_up_to()]))
+        .unwrap_or_default();
+    &bytes[..whole(inert::first_mark(valid).map_or(valid.len(), |(at, _)| at))]
 }
 
 /// How many more times the first `period` bytes come, back to back.

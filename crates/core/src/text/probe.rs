@@ -1,5 +1,6 @@
 //! Tries a pattern on a line that may come in pieces, and quotes what it found.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use super::Pattern;
@@ -33,6 +34,11 @@ impl Found {
         }
     }
 
+    /// Whether a quote of `max` bytes leaves some of the line out.
+    pub fn is_cut_at(&self, max: usize) -> bool {
+        self.text.len() > max || self.cut != (false, false)
+    }
+
     /// At most `max` bytes around the match, with an ellipsis where the line was cut.
     pub fn quote(self, max: usize) -> String {
         let Self { text, at, cut } = self;
@@ -60,6 +66,8 @@ pub(super) fn shorten(line: &str, max: usize) -> String {
 pub(super) struct Probe {
     /// The end of the line's previous piece.
     overlap: String,
+    /// Where in `overlap` the last counted match ended.
+    counted: usize,
 }
 
 impl Probe {
@@ -68,25 +76,46 @@ impl Probe {
         let found = self.peek(pattern, piece, goes_on);
         self.overlap.clear();
         if goes_on {
-            let kept = piece.floor_char_boundary(piece.len().saturating_sub(OVERLAP + 8));
-            self.overlap.push_str(&piece[kept..]);
+            self.overlap.push_str(&piece[overlap_start(piece)..]);
         }
         found
     }
 
     pub fn peek(&self, pattern: &Pattern, piece: &str, goes_on: bool) -> Option<Found> {
+        let (text, span) = self.joined(piece, goes_on);
+        let at = pattern.find(&text, span)?;
+        Some(Found::new(&text, at, (!self.overlap.is_empty(), goes_on)))
+    }
+
+    /// How many matches a piece adds to its line, up to `most`. Call it before [`Self::take`].
+    pub fn count(&mut self, pattern: &Pattern, piece: &str, goes_on: bool, most: usize) -> usize {
+        let (text, mut span) = self.joined(piece, goes_on);
+        if !self.overlap.is_empty() {
+            span.start = span.start.max(self.counted).min(span.end);
+        }
+        let mut count = 0;
+        while count < most
+            && let Some(at) = pattern.find(&text, span.clone()).filter(|at| !at.is_empty())
+        {
+            count += 1;
+            span.start = at.end;
+        }
+        self.counted = span.start.saturating_sub(self.overlap.len() + overlap_start(piece));
+        count
+    }
+
+    /// The piece after the overlap, and the part of both that is searched.
+    fn joined<'a>(&self, piece: &'a str, goes_on: bool) -> (Cow<'a, str>, Range<usize>) {
         let continues = !self.overlap.is_empty();
-        let joined;
-        let text = if continues {
-            joined = [&self.overlap, piece].concat();
-            &joined
-        } else {
-            piece
-        };
+        let text: Cow<str> =
+            if continues { [&self.overlap, piece].concat().into() } else { piece.into() };
         // A character is left out at each cut, so that no anchor takes the cut for the line's end.
         let start = text.ceil_char_boundary(usize::from(continues));
         let end = text.floor_char_boundary(text.len().saturating_sub(usize::from(goes_on)));
-        let at = pattern.find(text, start.min(end)..end)?;
-        Some(Found::new(text, at, (continues, goes_on)))
+        (text, start.min(end)..end)
     }
+}
+
+fn overlap_start(piece: &str) -> usize {
+    piece.floor_char_boundary(piece.len().saturating_sub(OVERLAP + 8))
 }

@@ -142,6 +142,13 @@ impl Reader {
                     }
                     self.line.lossy = true;
                 }
+                Token::Mark(mark) => {
+                    let escape = mark.escape_unicode().to_string();
+                    if !self.line.write_whole(&escape, limit) {
+                        return Some(Stop::Full);
+                    }
+                    self.line.lossy = true;
+                }
                 Token::Newline => {
                     self.line.edit(Edit::Column(0), limit);
                     stop = Some(Stop::Newline);

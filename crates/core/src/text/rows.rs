@@ -2,13 +2,18 @@
 
 use std::collections::VecDeque;
 
+use super::full_screen;
 use super::line::LINE_MAX;
+use super::overdrawn::Overdrawn;
 use super::reader::{Reader, Stop};
 use super::source::Log;
 use super::token::{ESCAPE_MAX, Move, SCREEN_MAX};
 
 /// How far into a range lines are read in the hope that they all fold into the result.
 const FOLD_AHEAD: u64 = 32 << 20;
+
+/// The same in rows, a run counting as one: a display that is redrawn is slow to follow.
+const FOLD_ROWS: usize = 200_000;
 
 /// How far back from the end lines are read to count a run.
 const FOLD_BACK: u64 = 2 << 20;
@@ -25,18 +30,34 @@ pub(super) struct Row {
     pub newline: bool,
     pub continues: bool,
     pub lossy: bool,
-    /// The row is the marker of the gap, and no text of the job's.
-    pub is_gap: bool,
+    /// The cursor has come back to the row since it first had text.
+    pub redrawn: bool,
+    /// The row is a run that is written out in full.
+    pub unfolded: bool,
+    /// The row is a marker, and no text of the job's.
+    pub is_marker: bool,
 }
 
 impl Row {
+    fn marker(text: String, start: u64) -> Self {
+        Self {
+            text,
+            start,
+            last: start,
+            count: 1,
+            newline: true,
+            is_marker: true,
+            ..Self::default()
+        }
+    }
+
     fn line_len(&self) -> usize {
         self.text.len() + usize::from(self.newline)
     }
 
     /// The length of the note that stands for the rest of a run, if it is worth having.
     fn note_len(&self) -> Option<usize> {
-        let more = self.count.checked_sub(1).filter(|&more| more >= 2)?;
+        let more = self.count.checked_sub(1).filter(|&more| more >= 2 && !self.unfolded)?;
         let len = "[repeated  more times]\n".len() + more.ilog10() as usize + 1;
         (more.saturating_mul(self.line_len() as u64) > len as u64).then_some(len)
     }
@@ -60,7 +81,7 @@ impl Row {
     }
 
     fn is_whole_line(&self) -> bool {
-        self.newline && !self.continues && !self.is_gap
+        self.newline && !self.continues && !self.is_marker
     }
 }
 
@@ -72,12 +93,19 @@ pub(super) struct Rows {
     pub end: u64,
     /// Whether the rows reach both ends of the range.
     pub complete: bool,
+    /// Whether a full-screen program ended whose start was not read.
+    pub left_full_screen: bool,
     size: usize,
+    overdrawn: Overdrawn,
+    /// No full-screen program that starts before this offset can be left out.
+    drawn_until: u64,
     fold: bool,
     /// The rows under the cursor, the nearest last.
     below: Vec<Row>,
     /// Where the cursor's row was first drawn, if the cursor came back to it.
     revisited: Option<u64>,
+    /// Whether that row has had text before.
+    redrawing: bool,
 }
 
 impl Rows {
@@ -85,20 +113,37 @@ impl Rows {
     pub fn first(log: &Log, from: u64, max_bytes: usize) -> Self {
         let mut rows = Self { fold: true, ..Self::default() };
         let mut reader = Reader::new(from);
-        let mut line_ends = 0_u64;
+        let (mut line_ends, mut read) = (0_u64, 0);
         let stop = loop {
             let stop = rows.read_row(log, &mut reader);
             // The last frame of a redrawn line is wanted however long it took to draw.
             line_ends += (reader.at() - rows.end.max(from)).min(2 * LINE_MAX as u64);
             rows.end = reader.at();
-            let enough = rows.size > max_bytes || line_ends > FOLD_AHEAD;
+            read += 1;
+            let tired = line_ends > FOLD_AHEAD || read > FOLD_ROWS.saturating_add(max_bytes);
+            let enough = rows.size > max_bytes || tired;
             if enough || matches!(stop, Stop::Dry | Stop::Fault) {
                 break stop;
             }
         };
         rows.finish();
+        rows.restore_errors(from);
         rows.complete = stop == Stop::Dry && rows.size <= max_bytes;
         rows
+    }
+
+    /// Writes runs out again, the shortest first, as far as the rows stay within `max_bytes`.
+    pub fn unfold(&mut self, max_bytes: usize) {
+        let growth = |row: &Row| row.line_len().saturating_mul(row.count as usize) - row.size();
+        let mut runs: Vec<_> = self.rows.iter_mut().filter(|row| row.count > 2).collect();
+        runs.sort_by_key(|run| growth(run));
+        for run in runs {
+            if growth(run) > max_bytes - self.size {
+                break;
+            }
+            self.size += growth(run);
+            run.unfolded = true;
+        }
     }
 
     /// The rows between `floor` and the end, or at least the last `lines` lines or `max_bytes` of
@@ -145,6 +190,8 @@ impl Rows {
             }
         }
         rows.finish();
+        let kept = rows.rows.front().filter(|_| !rows.complete).map_or(from, |row| row.start);
+        rows.restore_errors(kept);
         rows.end = reader.at();
         rows
     }
@@ -165,7 +212,9 @@ impl Rows {
             newline: reader.breaks_line(stop) || self.below.iter().any(|row| !row.text.is_empty()),
             continues: reader.continues,
             lossy: line.lossy,
-            is_gap: false,
+            redrawn: std::mem::take(&mut self.redrawing),
+            unfolded: false,
+            is_marker: false,
         };
         let column = line.column();
         let kept = |home| if home { 0 } else { column };
@@ -178,6 +227,14 @@ impl Rows {
                 }
                 self.down(row, 1, 0, reader);
             }
+            Stop::Move(Move::Screen { alternate }) => {
+                self.push(row);
+                self.finish();
+                self.left_full_screen |= !alternate;
+                if alternate {
+                    self.skip_full_screen(log, reader);
+                }
+            }
             Stop::Move(Move::Down { rows, home }) => self.down(row, rows, kept(home), reader),
             Stop::Move(Move::Up { rows, home }) => self.up(row, rows, kept(home), reader),
             _ => {
@@ -188,9 +245,34 @@ impl Rows {
         if stop == Stop::Gap {
             let start = start.max(log.gap.start);
             let text = format!("[{} bytes dropped by the log's cap]", log.gap.end - start);
-            self.push(Row { text, start, count: 1, newline: true, is_gap: true, ..Row::default() });
+            self.push(Row::marker(text, start));
         }
         stop
+    }
+
+    /// Puts a marker in the place of what a full-screen program drew, if that program has ended.
+    fn skip_full_screen(&mut self, log: &Log, reader: &mut Reader) {
+        let start = reader.at();
+        if start >= self.drawn_until {
+            match full_screen::end(log, start) {
+                Ok(end) => {
+                    let text = format!("[a full-screen program ran: job_read with cursor={start}]");
+                    self.push(Row::marker(text, start));
+                    *reader = Reader::new(end);
+                }
+                Err(searched) => self.drawn_until = searched,
+            }
+        }
+    }
+
+    /// Puts back the errors past `from` that a redraw has wiped out.
+    fn restore_errors(&mut self, from: u64) {
+        for error in std::mem::take(&mut self.overdrawn).lost(&self.rows, from) {
+            let index = self.rows.partition_point(|row| row.start < error.start);
+            let index = index - usize::from(index > 0 && !self.rows[index - 1].newline);
+            self.size += error.size();
+            self.rows.insert(index, error);
+        }
     }
 
     fn up(&mut self, mut row: Row, rows: usize, column: usize, reader: &mut Reader) {
@@ -199,12 +281,14 @@ impl Rows {
                 break;
             }
             let Some(above) = self.pop() else { break };
+            self.overdrawn.passed(&above);
             self.below.push(std::mem::replace(&mut row, above));
         }
         self.revisit(&row, column, reader);
     }
 
     fn down(&mut self, mut row: Row, rows: usize, column: usize, reader: &mut Reader) {
+        self.overdrawn.turned();
         for _ in 0..rows {
             let Some(below) = self.below.pop() else { return self.push(row) };
             self.push(Row { newline: true, ..std::mem::replace(&mut row, below) });
@@ -216,6 +300,7 @@ impl Rows {
         reader.begin_line();
         reader.line.revisit(&row.text, row.lossy, column);
         self.revisited = Some(row.start);
+        self.redrawing = row.redrawn || !row.text.is_empty();
     }
 
     /// Moves the cursor under the last row that shows anything.

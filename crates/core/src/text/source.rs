@@ -121,7 +121,7 @@ impl<'a> Log<'a> {
         end
     }
 
-    fn read_exact(&self, at: u64, buf: &mut [u8]) -> bool {
+    pub fn read_exact(&self, at: u64, buf: &mut [u8]) -> bool {
         let mut done = 0;
         while done < buf.len() {
             match self.source.read(at + done as u64, &mut buf[done..]) {

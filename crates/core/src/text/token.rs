@@ -1,6 +1,6 @@
 //! Splits raw bytes into text, line edits and cursor moves.
 
-use super::plain;
+use super::{inert, plain};
 
 /// The longest escape sequence. The body of a longer one shows as text, so a stray introducer
 /// cannot hold output back for long.
@@ -20,6 +20,8 @@ pub(super) enum Token<'a> {
     Text(&'a str),
     /// The visible form of something that is not text.
     StandIn(char),
+    /// A mark that would reorder or break the text around it. It is shown as an escape.
+    Mark(char),
     Newline,
     Edit(Edit),
     Move(Move),
@@ -47,9 +49,19 @@ pub(super) enum Edit {
 /// The cursor leaves its line. With `home` it also goes to the first column.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Move {
-    Up { rows: usize, home: bool },
-    Down { rows: usize, home: bool },
+    Up {
+        rows: usize,
+        home: bool,
+    },
+    Down {
+        rows: usize,
+        home: bool,
+    },
     Elsewhere,
+    /// To the alternate screen, which full-screen programs draw on, or back from it.
+    Screen {
+        alternate: bool,
+    },
 }
 
 /// The first token of `bytes` and its length, or `None` if it is not all there yet. `closed` says
@@ -79,16 +91,23 @@ fn text(bytes: &[u8], closed: bool) -> Option<(Token<'_>, usize)> {
     let rest = &bytes[1..bytes.len().min(RUN_MAX)];
     let run = &bytes[..1 + plain::printable_len(rest)];
     match str::from_utf8(run) {
-        Ok(text) => Some((Token::Text(text), text.len())),
+        Ok(text) => Some(up_to_mark(text)),
         Err(error) if error.valid_up_to() > 0 => {
-            let text = str::from_utf8(&run[..error.valid_up_to()]).ok()?;
-            Some((Token::Text(text), text.len()))
+            str::from_utf8(&run[..error.valid_up_to()]).ok().map(up_to_mark)
         }
         Err(error) => match error.error_len() {
             Some(len) => replaced(len),
             None if closed || run.len() < bytes.len() => replaced(run.len()),
             None => None,
         },
+    }
+}
+
+fn up_to_mark(text: &str) -> (Token<'_>, usize) {
+    match inert::first_mark(text) {
+        Some((0, mark)) => (Token::Mark(mark), mark.len_utf8()),
+        Some((len, _)) => (Token::Text(&text[..len]), len),
+        None => (Token::Text(text), text.len()),
     }
 }
 
@@ -129,6 +148,9 @@ fn control_sequence(bytes: &[u8]) -> Option<(Token<'static>, usize)> {
 }
 
 fn command(parameters: &[u8], action: u8) -> Token<'static> {
+    if let (b"?1049" | b"?1047" | b"?47", b'h' | b'l') = (parameters, action) {
+        return Token::Move(Move::Screen { alternate: action == b'h' });
+    }
     if !parameters.iter().all(|byte| matches!(byte, b'0'..=b'9' | b';')) {
         return Token::Invisible;
     }

@@ -1,6 +1,6 @@
-use jobwarden_core::text::{clean, fresh, inert, page, tail};
+use jobwarden_core::text::{clean, fresh, grep, inert, page, tail};
 
-use crate::log::{Log, START};
+use crate::log::{Log, START, never, pattern};
 
 #[test]
 fn a_line_comes_out_as_a_person_saw_it() {
@@ -71,4 +71,15 @@ fn an_escape_sequence_that_never_ends_does_not_hold_output_back() {
 #[test]
 fn inert_text_is_one_line_that_cannot_act_on_a_terminal() {
     assert_eq!(inert("a\n\x1b[2J\t\u{9b}\u{202e}é"), r"a␊␛[2J␉\u{9b}\u{202e}é");
+}
+
+#[test]
+fn marks_that_reorder_text_are_made_visible_in_every_read() {
+    let lines = "‘plain’\n".repeat(200);
+    let raw = format!("{lines}a\u{202e}b\u{2066}\u{61c}\u{2028}…\n{lines}");
+    let (raw, seen) = (raw.as_bytes(), r"a\u{202e}b\u{2066}\u{61c}\u{2028}…");
+    let found = grep(raw, &pattern("202e"), 0, START, 8000, &never);
+    for text in [fresh(raw, START, 8000), page(raw, START, 8000), tail(raw, 300, 8000), found] {
+        assert!(text.output.contains(seen) && text.lossy, "{}", text.output);
+    }
 }

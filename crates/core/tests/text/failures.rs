@@ -1,6 +1,6 @@
 //! Recorded failing runs, buried in generated noise.
 
-use jobwarden_core::text::{clean, fresh};
+use jobwarden_core::text::{fresh_after, telling_line};
 
 use crate::log::START;
 
@@ -58,7 +58,7 @@ pub fn harmless_words(n: usize) -> String {
     }
 }
 
-fn warnings(n: usize) -> String {
+pub fn warnings(n: usize) -> String {
     let w = word(n);
     match n % 3 {
         0 => format!(
@@ -84,41 +84,151 @@ fn bury(run: &[u8], noise: fn(usize) -> String, depth: usize) -> Vec<u8> {
     [before.as_bytes(), run, after.as_bytes()].concat()
 }
 
-fn start_and_end(raw: &[u8]) -> String {
-    let text = clean(raw);
-    let start = text.floor_char_boundary(MAX_BYTES / 2);
-    let end = text.ceil_char_boundary(text.len() - MAX_BYTES / 2);
-    [&text[..start], &text[end..]].concat()
+fn recording(name: &str) -> Vec<u8> {
+    std::fs::read(format!("{}/tests/text/corpus/{name}.log", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+fn fitted(raw: impl AsRef<[u8]>, failed: bool) -> String {
+    let text = fresh_after(raw.as_ref(), START, MAX_BYTES, failed);
+    assert!(text.output.len() <= MAX_BYTES && text.omitted.is_some());
+    text.output
 }
 
 #[test]
 fn the_cause_of_each_recorded_failure_is_in_the_default_size() {
-    let mut table = "| Run | Fitted | Start and end only |\n|---|---|---|\n".to_owned();
-    let mut missed = Vec::new();
-    let cases = NOISES.len() * DEPTHS.len();
     for (name, cause) in RUNS {
-        let path = format!("{}/tests/text/corpus/{name}.log", env!("CARGO_MANIFEST_DIR"));
-        let run = std::fs::read(path).unwrap();
-        let shows_cause = |text: &str| cause.iter().all(|part| text.contains(part));
-        let (mut fitted, mut cut) = (0, 0);
+        let run = recording(name);
         for raw in NOISES.iter().flat_map(|&noise| DEPTHS.map(|depth| bury(&run, noise, depth))) {
-            let text = fresh(&raw[..], START, MAX_BYTES);
-            assert!(text.output.len() <= MAX_BYTES && text.omitted.is_some());
-            cut += usize::from(shows_cause(&start_and_end(&raw)));
-            if shows_cause(&text.output) {
-                fitted += 1;
-            } else {
-                missed.push(format!("{name}:\n{}", text.output));
-            }
+            let output = fitted(raw, true);
+            assert!(cause.iter().all(|part| output.contains(part)), "{name}:\n{output}");
         }
-        table += &format!("| `{name}` | {fitted} of {cases} | {cut} of {cases} |\n");
     }
-    println!("{table}");
-    assert!(missed.is_empty(), "{} causes are missing, first of {}", missed.len(), missed[0]);
+}
+
+#[test]
+fn a_diagnosis_or_a_traceback_is_shown_even_if_the_job_has_not_failed() {
+    for (name, cause) in RUNS {
+        let output = fitted(bury(&recording(name), chatter, 50), false);
+        assert!(cause.iter().all(|part| output.contains(part)), "{name}:\n{output}");
+    }
+}
+
+#[test]
+fn the_telling_line_of_a_recorded_failure_is_its_error_and_not_the_summing_up() {
+    for (name, part) in [
+        ("cargo-build", "mismatched types"),
+        ("gcc-link", "undefined reference to `tax'"),
+        ("npm-install", "ERESOLVE"),
+        ("pytest", "assert 40 == 42"),
+        ("java", "For input string"),
+    ] {
+        let line = telling_line(&&recording(name)[..]).unwrap();
+        assert!(line.contains(part), "{name}: {line}");
+    }
 }
 
 #[test]
 fn warnings_are_not_taken_for_errors() {
-    let output = fresh(&bury(b"", warnings, 0)[..], START, MAX_BYTES).output;
-    assert!(!output.contains("look like errors"), "{output}");
+    for failed in [false, true] {
+        let output = fitted(bury(b"", warnings, 0), failed);
+        assert!(!output.contains("look like errors"), "{output}");
+    }
+}
+
+#[test]
+fn printed_source_code_is_its_start_and_its_end() {
+    let code = "try:\n    load()\nexcept ValueError:\n    raise KeyError(\"fatal: no key\")\n\
+        def load():\n    \"\"\"Raises:\n        OSError: if it cannot be read.\n    \"\"\"\n\
+        print(\"an error: failed\")\n# error: never\nLEVEL = ERROR\n\
+        struct Failure {\n    error: String,\n}\n1) Read the file\n";
+    let numbered: String = code.lines().map(|line| format!("shop.py:12:{line}\n")).collect();
+    let diff: String = code.lines().map(|line| format!("+{line}\n")).collect();
+    for listing in [code, &numbered, &diff] {
+        let output = fitted(bury(listing.as_bytes(), |n| format!("x{n} = {n}\n"), 50), false);
+        assert!(!output.contains("[cursor="), "{output}");
+        assert!(output.contains("\nx200 = 200\n") && output.contains("\nx3800 = 3800\n"));
+    }
+}
+
+#[test]
+fn looser_signs_bring_their_block_but_only_after_a_failure() {
+    for block in [
+        "panier.c:7:13: erreur: « totl » non déclaré\n    7 |   return totl;\n      |          ^~~~\n",
+        "korb.c:7:13: Fehler: »totl« nicht deklariert\n",
+        "cart.c:7:13: 错误：‘totl’未声明\n",
+        "./cart.go:7:13: undefined: totl\n",
+        "  1) Cart totals\n       adds the tax:\n\n      wanted 42\n      at test/cart.js:9:3\n",
+        "1) CartTest::testTotal\nTwo strings differ.\n\n/shop/CartTest.php:9\n",
+        "  ● cart › adds\n\n    expect(received).toBe(expected)\n\n    Expected: 42\n    Received: 40\n",
+        "the manual has no page for `tax`\nchecks exited with code 2\n",
+    ] {
+        let raw = bury(block.as_bytes(), chatter, 50);
+        assert!(fitted(&raw, true).contains(block), "{block}:\n{}", fitted(&raw, true));
+        assert!(!fitted(&raw, false).contains("[cursor="), "{block}");
+    }
+}
+
+#[test]
+fn a_crash_brings_its_whole_stack() {
+    let frames: String =
+        (0..20).map(|n| format!("\tcart.lua:{n}: in function '{}'\n", word(n))).collect();
+    for block in [
+        format!("lua: cart.lua:3: attempt to index a nil value\nstack traceback:\n{frames}"),
+        format!("** (MatchError) no match of right hand side value: 40\n{frames}"),
+    ] {
+        for failed in [false, true] {
+            let output = fitted(bury(block.as_bytes(), chatter, 50), failed);
+            assert!(output.contains(&block), "{output}");
+        }
+    }
+}
+
+#[test]
+fn of_many_failing_tests_the_first_are_whole_and_the_summary_is_there() {
+    let names: [fn(usize) -> String; 2] = [word, |n| format!("case[{n}]")];
+    for name in names {
+        let report = |n| {
+            format!(
+                "________ test_{0} ________\n\n    def test_{0}():\n{1}\
+                 >       assert total(prices) == 42\nE       assert 40 == 42\n\n\
+                 test_cart.py:{n}: AssertionError\n",
+                name(n),
+                (0..12).map(|line| format!("        prices.append({line})\n")).collect::<String>()
+            )
+        };
+        let listed = |n| format!("FAILED test_cart.py::test_{} - assert 40 == 42\n", name(n));
+        let parts: Vec<_> = (0..37).map(report).chain((0..37).map(listed)).collect();
+        let run = parts.concat() + "==== 37 failed in 0.3s ====\n";
+        let output = fitted(bury(run.as_bytes(), chatter, 100), true);
+        assert!(output.contains(&parts[..3].concat()), "{output}");
+        assert!(output.ends_with(&(listed(36) + "==== 37 failed in 0.3s ====\n")), "{output}");
+    }
+}
+
+#[test]
+fn equal_errors_are_each_shown_for_their_details() {
+    let error = |n| format!("error[E0308]: mismatched types\n --> src/{}.rs:5:5\n", word(n));
+    let part = |n| error(n) + &(0..100).map(warnings).collect::<String>();
+    let output = fitted((0..8).map(part).collect::<String>(), true);
+    assert!((0..8).all(|n| output.contains(&error(n))), "{output}");
+}
+
+#[test]
+fn progress_before_the_end_of_a_failed_job_makes_room_for_what_it_said_earlier() {
+    let output = fitted(bury(b"the bundle is 4 KB over its limit\n", chatter, 93), true);
+    assert!(output.contains("\nthe bundle is 4 KB over its limit\n"), "{output}");
+}
+
+#[test]
+fn a_linters_error_amid_warnings_comes_with_the_name_of_its_file() {
+    let warnings = |n| format!("  {n}:7  warning  '{}' is never used  no-unused-vars\n", word(n));
+    let file = |name: &str, last: &str| {
+        format!("\n{name}\n{}{last}", (1..60).map(warnings).collect::<String>())
+    };
+    let error = "  60:1  error  'totl' is not defined  no-undef\n";
+    let output = fitted(
+        [file("a.js", ""), file("cart.js", error), file("z.js", "").repeat(9)].concat(),
+        true,
+    );
+    assert!(output.contains("\ncart.js\n") && output.contains(error), "{output}");
 }

@@ -1,3 +1,4 @@
+use jobwarden_core::Cursor;
 use jobwarden_core::text::{fresh, page, tail};
 
 use crate::log::{Log, START, numbered};
@@ -35,11 +36,17 @@ fn a_progress_line_of_megabytes_is_its_last_frame() {
 }
 
 #[test]
-fn a_run_of_equal_lines_folds_into_a_count_where_that_is_shorter() {
+fn a_run_of_equal_lines_folds_into_a_count_only_to_make_room() {
     let raw = format!("a\na\na\n{}b\n", "y\n".repeat(1_000_000));
     assert_eq!(shown(&raw), "a\na\na\ny\n[repeated 999999 more times]\nb\n");
     let raw = "\x1b[1mstill waiting\r\n\x1b[2mstill waiting\n".repeat(2);
-    assert_eq!(shown(&raw), "still waiting\n[repeated 3 more times]\n");
+    assert_eq!(shown(&raw), "still waiting\n".repeat(4));
+    assert_eq!(fresh(raw.as_bytes(), START, 55).output, "still waiting\n[repeated 3 more times]\n");
+    let code = "    total += price * count;\n".repeat(4);
+    assert_eq!(
+        shown(&(code.clone() + &"y\n".repeat(9000))),
+        code + "y\n[repeated 8999 more times]\n"
+    );
 }
 
 #[test]
@@ -93,4 +100,45 @@ fn a_flood_is_searched_only_at_its_ends_and_the_marker_says_so() {
         assert!(output.contains(part), "{output}");
     }
     assert!(output.len() <= 8000 && log.bytes_read.get() < 9 << 20);
+}
+
+#[test]
+fn an_error_that_a_display_draws_over_is_still_shown() {
+    let frame = |n| format!("\x1b[2Kfetch {n}\r\n\x1b[2Kbuild {n}: {n} failed\r\n");
+    let frames = |range: std::ops::Range<u32>| range.map(|n| format!("\x1b[2A{}", frame(n)));
+    for (printed, kept) in [
+        ("cp: cannot stat 'a.txt'\r\n", "cp: cannot stat 'a.txt' [drawn over]\n"),
+        ("error: bad\r\n  in a.c\r\n", "error: bad [drawn over]\n  in a.c [drawn over]\n"),
+    ] {
+        let [before, after] = [1..50, 50..100].map(|range| frames(range).collect::<String>());
+        let output = shown(&format!("{}{before}{printed}{after}done\r\n", frame(0)));
+        assert!(
+            output.contains(kept) && output.ends_with("build 99: 99 failed\ndone\n"),
+            "{output}"
+        );
+        assert_eq!(output.matches("drawn over").count(), kept.lines().count(), "{output}");
+    }
+}
+
+#[test]
+fn what_a_full_screen_program_drew_does_not_leak_when_it_ends() {
+    let opened = "$ vim\r\n\x1b[?1049h\x1b[H\x1b[2J~\r\n~";
+    for redraws in [1, 2000] {
+        let typed: String =
+            (0..redraws).map(|n| format!("\x1b[24;1H-- INSERT --\x1b[Hhi {n}")).collect();
+        let raw = format!("{opened}{typed}\x1b[24;1H:wq\r\n\x1b[?1049l$ ");
+        let from = Cursor::new(opened.len() as u64);
+        let text = fresh(raw.as_bytes(), from, 8000);
+        assert_eq!((text.output.as_str(), text.from), ("$ ", from));
+        assert_eq!(shown(&raw), "$ vim\n[a full-screen program ran: job_read with cursor=15]\n$ ");
+        assert!(page(raw.as_bytes(), Cursor::new(15), 8000).output.contains("-- INSERT --"));
+    }
+}
+
+#[test]
+fn leaving_the_full_screen_hides_neither_a_crash_nor_what_was_never_on_it() {
+    let crash = "\x1b[?1049h\x1b[Hmenu\r\n'main' panicked at a.rs:1:1:\r\nno rows\r\n\x1b[?1049l";
+    assert!(shown(crash).ends_with("panicked at a.rs:1:1:\nno rows\n"));
+    let reset = "old\nnew\n\x1b[?1049lend\n";
+    assert_eq!(fresh(reset.as_bytes(), Cursor::new(4), 8000).output, "new\nend\n");
 }

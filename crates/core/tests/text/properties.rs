@@ -1,7 +1,9 @@
 //! What holds for any output, wherever a write, a read or a page cuts it.
 
 use jobwarden_core::Cursor;
-use jobwarden_core::text::{Matcher, Source, clean, fresh, grep, page, tail};
+use jobwarden_core::text::{
+    Matcher, Source, clean, fresh, fresh_after, grep, inert, page, tail, telling_line,
+};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -42,6 +44,11 @@ const WILD: &[&[u8]] = &[
     b"\x1b[999C",
     b"\nerror: bad\n",
     b"\n  at x\n",
+    b"\n1) a failed\n",
+    b"\nBuilding the many parts of a b, one after another\n",
+    b"\x1b[?1049h",
+    b"\x1b[?1049l",
+    b"\xe2\x80\xae",
     b"y\ny\ny\ny\ny\ny\ny\n",
 ];
 const PATTERNS: &[&str] = &[
@@ -97,7 +104,7 @@ proptest! {
     #[test]
     fn text_without_controls_is_decoded_as_std_does(raw in vec(0x20..=0xff_u8, 0..1500)) {
         let expected = String::from_utf8_lossy(&raw).replace('\x7f', "␡");
-        prop_assert_eq!(clean(&raw), expected.replace(char::is_control, "\u{fffd}"));
+        prop_assert_eq!(clean(&raw), inert(&expected.replace(char::is_control, "\u{fffd}")));
     }
 
     #[test]
@@ -173,8 +180,9 @@ proptest! {
     fn fitted_plain_text_is_the_log_around_what_is_omitted(
         raw in output(&[TEXT], 900),
         max_bytes in 0..900_usize,
+        failed: bool,
     ) {
-        let text = fresh(&raw[..], START, max_bytes);
+        let text = fresh_after(&raw[..], START, max_bytes, failed);
         prop_assume!(!text.output.contains("[repeated"));
         match text.omitted {
             None => prop_assert_eq!(text.output.as_bytes(), &raw[..]),
@@ -195,12 +203,14 @@ proptest! {
         from in 0..300_u64,
         gap in (0..2000_u64, 0..2000_u64),
         is_final: bool,
+        failed: bool,
     ) {
         let end = raw.len() as u64;
         let gap = gap.0.min(gap.1).min(end)..gap.1.min(end);
         let log = Log { gap: gap.clone(), is_final, ..Log::running(&raw) };
         let from = Cursor::new(from);
-        let new = fresh(&log, from, max_bytes);
+        let new = fresh_after(&log, from, max_bytes, failed);
+        prop_assert!(telling_line(&log).is_none_or(|line| line.len() <= 200));
         prop_assert!(!new.more && (!is_final || new.cursor == log.cursor()));
         let mut texts = vec![new, tail(&log, 7, max_bytes)];
         texts.extend(pages(|from| page(&log, from, max_bytes)));

@@ -77,3 +77,18 @@ fn a_bad_or_oversized_pattern_is_refused_with_its_cause() {
     assert_eq!(Pattern::new("(a{1000}){1000}").unwrap_err().kind, ErrorKind::Limit);
     assert_eq!(pattern(&"a".repeat(4096)).as_str().len(), 4096);
 }
+
+#[test]
+fn a_line_that_is_cut_says_how_many_matches_it_has() {
+    for apart in [2000, 32_000, 65_530, 100_000] {
+        let raw = format!("NEEDLE{}", "x".repeat(apart)).repeat(3) + "\n";
+        let output = found(&raw, "NEEDLE", 0);
+        assert!(
+            output.ends_with("x… [the first of 3 matches in this line]\n"),
+            "{apart}: {output}"
+        );
+        assert!(found(&raw, "^NEEDLE", 0).ends_with("x…\n"));
+        assert!(found(&raw, "x", 0).ends_with("[the first of 100 or more matches in this line]\n"));
+    }
+    assert_eq!(found("a a a\n", "a", 0), "1: a a a\n");
+}
