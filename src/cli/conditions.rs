@@ -14,18 +14,24 @@ use super::{describe, output};
 pub struct Conditions {
     /// Wait for a line that matches this regular expression
     #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
-    until: Option<String>,
+    pub until: Option<String>,
     /// Wait until a process of the job listens on this TCP port
     #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
     until_port: Option<u16>,
     /// Wait until the job has been silent for this long
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     until_quiet: Option<Duration>,
+    /// Only `start` has a flag for it.
+    #[arg(skip)]
+    pub until_ok: Option<String>,
 }
 
 impl Conditions {
     pub fn are_given(&self) -> bool {
-        self.until.is_some() || self.until_port.is_some() || self.until_quiet.is_some()
+        self.until.is_some()
+            || self.until_port.is_some()
+            || self.until_quiet.is_some()
+            || self.until_ok.is_some()
     }
 
     /// A wait that consumes nothing and returns no text. A bad pattern fails here, before anything runs.
@@ -34,6 +40,7 @@ impl Conditions {
         let mut wait = Wait::up_to(limit.unwrap_or(Duration::MAX)).max_bytes(0).peek();
         (wait.until, wait.until_port) = (self.until.clone(), self.until_port);
         wait.until_quiet = self.until_quiet;
+        wait.until_ok.clone_from(&self.until_ok);
         Ok(wait)
     }
 
@@ -42,7 +49,7 @@ impl Conditions {
         let (job, state) = (&report.job, describe::state(&report.job));
         let (code, why) = match report.reason {
             _ if !self.are_given() => return SUCCESS,
-            Some(Reason::Pattern | Reason::Port | Reason::Quiet) => return SUCCESS,
+            Some(Reason::Pattern | Reason::Port | Reason::Quiet | Reason::Ok) => return SUCCESS,
             Some(Reason::Deadline) => (TIMED_OUT, format!("the time ran out ({state})")),
             Some(Reason::Input) => {
                 (UNMET, format!("it waits for input; try `jobwarden attach {}`", job.id))

@@ -11,10 +11,16 @@ use jobwarden_core::text::inert;
 pub fn state(job: &JobInfo) -> String {
     let state = match (job.status, job.exit) {
         (Status::Running, _) if job.waiting_for_input => "waiting for input".into(),
+        (Status::Running, _) if job.ready => "running, ready".into(),
+        (Status::Queued, _) => match &job.detail {
+            Some(why) => format!("queued, {}", inert(why)),
+            None => "queued".into(),
+        },
         (Status::Exited, Some(Exit::Code(code))) => format!("exited {code}"),
         (Status::Exited, Some(Exit::Signal(signal))) => format!("exited {signal}"),
         (status, _) => status.to_string(),
     };
+    let state = if job.restarts > 0 { format!("{state}, restart {}", job.restarts) } else { state };
     match job.leftover {
         0 => state,
         count => format!("{state}, {count} left over"),
@@ -25,6 +31,7 @@ pub fn colour(job: &JobInfo) -> Option<AnsiColor> {
     match job.status {
         Status::Running if job.waiting_for_input => Some(AnsiColor::Yellow),
         Status::Running => Some(AnsiColor::Green),
+        Status::Queued => Some(AnsiColor::Blue),
         Status::Exited if job.exit_code() == Some(0) => None,
         Status::Killed => Some(AnsiColor::Magenta),
         _ => Some(AnsiColor::Red),

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use jobwarden::{Encoding, JobSpec, Size};
+use jobwarden::{Encoding, JobSpec, Queue, Size};
 
 use super::exit::{Failure, Outcome};
 use super::settings::Settings;
@@ -38,6 +38,18 @@ pub struct JobOptions {
     /// Ignore what earlier commands persisted
     #[arg(long)]
     fresh: bool,
+    /// Start only once this job has exited with 0 or is ready; may be repeated
+    #[arg(long, value_name = "JOB")]
+    after: Vec<String>,
+    /// Wait for a place in this queue of the session
+    #[arg(long, value_name = "NAME")]
+    queue: Option<String>,
+    /// How many jobs of the queue, or of --commands, run at a time [default: 1, or all]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub parallel: Option<u32>,
+    /// Tell the agent of each line that matches this regular expression
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    alert: Option<String>,
     /// Run on a terminal
     #[arg(long)]
     pub pty: bool,
@@ -73,7 +85,7 @@ impl JobOptions {
 
     /// `size` is the terminal's, where the flags give none.
     pub fn spec(&self, settings: &Settings, size: Size) -> Outcome<JobSpec> {
-        let mut spec = match &self.script[..] {
+        let spec = match &self.script[..] {
             [] => JobSpec::argv(&self.argv),
             [script] => JobSpec::shell(script),
             words => {
@@ -83,10 +95,40 @@ impl JobOptions {
                 )));
             }
         };
+        self.fill_in(spec, settings, size, false)
+    }
+
+    /// A job for each COMMAND.
+    pub fn batch(&self, settings: &Settings) -> Outcome<Vec<JobSpec>> {
+        let of_batch = |(script, number): (&String, usize)| {
+            let mut spec = self.fill_in(JobSpec::shell(script), settings, Size::default(), true)?;
+            spec.name = spec.name.map(|name| format!("{name}-{number}"));
+            Ok(spec)
+        };
+        self.script.iter().zip(1..).map(of_batch).collect()
+    }
+
+    fn fill_in(
+        &self,
+        mut spec: JobSpec,
+        settings: &Settings,
+        size: Size,
+        is_batch: bool,
+    ) -> Outcome<JobSpec> {
         (spec.name, spec.replace, spec.release) = (self.name.clone(), self.replace, self.release);
         spec.persist = self.persist;
         spec.encoding = self.encoding;
         spec.fresh = self.fresh;
+        spec.after = self.after.iter().map(|job| job.as_str().into()).collect();
+        spec.alert.clone_from(&self.alert);
+        spec.queue = self.queue.as_ref().map(Queue::new);
+        match &mut spec.queue {
+            Some(queue) => queue.parallel = self.parallel,
+            None if self.parallel.is_some() && !is_batch => {
+                return Err(Failure::usage("--parallel needs --queue or --commands"));
+            }
+            None => {}
+        }
         spec.cwd = self.cwd.clone().map(Into::into);
         spec.env = self.env.iter().map(|pair| assignment(pair)).collect::<Outcome<_>>()?;
         // Zero is "never", whatever default the session's server was started with.

@@ -26,9 +26,6 @@ pub fn print(value: impl Into<Value>) -> Outcome<()> {
 pub fn row(job: &JobInfo) -> Value {
     let mut row = fields::row(job);
     row.insert("session".into(), job.session.as_str().into());
-    if let Some(usage) = job.usage.as_ref().filter(|usage| !usage.ports.is_empty()) {
-        row.insert("ports".into(), usage.ports.as_slice().into());
-    }
     row.into()
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::Args;
 use futures_util::future::join_all;
-use jobwarden::Signal;
+use jobwarden::{Signal, Status};
 
 use super::exit::{Failure, Outcome, SUCCESS};
 use super::settings::Settings;
@@ -45,6 +45,14 @@ impl Kill {
         let mut jobs = Vec::new();
         for job in &self.jobs {
             jobs.push(lookup::job(settings, job).await);
+        }
+        // Those that are queued go first, or the end of another would let them start.
+        if jobs.len() > 1 {
+            for job in jobs.iter().flatten().rev() {
+                if job.status().await.is_ok_and(|job| job.status == Status::Queued) {
+                    let _ = job.kill(kill.clone()).await;
+                }
+            }
         }
         let kills = jobs.into_iter().map(async |job| job?.kill(kill.clone()).await);
 

@@ -17,6 +17,7 @@ mod man;
 mod mcp;
 mod output;
 mod reach;
+mod restart;
 mod run;
 mod sandbox;
 mod screen;
@@ -77,6 +78,7 @@ enum Command {
     Send(send::Send),
     Screen(screen::Screen),
     Kill(kill::Kill),
+    Restart(restart::Restart),
     Attach(attach::Attach),
     Top(top::Top),
     Sessions(sessions::Sessions),
@@ -104,6 +106,7 @@ impl Command {
             Self::Send(command) => command.execute(settings).await,
             Self::Screen(command) => command.execute(settings).await,
             Self::Kill(command) => command.execute(settings).await,
+            Self::Restart(command) => command.execute(settings).await,
             Self::Attach(command) => command.execute(settings).await,
             Self::Top(command) => command.execute(settings).await,
             Self::Sessions(command) => command.execute(settings).await,

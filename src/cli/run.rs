@@ -104,7 +104,7 @@ async fn pass_output(follow: &mut Follow, mut relay: Option<&mut Relay>) -> Outc
             return Err(ErrorKind::NotRunning.error(lost).into());
         }
         // Leftovers may write as they end, so the reading goes on beside this.
-        if page.job.status != Status::Running && !page.done && !is_sweeping {
+        if page.job.status.has_ended() && !page.done && !is_sweeping {
             let job = job.clone();
             tokio::spawn(async move { job.cancel().await });
             is_sweeping = true;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::Args;
-use jobwarden::{Cursor, Read, Size};
+use jobwarden::{Cursor, JobSpec, Read, Size, Wait};
 
 use super::conditions::Conditions;
 use super::exit::{Outcome, SUCCESS};
@@ -19,6 +19,8 @@ const EXAMPLES: &str = "\
 Examples:
   jobwarden start --name web --until-port 8000 'python3 -m http.server'
   jobwarden start --name web --replace --until 'ready in' --wait 1m 'npm run dev'
+  jobwarden start --name api --after db --restart 5 --until-ok 'curl -fs localhost:8000' ./api
+  jobwarden wait $(jobwarden start --commands --parallel 2 'make a' 'make b' 'make c')
   job=$(jobwarden start --pty -- python3)
 
 With an --until flag, the exit code is 0 only if the condition was met.";
@@ -40,6 +42,15 @@ pub struct Start {
     split: bool,
     #[command(flatten)]
     conditions: Conditions,
+    /// Wait until this command, run beside the job, exits with 0
+    #[arg(long, value_name = "COMMAND")]
+    until_ok: Option<String>,
+    /// Start it again after it fails by itself, up to this many times
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    restart: u32,
+    /// Start a job for each COMMAND, and print all their ids
+    #[arg(long, conflicts_with = "argv")]
+    commands: bool,
     /// Wait at most this long, then leave the job running
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     wait: Option<Duration>,
@@ -49,15 +60,22 @@ pub struct Start {
 }
 
 impl Start {
-    pub async fn execute(self, settings: &Settings) -> Outcome {
-        let mut spec = self.job.spec(settings, Size::default())?;
-        (spec.stdin, spec.split) = (self.stdin, self.split);
+    pub async fn execute(mut self, settings: &Settings) -> Outcome {
+        self.conditions.until_ok = self.until_ok.take();
         let waits = self.conditions.are_given() || self.wait.is_some();
         let limit = if waits { self.wait } else { Some(Duration::ZERO) };
         let wait = self.conditions.wait(limit)?.from(Cursor::START);
-
-        let job = reach::launching(settings).await?.start(spec).await?;
-        job.notes().iter().for_each(output::note);
+        if self.commands {
+            return self.start_batch(settings, wait).await;
+        }
+        let spec = self.fill_in(self.job.spec(settings, Size::default())?);
+        let session = reach::launching(settings).await?;
+        // The start takes the conditions, which then say when the job is ready.
+        let started = session.run(spec, wait.conditions().peek().ignore_input()).await?;
+        let job = session.job(started.job.id).await?;
+        if !waits {
+            started.notes.iter().for_each(output::note);
+        }
         if !self.json {
             // Before the wait, so that whoever interrupts it knows what is left running.
             output::print(format!("{}\n", job.id()))?;
@@ -76,5 +94,28 @@ impl Start {
             ));
         }
         Ok(code)
+    }
+
+    fn fill_in(&self, mut spec: JobSpec) -> JobSpec {
+        spec.stdin = self.stdin;
+        spec.split = self.split;
+        spec.restart(self.restart)
+    }
+
+    async fn start_batch(&self, settings: &Settings, wait: Wait) -> Outcome {
+        let specs = self.job.batch(settings)?.into_iter().map(|spec| self.fill_in(spec));
+        let session = reach::launching(settings).await?;
+        let started = session.run_all(specs, self.job.parallel, wait.conditions().peek()).await?;
+        let ids: Vec<_> = started.jobs.iter().map(|report| report.job.id).collect();
+        if !self.json {
+            output::print(ids.iter().map(|id| format!("{id}\n")).collect::<String>())?;
+        }
+        let wait = session.wait_all(ids, json::with_output(wait, self.json));
+        let reports = spinner::during("waiting for the batch", wait).await?;
+        if self.json {
+            json::print(jobwarden::tools::fields::reports(&reports))?;
+        }
+        let codes = reports.jobs.iter().map(|report| self.conditions.judge(report));
+        Ok(codes.max().unwrap_or(SUCCESS))
     }
 }

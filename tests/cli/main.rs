@@ -14,6 +14,7 @@ mod picture;
 mod run;
 mod settings;
 mod setup;
+mod stacks;
 mod terminal;
 mod top;
 mod views;

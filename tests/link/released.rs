@@ -93,6 +93,12 @@ fn a_call_that_a_released_server_cannot_do_is_unsupported_and_runs_nothing() {
         let pair = Pair::new(PROGRAM.into(), released(), far_end);
         let calls = [
             ("persist", &["--persist"][..]),
+            ("after", &["--after", "old"]),
+            ("queue", &["--queue", "q"]),
+            ("restart", &["--restart", "1"]),
+            ("alert", &["--alert", "x"]),
+            ("until_ok", &["--until-ok", "true"]),
+            ("commands", &["--commands"]),
             ("login", &["--login"]),
             ("shell", &["--shell", "sh"]),
             ("wrap", &["--wrap", "env"]),
@@ -108,4 +114,26 @@ fn a_call_that_a_released_server_cannot_do_is_unsupported_and_runs_nothing() {
         }
         assert_eq!(pair.text(&["ls", "--all", "--quiet"]), "j1\n");
     }
+}
+
+#[test]
+#[ignore = "needs the last release"]
+fn the_release_reads_queued_jobs_and_shares_their_home() {
+    let new = Pair::new(PROGRAM.into(), PROGRAM.into(), None);
+    let old = |args: &[&str]| {
+        let mut command = std::process::Command::new(released());
+        let output = command.arg("--home").arg(&new.site.config.home).args(args).output().unwrap();
+        assert!(output.status.success() && output.stderr.is_empty(), "{args:?}: {output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    new.text(&["start", "--after", "old", "true"]);
+    new.text(&["start", "--after", "old", "true"]);
+    old(&["start", "--session", "beside", "sleep 600"]);
+    old(&["clean", "--all"]);
+    let queued: Value = serde_json::from_str(&old(&["status", "--json", "j2"])).unwrap();
+    assert_eq!((&queued["status"], queued.get("pid")), (&"running".into(), None));
+    old(&["kill", "j2"]);
+    new.text(&["stop"]);
+    assert_says(old(&["status", "j3"]), &["it never ran"]);
+    old(&["stop", "--session", "beside"]);
 }

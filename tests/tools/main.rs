@@ -16,4 +16,5 @@ mod programs;
 mod protocol;
 mod results;
 mod server;
+mod several;
 mod text_form;

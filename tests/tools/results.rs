@@ -116,7 +116,7 @@ async fn another_jobs_end_is_mentioned_once_and_can_still_be_waited_for() {
     let agent = Agent::new().await;
     let job = agent.gated("echo late; exit 4").await;
     agent.open_gate(&job).await;
-    let mention = json!([{"job": job, "status": "exited", "exit_code": 4}]);
+    let mention = json!([{"job": job, "status": "exited", "exit_code": 4, "last": "late"}]);
     assert_eq!(agent.run("true").await["finished"], mention);
     assert_eq!(agent.run("true").await["finished"], Value::Null);
     assert_has(&agent.call("job_wait", json!({})).await, json!({"job": job, "output": "late\n"}));
@@ -224,7 +224,7 @@ async fn each_error_has_its_kind_and_names_its_cause() {
         assert!(agent.refusal(tool, arguments, kind).await.contains(cause), "{kind}");
     }
     let replace = json!({"command": "sleep 300", "name": "nap", "replace": true, "wait_ms": 0});
-    assert_has(&agent.call("job_start", replace).await["finished"][0], json!({"job": "j2"}));
+    assert_has(&agent.call("job_start", replace).await, json!({"job": "j4", "finished": null}));
 
     let failed = agent.result("job_start", json!({"argv": ["no-such-program"]})).await.structured;
     assert_eq!(keys(&failed), ["error", "message", "job"]);

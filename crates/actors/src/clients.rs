@@ -9,6 +9,7 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use jobwarden_core::hint::LostState;
 use jobwarden_core::protocol::Origin;
+use jobwarden_core::redact::Secrets;
 use jobwarden_core::shell::{EnvChanges, LOGIN_SCRIPT, ShellState, login_changes};
 use jobwarden_core::{Command, JobSpec};
 use jobwarden_process::pool::locked;
@@ -141,7 +142,10 @@ async fn log_in(
             cause = format!("its profile did not finish in {} s", LOGIN_PATIENCE.as_secs());
             break;
         }
-        cause = format!("its profile ended it early{}", ran.last_words());
+        cause = format!(
+            "its profile ended it early{}",
+            ran.last_words(&Secrets::new(env.clone(), &[]))
+        );
     }
     let note = format!("jobs lack the environment of the login shell {shell:?}, as {cause}");
     Login { changes: EnvChanges::new(), failure: Mutex::new(Some(note)) }

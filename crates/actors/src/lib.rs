@@ -2,6 +2,7 @@
 //!
 //! Depend on the `jobwarden` crate, which re-exports the stable part of this one.
 
+mod alert;
 mod clients;
 mod config;
 mod disk;

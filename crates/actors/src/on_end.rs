@@ -19,7 +19,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(60);
 /// Runs the command, if there is one. It is the user's own, so it is neither wrapped nor confined.
 pub(crate) async fn run(engine: &Engine, launch: Arc<Launch>, job: &JobInfo) {
     let Some(script) = launch.settings.on_end.clone() else { return };
-    let (fields, cwd) = (variables(job), job.cwd.clone());
+    let (fields, cwd, secrets) = (variables(job), job.cwd.clone(), launch.secrets.clone());
     let program = move || {
         let mut env = launch.inherited();
         env.retain(|(name, _)| fields.iter().all(|(field, _)| field != name));
@@ -29,7 +29,9 @@ pub(crate) async fn run(engine: &Engine, launch: Arc<Launch>, job: &JobInfo) {
     };
     match unlisted::run(engine, program, Instant::now() + TIME_LIMIT).await {
         Ok(ran) if ran.succeeded() => {}
-        Ok(ran) => tracing::warn!("the on-end command for {} failed{}", job.id, ran.last_words()),
+        Ok(ran) => {
+            tracing::warn!("the on-end command for {} failed{}", job.id, ran.last_words(&secrets))
+        }
         Err(error) => tracing::warn!(%error, "the on-end command for {} did not start", job.id),
     }
 }

@@ -4,6 +4,7 @@
 use std::future::poll_fn;
 use std::task::Poll;
 
+use jobwarden_core::redact::Secrets;
 use jobwarden_core::text::inert;
 use jobwarden_core::{Exit, Result, Stream};
 use jobwarden_process::{Program, Sink, Started, Tree};
@@ -32,10 +33,20 @@ impl Ran {
         self.exit == Some(Exit::Code(0))
     }
 
+    /// How it ended, as a clause.
+    pub fn ending(&self) -> String {
+        match self.exit {
+            Some(Exit::Code(code)) => format!("exited with {code}"),
+            Some(Exit::Signal(signal)) => format!("was ended by {signal}"),
+            _ => "did not end in its time".into(),
+        }
+    }
+
     /// Its last line, as a clause to append to a sentence about it.
-    pub fn last_words(&self) -> String {
+    pub fn last_words(&self, secrets: &Secrets) -> String {
         let last_line = |bytes: &[u8]| {
-            let text = String::from_utf8_lossy(bytes);
+            let mut text = String::from_utf8_lossy(bytes).into_owned();
+            secrets.mask(&mut text);
             Some(inert(text.lines().map(str::trim).rfind(|line| !line.is_empty())?))
         };
         let line = last_line(&self.stderr).or_else(|| last_line(&self.stdout));

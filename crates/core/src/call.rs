@@ -14,6 +14,9 @@ pub const MAX_OUTPUT_BYTES: usize = 1 << 20;
 /// The most bytes in one send.
 pub const MAX_SEND_BYTES: usize = 16 << 20;
 
+/// The most jobs in one call.
+pub const MAX_BATCH: usize = 1024;
+
 const MAX_KEYS: usize = 10_000;
 
 /// What to wait for. The wait returns at the first condition that holds, when the command ends,
@@ -37,6 +40,20 @@ pub struct Wait {
     pub peek: bool,
     /// Go on waiting when the job blocks on input.
     pub ignore_input: bool,
+    /// A script that is run beside the job, in its directory and environment, until it exits with 0.
+    /// A start passes it through the policy. A later wait can only repeat its start's.
+    #[serde(default)]
+    pub until_ok: Option<String>,
+    /// Go on with the `until_ok` of the job's start, if that has not been met yet.
+    #[serde(default)]
+    pub until_ready: bool,
+    /// Return only the lines that match `until`, with this many around each, and pass over the rest.
+    #[serde(default)]
+    pub grep: Option<usize>,
+    /// Any job's alert ends it. A session sets this on a wait that names no job.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub until_alert: bool,
 }
 
 impl Wait {
@@ -51,6 +68,10 @@ impl Wait {
             max_bytes: DEFAULT_MAX_BYTES,
             peek: false,
             ignore_input: false,
+            until_ok: None,
+            until_ready: false,
+            grep: None,
+            until_alert: false,
         }
     }
 
@@ -72,6 +93,42 @@ impl Wait {
     /// Also returns after a time without output.
     pub fn until_quiet(self, quiet: Duration) -> Self {
         Self { until_quiet: Some(quiet), ..self }
+    }
+
+    /// Also returns when this script exits with 0. It is run 250 ms apart, for at most 5 s each time.
+    pub fn until_ok(self, script: impl Into<String>) -> Self {
+        Self { until_ok: Some(script.into()), ..self }
+    }
+
+    /// Also returns when the `until_ok` of the job's start is met, unless it has been before.
+    pub fn until_ready(self) -> Self {
+        Self { until_ready: true, ..self }
+    }
+
+    /// Waits for a new line that matches, and returns only such lines, with `context` around each.
+    pub fn grep(self, pattern: impl Into<String>, context: usize) -> Self {
+        Self { grep: Some(context), ..self.until(pattern) }
+    }
+
+    /// Whether it waits for more than an end or a prompt.
+    pub fn has_condition(&self) -> bool {
+        self.until.is_some()
+            || self.until_port.is_some()
+            || self.until_quiet.is_some()
+            || self.until_ok.is_some()
+    }
+
+    /// A wait for the same conditions, with no time and no text.
+    #[doc(hidden)]
+    pub fn conditions(&self) -> Self {
+        Self::up_to(Duration::ZERO).max_bytes(0).with_conditions_of(self)
+    }
+
+    /// This wait, with the conditions of another.
+    #[doc(hidden)]
+    pub fn with_conditions_of(self, other: &Self) -> Self {
+        let Self { until, until_port, until_quiet, until_ok, .. } = other.clone();
+        Self { until, until_port, until_quiet, until_ok, ..self }
     }
 
     /// Sets where `until` starts looking.
@@ -305,12 +362,15 @@ pub struct List {
     pub history: Option<(JobId, usize)>,
     /// Measure the usage of each live job.
     pub usage: bool,
+    /// Also take the alerts that no result has told.
+    #[serde(default)]
+    pub alerts: bool,
 }
 
 impl List {
     /// A page of the history, of at most 1,000 jobs. Start with `None`, then pass each page's `next`.
     pub fn history(after: Option<JobId>, limit: usize) -> Self {
-        Self { history: Some((after.unwrap_or(JobId::new(0)), limit)), usage: false }
+        Self { history: Some((after.unwrap_or(JobId::new(0)), limit)), ..Self::default() }
     }
 
     /// Measures the usage of each live job.

@@ -24,6 +24,10 @@ pub enum Hint {
     Stdin,
     /// The command keeps its output in a buffer.
     Pty,
+    /// No process of the job has the port, which a daemon may open for it.
+    UntilOk,
+    /// It has failed, and its next run is coming.
+    Restarting,
     /// The prompt was judged by its looks alone.
     GuessedPrompt,
     /// An ended job has no new output, though the answer that had it may have been dropped.
@@ -69,6 +73,10 @@ impl Hint {
             Self::Encoding => {
                 "its output is not UTF-8: pass encoding, such as gbk, shift_jis or windows-1252"
             }
+            Self::UntilOk => {
+                "if a container's daemon opens the port, wait with until_ok, such as 'curl -fs localhost:PORT'"
+            }
+            Self::Restarting => "it is being started again, as a new job with the same name",
             Self::GuessedPrompt => {
                 "it may only look like a prompt, as the system does not show whether it reads: \
                  wait again if nothing was asked"
@@ -125,6 +133,8 @@ pub struct Circumstances {
     pub lacks_login: bool,
     /// What its client's earlier jobs lost.
     pub lost_state: LostState,
+    /// It is started again if it fails.
+    pub restarts: bool,
 }
 
 impl Circumstances {
@@ -137,7 +147,12 @@ impl Circumstances {
             };
             [&*name, "PATH", "HOME", "PWD"].into_iter().any(refers_to)
         });
-        Self { has_literal_variable, lacks_login: !has_login, lost_state }
+        Self {
+            has_literal_variable,
+            lacks_login: !has_login,
+            lost_state,
+            restarts: spec.restart > 0,
+        }
     }
 
     /// The hint for a wait on this job that ended for `reason`. The first row that holds counts.
@@ -146,19 +161,24 @@ impl Circumstances {
         let failed = reason == Reason::Exit && job.status == Status::Exited && code != Some(0);
         let not_found = failed && code == Some(NOT_FOUND);
         let lost_state = not_found && self.lost_state > LostState::Nothing;
-        let is_stuck = reason == Reason::Deadline && !wait.limit.is_zero();
+        let is_stuck =
+            reason == Reason::Deadline && job.status != Status::Queued && !wait.limit.is_zero();
         let was_ended = job.signal().is_some() && job.status != Status::Killed;
-        let wants_sign = wait.until.is_some() || wait.until_port.is_some();
+        let wants_sign = wait.grep.is_none() && (wait.until.is_some() || wait.until_port.is_some());
         let quit = reason == Reason::Exit && code == Some(0) && job.leftover == 0;
         let table = [
             (failed && self.has_literal_variable, Hint::LiteralEnv),
             ((is_stuck || was_ended) && matches_itself(&job.command), Hint::MatchesItself),
+            (failed && self.restarts, Hint::Restarting),
             (failed && self.lost_state == LostState::Intended, Hint::Persist),
             (lost_state && self.lacks_login, Hint::PersistOrLogin),
             (lost_state, Hint::Persist),
             (not_found && self.lacks_login, Hint::Login),
             (quit && wants_sign && !job.interactive, Hint::Stdin),
-            (is_stuck && wait.until.is_some() && !job.pty && job.bytes == 0, Hint::Pty),
+            (
+                is_stuck && wants_sign && wait.until.is_some() && !job.pty && job.bytes == 0,
+                Hint::Pty,
+            ),
         ];
         table.into_iter().find_map(|(holds, hint)| holds.then_some(hint))
     }

@@ -24,6 +24,10 @@ pub mod protocol;
 pub mod redact;
 mod report;
 #[doc(hidden)]
+pub mod schedule;
+#[doc(hidden)]
+pub mod share;
+#[doc(hidden)]
 pub mod shell;
 mod signal;
 mod spec;
@@ -33,14 +37,14 @@ pub mod text;
 #[doc(hidden)]
 pub mod wait;
 
-pub use call::{DEFAULT_MAX_BYTES, MAX_OUTPUT_BYTES, MAX_SEND_BYTES};
+pub use call::{DEFAULT_MAX_BYTES, MAX_BATCH, MAX_OUTPUT_BYTES, MAX_SEND_BYTES};
 pub use call::{Input, Kill, List, Part, Read, Wait};
 pub use encoding::Encoding;
 pub use environment::{EnvPolicy, job_environment};
 pub use error::{Error, ErrorKind, Result};
 pub use id::{Cursor, JobId, JobRef, SessionName};
 pub use redact::Secret;
-pub use report::{Chunk, Finished, Listing, RawPage, Reason, Report, Stream};
+pub use report::{Alert, Chunk, Finished, Listing, RawPage, Reason, Report, Reports, Stream};
 pub use signal::Signal;
-pub use spec::{Command, DEFAULT_GRACE, JobSpec, MAX_COMMAND_BYTES};
+pub use spec::{Command, DEFAULT_GRACE, JobSpec, MAX_COMMAND_BYTES, Queue};
 pub use status::{Containment, Exit, JobInfo, Outcome, Process, Status, Usage};

@@ -27,14 +27,59 @@ pub struct Report {
     pub notes: Vec<String>,
     /// Up to ten other jobs whose end no result had reported. Empty for a call that only peeks.
     pub finished: Vec<Finished>,
+    /// Up to ten alerts that no result had told. Empty for a call that only peeks.
+    #[serde(default)]
+    pub alerts: Vec<Alert>,
+    /// Where the job does listen, if the port that was waited for is not among them.
+    #[serde(default)]
+    pub ports: Vec<u16>,
+}
+
+/// The answer to a call on several jobs.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Reports {
+    /// One for each job, in the order given.
+    pub jobs: Vec<Report>,
+    /// Why a wait returned. It is `Deadline` if that is the reason for any job.
+    pub reason: Option<Reason>,
+    /// What else the caller should know about this call, as sentences.
+    pub notes: Vec<String>,
+    /// Up to ten other jobs whose end no result had reported.
+    pub finished: Vec<Finished>,
+    /// Up to ten alerts that no result had told.
+    pub alerts: Vec<Alert>,
+}
+
+/// A line that matched a job's [`alert`](crate::JobSpec::alert).
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Alert {
+    /// Which job.
+    pub job: JobId,
+    /// Its name.
+    pub name: Option<String>,
+    /// The cleaned line, cut at 300 bytes.
+    pub line: String,
+    /// How many matches this stands for: equal lines, and those that got no row of their own.
+    pub count: u64,
+}
+
+impl Alert {
+    /// One match.
+    #[doc(hidden)]
+    pub fn new(job: &JobInfo, line: String) -> Self {
+        Self { job: job.id, name: job.name.clone(), line, count: 1 }
+    }
 }
 
 impl Report {
     /// A report with no output.
     #[doc(hidden)]
     pub fn new(job: JobInfo) -> Self {
-        let (text, notes, finished) = (Text::default(), Vec::new(), Vec::new());
-        Self { job, reason: None, matched: None, text, screen: None, sent: None, notes, finished }
+        let (reason, matched, text, screen, sent, notes, finished, alerts, ports) =
+            Default::default();
+        Self { job, reason, matched, text, screen, sent, notes, finished, alerts, ports }
     }
 
     /// The cleaned output.
@@ -59,6 +104,10 @@ pub enum Reason {
     Input,
     /// The time ran out.
     Deadline,
+    /// The `until_ok` command exited with 0.
+    Ok,
+    /// A line matched a job's alert.
+    Alert,
 }
 
 impl Reason {
@@ -71,6 +120,8 @@ impl Reason {
             Self::Quiet => "quiet",
             Self::Input => "input",
             Self::Deadline => "deadline",
+            Self::Ok => "ok",
+            Self::Alert => "alert",
         }
     }
 }
@@ -85,11 +136,27 @@ pub struct Finished {
     pub status: Status,
     /// How its process ended.
     pub exit: Option<Exit>,
+    /// Its name.
+    #[serde(default)]
+    pub name: Option<String>,
+    /// For a failure, its most telling line, of at most 200 bytes.
+    #[serde(default)]
+    pub last: Option<String>,
+}
+
+impl Finished {
+    /// Whether it exited otherwise than with 0, could not run, or timed out.
+    pub fn is_failure(&self) -> bool {
+        match self.status {
+            Status::Exited => self.exit != Some(Exit::Code(0)),
+            status => matches!(status, Status::Failed | Status::TimedOut),
+        }
+    }
 }
 
 impl From<&JobInfo> for Finished {
     fn from(job: &JobInfo) -> Self {
-        Self { job: job.id, status: job.status, exit: job.exit }
+        Self { job: job.id, status: job.status, exit: job.exit, name: job.name.clone(), last: None }
     }
 }
 
@@ -103,6 +170,9 @@ pub struct Listing {
     pub next: Option<JobId>,
     /// A sentence for each record that could not be read.
     pub damaged: Vec<String>,
+    /// Up to ten alerts that no result had told, if they were asked for.
+    #[serde(default)]
+    pub alerts: Vec<Alert>,
 }
 
 /// One of a job's two outputs. A job that is not split has only `Stdout`.

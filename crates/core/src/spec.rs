@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::terminal::Size;
-use crate::{Encoding, EnvPolicy, ErrorKind, JobRef, Result};
+use crate::{Encoding, EnvPolicy, ErrorKind, JobRef, MAX_BATCH, Result};
 
 /// The most bytes in a command, or in all the words of an argv.
 pub const MAX_COMMAND_BYTES: usize = 1 << 20;
@@ -56,6 +56,42 @@ fn quote(word: &OsStr) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
 }
 
+/// A line of a session's jobs, which run in order and only so many at a time. It exists while it has a job.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Queue {
+    /// Its name.
+    pub name: String,
+    /// How many of its jobs run at a time, from now on. `None` leaves that as it is: 1 in a new queue.
+    pub parallel: Option<u32>,
+}
+
+impl Queue {
+    const OF_BATCH: &str = "batch ";
+
+    /// The queue of this name.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), parallel: None }
+    }
+
+    /// Sets how many of its jobs run at a time.
+    pub fn parallel(self, jobs: u32) -> Self {
+        Self { parallel: Some(jobs), ..self }
+    }
+
+    /// The queue of one batch.
+    #[doc(hidden)]
+    pub fn of_batch(batch: uuid::Uuid, parallel: Option<u32>) -> Self {
+        Self::new(format!("{}{batch}", Self::OF_BATCH)).parallel(parallel.unwrap_or(u32::MAX))
+    }
+
+    /// Whether it was made by [`of_batch`](Self::of_batch).
+    #[doc(hidden)]
+    pub fn is_of_batch(&self) -> bool {
+        self.name.strip_prefix(Self::OF_BATCH).is_some_and(|id| uuid::Uuid::try_parse(id).is_ok())
+    }
+}
+
 /// A job to start. Text converts to a shell command with every default.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -99,6 +135,20 @@ pub struct JobSpec {
     /// What the job writes, if not UTF-8. Its output is decoded before it reaches the log.
     #[serde(default)]
     pub encoding: Option<Encoding>,
+    /// Stay queued until each of these has exited with 0 or is ready. If one ends otherwise, fail
+    /// without running. A name is followed across restarts.
+    #[serde(default)]
+    pub after: Vec<JobRef>,
+    /// Wait for a place in this queue.
+    #[serde(default)]
+    pub queue: Option<Queue>,
+    /// How many times to start it again, as a new job, after it fails by itself. The pause before
+    /// each begins at 250 ms and doubles up to 30 s.
+    #[serde(default)]
+    pub restart: u32,
+    /// A pattern. Each line that matches is told once, in the `alerts` of the session's next result.
+    #[serde(default)]
+    pub alert: Option<String>,
     /// With `stdin` and no `pty`: the job sees a terminal there, as it would in its starter's place.
     #[doc(hidden)]
     #[serde(default)]
@@ -126,6 +176,10 @@ impl JobSpec {
             persist: false,
             fresh: false,
             encoding: None,
+            after: Vec::new(),
+            queue: None,
+            restart: 0,
+            alert: None,
             stdin_is_terminal: false,
         }
     }
@@ -228,6 +282,27 @@ impl JobSpec {
         Self { encoding: Some(encoding), ..self }
     }
 
+    /// Adds a job that must have exited with 0, or be ready, before this one starts.
+    pub fn after(mut self, job: impl Into<JobRef>) -> Self {
+        self.after.push(job.into());
+        self
+    }
+
+    /// Waits for a place in a queue.
+    pub fn queue(self, queue: Queue) -> Self {
+        Self { queue: Some(queue), ..self }
+    }
+
+    /// Starts it again after it fails by itself, up to this many times.
+    pub fn restart(self, times: u32) -> Self {
+        Self { restart: times, ..self }
+    }
+
+    /// Has each line that matches told as an alert.
+    pub fn alert(self, pattern: impl Into<String>) -> Self {
+        Self { alert: Some(pattern.into()), ..self }
+    }
+
     /// Checks all that can be checked without starting it. Every start does this.
     pub fn validate(&self) -> Result<()> {
         self.validate_command()?;
@@ -248,6 +323,24 @@ impl JobSpec {
         }
         if self.persist && matches!(self.command, Command::Argv(_)) {
             return invalid("persist keeps the state of a shell, and argv has none: use command");
+        }
+        if self.persist && self.restart > 0 {
+            return invalid(
+                "persist and restart do not go together: persist first, in a job of its own",
+            );
+        }
+        if self.after.len() > MAX_BATCH {
+            return Err(ErrorKind::Limit.error(format!("after takes at most {MAX_BATCH} jobs")));
+        }
+        if let Some(queue) = &self.queue {
+            if !is_name(&queue.name) {
+                return invalid(
+                    "a queue's name must have 1 to 128 bytes and no control characters",
+                );
+            }
+            if queue.parallel == Some(0) {
+                return invalid("parallel is 0, so nothing could run: use 1 or more");
+            }
         }
         if self.split && self.pty.is_some() {
             return invalid("split and pty do not go together: a terminal has one stream");
@@ -292,7 +385,7 @@ impl JobSpec {
                 Ok(())
             };
         };
-        if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+        if !is_name(name) {
             return invalid("name must have 1 to 128 bytes and no control characters");
         }
         match JobRef::from(name.as_str()) {
@@ -312,6 +405,10 @@ impl From<String> for JobSpec {
     fn from(script: String) -> Self {
         Self::shell(script)
     }
+}
+
+fn is_name(name: &str) -> bool {
+    (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control)
 }
 
 fn has_nul(text: &OsStr) -> bool {

@@ -28,6 +28,8 @@ pub enum Status {
     Failed,
     /// Its host died while it ran.
     Lost,
+    /// It has not started: it waits for other jobs, for its turn, or to restart. `detail` says which.
+    Queued,
 }
 
 impl Status {
@@ -40,7 +42,13 @@ impl Status {
             Self::TimedOut => "timed_out",
             Self::Failed => "failed",
             Self::Lost => "lost",
+            Self::Queued => "queued",
         }
+    }
+
+    /// Whether it is neither queued nor running.
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
     }
 }
 
@@ -148,6 +156,18 @@ pub struct JobInfo {
     /// The directory that it has persisted. This is not stored, so only a recent job has it.
     #[serde(default)]
     pub persisted_cwd: Option<OsString>,
+    /// Whether a condition of its start has been met. Like the next three, this is not stored.
+    #[serde(default)]
+    pub ready: bool,
+    /// How many runs before this one failed and were started again.
+    #[serde(default)]
+    pub restarts: u32,
+    /// How many lines have matched its alert.
+    #[serde(default)]
+    pub alerts: u64,
+    /// One of the newest of those lines.
+    #[serde(default)]
+    pub last_alert: Option<String>,
 }
 
 impl JobInfo {
@@ -184,6 +204,10 @@ impl JobInfo {
             cpu: Duration::ZERO,
             usage: None,
             persisted_cwd: None,
+            ready: false,
+            restarts: 0,
+            alerts: 0,
+            last_alert: None,
         }
     }
 
@@ -203,9 +227,15 @@ impl JobInfo {
         }
     }
 
-    /// Whether the command or any leftover still runs.
+    /// Whether it is queued, or its command or any leftover still runs.
     pub fn is_alive(&self) -> bool {
-        self.status == Status::Running || self.leftover > 0
+        !self.status.has_ended() || self.leftover > 0
+    }
+
+    /// A count that rises when it gets its process, when it is ready, and with each alert.
+    #[doc(hidden)]
+    pub fn milestones(&self) -> u64 {
+        u64::from(self.pid.is_some()) + u64::from(self.ready) + self.alerts
     }
 
     /// How many bytes lie past the read cursor.
@@ -213,10 +243,10 @@ impl JobInfo {
         self.bytes.saturating_sub(self.read_cursor.offset())
     }
 
-    /// How it ended, in the three words of a task list. `None` while it runs.
+    /// How it ended, in the three words of a task list. `None` until then.
     pub fn outcome(&self) -> Option<Outcome> {
         match self.status {
-            Status::Running => None,
+            Status::Queued | Status::Running => None,
             Status::Exited if self.exit == Some(Exit::Code(0)) => Some(Outcome::Ok),
             Status::Exited | Status::Failed => Some(Outcome::Error),
             Status::Killed | Status::TimedOut | Status::Lost => Some(Outcome::Killed),

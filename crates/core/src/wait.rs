@@ -171,7 +171,9 @@ impl Waiter {
         ];
         Self {
             conditions: conditions.into_iter().flatten().collect(),
-            awaits_readiness: wait.until.is_some() || wait.until_port.is_some(),
+            awaits_readiness: wait.until.is_some()
+                || wait.until_port.is_some()
+                || wait.until_ok.is_some(),
             began,
             deadline: began + wait.limit.min(FOREVER),
             next_probe: began,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use jobwarden_core::terminal::Screen;
-use jobwarden_core::{Error, Finished, JobInfo, Listing, Report, Status};
+use jobwarden_core::{Alert, Error, Finished, JobInfo, Listing, Report, Reports, Status};
 use jobwarden_core::{Exit, Usage};
 use serde_json::{Map, Value, json};
 
@@ -26,13 +26,37 @@ pub fn started(report: &Report) -> Fields {
     of_report(report, report.output().to_owned(), true)
 }
 
+/// The result of a call on several jobs: under `jobs`, a [`report`] with its `command` for each.
+pub fn reports(reports: &Reports) -> Fields {
+    let row = |each: &Report| {
+        let mut fields = report(each);
+        fields.insert("command".into(), short_command(&each.job).into());
+        Value::from(fields)
+    };
+    let mut fields = Builder::default();
+    fields.set_some("reason", reports.reason.map(|reason| reason.as_str()));
+    fields.set_some("detail", (!reports.notes.is_empty()).then(|| reports.notes.join("; ")));
+    fields.set_list("finished", reports.finished.iter().map(finished));
+    fields.set_list("alerts", reports.alerts.iter().map(alert));
+    fields.set("jobs", reports.jobs.iter().map(row).collect::<Value>());
+    fields.0
+}
+
 /// One row of a list.
 pub fn row(job: &JobInfo) -> Fields {
+    let mut fields = summary(job);
+    fields.set_list(
+        "ports",
+        job.usage.as_ref().map_or(&[][..], |it| &it.ports).iter().map(|port| (*port).into()),
+    );
+    fields.set("command", short_command(job));
+    fields.0
+}
+
+fn short_command(job: &JobInfo) -> String {
     let end = job.command.floor_char_boundary(ROW_COMMAND_BYTES);
     let cut = if end < job.command.len() { "…" } else { "" };
-    let mut fields = summary(job);
-    fields.set("command", format!("{}{cut}", &job.command[..end]));
-    fields.0
+    format!("{}{cut}", &job.command[..end])
 }
 
 /// A list: its rows under `jobs`, where the history goes on, and records that could not be read.
@@ -42,6 +66,7 @@ pub fn listing(listing: &Listing) -> Fields {
     fields.set_some("cursor", listing.next.map(|id| id.number()));
     fields.set_true("more", listing.next.is_some());
     fields.set_list("damaged", listing.damaged.iter().map(|sentence| sentence.as_str().into()));
+    fields.set_list("alerts", listing.alerts.iter().map(alert));
     fields.0
 }
 
@@ -106,7 +131,9 @@ pub(crate) fn of_report(report: &Report, output: String, started: bool) -> Field
     if starting || omitted.is_some() {
         fields.set("log_path", job.log_path.to_string_lossy());
     }
+    fields.set_list("ports", report.ports.iter().map(|port| (*port).into()));
     fields.set_list("finished", report.finished.iter().map(finished));
+    fields.set_list("alerts", report.alerts.iter().map(alert));
     fields.0
 }
 
@@ -126,6 +153,8 @@ fn state(job: &JobInfo, notes: &[String]) -> Builder {
 
 fn summary(job: &JobInfo) -> Builder {
     let mut fields = state(job, &[]);
+    fields.set_true("ready", job.ready && job.is_alive());
+    fields.set_count("restarts", job.restarts.into());
     fields.set("unread_bytes", job.unread_bytes());
     fields.set("cwd", job.cwd.to_string_lossy());
     fields
@@ -134,7 +163,18 @@ fn summary(job: &JobInfo) -> Builder {
 fn finished(finished: &Finished) -> Value {
     let mut fields = Builder::default();
     fields.set("job", finished.job.to_string());
+    fields.set_some("name", finished.name.as_deref());
     fields.set_status(finished.status, finished.exit);
+    fields.set_some("last", finished.last.as_deref());
+    fields.0.into()
+}
+
+fn alert(alert: &Alert) -> Value {
+    let mut fields = Builder::default();
+    fields.set("job", alert.job.to_string());
+    fields.set_some("name", alert.name.as_deref());
+    fields.set("count", alert.count);
+    fields.set("line", alert.line.as_str());
     fields.0.into()
 }
 

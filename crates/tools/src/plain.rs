@@ -12,6 +12,8 @@ use crate::fields::Fields;
 
 /// Fields that get a line each, unquoted.
 const SENTENCES: [&str; 3] = ["command", "detail", "match"];
+/// Fields of a row that hold a line of text.
+const LAST_IN_ROW: [&str; 3] = ["command", "last", "line"];
 /// Fields of many lines, shown as they are.
 const BLOCKS: [&str; 2] = ["output", "screen"];
 
@@ -50,15 +52,21 @@ fn push_item(text: &mut String, item: &Value) {
     text.push_str("\n-");
     match item {
         Value::Object(fields) => {
-            for (at, (name, value)) in fields.iter().enumerate() {
+            let mut short = fields.iter().filter(|(name, _)| *name != "output").peekable();
+            while let Some((name, value)) = short.next() {
                 match value {
                     // Nothing follows it on its line, so it needs no quotes.
-                    Value::String(command) if name == "command" && at + 1 == fields.len() => {
-                        _ = write!(text, " command: {}", inert(command));
+                    Value::String(last)
+                        if LAST_IN_ROW.contains(&&**name) && short.peek().is_none() =>
+                    {
+                        _ = write!(text, " {name}: {}", inert(last));
                     }
                     _ => push_pair(text, name, value),
                 }
             }
+            // Indented, the job's own text cannot pass for a row.
+            let output = fields.get("output").and_then(Value::as_str).unwrap_or_default();
+            output.lines().for_each(|line| _ = write!(text, "\n  {line}"));
         }
         Value::String(sentence) => _ = write!(text, " {}", inert(sentence)),
         other => _ = write!(text, " {other}"),

@@ -52,6 +52,12 @@ impl Lines {
         text
     }
 
+    /// The unfinished line as it stands.
+    pub fn pending_text(&self) -> String {
+        // The last character may not be whole yet.
+        self.stamped(clean(&self.pending).trim_end_matches('\u{fffd}'))
+    }
+
     /// The text that shows the unfinished line as it stands.
     pub fn unfinished(&mut self) -> String {
         // A pipe gets a line that is being redrawn in its last state only.
@@ -59,8 +65,7 @@ impl Lines {
         if self.pattern.is_some() || is_redrawn {
             return String::new();
         }
-        // The last character may not be whole yet.
-        let line = self.stamped(clean(&self.pending).trim_end_matches('\u{fffd}'));
+        let line = self.pending_text();
         let text = self.replacing_shown(&line);
         self.shown = line;
         text

@@ -1,27 +1,33 @@
 //! `jobwarden logs`: a job's output.
 
 mod lines;
+mod merged;
+mod runs;
 
 use std::io::IsTerminal;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use jobwarden::{Cursor, Job, RawPage, Read, Result, Stream};
+use jobwarden::{Cursor, Job, JobInfo, JobRef, RawPage, Read, Result, Stream};
 use jobwarden_core::MAX_OUTPUT_BYTES;
 use jobwarden_core::text::Pattern;
+
+use tokio::time::Instant;
 
 use super::exit::{Failure, Outcome, SUCCESS};
 use super::settings::Settings;
 use super::{describe, json, lookup, output};
 use lines::Lines;
+use runs::{Runs, Step};
 
-/// The silence after which a follower is shown a line that has no end yet, such as a prompt.
-const LINE_SILENCE: Duration = Duration::from_millis(100);
+/// How long a follower waits to be shown a line that has no end yet, such as a prompt or a progress bar.
+const REDRAW_EVERY: Duration = Duration::from_millis(100);
 const BACKWARD_STEP: u64 = 64 << 10;
 
 const EXAMPLES: &str = "\
 Examples:
   jobwarden logs -f --tail 20 web
+  jobwarden logs -f db api web
   jobwarden logs --grep '(?i)error' --context 3 build
   jobwarden logs --raw j7 > dump.bin
 
@@ -31,9 +37,10 @@ Reading here never moves the agent's read cursor.";
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Logs {
-    /// An id, a name or a uuid
-    job: String,
-    /// Go on printing until the job has no process left
+    /// An id, a name or a uuid. Several are merged by time
+    #[arg(required = true, value_name = "JOB")]
+    jobs: Vec<String>,
+    /// Go on printing until the job has no process left, and follow a name across restarts
     #[arg(short, long)]
     follow: bool,
     /// Start this many lines before the end
@@ -72,7 +79,40 @@ enum Only {
 impl Logs {
     pub async fn execute(self, settings: &Settings) -> Outcome {
         let pattern = self.grep.as_deref().map(Pattern::new).transpose()?;
-        let job = lookup::job(settings, &self.job).await?;
+        let [given] = &self.jobs[..] else { return self.merge(settings, pattern).await };
+        let (job, info, from) = self.open(settings, given).await?;
+        if self.json || (pattern.is_some() && !self.follow && !self.timestamps) {
+            self.print_pages(&job, from, info.bytes).await?;
+        } else {
+            let lines = Lines::new(pattern, self.timestamps, std::io::stdout().is_terminal());
+            let runs = Runs::new(job, info.name.filter(|_| self.follow && is_name(given)), from);
+            self.print_stream(runs, from, info.bytes, lines).await?;
+        }
+        info.log_error.iter().for_each(output::note);
+        Ok(SUCCESS)
+    }
+
+    async fn merge(&self, settings: &Settings, pattern: Option<Pattern>) -> Outcome {
+        if self.json || self.raw || self.cursor.is_some() || self.context.is_some() {
+            return Err(Failure::usage(
+                "--json, --raw, --cursor and --context take one job at a time",
+            ));
+        }
+        let mut parts = Vec::new();
+        for given in &self.jobs {
+            let (job, info, from) = self.open(settings, given).await?;
+            let lines = Lines::new(pattern.clone(), self.timestamps, false);
+            info.log_error.iter().for_each(output::note);
+            parts.push(merged::Part::new(job, info.name, from, info.bytes, lines));
+        }
+        let follow = self.follow.then(|| self.jobs.iter().map(|given| is_name(given)).collect());
+        merged::print(parts, self.stream(), follow, pattern.as_ref()).await?;
+        Ok(SUCCESS)
+    }
+
+    /// The job, how it stands, and where to begin.
+    async fn open(&self, settings: &Settings, job: &str) -> Outcome<(Job, JobInfo, Cursor)> {
+        let job = lookup::job(settings, job).await?;
         let info = job.status().await?;
         if self.stream.is_some() && !info.split {
             return Err(Failure::usage(format!(
@@ -84,14 +124,7 @@ impl Logs {
             Some(lines) => start_of_tail(&job, info.bytes, lines, self.stream()).await?,
             None => Cursor::new(self.cursor.unwrap_or(0)),
         };
-        if self.json || (pattern.is_some() && !self.follow && !self.timestamps) {
-            self.print_pages(&job, from, info.bytes).await?;
-        } else {
-            let lines = Lines::new(pattern, self.timestamps, std::io::stdout().is_terminal());
-            self.print_stream(&job, from, info.bytes, lines).await?;
-        }
-        info.log_error.iter().for_each(output::note);
-        Ok(SUCCESS)
+        Ok((job, info, from))
     }
 
     fn stream(&self) -> Option<Stream> {
@@ -125,25 +158,37 @@ impl Logs {
 
     async fn print_stream(
         &self,
-        job: &Job,
+        mut runs: Runs,
         from: Cursor,
         end: u64,
         mut lines: Lines,
     ) -> Outcome<()> {
-        let mut follow = job.follow(from);
-        let mut at = from.offset();
+        let (mut at, mut redraw_at) = (from.offset(), None);
         // Without `--follow`, a job that writes faster than this prints must not keep it going.
         while self.follow || at < end {
-            let page = match tokio::time::timeout(LINE_SILENCE, follow.next()).await {
-                Ok(page) => page?,
-                Err(_) => {
-                    output::print(lines.unfinished())?;
-                    follow.next().await?
-                }
+            let step = match redraw_at {
+                Some(time) if Instant::now() >= time => None,
+                Some(time) => tokio::time::timeout_at(time, runs.next()).await.ok(),
+                None => Some(runs.next().await),
             };
-            let Some(page) = page else { break };
-            at = page.next.offset();
-            self.print_page(page, &mut lines)?;
+            match step.transpose()? {
+                None => {
+                    output::print(lines.unfinished())?;
+                    redraw_at = None;
+                }
+                Some(Some(Step::Page(page))) => {
+                    at = page.next.offset();
+                    self.print_page(*page, &mut lines)?;
+                    if self.follow {
+                        redraw_at.get_or_insert(Instant::now() + REDRAW_EVERY);
+                    }
+                }
+                Some(Some(Step::NextRun(id))) => {
+                    output::print(output::as_lines(&lines.finish()))?;
+                    output::note(format!("started again as {id}"));
+                }
+                Some(None) => break,
+            }
         }
         output::print(lines.finish())
     }
@@ -165,6 +210,10 @@ impl Logs {
             )
         }
     }
+}
+
+fn is_name(job: &str) -> bool {
+    matches!(JobRef::from(job), JobRef::Name(_))
 }
 
 fn note_gap(skipped: u64) {

@@ -16,6 +16,13 @@ pub struct Row {
     pub load: Option<f64>,
 }
 
+/// What can be done to a job, once the person has confirmed it.
+#[derive(Debug, Clone, Copy)]
+pub enum Action {
+    Kill,
+    Restart,
+}
+
 /// One look at all sessions.
 pub struct Survey {
     /// Those that answered.
@@ -54,8 +61,9 @@ pub struct Board {
     pub table: TableState,
     /// The selected job's last output.
     pub output: String,
-    /// The job that the person is asked about before it is killed.
-    pub doomed: Option<Row>,
+    /// What the person is asked to confirm.
+    pub question: Option<(Action, Row)>,
+    pub hides_ended: bool,
     /// What came of the person's last key.
     pub message: String,
     /// Why the last look was not whole.
@@ -75,6 +83,7 @@ impl Board {
             };
             *load = (!span.is_zero()).then(|| cpu.div_duration_f64(span));
         }
+        rows.retain(|row| row.job.is_alive() || !self.hides_ended);
         rows.sort_by_key(
             |Row { job, .. }| {
                 if job.is_alive() { (0, job.id.number()) } else { (1, !job.id.number()) }

@@ -17,10 +17,17 @@ const HEADINGS: [&str; 9] =
 /// The columns that give way to the command on a narrow terminal, in that order.
 const OPTIONAL: [usize; 3] = [2, 4, 6];
 const NUMBERS: std::ops::RangeInclusive<usize> = 4..=6;
-const WIDEST: usize = 24;
+const WIDEST: usize = 32;
 const LEAST_COMMAND: usize = 8;
 const GAP: usize = 2;
-const KEYS: [(&str, &str); 4] = [("↑↓", "select"), ("a", "attach"), ("k", "kill"), ("q", "quit")];
+const KEYS: [(&str, &str); 6] = [
+    ("↑↓", "select"),
+    ("a", "attach"),
+    ("k", "kill"),
+    ("r", "restart"),
+    ("h", "hide ended"),
+    ("q", "quit"),
+];
 
 pub fn board(frame: &mut Frame<'_>, board: &mut Board) {
     let most = usize::from(frame.area().height) * 3 / 5;
@@ -126,14 +133,19 @@ fn output(frame: &mut Frame<'_>, board: &Board, area: Rect) {
 }
 
 fn footer(board: &Board) -> Line<'static> {
-    if let Some(Row { job, .. }) = &board.doomed {
+    if let Some((action, Row { job, .. })) = &board.question {
         return Line::styled(
-            format!("Kill {}? y/n", describe::label(job)),
+            format!("{action:?} {}? y/n", describe::label(job)),
             coloured(Color::Red).bold(),
         );
     }
-    let keys =
-        KEYS.into_iter().flat_map(|(key, action)| [key.bold(), format!(" {action}  ").dim()]);
     let news = Some(&board.message).filter(|message| !message.is_empty()).or(board.fault.as_ref());
-    keys.chain(news.map(|news| Span::styled(inert(news), coloured(Color::Yellow)))).collect()
+    if let Some(news) = news {
+        return Line::styled(inert(news), coloured(Color::Yellow));
+    }
+    let key = |(key, action): (&'static str, &str)| {
+        let action = if key == "h" && board.hides_ended { "show ended" } else { action };
+        [key.bold(), format!(" {action}  ").dim()]
+    };
+    KEYS.into_iter().flat_map(key).collect()
 }

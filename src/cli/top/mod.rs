@@ -10,7 +10,7 @@ use std::time::Duration;
 use clap::Args;
 use futures_util::FutureExt;
 use futures_util::future::{Fuse, FusedFuture, LocalBoxFuture};
-use jobwarden::{Kill, Read, Result, Session, Signal};
+use jobwarden::{Kill, Read, Result, Session, Signal, Wait};
 use ratatui::Terminal;
 use ratatui::backend::CrosstermBackend;
 use tokio::task::JoinSet;
@@ -21,7 +21,7 @@ use super::settings::Settings;
 use super::terminal::{Keyboard, Mode};
 use super::units::parse_duration;
 use super::{describe, lookup, output};
-use board::{Board, Row, Survey};
+use board::{Action, Board, Row, Survey};
 use keys::Press;
 
 const LEAST_INTERVAL: Duration = Duration::from_millis(100);
@@ -33,9 +33,9 @@ Examples:
   jobwarden top
   jobwarden top --session agent --interval 5s
 
-Keys: Up and Down select, a or Enter attaches, k kills, q quits.";
+Keys: Up and Down select, a or Enter attaches, k kills, r restarts, h hides ended jobs, q quits.";
 
-/// Watch every session's jobs, and kill or attach to one
+/// Watch every session's jobs, and kill, restart or attach to one
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Top {
@@ -58,7 +58,7 @@ impl Top {
             signal = signals.next_ending() => return Ok(exit::of_signal(signal)),
         };
         let (mut screen, mut keyboard) = (FullScreen::enter()?, Keyboard::open());
-        let (mut board, mut kills) = (Board::default(), JoinSet::new());
+        let (mut board, mut actions) = (Board::default(), JoinSet::new());
         let mut survey = look(settings, sessions.clone(), Duration::ZERO);
         let mut reading: Pending<String> = Fuse::terminated();
         loop {
@@ -73,7 +73,7 @@ impl Top {
                     is_stale = reading.is_terminated();
                 }
                 text = &mut reading => board.output = text,
-                Some(Ok(message)) = kills.join_next() => {
+                Some(Ok(message)) = actions.join_next() => {
                     board.message = message;
                     survey = look(settings, sessions.clone(), Duration::ZERO);
                 }
@@ -84,15 +84,26 @@ impl Top {
                     let Some(bytes) = bytes else { return Ok(exit::of_signal(Signal::Hup)) };
                     for press in keys::decode(&bytes) {
                         board.message.clear();
-                        match (press, board.doomed.take(), board.selected().cloned()) {
-                            (Press::Yes, Some(row), _) => {
+                        match (press, board.question.take(), board.selected().cloned()) {
+                            (Press::Yes, Some((Action::Restart, row)), _) => {
+                                board.message = format!("restarting {}…", describe::label(&row.job));
+                                actions.spawn(restart(row));
+                            }
+                            (Press::Yes, Some((Action::Kill, row)), _) => {
                                 board.message = format!("ending {}…", describe::label(&row.job));
-                                kills.spawn(kill(row));
+                                actions.spawn(kill(row));
                             }
                             (_, Some(_), _) => {}
                             (Press::Quit, ..) => return Ok(SUCCESS),
                             (Press::Move(rows), ..) => board.step(rows),
-                            (Press::Kill, _, row) => board.doomed = row.filter(|row| row.job.is_alive()),
+                            (Press::Kill, _, Some(row)) if row.job.is_alive() => {
+                                board.question = Some((Action::Kill, row));
+                            }
+                            (Press::Restart, _, Some(row)) => board.question = Some((Action::Restart, row)),
+                            (Press::HideEnded, ..) => {
+                                board.hides_ended = !board.hides_ended;
+                                survey = look(settings, sessions.clone(), Duration::ZERO);
+                            }
                             (Press::Attach, _, Some(row)) => {
                                 drop(screen);
                                 let parting = async {
@@ -158,6 +169,13 @@ async fn kill(Row { session, job, .. }: Row) -> String {
     let kill = Kill::default().reason("a person ended it in jobwarden top").max_bytes(0).peek();
     match session.kill(job.id, kill).await {
         Ok(report) => format!("{} {}", describe::label(&job), describe::state(&report.job)),
+        Err(error) => error.message,
+    }
+}
+
+async fn restart(Row { session, job, .. }: Row) -> String {
+    match session.restart(job.id, Wait::secs(0).max_bytes(0).peek()).await {
+        Ok(report) => format!("{} is started again as {}", describe::label(&job), report.job.id),
         Err(error) => error.message,
     }
 }

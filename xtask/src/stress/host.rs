@@ -110,7 +110,14 @@ async fn use_session(
     let session = system.new_session("stress").await?;
     let observer = tokio::spawn(observe(session.subscribe().await?));
     let [job_tether, session_tether] = &*tethers;
-    let mut stage = Stage { session: &session, rng, can_su: can_su(), job_tether, session_tether };
+    let mut stage = Stage {
+        session: &session,
+        rng,
+        can_su: can_su(),
+        job_tether,
+        session_tether,
+        extra_jobs: 0,
+    };
     let mut told = HashMap::new();
     for _ in 0..jobs {
         let ended =
@@ -127,6 +134,7 @@ async fn use_session(
         tokio::time::timeout(PATIENCE, observer).await.context("events hang")???;
     let listing = audit::history(&session).await?;
     ensure!(listing.damaged.is_empty(), "{:?}", listing.damaged);
+    let jobs = jobs + stage.extra_jobs;
     ensure!(listing.jobs.len() as u64 == jobs, "{jobs} jobs left {} records", listing.jobs.len());
     for job in listing.jobs {
         let (ends, output) = observed.remove(&job.id).unwrap_or_default();

@@ -11,6 +11,7 @@ mod memory;
 mod orphans;
 mod processes;
 mod scenario;
+mod scheduled;
 mod tether;
 
 use std::collections::HashMap;

@@ -48,19 +48,22 @@ pub struct Stage<'a> {
     pub job_tether: &'a Tether,
     /// Held by the jobs that are left for the session's close.
     pub session_tether: &'a Tether,
+    /// How many jobs have been started beyond one for each play.
+    pub extra_jobs: u64,
 }
 
-fn to_the_end() -> Wait {
+pub(super) fn to_the_end() -> Wait {
     Wait::secs(3600).ignore_input()
 }
 
 impl Stage<'_> {
-    /// Starts exactly one job. Gives it as it ended, unless it is left for the session's close.
+    /// Starts a job. Gives it as it ended, unless it is left for the session's close.
     pub async fn play(&mut self) -> Result<Option<JobInfo>> {
         let word = format!("w{}", self.rng.u64(..));
         let (job, status) = match self.rng.u8(..100) {
             0 => (self.on_stalled_disk(&word).await?, Status::Killed),
-            1..55 => (self.short(&word).await?, Status::Exited),
+            1..5 => self.scheduled(&word).await?,
+            5..55 => (self.short(&word).await?, Status::Exited),
             55..60 => (self.conversation(&word).await?, Status::Exited),
             60..62 => (self.flood(&word).await?, Status::Exited),
             62..70 => (self.leftover(&word).await?, Status::Exited),
@@ -73,7 +76,13 @@ impl Stage<'_> {
         Ok(Some(job))
     }
 
-    fn spec(&mut self, tether: &Tether, script: &str, text: &str, lines: usize) -> JobSpec {
+    pub(super) fn spec(
+        &mut self,
+        tether: &Tether,
+        script: &str,
+        text: &str,
+        lines: usize,
+    ) -> JobSpec {
         let script = format!("exec 9>\"$TETHER\"; {script}");
         let spec =
             if self.rng.u8(..20) == 0 { JobSpec::shell(script) } else { JobSpec::sh(script) };
@@ -89,7 +98,7 @@ impl Stage<'_> {
     }
 
     /// A job that runs until it is ended, at times in a flood. Its shell's remarks are dropped.
-    fn endless(&mut self, tether: &Tether, word: &str) -> JobSpec {
+    pub(super) fn endless(&mut self, tether: &Tether, word: &str) -> JobSpec {
         let escape = if self.rng.bool() { self.escape() } else { "" };
         let lines = if self.rng.u8(..20) == 0 { self.rng.usize(1..=MOST_LINES) } else { 0 };
         let flood = if lines > 0 { format!("seq {lines};") } else { String::new() };

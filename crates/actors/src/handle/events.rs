@@ -10,7 +10,7 @@ use std::task::{Context, Poll};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
 use jobwarden_core::protocol::{Lease, Reply, Request};
-use jobwarden_core::{Chunk, Cursor, ErrorKind, JobId, JobInfo, Outcome, RawPage, Result};
+use jobwarden_core::{Chunk, Cursor, ErrorKind, JobId, JobInfo, Outcome, RawPage, Result, Status};
 
 use super::session::Leased;
 use super::transport::unexpected;
@@ -31,7 +31,7 @@ pub struct Event {
     pub kind: EventKind,
 }
 
-/// The kinds of [`Event`]. Each job's come in order, from `Started`.
+/// The kinds of [`Event`]. Each job's come in order, from `Queued` or `Started`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum EventKind {
@@ -51,6 +51,18 @@ pub enum EventKind {
     },
     /// Its command ended. This comes exactly once, after all that the command wrote.
     Ended(Outcome),
+    /// It waits to start. `Started` follows, unless it ends without running.
+    Queued,
+    /// A condition of its start has been met.
+    Ready,
+    /// Lines have matched its alert.
+    #[non_exhaustive]
+    Alert {
+        /// One of the newest.
+        line: String,
+        /// How many since the last such event.
+        count: u64,
+    },
 }
 
 /// A [`Stream`] of a session's events. It ends after the session has closed. An error is an item:
@@ -108,8 +120,11 @@ impl Session {
 fn events_of(session: &Session, id: JobId) -> BoxStream<'static, Result<Event>> {
     let job = Job::new(session.clone(), id);
     let source = JobEvents {
-        follow: job.follow(Cursor::START).with_prompts(),
-        started: false,
+        follow: job.follow(Cursor::START).with_all_news(),
+        has_begun: false,
+        is_queued: false,
+        ready: false,
+        alerts: 0,
         ended: false,
         lagging: false,
     };
@@ -128,16 +143,21 @@ fn events_of(session: &Session, id: JobId) -> BoxStream<'static, Result<Event>> 
 
 struct JobEvents {
     follow: Follow,
-    started: bool,
+    has_begun: bool,
+    is_queued: bool,
+    ready: bool,
+    alerts: u64,
     ended: bool,
     lagging: bool,
 }
 
 impl JobEvents {
     async fn next(&mut self) -> Result<Option<Vec<Event>>> {
-        if !std::mem::replace(&mut self.started, true) {
+        if !std::mem::replace(&mut self.has_begun, true) {
             let job = Arc::new(self.follow.job().read_raw(Cursor::new(u64::MAX), 1).await?.job);
-            return Ok(Some(vec![Event { job, kind: EventKind::Started }]));
+            self.is_queued = job.status == Status::Queued;
+            let kind = if self.is_queued { EventKind::Queued } else { EventKind::Started };
+            return Ok(Some(vec![Event { job, kind }]));
         }
         match self.follow.next().await {
             // The end has been given, and retention has taken the rest.
@@ -153,10 +173,18 @@ impl JobEvents {
         let lagged = skipped > 0 || (behind > LAG_BYTES && !self.lagging);
         self.lagging = more && (lagged || self.lagging);
         let outcome = job.outcome().filter(|_| ended && !std::mem::replace(&mut self.ended, true));
-        let kinds = lagged
-            .then_some(EventKind::Lagged { behind, skipped })
+        let started = job.pid.is_some() && std::mem::take(&mut self.is_queued);
+        let ready = job.ready && !std::mem::replace(&mut self.ready, true);
+        let count = job.alerts.saturating_sub(self.alerts);
+        self.alerts += count;
+        let alert = job.last_alert.clone().filter(|_| count > 0);
+        let kinds = started
+            .then_some(EventKind::Started)
             .into_iter()
+            .chain(lagged.then_some(EventKind::Lagged { behind, skipped }))
             .chain(chunks.into_iter().map(EventKind::Output))
+            .chain(ready.then_some(EventKind::Ready))
+            .chain(alert.map(|line| EventKind::Alert { line, count }))
             .chain(job.waiting_for_input.then_some(EventKind::WaitingForInput))
             .chain(outcome.map(EventKind::Ended));
         let job = Arc::new(job);

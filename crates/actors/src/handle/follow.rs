@@ -1,7 +1,7 @@
 //! Reads a job's raw output as it arrives.
 
 use jobwarden_core::protocol::{Lease, Pull};
-use jobwarden_core::{Cursor, JobSpec, RawPage, Result, Status};
+use jobwarden_core::{Cursor, JobSpec, RawPage, Result};
 
 use super::job::FOLLOW_LIMIT;
 use super::session::Leased;
@@ -19,6 +19,8 @@ pub struct Follow {
     done: bool,
     /// `Some` for an observer that is told of prompts.
     waiting: Option<bool>,
+    /// `Some` for an observer that is told of starts, readiness and alerts.
+    milestones: Option<u64>,
     piped: Option<Leased>,
 }
 
@@ -33,6 +35,7 @@ impl Job {
             ended: false,
             done: false,
             waiting: None,
+            milestones: None,
             piped: None,
         }
     }
@@ -56,8 +59,8 @@ impl Follow {
         &self.job
     }
 
-    pub(super) fn with_prompts(self) -> Self {
-        Self { waiting: Some(false), ..self }
+    pub(super) fn with_all_news(self) -> Self {
+        Self { waiting: Some(false), milestones: Some(0), ..self }
     }
 
     /// Waits for the next page. One also comes, perhaps empty, when the command has
@@ -75,15 +78,20 @@ impl Follow {
                 until_exit,
                 command_end: self.command_end,
                 input_was,
+                milestones: self.milestones,
                 piped,
             };
             let page = self.job.pull(pull).await?;
-            if page.job.status != Status::Running {
+            if page.job.status.has_ended() {
                 self.command_end.get_or_insert(Cursor::new(page.job.bytes));
             }
             let waiting = self.waiting.map(|_| page.job.waiting_for_input);
-            let is_news =
-                page.next > from || page.done || (page.ended && until_exit) || waiting != input_was;
+            let milestones = self.milestones.map(|past| past.max(page.job.milestones()));
+            let is_news = std::mem::replace(&mut self.milestones, milestones) != milestones
+                || page.next > from
+                || page.done
+                || (page.ended && until_exit)
+                || waiting != input_was;
             (self.at, self.ended, self.done, self.waiting) =
                 (page.next, self.ended || page.ended, page.done, waiting);
             if is_news {

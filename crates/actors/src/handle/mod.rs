@@ -1,5 +1,6 @@
 //! What a host holds: the system, its sessions and their jobs.
 
+mod batch;
 mod events;
 mod follow;
 mod job;

@@ -94,7 +94,7 @@ impl Session {
         }
     }
 
-    /// Starts a job, and returns when it has its process.
+    /// Starts a job, and returns when it has its process or is queued.
     ///
     /// # Errors
     ///
@@ -105,7 +105,8 @@ impl Session {
         self.launch(spec.into(), false).await
     }
 
-    /// Starts a job and waits. A short command needs only this call.
+    /// Starts a job and waits. A short command needs only this call. The wait's conditions also say
+    /// when the job is [ready](JobInfo::ready), after the call has returned too.
     ///
     /// # Errors
     ///
@@ -133,13 +134,14 @@ impl Session {
     pub async fn wait_any(
         &self,
         jobs: impl IntoIterator<Item = impl Into<JobRef>>,
-        wait: Wait,
+        mut wait: Wait,
     ) -> Result<Report> {
-        let jobs = jobs.into_iter().map(Into::into).collect();
+        let jobs: Vec<JobRef> = jobs.into_iter().map(Into::into).collect();
+        wait.until_alert = jobs.is_empty() && !wait.peek;
         self.waiting(wait, |wait| Request::Wait { jobs, wait }).await
     }
 
-    /// Waits for the next job whose own result has not shown its end yet. Fails with
+    /// Waits for the next job whose own result has not shown its end yet, or for an alert. Fails with
     /// [`ErrorKind::NotRunning`] at once if there is none.
     pub async fn wait_next(&self, wait: Wait) -> Result<Report> {
         self.wait_any(None::<JobId>, wait).await
@@ -199,28 +201,31 @@ impl Session {
         Ok(Job::new(self.clone(), report.job.id).with_notes(report.notes))
     }
 
-    fn start_request(&self, mut spec: JobSpec, wait: Wait, piped: bool) -> Request {
-        spec.timeout = spec.timeout.or(self.0.config.default_timeout);
-        spec.env_policy = spec.env_policy.max(self.0.config.env_policy);
-        let client = locked(&self.0.client).clone();
-        Request::Start(Box::new(Start { spec, origin: None, wait, piped, client }))
+    fn start_request(&self, spec: JobSpec, wait: Wait, piped: bool) -> Request {
+        Request::Start(Box::new(Start { piped, ..self.new_start(spec, wait) }))
     }
 
-    async fn waiting(
+    pub(super) fn new_start(&self, mut spec: JobSpec, wait: Wait) -> Start {
+        spec.timeout = spec.timeout.or(self.0.config.default_timeout);
+        spec.env_policy = spec.env_policy.max(self.0.config.env_policy);
+        Start { client: locked(&self.0.client).clone(), ..Start::new(spec, None, wait) }
+    }
+
+    /// Cuts a wait to the longest that is allowed, and gives that if it did.
+    pub(super) fn cut(&self, wait: &mut Wait) -> Option<Duration> {
+        let cut = self.0.config.max_wait.filter(|most| wait.limit > *most);
+        wait.limit = cut.unwrap_or(wait.limit);
+        cut
+    }
+
+    pub(super) async fn waiting(
         &self,
         mut wait: Wait,
         request: impl FnOnce(Wait) -> Request,
     ) -> Result<Report> {
-        let cut = self.0.config.max_wait.filter(|most| wait.limit > *most);
-        wait.limit = cut.unwrap_or(wait.limit);
+        let cut = self.cut(&mut wait);
         let mut report = self.report(request(wait)).await?;
-        if let Some(cut) = cut {
-            let again =
-                if report.reason == Some(Reason::Deadline) { "; wait again to go on" } else { "" };
-            report
-                .notes
-                .push(format!("the wait was cut to max-wait, {} ms{again}", cut.as_millis()));
-        }
+        report.notes.extend(cut.map(|cut| cut_note(cut, report.reason)));
         Ok(report)
     }
 
@@ -266,18 +271,23 @@ impl Session {
     }
 
     /// Checks a request, and puts it to the host's policy.
-    pub(crate) async fn vet(&self, request: Request) -> Result<Request> {
-        if let Request::Start(start) = &request {
-            start.spec.validate()?;
-        }
+    pub(crate) async fn vet(&self, mut request: Request) -> Result<Request> {
         let denied = |reason| -> Error {
             ErrorKind::Denied.error(self.redact(format!("the host's policy denies this: {reason}")))
         };
-        match (&self.0.config.policy, request) {
-            (Some(policy), Request::Start(mut start)) => {
-                start.spec = policy.start(self.name(), start.spec).await.map_err(denied)?;
-                Ok(Request::Start(start))
+        for start in request.starts() {
+            start.spec.validate()?;
+            let Some(policy) = &self.0.config.policy else { continue };
+            let allowed = policy.start(self.name(), start.spec.clone()).await.map_err(denied)?;
+            if allowed != start.spec {
+                let asked = std::mem::replace(&mut start.spec, allowed);
+                start.asked.get_or_insert(Box::new(asked));
             }
+            if let Some(probe) = &mut start.probe {
+                **probe = policy.start(self.name(), (**probe).clone()).await.map_err(denied)?;
+            }
+        }
+        match (&self.0.config.policy, request) {
             (Some(policy), Request::Send { job, input, wait }) => {
                 let Reply::Info(job) =
                     self.0.transport.call(Request::Status { job, usage: false }).await?
@@ -298,6 +308,11 @@ impl Session {
     pub(crate) fn transport(&self) -> &Transport {
         &self.0.transport
     }
+}
+
+pub(super) fn cut_note(cut: Duration, reason: Option<Reason>) -> String {
+    let again = if reason == Some(Reason::Deadline) { "; wait again to go on" } else { "" };
+    format!("the wait was cut to max-wait, {} ms{again}", cut.as_millis())
 }
 
 /// Gives up a lease when it is dropped.

@@ -22,11 +22,13 @@ pub(crate) enum JobMsg {
         request: SnapshotRequest,
         reply: Sender<Snapshot>,
     },
-    /// A kill, a cancel or a close. Without a `grace`, the job's own counts.
-    Stop {
-        cause: Cause,
-        signal: Signal,
-        grace: Option<Duration>,
+    Stop(Stop),
+    /// A condition of its start has been met.
+    MarkReady,
+    /// This many more lines have matched its alert.
+    CountAlerts {
+        count: u64,
+        line: String,
     },
     /// Only delivers a signal. The reply is a future that resolves when that has been done.
     Signal {
@@ -52,10 +54,19 @@ pub(crate) enum JobMsg {
     Panic,
 }
 
-impl JobMsg {
-    /// The usual ending: TERM, the job's own grace, then KILL.
-    pub fn stop(cause: Cause) -> Self {
-        Self::Stop { cause, signal: Signal::Term, grace: None }
+/// A kill, a cancel or a close.
+#[derive(Debug, Clone)]
+pub(crate) struct Stop {
+    pub cause: Cause,
+    pub signal: Signal,
+    /// Without one, the job's own counts.
+    pub grace: Option<Duration>,
+}
+
+/// The usual ending: TERM, the job's own grace, then KILL.
+impl From<Cause> for Stop {
+    fn from(cause: Cause) -> Self {
+        Self { cause, signal: Signal::Term, grace: None }
     }
 }
 
@@ -128,7 +139,12 @@ impl Actor for JobActor {
         match message {
             JobMsg::Ready => _ = ready.is_queued.swap(false, Ordering::AcqRel),
             JobMsg::Snapshot { request, reply } => job.request_snapshot(request, reply, &waker),
-            JobMsg::Stop { cause, signal, grace } => job.stop(cause, signal, grace),
+            JobMsg::Stop(stop) => job.stop(stop),
+            JobMsg::MarkReady => job.info.ready = true,
+            JobMsg::CountAlerts { count, line } => {
+                job.info.alerts += count;
+                job.info.last_alert = Some(line);
+            }
             JobMsg::Signal { signal, reply } => _ = reply.send(job.signal(signal)),
             JobMsg::Write { write, reply } => _ = reply.send(job.write(write, &waker)),
             JobMsg::Resize { cols, rows, reply } => _ = reply.send(job.resize(cols, rows)),

@@ -8,15 +8,17 @@ use chrono::Utc;
 use jobwarden_core::hint::Circumstances;
 use jobwarden_core::protocol::{ClientSettings, Origin};
 use jobwarden_core::redact::Secrets;
+use jobwarden_core::schedule::{Dependency, Plan};
 use jobwarden_core::shell::{self, EnvChanges, Prepared, ShellKind, ShellState};
 use jobwarden_core::{
-    Command, Containment, Error, ErrorKind, JobId, JobInfo, JobSpec, Result, SessionName,
-    job_environment,
+    Command, Containment, Error, ErrorKind, JobId, JobInfo, JobSpec, Reason, Result, SessionName,
+    Wait, job_environment,
 };
 use jobwarden_process::{Program, Stdio, os_string};
 use uuid::Uuid;
 
 use super::output::Bookmark;
+use crate::alert::AlertSearch;
 use crate::clients::{Client, Login};
 use crate::engine::Engine;
 
@@ -29,6 +31,21 @@ type Environment = Vec<(OsString, OsString)>;
 #[derive(Clone)]
 pub(crate) struct Launch {
     pub spec: JobSpec,
+    /// The spec before a policy changed it.
+    pub asked: Option<Box<JobSpec>>,
+    /// Its `until_ok`, as the policy allowed it.
+    pub probe: Option<Box<JobSpec>>,
+    /// The conditions of its start, any of which makes it ready.
+    pub readiness: Wait,
+    pub after: Vec<Dependency>,
+    /// The earlier run of the same job, and how many runs have failed in a row.
+    pub previous: Option<JobId>,
+    pub restarts: u32,
+    pub alert: Option<Arc<AlertSearch>>,
+    /// Each call that waits for the job holds a clone of the inner `Arc`.
+    pub awaited: Arc<Arc<()>>,
+    /// The client that made this start. One that starts another's job again keeps that one's settings.
+    pub caller_name: String,
     /// The starter's surroundings, if they are not this process's.
     pub origin: Option<Arc<Origin>>,
     pub settings: ClientSettings,
@@ -46,6 +63,60 @@ pub(crate) struct Launch {
 }
 
 impl Launch {
+    /// Whether callers may see it `queued`.
+    pub fn may_queue(&self) -> bool {
+        !self.after.is_empty() || self.spec.queue.is_some() || self.restarts > 0
+    }
+
+    pub fn plan(&self) -> Plan {
+        Plan {
+            name: self.spec.name.clone(),
+            replace: self.spec.replace,
+            previous: self.previous,
+            after: self.after.clone(),
+            queue: self.spec.queue.clone(),
+            has_condition: self.readiness.has_condition(),
+            restarts: self.restarts,
+            restarts_left: self.spec.restart.saturating_sub(self.restarts),
+            has_room: !self.may_queue(),
+        }
+    }
+
+    /// The run that follows this one, which has failed as the job `id`.
+    pub fn next_run(&self, id: JobId) -> Self {
+        let mut next = self.clone();
+        next.previous = Some(id);
+        next.restarts += 1;
+        next.circumstances.restarts = next.restarts < self.spec.restart;
+        next.spec.replace = false;
+        next.after.clear();
+        next.alert = self.alert.as_ref().map(|it| Arc::new(AlertSearch::new(it.pattern.clone())));
+        next.awaited = Arc::default();
+        next.bookmark = None;
+        next.piped = false;
+        next
+    }
+
+    /// The start of its `until_ok`, in the same surroundings.
+    pub fn of_probe(&self) -> Self {
+        Self { spec: self.probe.as_deref().unwrap_or(&self.spec).clone(), ..self.clone() }
+    }
+
+    /// Whether its output can tell that it is ready, which takes no polling.
+    pub fn shows_readiness(&self) -> bool {
+        self.readiness.until.is_some() || self.readiness.until_quiet.is_some()
+    }
+
+    /// Whether a wait that ended for `reason` has met a condition of its start.
+    pub fn is_ready_by(&self, wait: &Wait, reason: Reason) -> bool {
+        match reason {
+            Reason::Pattern => wait.until == self.readiness.until,
+            Reason::Port => wait.until_port == self.readiness.until_port,
+            Reason::Quiet => wait.until_quiet == self.readiness.until_quiet,
+            reason => reason == Reason::Ok,
+        }
+    }
+
     /// The job before it has a process.
     pub fn describe(
         &self,
@@ -67,6 +138,7 @@ impl Launch {
             self.secrets.mask(value);
         }
         info.cwd = self.directory().unwrap_or_default();
+        info.restarts = self.restarts;
         info.split = spec.split;
         info.pty = spec.pty.is_some();
         info.interactive = spec.stdin || info.pty;
@@ -231,5 +303,12 @@ fn apply(changes: &EnvChanges, env: &mut Environment) {
         if let Some(value) = value {
             env.push((os_string(name.clone()), os_string(value.clone())));
         }
+    }
+}
+
+/// It holds the starter's environment, which is not for logs.
+impl std::fmt::Debug for Launch {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Launch")
     }
 }

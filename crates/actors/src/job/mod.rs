@@ -13,7 +13,7 @@ mod spawn;
 mod state;
 mod stdin;
 
-pub(crate) use actor::{JobMsg, JobPort, spawn_actor};
+pub(crate) use actor::{JobMsg, JobPort, Stop, spawn_actor};
 pub(crate) use launch::Launch;
 pub(crate) use output::Bookmark;
 pub(crate) use snapshot::{Ended, InputState, Snapshot, SnapshotRequest, Wake};

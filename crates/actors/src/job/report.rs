@@ -1,6 +1,5 @@
 //! How a live job describes itself: in snapshots for its callers, and in its record.
 
-use std::sync::Arc;
 use std::task::Waker;
 
 use jobwarden_core::lifecycle::Cause;
@@ -36,7 +35,9 @@ impl Job {
     pub(super) fn answer_waiters(&mut self) {
         let mut at = 0;
         while let Some((request, _)) = self.waiters.get(at) {
-            if self.is_due(request.wake) {
+            let has_milestone =
+                request.past_milestones.is_some_and(|past| self.info.milestones() > past);
+            if has_milestone || self.is_due(request.wake) {
                 let (request, reply) = self.waiters.swap_remove(at);
                 let _ = reply.send(self.snapshot(request.screen));
             } else {
@@ -92,9 +93,6 @@ impl Job {
             last_output: self.output.last_at,
             inspector: tree.map(|tree| tree.inspector()),
             input: self.input_state(),
-            circumstances: self.launch.circumstances,
-            secrets: self.launch.secrets.clone(),
-            awaited: Arc::downgrade(&self.awaited),
         }
     }
 
@@ -122,7 +120,12 @@ impl Job {
         info.runtime = if self.tree.is_some() { end.at - self.spawn_delay } else { info.runtime };
         info.ended_at = chrono::Duration::from_std(end.at).ok().map(|span| info.started_at + span);
         match (&end.cause, end.exit) {
-            (Some(cause), _) => note_cause(&mut info, cause),
+            (Some(cause), _) => {
+                note_cause(&mut info, cause);
+                if self.tree.is_none() && self.launch.may_queue() && info.status == Status::Killed {
+                    info.detail = Some(format!("it never ran: {}", cause.detail()));
+                }
+            }
             (None, Some(_)) => info.status = Status::Exited,
             (None, None) => {
                 let why = "the host reaped the command, so its exit code is unknown: \

@@ -1,16 +1,14 @@
 //! What a job tells its callers. They clean, search and probe in their own tasks, never in its actor.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use jobwarden_core::JobInfo;
-use jobwarden_core::hint::Circumstances;
-use jobwarden_core::redact::Secrets;
 use jobwarden_core::terminal::Screen;
 use jobwarden_process::Inspector;
 use jobwarden_store::{LogView, Record};
 use tokio::time::Instant;
 
-use super::Bookmark;
+use super::{Bookmark, Launch};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct SnapshotRequest {
@@ -18,6 +16,8 @@ pub(crate) struct SnapshotRequest {
     pub bookmark: Option<Arc<Bookmark>>,
     /// The reader of a piped job is done with all before this.
     pub read_up_to: Option<u64>,
+    /// Also answer when the job's milestones are past these.
+    pub past_milestones: Option<u64>,
     /// Include the screen, even if no full-screen program is showing.
     pub screen: bool,
 }
@@ -58,10 +58,23 @@ pub(crate) struct Snapshot {
     pub inspector: Option<Arc<dyn Inspector>>,
     /// `Some` while it could come to wait for input.
     pub input: Option<InputState>,
-    pub circumstances: Circumstances,
-    pub secrets: Secrets,
-    /// A call that waits for the job holds this meanwhile.
-    pub awaited: Weak<()>,
+}
+
+impl Snapshot {
+    /// Of a job that has no process, and so nothing to look at but its log.
+    pub fn without_process(info: JobInfo, view: LogView) -> Self {
+        let has_ended = info.status.has_ended();
+        Self {
+            info,
+            view,
+            screen: None,
+            announced: has_ended,
+            done: has_ended,
+            last_output: Instant::now(),
+            inspector: None,
+            input: None,
+        }
+    }
 }
 
 /// What the actor knows that bears on whether its job waits for input.
@@ -83,11 +96,12 @@ pub(crate) struct Ended {
     pub record: Record,
     /// Its output, if that is small or never reached the disk.
     pub view: Option<LogView>,
-    pub circumstances: Circumstances,
+    /// How it was started, unless it comes from the disk.
+    pub launch: Option<Arc<Launch>>,
 }
 
 impl From<Record> for Ended {
     fn from(record: Record) -> Self {
-        Self { record, view: None, circumstances: Circumstances::default() }
+        Self { record, view: None, launch: None }
     }
 }

@@ -8,13 +8,12 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use jobwarden_core::lifecycle::{Cause, Effect, Event, Lifecycle};
-use jobwarden_core::{Error, Exit, Finished, JobId, JobInfo, Result, Signal, Status};
+use jobwarden_core::{Error, ErrorKind, Exit, Finished, JobId, JobInfo, Result, Signal, Status};
 use jobwarden_process::{Fingerprint, Inspector, Started, Tree};
 use jobwarden_store::{Log, LogWriter, SessionStore, Trace};
 use tokio::sync::oneshot::Sender;
 use tokio::time::{Instant, Sleep};
 
-use super::Launch;
 use super::capture::Capture;
 use super::output::Output;
 use super::report::note_cause;
@@ -22,6 +21,7 @@ use super::saver::Saver;
 use super::snapshot::{Ended, Snapshot, SnapshotRequest};
 use super::spawn::{Spawned, Spawning};
 use super::stdin::Stdin;
+use super::{Launch, Stop};
 use crate::engine::{Engine, after};
 
 /// How often a job with a memory limit is measured. The kernel has no event for it.
@@ -65,8 +65,6 @@ pub(crate) struct Job {
     /// How long after that its process started.
     pub(super) spawn_delay: Duration,
     pub(super) launch: Arc<Launch>,
-    /// Each call that waits for it holds a clone.
-    pub(super) awaited: Arc<()>,
     spawning: Spawning,
     capture: Option<Box<Capture>>,
     spawn_error: Option<Box<Error>>,
@@ -110,7 +108,6 @@ impl Job {
             timer: None,
             memory_limit: spec.max_memory.filter(|limit| *limit > 0),
             over_memory: None,
-            awaited: Arc::default(),
             capture: None,
             spawning: Spawning::new(launch.clone(), state_pipe),
             launch,
@@ -149,7 +146,7 @@ impl Job {
         if is_retired { Poll::Ready(()) } else { Poll::Pending }
     }
 
-    pub(super) fn stop(&mut self, mut cause: Cause, signal: Signal, grace: Option<Duration>) {
+    pub fn stop(&mut self, Stop { mut cause, signal, grace }: Stop) {
         if let Cause::Kill(Some(reason)) = &mut cause {
             self.launch.secrets.mask_cut(reason);
         }
@@ -295,11 +292,13 @@ impl Job {
     fn announce(&mut self) {
         self.show_end();
         // A spawn that was called off is no error of the start: the job was killed.
-        self.spawn_error.take_if(|_| self.info.status != Status::Failed);
+        self.spawn_error.take_if(|error| {
+            self.info.status != Status::Failed || error.kind == ErrorKind::NotRunning
+        });
         let is_reported = self.spawn_error.is_some()
             && self.starter.as_ref().is_some_and(|starter| !starter.is_closed());
         (self.notify)(Notice::Ended { finished: Finished::from(&self.info), is_reported });
-        let is_awaited = Arc::strong_count(&self.awaited) > 1 || self.launch.piped;
+        let is_awaited = Arc::strong_count(&*self.launch.awaited) > 1 || self.launch.piped;
         let cause = self.life.end().and_then(|end| end.cause.as_ref());
         let is_expected = matches!(cause, Some(Cause::Cancel | Cause::Replace | Cause::Close));
         if self.launch.settings.on_end.is_some() && !is_awaited && !is_expected {
@@ -321,7 +320,7 @@ impl Job {
         (self.life.is_done() && self.saver.is_idle() && is_read).then(|| {
             let view = log.view(true);
             let view = view.detached().or(log.error().map(|_| view));
-            Ended { record: self.record(), view, circumstances: self.launch.circumstances }
+            Ended { record: self.record(), view, launch: Some(self.launch.clone()) }
         })
     }
 }

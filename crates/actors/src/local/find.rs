@@ -3,14 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use jobwarden_core::{Cursor, Error, ErrorKind, JobId, JobInfo, JobRef, Result};
-use jobwarden_store::{LogView, Record, SessionStore, Store};
+use jobwarden_core::{Cursor, Error, ErrorKind, JobId, JobInfo, JobRef, Result, Status};
+use jobwarden_store::{Log, LogView, LogWriter, Record, SessionStore, Store};
 use tokio::sync::oneshot;
-use tokio::time::Instant;
 
 use super::Local;
 use crate::disk;
-use crate::job::{Ended, JobMsg, Snapshot, SnapshotRequest};
+use crate::job::{Ended, JobMsg, Launch, Snapshot, SnapshotRequest, Wake};
 use crate::supervisor::{Location, Lookup, Seen, SessionMsg, as_lost};
 
 /// How often to ask again for a job whose actor has died and has no successor yet.
@@ -23,6 +22,29 @@ pub(super) struct Target {
     pub location: Location,
     /// What results had shown of it when it was found.
     pub seen: Seen,
+    /// How it was started, while that is in memory.
+    pub launch: Option<Arc<Launch>>,
+}
+
+impl Target {
+    /// A job that has just been entered.
+    pub fn new(id: JobId, location: Location, launch: Arc<Launch>) -> Self {
+        Self { id, location, seen: Seen::default(), launch: Some(launch) }
+    }
+
+    pub fn is_queued(&self) -> bool {
+        matches!(&self.location, Location::Queued(job) if job.status == Status::Queued)
+    }
+
+    /// The job, if it was over when it was found.
+    pub fn ended(&self) -> Option<&JobInfo> {
+        if let Location::Ended(ended) = &self.location { Some(&ended.record.info) } else { None }
+    }
+
+    /// While this is held, the job's end counts as one that a call is waiting for.
+    pub fn awaited(&self) -> Option<Arc<()>> {
+        self.launch.as_ref().map(|launch| Arc::clone(&*launch.awaited))
+    }
 }
 
 /// The answer of a job's actor, or what remains of the job if it has none any more.
@@ -33,23 +55,24 @@ pub(super) enum Answer<T> {
 
 impl Local {
     pub(super) async fn find(self: &Arc<Self>, job: &JobRef) -> Result<Target> {
-        if let Lookup { job: Some((id, location)), seen } = self.look_up(job.clone()).await {
-            return Ok(Target { id, location, seen: seen.unwrap_or_default() });
+        if let Lookup { job: Some((id, location)), seen, launch } = self.look_up(job.clone()).await
+        {
+            return Ok(Target { id, location, seen: seen.unwrap_or_default(), launch });
         }
         // The disk gives the id, but only the table knows whether the job is alive.
         let mut stored = self.load(job.clone()).await?;
         let id = stored.record.info.id;
-        let Lookup { job: in_table, seen } = self.look_up(id.into()).await;
+        let Lookup { job: in_table, seen, launch } = self.look_up(id.into()).await;
         let seen = seen.unwrap_or(stored.seen);
         if let Some((_, location)) = in_table {
-            return Ok(Target { id, location, seen });
+            return Ok(Target { id, location, seen, launch });
         }
         if stored.was_unfinished {
             // It is not alive now, but may have been when its record was read.
             stored = self.load(id.into()).await?;
         }
         let ended = Arc::new(Ended::from(stored.record));
-        Ok(Target { id, location: Location::Ended(ended), seen })
+        Ok(Target { id, location: Location::Ended(ended), seen, launch })
     }
 
     async fn look_up(&self, job: JobRef) -> Lookup {
@@ -104,6 +127,26 @@ impl Local {
         ))
     }
 
+    /// Returns when the job is not queued any more.
+    pub(super) async fn await_actor(self: &Arc<Self>, target: &mut Target) -> Result<()> {
+        while let Location::Queued(_) = target.location {
+            self.port.ask(|reply| SessionMsg::AwaitActor { job: target.id, reply }).await;
+            target.location = self.find(&target.id.into()).await?.location;
+        }
+        Ok(())
+    }
+
+    /// The job as it stands now, if it is still queued.
+    pub(super) async fn if_queued(
+        self: &Arc<Self>,
+        target: &mut Target,
+    ) -> Result<Option<JobInfo>> {
+        if let Location::Queued(_) = target.location {
+            target.location = self.find(&target.id.into()).await?.location;
+        }
+        Ok(if let Location::Queued(job) = &target.location { Some((**job).clone()) } else { None })
+    }
+
     /// Sends messages to the job's actor, of which one holds the reply, and waits for that.
     pub(super) async fn call<T, const N: usize>(
         self: &Arc<Self>,
@@ -111,7 +154,9 @@ impl Local {
         messages: impl Fn(oneshot::Sender<T>) -> [JobMsg; N],
     ) -> Result<Answer<T>> {
         for tries in 0..MOST_TRIES {
+            self.await_actor(target).await?;
             let actor = match &target.location {
+                Location::Queued(_) => continue,
                 Location::Live(actor) => actor,
                 Location::Ended(ended) => return Ok(Answer::Ended(ended.clone())),
             };
@@ -135,6 +180,14 @@ impl Local {
         target: &mut Target,
         request: SnapshotRequest,
     ) -> Result<Snapshot> {
+        if matches!(request.wake, Wake::Now)
+            && let Some(job) = self.if_queued(target).await?
+        {
+            let store = &self.engine.store;
+            let unwritten = LogWriter::new(store.clone(), store.files(job.id), 0);
+            let view = Log::new(&unwritten, job.split).view(false);
+            return Ok(Snapshot::without_process(job, view));
+        }
         let message = |reply| [JobMsg::Snapshot { request: request.clone(), reply }];
         let answer = self.call(target, message).await?;
         self.snapshot_of(target, answer, request.screen).await
@@ -161,19 +214,7 @@ impl Local {
                     .as_ref()
                     .filter(|shown| screen || shown.full_screen)
                     .cloned();
-                Snapshot {
-                    info,
-                    view,
-                    screen,
-                    announced: true,
-                    done: true,
-                    last_output: Instant::now(),
-                    inspector: None,
-                    input: None,
-                    circumstances: ended.circumstances,
-                    secrets: Default::default(),
-                    awaited: Default::default(),
-                }
+                Snapshot { screen, ..Snapshot::without_process(info, view) }
             }
         };
         snapshot.info.read_cursor = Cursor::new(target.seen.progress.cursor);

@@ -3,9 +3,14 @@
 //! A request runs in its caller's task: it asks the actors for snapshots, and does its own waiting,
 //! searching and cleaning. So a slow pattern delays no job, and a cancel is just a dropped future.
 
+mod batch;
+mod deliver;
 mod find;
 mod leftovers;
+mod monitor;
 mod observers;
+mod prepare;
+mod probe;
 mod prompt;
 mod pull;
 mod read;
@@ -55,7 +60,13 @@ impl Local {
                 Box::pin(self.kill(job, kill, is_cancel)).await
             }
             Request::Status { job, usage } => Box::pin(self.status(job, usage)).await.map(info),
-            Request::List(list) => Ok(Reply::Listing(Box::pin(self.list(list)).await?).into()),
+            Request::List(list) => Box::pin(self.list(list)).await,
+            Request::StartAll(starts) => Box::pin(self.start_all(starts, caller)).await,
+            Request::WaitAll { jobs, wait } => Box::pin(self.wait_all(jobs, wait)).await,
+            Request::KillAll { jobs, kill } => Box::pin(self.kill_all(jobs, kill)).await,
+            Request::Recipe(job) => {
+                Ok(Reply::Recipe(Box::new(Box::pin(self.recipe(&job)).await?)).into())
+            }
             Request::Pull { job: id, pull } => {
                 Ok(Reply::Raw(Box::new(Box::pin(self.pull(id, pull)).await?)).into())
             }
@@ -93,7 +104,7 @@ impl Local {
     pub fn release(&self, lease: Lease) {
         match lease {
             Lease::Observer(observer) => self.observers.remove(observer),
-            Lease::Reader(id) => self.port.send(SessionMsg::Cancel(id)),
+            Lease::Reader(id) => self.port.send(SessionMsg::Cancel(vec![id])),
         }
     }
 

@@ -27,12 +27,22 @@ struct Raw {
 
 impl Local {
     pub(super) async fn pull(self: &Arc<Self>, id: JobId, pull: Pull) -> Result<RawPage> {
-        let Pull { from, stream, max_bytes, limit, until_exit, command_end, input_was, piped } =
-            pull;
+        let Pull {
+            from,
+            stream,
+            max_bytes,
+            limit,
+            until_exit,
+            command_end,
+            input_was,
+            milestones,
+            piped,
+        } = pull;
         let (from, max_bytes, deadline) =
             (from.offset(), max_bytes.clamp(1, MAX_OUTPUT_BYTES), after(Instant::now(), limit));
         let look = |wake| SnapshotRequest {
             wake,
+            past_milestones: milestones,
             read_up_to: piped.then_some(from),
             ..SnapshotRequest::default()
         };
@@ -47,7 +57,10 @@ impl Local {
                     on_log(view, 0, move |view, _| read_raw(view, stream, from, max_bytes)).await?
                 }
             };
-            let has_news = raw.next > from || snapshot.done || (until_exit && snapshot.announced);
+            let has_news = raw.next > from
+                || snapshot.done
+                || (until_exit && snapshot.announced)
+                || milestones.is_some_and(|past| snapshot.info.milestones() > past);
             if input_was.is_some() && !has_news {
                 snapshot.info.waiting_for_input =
                     self.prompt(&mut target, &snapshot).await.id().is_some();
@@ -78,6 +91,11 @@ impl Local {
 
     pub(super) async fn repaint(self: &Arc<Self>, id: JobId) -> Result<Reply> {
         let mut target = self.find(&id.into()).await?;
+        if target.is_queued() {
+            return Err(
+                ErrorKind::NotRunning.error(format!("{id} is queued, and has no screen yet"))
+            );
+        }
         match self.call(&mut target, |reply| [JobMsg::Repaint { reply }]).await? {
             Answer::Live(Some((bytes, cursor))) => Ok(Reply::Repaint { sequences: bytes, cursor }),
             Answer::Live(None) => Err(ErrorKind::InvalidArgument

@@ -1,26 +1,23 @@
-//! Cleaned text: by position, and as new output that moves the read cursor.
+//! Cleaned text: the reads of a job, and where work on a log runs.
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jobwarden_core::hint::Hint;
 use jobwarden_core::protocol::Reply;
 use jobwarden_core::text::{self, Pattern, Source, Text};
 use jobwarden_core::{
-    Cursor, ErrorKind, JobInfo, JobRef, MAX_OUTPUT_BYTES, Part, Read, Report, Result, Status,
-    Stream,
+    Cursor, ErrorKind, JobRef, MAX_OUTPUT_BYTES, Part, Read, Report, Result, Stream,
 };
 use jobwarden_store::{LogView, StreamView};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::Local;
-use super::find::Target;
+use super::deliver::{NewOutput, has_failed};
 use super::prompt::PromptCheck;
 use super::served::Served;
-use crate::job::{Snapshot, SnapshotRequest};
-use crate::supervisor::{Delivery, SessionMsg};
+use crate::job::SnapshotRequest;
 use crate::undo::Undo;
 use jobwarden_process::pool::{Lane, blocking};
 
@@ -28,15 +25,6 @@ use jobwarden_process::pool::{Lane, blocking};
 const INLINE_BYTES: u64 = 32 << 10;
 /// A search that takes longer returns what it has, with a cursor to go on from.
 const SEARCH_LIMIT: Duration = Duration::from_secs(20);
-
-/// How much new output a result shows, and what that consumes.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct NewOutput {
-    pub max_bytes: usize,
-    pub peek: bool,
-    /// The prompt that the result reports.
-    pub prompt: Option<(u64, u64)>,
-}
 
 /// Runs `work`, which reads from the line that holds `from`, where it holds up no other task. Its second
 /// argument says whether the caller has given up.
@@ -94,10 +82,11 @@ impl Local {
         self.refresh(&mut target, &mut snapshot, PromptCheck::Unasked).await;
         if part == Part::New && stream.is_none() {
             return self
-                .report_new(target, snapshot, NewOutput { max_bytes, peek, prompt: None }, |_| ())
+                .report_new(target, snapshot, NewOutput::new(max_bytes, peek), |_| ())
                 .await;
         }
 
+        self.catch_up_alerts(&target, &snapshot).await?;
         let mut report = Report::new(snapshot.info);
         report.screen = snapshot.screen.filter(|_| part == Part::Screen);
         let excerpt = Excerpt {
@@ -114,80 +103,15 @@ impl Local {
         let undo = if peek {
             Undo::default()
         } else {
-            self.deliver(&target, &mut report, None, None).await.unwrap_or_default()
+            self.deliver(&target, &mut report, None, &NewOutput::new(0, peek))
+                .await
+                .unwrap_or_default()
         };
         Ok(Served { undo, ..Reply::Report(Box::new(report)).into() })
     }
-
-    /// Delivers all new output, once, even if other results are doing the same at this moment.
-    pub(super) async fn report_new(
-        self: &Arc<Self>,
-        mut target: Target,
-        snapshot: Snapshot,
-        wanted: NewOutput,
-        finish: impl FnOnce(&mut Report),
-    ) -> Result<Served> {
-        let Snapshot { info, view, screen, .. } = snapshot;
-        let mut report = Report::new(info);
-        finish(&mut report);
-        let max_bytes = wanted.max_bytes.min(MAX_OUTPUT_BYTES);
-        report.screen = screen.filter(|_| max_bytes > 0);
-        let failed = has_failed(&report.job);
-        let undo = loop {
-            let from = target.seen.progress.cursor;
-            report.job.read_cursor = Cursor::new(from);
-            report.text = if max_bytes == 0 || from >= view.end() {
-                nothing(from..from, from < view.end())
-            } else if report.screen.is_some() {
-                nothing(from..view.end(), false)
-            } else {
-                on_log(&view, from, move |view, _| {
-                    text::fresh_after(view, Cursor::new(from), max_bytes, failed)
-                })
-                .await?
-            };
-            if wanted.peek {
-                break Undo::default();
-            }
-            let output = Some(from..report.text.cursor.offset());
-            match self.deliver(&target, &mut report, output, wanted.prompt).await {
-                Ok(undo) => break undo,
-                Err(moved) => target.seen.progress.cursor = moved,
-            }
-        };
-        if report.notes.is_empty() {
-            report.notes.extend(Hint::of_output(&report.text).map(|hint| hint.text().to_owned()));
-        }
-        Ok(Served { undo, ..Reply::Report(Box::new(report)).into() })
-    }
-
-    /// Fails with the read cursor if that is no longer where `output` begins.
-    async fn deliver(
-        self: &Arc<Self>,
-        target: &Target,
-        report: &mut Report,
-        output: Option<Range<u64>>,
-        prompt: Option<(u64, u64)>,
-    ) -> Result<Undo, u64> {
-        let read_cursor =
-            output.as_ref().map_or(report.job.read_cursor, |output| Cursor::new(output.end));
-        let shows_end = report.job.status != Status::Running;
-        let delivery = Delivery { id: target.id, found: target.seen, output, shows_end, prompt };
-        let receipt = self.port.ask(|reply| SessionMsg::Deliver { delivery, reply }).await;
-        // A closed session keeps no account of what it has shown.
-        let receipt = receipt.transpose()?.unwrap_or_default();
-        report.finished = receipt.finished;
-        report.job.read_cursor = read_cursor;
-        Ok(receipt.undo)
-    }
 }
 
-/// Whether the job ended badly, and not because it was asked to.
-fn has_failed(job: &JobInfo) -> bool {
-    !matches!(job.status, Status::Running | Status::Killed) && job.exit_code() != Some(0)
-}
-
-fn nothing(range: Range<u64>, more: bool) -> Text {
+pub(super) fn nothing(range: Range<u64>, more: bool) -> Text {
     let mut text = Text::default();
     text.from = Cursor::new(range.start);
     text.cursor = Cursor::new(range.end);

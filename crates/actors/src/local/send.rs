@@ -14,7 +14,7 @@ use super::find::{Answer, Target};
 use super::search::Sent;
 use super::served::Served;
 use super::wait::Watch;
-use crate::job::{Accepted, JobMsg, Snapshot, SnapshotRequest, Wake, Write};
+use crate::job::{Accepted, JobMsg, Launch, Snapshot, SnapshotRequest, Wake, Write};
 
 /// The most of a send that is looked for as its echo.
 const ECHO_BYTES: usize = 1 << 20;
@@ -35,6 +35,10 @@ impl Local {
         input.validate()?;
         let mut target = self.find(&job).await?;
         let id = target.id;
+        if target.is_queued() {
+            return Err(ErrorKind::NotRunning
+                .error(format!("{id} is queued, so nothing was sent: wait until it has started")));
+        }
         let spawned = self.snapshot(&mut target, Wake::Spawned.into());
         let before = tokio::time::timeout(START_PATIENCE, spawned).await.map_err(|_| {
             ErrorKind::NotRunning
@@ -44,7 +48,11 @@ impl Local {
             return Err(ended(id));
         }
         let info = &before.info;
-        let echo = if watch.has_pattern() { echo_of(&input, &before) } else { String::new() };
+        let echo = if watch.has_pattern() {
+            echo_of(&input, &before, target.launch.as_deref())
+        } else {
+            String::new()
+        };
         let screen = before.screen.as_ref().map(|screen| screen.text.clone()).unwrap_or_default();
         watch.sent = Some(Sent { at: Cursor::new(before.view.end()), echo, screen });
 
@@ -122,12 +130,14 @@ fn ended(id: JobId) -> Error {
 }
 
 /// A pipe has no echo, and nor has a password prompt. A line editor echoes by itself.
-fn echo_of(input: &Input, job: &Snapshot) -> String {
+fn echo_of(input: &Input, job: &Snapshot, launch: Option<&Launch>) -> String {
     let mode = job.inspector.as_ref().and_then(|processes| processes.line_mode());
     let echoes = mode.is_some_and(|mode| mode.echo || !mode.canonical);
     let length = if echoes { input.text.len().min(ECHO_BYTES) } else { 0 };
     let mut echo = String::from_utf8_lossy(&input.text[..length]).into_owned();
-    job.secrets.mask(&mut echo);
+    if let Some(launch) = launch {
+        launch.secrets.mask(&mut echo);
+    }
     echo
 }
 

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
-use jobwarden_core::{Cursor, ErrorKind, JobInfo, JobRef, List, Listing, Result, Status};
+use jobwarden_core::protocol::Reply;
+use jobwarden_core::{Cursor, ErrorKind, JobInfo, JobRef, List, Listing, Result};
 
 use super::Local;
 use super::find::{Answer, Target};
 use super::prompt::PromptCheck;
+use super::served::Served;
 use crate::disk;
 use crate::job::{JobMsg, Snapshot, Wake};
-use crate::supervisor::LISTED;
+use crate::supervisor::{LISTED, SessionMsg};
+use crate::undo::Undo;
 
 const MOST_ROWS: usize = 1000;
 /// How many jobs of a list are looked at together, which lets them share scans.
@@ -24,7 +27,7 @@ impl Local {
         snapshot: &mut Snapshot,
         prompt: PromptCheck,
     ) {
-        if snapshot.info.status != Status::Running
+        if snapshot.info.status.has_ended()
             && let Some(processes) = &snapshot.inspector
             && let Some(count) = processes.count().await
         {
@@ -44,6 +47,9 @@ impl Local {
     }
 
     async fn describe(self: &Arc<Self>, mut target: Target, usage: bool) -> Result<JobInfo> {
+        if let Some(job) = self.if_queued(&mut target).await? {
+            return Ok(job);
+        }
         let message = |reply| [JobMsg::Snapshot { request: Wake::Now.into(), reply }];
         let mut info = match self.call(&mut target, message).await? {
             Answer::Ended(ended) => ended.record.info.clone(),
@@ -52,8 +58,15 @@ impl Local {
                 if let Some(processes) = snapshot.inspector.filter(|_| usage)
                     && let Some((mut usage, cpu)) = processes.usage(snapshot.info.cpu).await
                 {
-                    for process in &mut usage.processes {
-                        snapshot.secrets.mask_cut(&mut process.command);
+                    if let Some(launch) = &target.launch {
+                        usage
+                            .processes
+                            .iter_mut()
+                            .for_each(|it| launch.secrets.mask_cut(&mut it.command));
+                    }
+                    let port = target.launch.as_ref().and_then(|it| it.readiness.until_port);
+                    if port.is_some_and(|port| usage.ports.contains(&port)) {
+                        self.mark_ready(&mut snapshot.info);
                     }
                     snapshot.info.usage = Some(usage);
                     snapshot.info.cpu = cpu;
@@ -65,7 +78,7 @@ impl Local {
         Ok(info)
     }
 
-    pub(super) async fn list(self: &Arc<Self>, list: List) -> Result<Listing> {
+    pub(super) async fn list(self: &Arc<Self>, list: List) -> Result<Served> {
         let (mut listing, index) = (Listing::default(), self.index.clone());
         let ids = match list.history {
             Some((after, limit)) => {
@@ -99,6 +112,14 @@ impl Local {
                 Err(_) => {}
             }
         }
-        Ok(listing)
+        let mut undo = Undo::default();
+        if list.alerts
+            && let Some(news) =
+                self.port.ask(|reply| SessionMsg::TakeNews { with_ends: false, reply }).await
+        {
+            listing.alerts = news.alerts;
+            undo = news.undo;
+        }
+        Ok(Served { undo, ..Reply::Listing(listing).into() })
     }
 }

@@ -2,22 +2,31 @@
 //!
 //! [`Waiter`] decides. This file gathers its facts, sleeps for it, and builds the report.
 
-use std::sync::Arc;
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
 
 use futures_util::StreamExt;
+use futures_util::future::OptionFuture;
 use futures_util::stream::FuturesUnordered;
 use jobwarden_core::hint::Hint;
+use jobwarden_core::protocol::Reply;
 use jobwarden_core::text::{Matcher, Pattern, Source};
 use jobwarden_core::wait::{Facts, Phase, Probe, Probed, SEARCH_GRACE, Sleep, Step, Waiter};
-use jobwarden_core::{Cursor, ErrorKind, Exit, JobRef, Reason, Result, Wait};
+use jobwarden_core::{
+    Cursor, Error, ErrorKind, Exit, JobId, JobInfo, JobRef, MAX_BATCH, Outcome, Reason, Report,
+    Result, Wait,
+};
 use jobwarden_process::Platform;
+use jobwarden_process::pool::locked;
 use tokio::time::Instant;
 
 use super::Local;
+use super::deliver::NewOutput;
 use super::find::Target;
 use super::leftovers::name_leftovers;
+use super::probe::until_ok;
 use super::prompt::PromptCheck;
-use super::read::{NewOutput, on_log};
+use super::read::on_log;
 use super::search::{Search, Sent};
 use super::served::Served;
 use crate::engine::after;
@@ -26,7 +35,9 @@ use crate::supervisor::SessionMsg;
 
 /// How far back a wait that ran out looks for its pattern in delivered output.
 const LOOK_BACK: u64 = 8 << 20;
-const MOST_JOBS: usize = 1024;
+const PORT_TAKEN: &str = "something else listens on port";
+/// How many jobs a note names.
+const NAMED_IN_NOTE: usize = 10;
 
 /// A validated wait and the time at which it began. Every job of one call shares it.
 pub(super) struct Watch {
@@ -37,6 +48,8 @@ pub(super) struct Watch {
     bookmark: Option<Arc<Bookmark>>,
     /// The send that this wait follows, if any.
     pub sent: Option<Sent>,
+    /// It is a call's, and not a monitor's.
+    is_of_call: bool,
 }
 
 /// Why a wait on one job ended, and the job at that moment.
@@ -46,12 +59,47 @@ pub(super) struct WaitOutcome {
     reason: Reason,
     matched: Option<String>,
     prompt: PromptCheck,
+    /// How the job's `until_ok` last failed.
+    last_probe: Option<String>,
+}
+
+impl WaitOutcome {
+    /// Whether the job is ready, or can never be.
+    pub fn is_settled(&self) -> bool {
+        self.snapshot.info.ready || self.snapshot.done
+    }
 }
 
 impl Watch {
     pub fn new(wait: Wait, began: Instant) -> Result<Self> {
         let pattern = wait.until.as_deref().map(Pattern::new).transpose()?;
-        Ok(Self { wait, pattern, began, bookmark: None, sent: None })
+        Ok(Self { wait, pattern, began, bookmark: None, sent: None, is_of_call: true })
+    }
+
+    /// Makes it a wait of which no caller hears.
+    pub fn unseen(self) -> Self {
+        Self { is_of_call: false, ..self }
+    }
+
+    pub fn new_output(&self) -> NewOutput {
+        let grep = self.pattern.clone().zip(self.wait.grep);
+        NewOutput { grep, ..NewOutput::new(self.wait.max_bytes, self.wait.peek) }
+    }
+
+    /// The wait as it holds for this job, whose `until_ok` it may resume.
+    fn wait_for(&self, target: &Target, job: &JobInfo) -> Result<Wait> {
+        let own = target.launch.as_ref().and_then(|launch| launch.readiness.until_ok.clone());
+        let mut wait = self.wait.clone();
+        if wait.until_ok.is_some() && wait.until_ok != own && job.is_alive() {
+            return Err(ErrorKind::InvalidArgument.error(format!(
+                "{} was not started with this until_ok, and only a start takes one",
+                job.id
+            )));
+        }
+        if wait.until_ready && !job.ready {
+            wait.until_ok = own;
+        }
+        Ok(wait)
     }
 
     pub fn has_pattern(&self) -> bool {
@@ -83,21 +131,55 @@ impl Local {
         wait: Wait,
     ) -> Result<Served> {
         let watch = Watch::new(wait, Instant::now())?;
-        if jobs.len() > MOST_JOBS {
-            return Err(ErrorKind::Limit.error(format!("one wait takes at most {MOST_JOBS} jobs")));
+        if jobs.len() > MAX_BATCH {
+            return Err(ErrorKind::Limit.error(format!("one wait takes at most {MAX_BATCH} jobs")));
         }
-        if jobs.is_empty() {
-            let unshown = self.port.ask(|reply| SessionMsg::Unshown { reply }).await;
-            jobs.extend(unshown.into_iter().flatten().map(JobRef::Id));
+        let is_for_next = jobs.is_empty();
+        if is_for_next {
+            let next = self.port.ask(|reply| SessionMsg::ToEnd { all: false, reply }).await;
+            jobs.extend(next.into_iter().flatten().map(JobRef::Id));
         }
         let mut targets = Vec::new();
         for job in &jobs {
             targets.push(self.find(job).await?);
         }
-        // Of several that have ended, one whose end has not been reported yet goes first.
-        targets.sort_by_key(|target| target.seen.progress.shown);
+        // An end that has been shown counts only if there is nothing else to wait for.
+        if targets.iter().any(|target| !target.seen.progress.shown) {
+            targets.retain(|target| !target.seen.progress.shown);
+        }
+        let awaited = is_for_next.then(|| still_running(&targets));
+        let alert = async {
+            let alert = self.port.ask(|reply| SessionMsg::AwaitAlert { reply });
+            OptionFuture::from(watch.wait.until_alert.then_some(alert)).await.flatten()
+        };
+        let outcome = tokio::select! {
+            biased;
+            outcome = self.watch_first(targets, &watch) => outcome?,
+            Some(id) = alert => return self.report_alert(id, &watch).await,
+        };
+        let awaited = awaited.filter(|_| outcome.reason == Reason::Deadline);
+        let mut served = self.report_wait(outcome, &watch, None).await?;
+        if let Reply::Report(report) = &mut served.reply {
+            report.notes.extend(awaited);
+        }
+        Ok(served)
+    }
+
+    /// The alert has the line, so a running job's output stays new.
+    async fn report_alert(self: &Arc<Self>, id: JobId, watch: &Watch) -> Result<Served> {
+        let mut target = self.find(&id.into()).await?;
+        let snapshot = self.snapshot(&mut target, SnapshotRequest::default()).await?;
+        let wanted =
+            NewOutput::new(if snapshot.announced { watch.wait.max_bytes } else { 0 }, false);
+        self.report_new(target, snapshot, wanted, |it| it.reason = Some(Reason::Alert)).await
+    }
+
+    async fn watch_first(
+        self: &Arc<Self>,
+        targets: Vec<Target>,
+        watch: &Watch,
+    ) -> Result<WaitOutcome> {
         let numbered = targets.into_iter().enumerate();
-        let watch = &watch;
         let mut watches: FuturesUnordered<_> = numbered
             .map(|(at, target)| async move { (at, self.watch(target, watch).await) })
             .collect();
@@ -113,13 +195,7 @@ impl Local {
                 break;
             }
         }
-        drop(watches);
-        let nothing = || {
-            ErrorKind::NotRunning.error(
-                "no job is running, and every end has been shown: there is nothing to wait for",
-            )
-        };
-        self.report_wait(first.ok_or_else(nothing)?.1, watch, None).await
+        first.map(|(_, outcome)| outcome).ok_or_else(nothing_to_wait_for)
     }
 
     /// Waits on one job. Each turn of the outer loop judges one snapshot.
@@ -128,7 +204,7 @@ impl Local {
         mut target: Target,
         watch: &Watch,
     ) -> Result<WaitOutcome> {
-        let mut waiter = Waiter::new(&watch.wait, watch.began.into_std());
+        let _awaited = target.awaited().filter(|_| watch.is_of_call);
         let from = watch.search_start(&target);
         let mut search = watch.pattern.clone().map(|pattern| {
             Search::new(
@@ -143,8 +219,21 @@ impl Local {
             ..SnapshotRequest::default()
         };
         let mut snapshot = self.snapshot(&mut target, at_once.clone()).await?;
-        let _awaited = snapshot.awaited.upgrade();
-        loop {
+        let wait = watch.wait_for(&target, &snapshot.info)?;
+        let mut waiter = Waiter::new(&wait, watch.began.into_std());
+        let (launch, last_probe) = (target.launch.clone(), Mutex::new(None));
+        let probe = launch.clone().filter(|_| wait.until_ok.is_some());
+        let probes = probe.is_some();
+        let mut probe = pin!(OptionFuture::from(probe.map(|launch| Box::pin(until_ok(
+            &self.engine,
+            launch,
+            &last_probe
+        )))));
+        let mut is_ok = probes && snapshot.info.ready;
+        let (reason, matched, prompt) = 'watching: loop {
+            if is_ok {
+                break (Reason::Ok, None, PromptCheck::Unasked);
+            }
             let mut facts = facts_of(&snapshot);
             let matched = match &mut search {
                 Some(search) => search.run(&snapshot, &waiter, &mut facts).await?,
@@ -162,18 +251,38 @@ impl Local {
                         facts.new_prompt =
                             Probed::Answer(prompt.unless_reported(target.seen.prompt));
                     }
-                    Step::Return(reason) => {
-                        if reason == Reason::Port {
-                            // What the job printed before it listened may be newer than the snapshot.
-                            snapshot = self.snapshot(&mut target, at_once).await?;
-                        }
-                        return Ok(WaitOutcome { target, snapshot, reason, matched, prompt });
-                    }
+                    Step::Return(reason) => break 'watching (reason, matched, prompt),
                     Step::Sleep(sleep) => break sleep,
                 }
             };
-            snapshot =
-                self.next_snapshot(&mut target, &at_once, sleep, snapshot.view.end()).await?;
+            // The probe begins with the job's process.
+            let has_process = snapshot.info.pid.is_some();
+            let past_milestones = (probes && !has_process).then_some(0);
+            let request = SnapshotRequest { past_milestones, ..at_once.clone() };
+            tokio::select! {
+                biased;
+                Some(()) = &mut probe, if probes && has_process => is_ok = true,
+                next = self.next_snapshot(&mut target, &request, sleep, snapshot.view.end()) => {
+                    snapshot = next?;
+                }
+            }
+        };
+        if matches!(reason, Reason::Port | Reason::Ok) {
+            // What the job printed before it answered may be newer than the snapshot.
+            snapshot = self.snapshot(&mut target, at_once).await?;
+        }
+        if launch.is_some_and(|launch| launch.is_ready_by(&wait, reason)) {
+            self.mark_ready(&mut snapshot.info);
+        }
+        let last_probe = probes.then(|| {
+            locked(&last_probe).take().unwrap_or_else(|| "until_ok has not ended yet".into())
+        });
+        Ok(WaitOutcome { target, snapshot, reason, matched, prompt, last_probe })
+    }
+
+    pub(super) fn mark_ready(&self, job: &mut JobInfo) {
+        if !std::mem::replace(&mut job.ready, true) {
+            self.port.send(SessionMsg::Ready(job.id));
         }
     }
 
@@ -200,33 +309,74 @@ impl Local {
         watch: &Watch,
         sent: Option<u64>,
     ) -> Result<Served> {
-        let WaitOutcome { mut target, mut snapshot, reason, matched, prompt } = outcome;
-        let mut notes = if matches!(reason, Reason::Deadline | Reason::Exit) {
-            explain(&*self.engine.platform, &target, &snapshot, watch).await?
-        } else {
-            Vec::new()
-        };
-        self.refresh(&mut target, &mut snapshot, prompt).await;
-        let hint = match reason {
-            Reason::Input if prompt.is_guess() => Some(Hint::GuessedPrompt),
-            _ => snapshot.circumstances.hint(&snapshot.info, &watch.wait, reason),
-        };
-        if notes.is_empty() {
-            notes.extend(hint.map(|hint| hint.text().to_owned()));
-        }
-        if reason == Reason::Exit {
-            notes.extend(name_leftovers(&snapshot).await);
-        }
-        let prompt = prompt.id().filter(|_| reason == Reason::Input);
-        let wanted = NewOutput { max_bytes: watch.wait.max_bytes, peek: watch.wait.peek, prompt };
+        let prompt = outcome.prompt.id().filter(|_| outcome.reason == Reason::Input);
+        let (target, snapshot, described) = self.describe_wait(outcome, watch).await?;
+        let wanted = NewOutput { prompt, ..watch.new_output() };
         self.report_new(target, snapshot, wanted, |report| {
-            report.reason = Some(reason);
-            report.matched = matched;
-            report.notes = notes;
+            *report = described;
             report.sent = sent;
         })
         .await
     }
+
+    /// The report of a wait, without its output.
+    pub(super) async fn describe_wait(
+        self: &Arc<Self>,
+        outcome: WaitOutcome,
+        watch: &Watch,
+    ) -> Result<(Target, Snapshot, Report)> {
+        let WaitOutcome { mut target, mut snapshot, reason, matched, prompt, last_probe } = outcome;
+        self.refresh(&mut target, &mut snapshot, prompt).await;
+        let mut report = Report::new(snapshot.info.clone());
+        report.reason = Some(reason);
+        report.matched = matched;
+        if matches!(reason, Reason::Deadline | Reason::Exit) && !target.is_queued() {
+            report.notes = explain(&*self.engine.platform, &target, &snapshot, watch).await?;
+            report.notes.extend(last_probe.filter(|_| !watch.wait.limit.is_zero()));
+            if let Some(processes) =
+                snapshot.inspector.as_ref().filter(|_| watch.wait.until_port.is_some())
+            {
+                report.ports = processes.ports().await.unwrap_or_default();
+            }
+        }
+        let circumstances = target.launch.as_ref().map(|it| it.circumstances).unwrap_or_default();
+        let is_port_elsewhere = report.notes.iter().any(|note| note.starts_with(PORT_TAKEN));
+        let hint = match reason {
+            Reason::Input if prompt.is_guess() => Some(Hint::GuessedPrompt),
+            _ if is_port_elsewhere
+                && report.ports.is_empty()
+                && report.job.outcome() != Some(Outcome::Error) =>
+            {
+                Some(Hint::UntilOk)
+            }
+            _ if !report.notes.is_empty() => None,
+            _ => circumstances.hint(&report.job, &watch.wait, reason),
+        };
+        report.notes.extend(hint.map(|hint| hint.text().to_owned()));
+        if reason == Reason::Exit {
+            report.notes.extend(name_leftovers(&snapshot, target.launch.as_deref()).await);
+        }
+        Ok((target, snapshot, report))
+    }
+}
+
+pub(super) fn nothing_to_wait_for() -> Error {
+    ErrorKind::NotRunning
+        .error("no job is running, and every end has been shown: there is nothing to wait for")
+}
+
+fn still_running(targets: &[Target]) -> String {
+    let label = |target: &Target| match target.launch.as_ref().and_then(|it| it.spec.name.as_ref())
+    {
+        Some(name) => format!("{} ({name})", target.id),
+        None => target.id.to_string(),
+    };
+    let named: Vec<String> = targets.iter().take(NAMED_IN_NOTE).map(label).collect();
+    let more = match targets.len() - named.len() {
+        0 => String::new(),
+        count => format!(" and {count} more"),
+    };
+    format!("no job has ended; still running: {}{more}", named.join(", "))
 }
 
 /// What a snapshot says before any search or probe.
@@ -256,7 +406,11 @@ async fn explain(
 ) -> Result<Vec<String>> {
     let mut notes = Vec::new();
     let from = watch.search_start(target).offset();
-    if let Some(pattern) = watch.pattern.clone().filter(|_| from > 0 && watch.sent.is_none()) {
+    if let Some(pattern) = watch
+        .pattern
+        .clone()
+        .filter(|_| from > 0 && watch.sent.is_none() && watch.wait.grep.is_none())
+    {
         let (start, until) =
             (Cursor::new(from.saturating_sub(LOOK_BACK)), Instant::now() + SEARCH_GRACE);
         let earlier = on_log(&snapshot.view, 0, move |view, _| {
@@ -270,7 +424,7 @@ async fn explain(
     if let Some(port) = watch.wait.until_port
         && platform.is_port_taken(port).await
     {
-        notes.push(format!("something else listens on port {port}, not a process of this job"));
+        notes.push(format!("{PORT_TAKEN} {port}, not a process of this job"));
     }
     Ok(notes)
 }

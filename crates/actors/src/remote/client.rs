@@ -112,7 +112,7 @@ impl Remote {
     /// Dropping the future cancels the request.
     pub async fn call(&self, mut request: Request) -> Result<Reply> {
         let link = &self.plan.link;
-        if let (Request::Start(start), Route::Socket(_)) = (&mut request, &link.route) {
+        if let ([start, ..], Route::Socket(_)) = (request.starts(), &link.route) {
             start.origin = Some(origin());
         }
         if matches!(request, Request::Close) && self.abandon() {
@@ -272,7 +272,7 @@ impl Remote {
     /// begins when that arrives, and yields only to the longest wait.
     fn limit_of(&self, request: &Request) -> Option<Duration> {
         match request {
-            Request::Wait { wait, .. } => Some(wait.limit),
+            Request::Wait { wait, .. } | Request::WaitAll { wait, .. } => Some(wait.limit),
             Request::Pull { pull, .. } if !pull.limit.is_zero() => Some(pull.limit),
             _ => self.plan.config.max_wait,
         }
@@ -350,14 +350,22 @@ fn retag(observer: u64, attempt: u64) -> u64 {
 fn is_repeatable(request: &Request) -> bool {
     !matches!(
         request,
-        Request::Start(_) | Request::Send { .. } | Request::Kill { .. } | Request::Close
+        Request::Start(_)
+            | Request::StartAll(_)
+            | Request::KillAll { .. }
+            | Request::Send { .. }
+            | Request::Kill { .. }
+            | Request::Close
     )
 }
 
 fn shorten(request: &mut Request, left: Duration) {
     let limit = match request {
         Request::Start(start) => &mut start.wait.limit,
-        Request::Wait { wait, .. } | Request::Send { wait, .. } => &mut wait.limit,
+        Request::StartAll(starts) if !starts.is_empty() => &mut starts[0].wait.limit,
+        Request::Wait { wait, .. } | Request::WaitAll { wait, .. } | Request::Send { wait, .. } => {
+            &mut wait.limit
+        }
         Request::Pull { pull, .. } => &mut pull.limit,
         _ => return,
     };
@@ -366,7 +374,7 @@ fn shorten(request: &mut Request, left: Duration) {
 
 fn what_may_have_happened(request: &Request) -> &'static str {
     match request {
-        Request::Start(_) => {
+        Request::Start(_) | Request::StartAll(_) => {
             "The answer was lost, so the job may have started: list the jobs before starting it again"
         }
         Request::Send { .. } => {

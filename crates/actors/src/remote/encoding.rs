@@ -81,7 +81,7 @@ impl Agreement {
         Err(ErrorKind::Unsupported.error(format!(
             "nothing was done, as the session's server is an older jobwarden, which lacks {}. Its jobs run on: \
              use another session, or stop this one when they are done, with a newer jobwarden installed there",
-            lacking.join(" and ").to_lowercase()
+            lacking.join(" and ")
         )))
     }
 }

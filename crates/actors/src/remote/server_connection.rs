@@ -129,15 +129,16 @@ impl ServerConnection {
             return Err(ErrorKind::InvalidArgument.error(format!("call {id} is already in flight")));
         }
         let mut request = encoding.decode_call(frame)?;
-        match &mut request {
-            Request::Start(start) if start.origin.is_none() => {
-                start.origin = self.hello.origin.clone();
-            }
-            Request::Arrivals(observer) if !self.leases.contains(&Lease::Observer(*observer)) => {
-                return Err(ErrorKind::NotRunning
-                    .error("the link that carried this subscription broke: subscribe again"));
-            }
-            _ => {}
+        if let [start, ..] = request.starts()
+            && start.origin.is_none()
+        {
+            start.origin = self.hello.origin.clone();
+        }
+        if let Request::Arrivals(observer) = request
+            && !self.leases.contains(&Lease::Observer(observer))
+        {
+            return Err(ErrorKind::NotRunning
+                .error("the link that carried this subscription broke: subscribe again"));
         }
         let task =
             AbortOnDropHandle::new(tokio::spawn(self.context.clone().run(id, encoding, request)));

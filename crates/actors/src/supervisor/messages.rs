@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use jobwarden_core::{Finished, JobId, JobRef, Result, SessionName};
+use futures_util::future::BoxFuture;
+use jobwarden_core::{Alert, Error, Finished, JobId, JobInfo, JobRef, Result, SessionName};
 use jobwarden_process::Tree;
 use jobwarden_store::SessionStore;
 use ractor::ActorRef;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot::{self, Sender};
-use uuid::Uuid;
 
 use super::news::{Delivered, Delivery, Seen};
 use super::recovery::Opened;
-use crate::job::{Ended, JobPort, Launch, Notice};
+use crate::job::{Ended, JobPort, Launch, Notice, Stop};
 use crate::undo::{Caller, Undo};
 
 pub(crate) type SupervisorPort = ActorRef<SupervisorMsg>;
@@ -50,19 +50,34 @@ pub(crate) enum SupervisorMsg {
 pub(crate) enum SessionMsg {
     // From callers.
     Start(Box<StartRequest>),
-    /// Ends a job whose starter or reader has gone.
-    Cancel(JobId),
+    /// Ends jobs together. Their actors have the message before the reply comes.
+    Stop {
+        jobs: Vec<JobId>,
+        stop: Stop,
+        reply: Sender<()>,
+    },
+    /// Ends jobs whose starter or reader has gone.
+    Cancel(Vec<JobId>),
+    /// A condition of the job's start has been met.
+    Ready(JobId),
+    /// Lines have matched one job's alert.
+    Alerts(Vec<Alert>),
+    /// Drops the reply when the job is not queued any more.
+    AwaitActor {
+        job: JobId,
+        reply: Sender<()>,
+    },
+    /// Answers with the job of the first alert that no result has told.
+    AwaitAlert {
+        reply: Sender<JobId>,
+    },
     Find {
         job: JobRef,
         reply: Sender<Lookup>,
     },
-    /// The jobs that have this name and may have processes.
-    Named {
-        name: String,
-        reply: Sender<Vec<JobId>>,
-    },
-    /// The first job whose end has not been shown, or else all that run.
-    Unshown {
+    /// What a wait that names no job is for: all ends that have not been shown, or the next.
+    ToEnd {
+        all: bool,
         reply: Sender<Vec<JobId>>,
     },
     Roster {
@@ -75,10 +90,20 @@ pub(crate) enum SessionMsg {
     /// Notes what a result is about to show. Fails with the read cursor if another has moved it.
     Deliver {
         delivery: Delivery,
+        wants_news: bool,
         reply: Sender<Result<Receipt, u64>>,
+    },
+    /// The news alone: alerts, and other jobs' ends if they are wanted.
+    TakeNews {
+        with_ends: bool,
+        reply: Sender<Receipt>,
     },
     /// That result reached nobody.
     Undeliver(Box<Delivered>),
+    ReturnNews {
+        finished: Vec<Finished>,
+        alerts: Vec<Alert>,
+    },
     /// Processes that belong to no job, and end with the session.
     Adopt(Box<dyn Tree>),
     /// Ends the session's jobs and the session, then drops the reply.
@@ -91,11 +116,14 @@ pub(crate) enum SessionMsg {
 
     // From jobs, and from the supervisor's own work on the disk.
     Job(Notice),
-    /// A start has its id, or cannot get one.
+    /// The jobs of a start have their ids, as far as they could get them.
     Enrolled {
         start: Box<StartRequest>,
-        id: Result<(JobId, Uuid)>,
+        jobs: Vec<JobInfo>,
+        error: Option<Error>,
     },
+    /// It is time for a restart.
+    PauseOver,
     /// Only the record is left of a job whose actors kept dying.
     Abandoned(Finished),
     /// It is time to write the read cursors.
@@ -105,20 +133,57 @@ pub(crate) enum SessionMsg {
     Closed,
 }
 
+impl SessionMsg {
+    /// Whether a queued job may be able to start after this.
+    pub(super) fn bears_on_schedule(&self) -> bool {
+        matches!(
+            self,
+            Self::Start(_)
+                | Self::Stop { .. }
+                | Self::Cancel(_)
+                | Self::Ready(_)
+                | Self::Close { .. }
+                | Self::Job(_)
+                | Self::Enrolled { .. }
+                | Self::PauseOver
+                | Self::Abandoned(_)
+        )
+    }
+}
+
+/// One job, or a batch.
 pub(crate) struct StartRequest {
-    pub launch: Launch,
+    pub launches: Vec<Arc<Launch>>,
+    pub monitor: Monitor,
     pub caller: Caller,
     pub reply: Sender<Result<Entered>>,
 }
 
-/// A job that is in the table and has its actor, and perhaps no process yet.
+/// Watches a job as a caller would, so that the supervisor searches and probes nothing itself.
+pub(crate) type Monitor = Arc<dyn Fn(JobId, Duty) -> BoxFuture<'static, ()> + Send + Sync>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Duty {
+    Alerts,
+    /// Finds out when it is ready, as far as its output tells.
+    WatchReadiness,
+    /// The same, and polls its port and its probe.
+    PollReadiness,
+}
+
 pub(crate) struct Entered {
+    pub jobs: Vec<Entry>,
+    /// Cancels the jobs, wherever the answer to their start is dropped.
+    pub undo: Undo,
+}
+
+/// A job that is in the table, and perhaps has no process yet.
+pub(crate) struct Entry {
     pub id: JobId,
-    pub actor: JobPort,
+    pub location: Location,
+    pub launch: Arc<Launch>,
     /// Resolves when it has its process and its files, or has ended without them.
     pub started: oneshot::Receiver<Result<()>>,
-    /// Cancels the job, wherever the answer to its start is dropped.
-    pub undo: Undo,
 }
 
 /// What the table knows of a job.
@@ -127,20 +192,23 @@ pub(crate) struct Lookup {
     pub job: Option<(JobId, Location)>,
     /// This is remembered for longer than the job itself.
     pub seen: Option<Seen>,
+    pub launch: Option<Arc<Launch>>,
 }
 
 /// Where to ask about a job.
 #[derive(Debug, Clone)]
 pub(crate) enum Location {
+    /// It has no actor yet, and this is how it stood.
+    Queued(Box<JobInfo>),
     Live(JobPort),
     Ended(Arc<Ended>),
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Roster {
-    /// The jobs with an actor and the last that ended, in order of creation.
+    /// The live jobs and the last that ended, in order of creation.
     pub jobs: Vec<JobId>,
-    /// How many jobs are starting or have processes.
+    /// How many jobs are queued, starting or have processes.
     pub alive: usize,
     /// What was found damaged when the session was opened.
     pub damaged: Vec<String>,
@@ -151,6 +219,7 @@ pub(crate) struct Roster {
 pub(crate) struct Receipt {
     /// Other jobs whose end this result is the first to mention.
     pub finished: Vec<Finished>,
+    pub alerts: Vec<Alert>,
     pub undo: Undo,
 }
 

@@ -1,21 +1,25 @@
 //! The actor that owns a system's sessions and their job tables, and spawns an actor for each job.
 
+mod alerts;
+mod entering;
 mod messages;
 mod news;
 mod orphans;
 mod recovery;
+mod scheduling;
 mod session;
 mod table;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
+pub(crate) use alerts::ROWS_PER_JOB;
 use jobwarden_core::{Error, Result, SessionName};
 use jobwarden_process::pool::in_pool;
 use messages::OpenReply;
 pub(crate) use messages::{
-    Entered, Location, Lookup, SessionKey, SessionMsg, SessionPort, StartRequest, SupervisorMsg,
-    SupervisorPort,
+    Duty, Entered, Entry, Location, Lookup, Monitor, Receipt, SessionKey, SessionMsg, SessionPort,
+    StartRequest, SupervisorMsg, SupervisorPort,
 };
 pub(crate) use news::{Delivery, Seen};
 pub(crate) use orphans::{WATCHDOG_PATIENCE, end_orphans};
@@ -96,16 +100,30 @@ impl Actor for Supervisor {
 
 impl State {
     fn pass_on(&mut self, key: SessionKey, message: SessionMsg) {
-        // The limit on jobs is the whole system's. Only a start needs the count.
-        let alive = match message {
-            SessionMsg::Start(_) => self.sessions.values().map(OpenSession::alive).sum(),
-            _ => 0,
-        };
+        let bears_on_schedule = message.bears_on_schedule();
+        // The limit on jobs is the whole system's.
+        let elsewhere = if bears_on_schedule { self.counted_outside(key) } else { 0 };
         match (self.sessions.get_mut(&key), message) {
-            (Some(session), message) => session.receive(message, alive),
+            (Some(session), message) => session.receive(message, elsewhere),
             // Dropping a job writes its record.
             (None, SessionMsg::Job(notice)) => in_pool(move || drop(notice)),
             (None, _) => {}
+        }
+        if bears_on_schedule {
+            self.share_room();
+        }
+    }
+
+    fn counted_outside(&self, key: SessionKey) -> usize {
+        self.sessions.iter().filter(|it| *it.0 != key).map(|(_, session)| session.counted()).sum()
+    }
+
+    /// A job's end in one session may let a job of another start.
+    fn share_room(&mut self) {
+        let wanting = self.sessions.iter().filter(|(_, session)| session.wants_room());
+        for key in wanting.map(|(key, _)| *key).collect::<Vec<_>>() {
+            let elsewhere = self.counted_outside(key);
+            self.sessions.entry(key).and_modify(|session| session.schedule(elsewhere));
         }
     }
 

@@ -7,7 +7,7 @@ use jobwarden_core::{Finished, JobId};
 use jobwarden_store::Progress;
 
 /// How many ended jobs are remembered here. The index on disk has them all.
-const REMEMBERED: usize = 1024;
+const REMEMBERED: usize = 2048;
 const RETURNS_REMEMBERED: usize = 64;
 const MENTIONS_AT_ONCE: usize = 10;
 
@@ -33,7 +33,6 @@ pub(crate) struct Delivery {
 /// What a delivery changed, which is enough to take it back.
 #[derive(Debug, Clone)]
 pub(crate) struct Delivered {
-    pub mentions: Vec<Finished>,
     id: JobId,
     before: Seen,
     after: Seen,
@@ -59,8 +58,8 @@ impl News {
         self.seen.get(&id).copied()
     }
 
-    pub(super) fn first_unshown(&self) -> Option<JobId> {
-        self.unshown.front().copied()
+    pub(super) fn unshown(&self) -> impl Iterator<Item = JobId> {
+        self.unshown.iter().copied()
     }
 
     pub(super) fn add(&mut self, id: JobId) {
@@ -119,20 +118,25 @@ impl News {
             self.retire(id);
         }
         self.change(id, |seen| *seen = after);
+        Ok(Delivered { id, before, after, own_mention })
+    }
+
+    /// The ends that a result is the first to mention, but for that of its own job.
+    pub fn mention(&mut self, own: Option<JobId>) -> Vec<Finished> {
         let mut mentions = Vec::new();
         while mentions.len() < MENTIONS_AT_ONCE
-            && let Some(other) = take(&mut self.unmentioned, |f| f.job != id)
+            && let Some(other) = take(&mut self.unmentioned, |it| Some(it.job) != own)
         {
             self.change(other.job, |seen| seen.progress.mentioned = true);
             mentions.push(other);
         }
-        Ok(Delivered { mentions, id, before, after, own_mention })
+        mentions
     }
 
     /// Takes back a delivery whose result reached nobody. Each thing that it changed goes back on
     /// its own, since other results may have changed the rest meanwhile.
     pub fn undo(&mut self, delivered: Delivered) {
-        let Delivered { mentions, id, before, after, own_mention } = delivered;
+        let Delivered { id, before, after, own_mention } = delivered;
         self.return_output(id, before.progress.cursor..after.progress.cursor);
         if self.seen(id).is_some_and(|seen| seen.prompt == after.prompt) {
             self.change(id, |seen| seen.prompt = before.prompt);
@@ -144,7 +148,11 @@ impl News {
             });
             self.unshown.push_front(id);
         }
-        for finished in own_mention.into_iter().chain(mentions).rev() {
+        self.unmention(own_mention.into_iter().collect());
+    }
+
+    pub fn unmention(&mut self, mentions: Vec<Finished>) {
+        for finished in mentions.into_iter().rev() {
             if self.seen(finished.job).is_some_and(|seen| !seen.progress.shown) {
                 self.change(finished.job, |seen| seen.progress.mentioned = false);
                 self.unmentioned.push_front(finished);
@@ -222,7 +230,7 @@ mod tests {
         let session = "s".parse().unwrap();
         let info = JobInfo::new(JOB, uuid::Uuid::nil(), session, chrono::Utc::now());
         news.announce(Finished::from(&info));
-        assert_eq!(read(&mut news, OTHER, 0).mentions.len(), 1);
+        assert_eq!(news.mention(Some(OTHER)).len(), 1);
         news.undo(cancelled);
         let expected = Progress { cursor: 0, shown: false, mentioned: true };
         assert_eq!(news.seen(JOB).unwrap().progress, expected);

@@ -170,7 +170,12 @@ pub(crate) fn as_lost(store: &Store, mut record: Record) -> Record {
     }
     if info.status == Status::Running {
         info.status = Status::Lost;
-        info.detail.get_or_insert_with(|| "its host died while it ran".into());
+        let why = if info.pid.is_some() {
+            "its host died while it ran"
+        } else {
+            "it never ran, as its host died first"
+        };
+        info.detail.get_or_insert_with(|| why.into());
     }
     record
 }

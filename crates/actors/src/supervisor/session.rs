@@ -1,20 +1,23 @@
-//! What the supervisor does for one session: enters its jobs, keeps its index up, and closes it.
+//! What the supervisor does for one session: answers its messages, keeps its index up, and closes it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use jobwarden_core::lifecycle::{Cause, SAVE_PATIENCE, START_PATIENCE};
-use jobwarden_core::{ErrorKind, Finished, JobId, JobInfo, Result, SessionName, Status};
+use jobwarden_core::lifecycle::{Cause, SAVE_PATIENCE};
+use jobwarden_core::{Alert, Finished, JobInfo, JobRef, SessionName, Status};
 use jobwarden_process::Tree;
 use jobwarden_process::pool::{blocking, in_pool};
 use jobwarden_store::SessionStore;
-use tokio::sync::oneshot::{self, Sender};
-use uuid::Uuid;
+use tokio::sync::oneshot::Sender;
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::messages::{Entered, Receipt, SessionMsg, SessionPort, StartRequest, SupervisorMsg};
+use super::alerts::Alerts;
+use super::entering::Reserved;
+use super::messages::{Receipt, SessionMsg, SessionPort, SupervisorMsg};
+use super::news::Delivery;
 use super::recovery::Opened;
-use super::table::Table;
-use crate::disk::Work;
+use super::table::{Place, Table};
 use crate::engine::Engine;
 use crate::job::{Job, JobMsg, Launch, Notice, spawn_actor};
 use crate::on_end;
@@ -30,9 +33,14 @@ const MOST_CRASHES: u32 = 3;
 pub(super) struct OpenSession {
     pub name: SessionName,
     pub index: Arc<SessionStore>,
-    engine: Arc<Engine>,
-    port: SessionPort,
-    table: Table,
+    pub(super) engine: Arc<Engine>,
+    pub(super) port: SessionPort,
+    pub(super) table: Table,
+    pub(super) reserved: Reserved,
+    /// Time zero of the scheduler, and the task that ends its next pause.
+    pub(super) opened_at: Instant,
+    pub(super) timer: Option<(Duration, AbortOnDropHandle<()>)>,
+    alerts: Alerts,
     adopted: Vec<Box<dyn Tree>>,
     is_flushing: bool,
     /// `Some` once it is closing, with those who wait for that. Dropping this answers them.
@@ -48,6 +56,10 @@ impl OpenSession {
             engine,
             port,
             table: Table::new(opened.recent, opened.news, opened.damaged),
+            reserved: Reserved::default(),
+            opened_at: Instant::now(),
+            timer: None,
+            alerts: Alerts::default(),
             adopted: Vec::new(),
             is_flushing: false,
             closing: None,
@@ -55,32 +67,73 @@ impl OpenSession {
         }
     }
 
-    pub fn alive(&self) -> usize {
-        self.table.alive()
+    /// How many of its jobs count against the limit: those that are starting or have processes.
+    pub fn counted(&self) -> usize {
+        self.table.counted() + self.reserved.counted
+    }
+
+    pub fn wants_room(&self) -> bool {
+        self.table.scheduler.wants_room()
+    }
+
+    fn is_empty(&self) -> bool {
+        self.counted() + self.table.queued() + self.reserved.queued == 0
     }
 
     pub fn is_closing(&self) -> bool {
         self.closing.is_some()
     }
 
-    /// `alive_in_system` is how many jobs count against the limit, in all sessions.
-    pub fn receive(&mut self, message: SessionMsg, alive_in_system: usize) {
-        let table = &mut self.table;
+    /// `elsewhere` is how many jobs of other sessions count against the limit.
+    pub fn receive(&mut self, message: SessionMsg, elsewhere: usize) {
+        let (table, bears_on_schedule) = (&mut self.table, message.bears_on_schedule());
         match message {
-            SessionMsg::Start(start) => self.enroll(start, alive_in_system),
-            SessionMsg::Enrolled { start, id } => self.enter(*start, id),
-            SessionMsg::Cancel(id) => table.stop(id, Cause::Cancel),
+            SessionMsg::Start(start) => self.begin_start(start, elsewhere),
+            SessionMsg::Enrolled { start, jobs, error } => {
+                self.enter(*start, jobs, error, elsewhere)
+            }
+            SessionMsg::Stop { jobs, stop, reply } => {
+                self.stop(&jobs, &stop);
+                drop(reply);
+            }
+            SessionMsg::Cancel(jobs) => self.cancel(&jobs, Cause::Cancel),
+            SessionMsg::Ready(id) => {
+                table.scheduler.ready(id);
+                table.send(id, JobMsg::MarkReady);
+            }
+            SessionMsg::PauseOver => self.timer = None,
+            SessionMsg::AwaitActor { job, reply } => {
+                if let Some(Place::Queued(queued)) = table.row(job).map(|row| &mut row.place) {
+                    queued.waiters.retain(|waiter| !waiter.is_closed());
+                    queued.waiters.push(reply);
+                }
+            }
+            SessionMsg::Alerts(alerts) => self.add_alerts(alerts),
+            SessionMsg::AwaitAlert { reply } => self.alerts.wait(reply),
+            SessionMsg::Find { job: JobRef::Name(name), reply } if table.is_restarting(&name) => {
+                self.reserved.finds.push((name, reply));
+            }
             SessionMsg::Find { job, reply } => _ = reply.send(table.find(&job)),
-            SessionMsg::Named { name, reply } => _ = reply.send(table.named(&name)),
-            SessionMsg::Unshown { reply } => _ = reply.send(table.unshown()),
-            SessionMsg::Roster { reply } => _ = reply.send(table.roster()),
+            SessionMsg::ToEnd { all: true, reply } => _ = reply.send(table.all_to_end()),
+            SessionMsg::ToEnd { all: false, reply } => {
+                let jobs = Some(table.next_to_end()).filter(|jobs| !jobs.is_empty());
+                let _ = reply
+                    .send(jobs.unwrap_or_else(|| self.alerts.first_job().into_iter().collect()));
+            }
+            SessionMsg::Roster { reply } => {
+                let _ = reply.send(table.roster(self.reserved.counted + self.reserved.queued));
+            }
             SessionMsg::Observe { reply } => _ = reply.send(table.observe()),
-            SessionMsg::Deliver { delivery, reply } => {
-                let _ = reply.send(table.news.deliver(delivery).map(|delivered| {
-                    let (port, finished) = (self.port.clone(), delivered.mentions.clone());
-                    let undo = move || port.send(SessionMsg::Undeliver(Box::new(delivered)));
-                    Receipt { finished, undo: Undo::new(undo) }
-                }));
+            SessionMsg::Deliver { delivery, wants_news, reply } => {
+                let _ = reply.send(self.deliver(delivery, wants_news));
+            }
+            SessionMsg::TakeNews { with_ends, reply } => {
+                let finished = if with_ends { table.news.mention(None) } else { Vec::new() };
+                let _ = reply.send(self.news(finished));
+            }
+            SessionMsg::ReturnNews { finished, alerts } => {
+                table.news.unmention(finished);
+                self.alerts.put_back(alerts);
             }
             SessionMsg::Undeliver(delivered) => table.news.undo(*delivered),
             SessionMsg::Job(Notice::Ended { finished, is_reported }) => {
@@ -99,69 +152,50 @@ impl OpenSession {
             #[cfg(feature = "faults")]
             SessionMsg::Panic(id) => table.send(id, JobMsg::Panic),
         }
+        if bears_on_schedule {
+            self.schedule(elsewhere);
+        }
         self.schedule_writes();
     }
 
     pub fn close(&mut self, reply: Option<Sender<()>>) {
         if !self.is_closing() {
-            self.table.stop_all(Cause::Close);
+            self.cancel(&self.table.ids(), Cause::Close);
             self.adopted.clear();
         }
         self.closing.get_or_insert_default().extend(reply);
         self.schedule_writes();
     }
 
-    /// The first half of a start: reserves its name and its place, and asks the disk for an id.
-    fn enroll(&mut self, start: Box<StartRequest>, alive: usize) {
-        if self.is_closing() {
-            return;
+    fn deliver(&mut self, delivery: Delivery, wants_news: bool) -> Result<Receipt, u64> {
+        let (id, port) = (delivery.id, self.port.clone());
+        let delivered = Box::new(self.table.news.deliver(delivery)?);
+        let undo = Undo::new(move || port.send(SessionMsg::Undeliver(delivered)));
+        if !wants_news {
+            return Ok(Receipt { undo, ..Receipt::default() });
         }
-        let (name, most) = (start.launch.spec.name.clone(), self.engine.config.max_jobs);
-        let reserved = if alive < most {
-            self.table.reserve(name.as_deref())
-        } else {
-            Err(ErrorKind::Limit.error(format!(
-                "{alive} jobs have live processes, and max-jobs is {most}: kill one, or wait for one to end"
-            )))
-        };
-        if let Err(error) = reserved {
-            let _ = start.reply.send(Err(error));
-            return;
-        }
-        let (engine, index, port) = (self.engine.clone(), self.index.clone(), self.port.clone());
-        tokio::spawn(async move {
-            let id = new_id(&engine, index, name).await;
-            port.send(SessionMsg::Enrolled { start, id });
-        });
+        let finished = self.table.news.mention(Some(id));
+        let news = self.news(finished);
+        Ok(Receipt { undo: news.undo.and(undo), ..news })
     }
 
-    /// The second half: gives the job its row and its actor, which starts its process.
-    fn enter(&mut self, start: StartRequest, id: Result<(JobId, Uuid)>) {
-        let StartRequest { launch, caller, reply } = start;
-        let (name, is_piped) = (launch.spec.name.clone(), launch.piped);
-        self.table.unreserve(name.as_deref());
-        let (id, uuid) = match id {
-            Ok(enrolled) => enrolled,
-            Err(error) => return drop(reply.send(Err(error))),
-        };
-        let info = launch.describe(&self.engine, self.name.clone(), id, uuid);
-        let ((starter, started), port) = (oneshot::channel(), self.port.clone());
-        let notify = Arc::new(move |notice| port.send(SessionMsg::Job(notice)));
-        let job =
-            Job::new(&self.engine, self.index.clone(), info, Arc::new(launch), starter, notify);
-        let Ok(actor) = spawn_actor(Box::new(job), self.port.supervisor.get_cell()) else { return };
-        self.table.add(id, name, actor.clone());
-        if self.is_closing() {
-            self.table.stop(id, Cause::Close);
+    /// These ends and the oldest alerts, which are new again unless their result reaches its caller.
+    fn news(&mut self, finished: Vec<Finished>) -> Receipt {
+        let alerts = self.alerts.take();
+        if finished.is_empty() && alerts.is_empty() {
+            return Receipt::default();
         }
-        let port = self.port.clone();
-        // A job outlives a starter that was cut off, unless it needs that starter to read it.
-        let undo = Undo::new(move || {
-            if is_piped || !caller.is_disconnected() {
-                port.send(SessionMsg::Cancel(id));
-            }
-        });
-        let _ = reply.send(Ok(Entered { id, actor, started, undo }));
+        let (port, told) = (self.port.clone(), (finished.clone(), alerts.clone()));
+        let undo = Undo::new(move || port.send(SessionMsg::ReturnNews { finished, alerts }));
+        Receipt { finished: told.0, alerts: told.1, undo }
+    }
+
+    fn add_alerts(&mut self, alerts: Vec<Alert>) {
+        if let Some(last) = alerts.last() {
+            let count = alerts.iter().map(|alert| alert.count).sum();
+            self.table.send(last.job, JobMsg::CountAlerts { count, line: last.line.clone() });
+        }
+        alerts.into_iter().for_each(|alert| self.alerts.add(alert));
     }
 
     fn run_on_end(&self, job: Box<JobInfo>, launch: Arc<Launch>) {
@@ -189,12 +223,14 @@ impl OpenSession {
         }
         let Ok(actor) = spawn_actor(job, self.port.supervisor.get_cell()) else { return };
         let cause = Cause::Fault("jobwarden's actor for it panicked".into());
-        let _ = actor.send_message(JobMsg::stop(cause));
-        self.table.replace_actor(id, actor);
+        let _ = actor.send_message(JobMsg::Stop(cause.into()));
+        if let Some(row) = self.table.row(id) {
+            row.place = Place::Actor(actor);
+        }
     }
 
     fn schedule_writes(&mut self) {
-        if self.is_closing() && self.alive() == 0 && !self.has_begun_last_write {
+        if self.is_closing() && self.is_empty() && !self.has_begun_last_write {
             self.has_begun_last_write = true;
             let (write, port) = (self.last_write(), self.port.clone());
             tokio::spawn(async move {
@@ -249,30 +285,4 @@ impl Drop for OpenSession {
             self.engine.disk.write_without_runtime(true, write);
         }
     }
-}
-
-async fn new_id(
-    engine: &Engine,
-    index: Arc<SessionStore>,
-    name: Option<String>,
-) -> Result<(JobId, Uuid)> {
-    let (uuid, same_index) = (Uuid::now_v7(), index.clone());
-    let enroll = move || same_index.enroll(uuid, name.as_deref());
-    let mut enrolling = Box::pin(engine.disk.run(Work::Enroll, enroll));
-    tokio::select! {
-        biased;
-        id = &mut enrolling => return Ok((id??, uuid)),
-        () = engine.disk.start_stalls() => {}
-    }
-    // An id that comes after all belongs to no job.
-    tokio::spawn(async move {
-        if let Ok(Ok(id)) = enrolling.await {
-            in_pool(move || index.update(id, |slot| slot.live = false));
-        }
-    });
-    Err(ErrorKind::Storage.error(format!(
-        "nothing was started, as the disk of the home {} has not answered in {} s: try again when it does",
-        engine.store.root().display(),
-        START_PATIENCE.as_secs()
-    )))
 }

@@ -1,45 +1,69 @@
-//! One session's jobs in memory: those with an actor, and the few that ended last.
+//! One session's jobs in memory: those that are queued or have an actor, and the few that ended last.
 //!
-//! A job is entered here before it has a process or a file. So while a session is served, this
+//! A job is entered here before it has a process or a log. So while a session is served, this
 //! table alone says what is alive.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
-use jobwarden_core::lifecycle::Cause;
-use jobwarden_core::{ErrorKind, Finished, JobId, JobRef, Result};
+use jobwarden_core::schedule::{Ending, Obstacle, Scheduler};
+use jobwarden_core::{Exit, Finished, JobId, JobInfo, JobRef, Result, Status};
 use jobwarden_store::Record;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::oneshot::Sender;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::messages::{Location, Lookup, Roster};
+use super::messages::{Location, Lookup, Monitor, Roster};
 use super::news::News;
-use crate::job::{Ended, JobMsg, JobPort};
+use crate::job::{Ended, JobMsg, JobPort, Launch};
 
 /// How many ended jobs stay in memory, and how many of them a list shows.
 const RECENT: usize = 16;
 pub(crate) const LISTED: usize = 10;
+/// For how many names the last job can still be started again after that.
+const NAMES_KEPT: usize = 256;
+/// The most jobs that a wait for the next end watches.
+const MOST_WATCHED: usize = 2048;
 
-/// A job that has an actor.
-struct Row {
-    actor: JobPort,
-    name: Option<String>,
+/// A job that is queued or has an actor.
+pub(super) struct Row {
+    pub launch: Arc<Launch>,
+    pub monitor: Monitor,
+    pub place: Place,
+    /// Polls whether it is ready, while a queued job waits for that.
+    pub polling: Option<AbortOnDropHandle<()>>,
     /// Its command's end has not been announced.
-    is_running: bool,
-    /// It may have processes.
-    is_alive: bool,
+    pub is_running: bool,
+    /// It counts against the limit on jobs.
+    pub is_counted: bool,
+}
+
+pub(super) enum Place {
+    Queued(Box<Queued>),
+    Actor(JobPort),
+}
+
+/// A job that has not started.
+pub(super) struct Queued {
+    pub info: JobInfo,
+    pub starter: Sender<Result<()>>,
+    /// Dropping these tells their callers that it has left the queue.
+    pub waiters: Vec<Sender<()>>,
 }
 
 #[derive(Default)]
 pub(super) struct Table {
     pub news: News,
+    pub scheduler: Scheduler,
     damaged: Vec<String>,
     rows: BTreeMap<JobId, Row>,
-    alive_rows: usize,
+    counted_rows: usize,
+    queued_rows: usize,
     recent: VecDeque<Arc<Ended>>,
     /// The newest job of each name, while that job is in memory.
     names: HashMap<String, JobId>,
-    /// The starts that wait for an id, each with its name.
-    reserved: Vec<Option<String>>,
+    /// How named jobs that have left memory were started.
+    launches: VecDeque<(JobId, Arc<Launch>)>,
     observers: Vec<UnboundedSender<JobId>>,
 }
 
@@ -52,95 +76,153 @@ impl Table {
     pub fn find(&self, job: &JobRef) -> Lookup {
         let id = match job {
             JobRef::Id(id) => Some(*id),
-            JobRef::Name(name) => self.names.get(name).copied(),
+            JobRef::Name(name) => self.scheduler.holder(name).or(self.names.get(name).copied()),
             _ => None,
         };
         let Some(id) = id else { return Lookup::default() };
         let ended = || self.recent.iter().rfind(|ended| ended.record.info.id == id).cloned();
-        let live = self.rows.get(&id).map(|row| Location::Live(row.actor.clone()));
-        let location = live.or_else(|| ended().map(Location::Ended));
-        Lookup { job: location.map(|location| (id, location)), seen: self.news.seen(id) }
+        let location = self.location(id).or_else(|| ended().map(Location::Ended));
+        let (launch, seen) = (self.launch(id), self.news.seen(id));
+        Lookup { job: location.map(|location| (id, location)), seen, launch }
     }
 
-    pub fn roster(&self) -> Roster {
+    /// Whether the job of this name has failed, and its next run is getting its id.
+    pub fn is_restarting(&self, name: &str) -> bool {
+        let holder = self.scheduler.holder(name);
+        holder.is_some_and(|id| self.rows.get(&id).is_none_or(|row| !row.is_running))
+    }
+
+    pub fn location(&self, id: JobId) -> Option<Location> {
+        let row = self.rows.get(&id)?;
+        let mut info = match &row.place {
+            Place::Actor(actor) => return Some(Location::Live(actor.clone())),
+            Place::Queued(queued) => queued.info.clone(),
+        };
+        // A plain replacement is not queued: it is starting, while the old job ends.
+        if !row.is_counted {
+            info.status = Status::Queued;
+            info.detail = self.scheduler.obstacle(id).map(|obstacle| self.describe(obstacle));
+        }
+        Some(Location::Queued(Box::new(info)))
+    }
+
+    fn describe(&self, obstacle: Obstacle<'_>) -> String {
+        match obstacle {
+            Obstacle::Dependency(other) => format!("waits for {}", self.label(other)),
+            Obstacle::Pause => "waits to restart".into(),
+            Obstacle::Queue(queue) if queue.is_of_batch() => "waits its turn".into(),
+            Obstacle::Queue(queue) => format!("waits its turn in {}", queue.name),
+            Obstacle::Replaced => "waits for its last run to end".into(),
+            Obstacle::Room => "waits for room under max-jobs".into(),
+        }
+    }
+
+    /// Such as `j3` or `j3 (db)`.
+    pub fn label(&self, id: JobId) -> String {
+        let name = self.launch(id).and_then(|launch| launch.spec.name.clone());
+        name.map_or_else(|| id.to_string(), |name| format!("{id} ({name})"))
+    }
+
+    pub fn launch(&self, id: JobId) -> Option<Arc<Launch>> {
+        let recent = || self.recent.iter().rfind(|it| it.record.info.id == id)?.launch.clone();
+        let kept = || Some(self.launches.iter().rfind(|(other, _)| *other == id)?.1.clone());
+        self.rows.get(&id).map(|row| row.launch.clone()).or_else(recent).or_else(kept)
+    }
+
+    pub fn row(&mut self, id: JobId) -> Option<&mut Row> {
+        self.rows.get_mut(&id)
+    }
+
+    pub fn ids(&self) -> Vec<JobId> {
+        self.rows.keys().copied().collect()
+    }
+
+    /// `entering` is how many jobs wait for their ids.
+    pub fn roster(&self, entering: usize) -> Roster {
         let ended = self.recent.iter().rev().take(LISTED).map(|ended| ended.record.info.id);
         let mut jobs: Vec<JobId> = self.rows.keys().copied().chain(ended).collect();
         jobs.sort_unstable();
-        Roster { jobs, alive: self.alive(), damaged: self.damaged.clone() }
+        let alive = self.counted_rows + self.queued_rows + entering;
+        Roster { jobs, alive, damaged: self.damaged.clone() }
     }
 
-    /// The first job whose end has not been shown, or else all that run.
-    pub fn unshown(&self) -> Vec<JobId> {
-        match self.news.first_unshown() {
+    /// The first job whose end has not been shown, or else those that have not ended.
+    pub fn next_to_end(&self) -> Vec<JobId> {
+        match self.news.unshown().next() {
             Some(id) => vec![id],
-            None => self.ids_where(|row| row.is_running),
+            None => self.unended().take(MOST_WATCHED).collect(),
         }
     }
 
-    pub fn named(&self, name: &str) -> Vec<JobId> {
-        self.ids_where(|row| row.name.as_deref() == Some(name))
+    /// All jobs whose end has not been shown. A server that is ready is not expected to end.
+    pub fn all_to_end(&self) -> Vec<JobId> {
+        let unended = self.unended().filter(|id| !self.scheduler.is_ready(*id));
+        let mut jobs: Vec<JobId> = self.news.unshown().chain(unended).collect();
+        jobs.sort_unstable();
+        if jobs.is_empty() { self.unended().collect() } else { jobs }
     }
 
-    fn ids_where(&self, holds: impl Fn(&Row) -> bool) -> Vec<JobId> {
-        self.rows.iter().filter(|(_, row)| holds(row)).map(|(id, _)| *id).collect()
+    fn unended(&self) -> impl Iterator<Item = JobId> {
+        self.rows.iter().filter(|(_, row)| row.is_running).map(|(id, _)| *id)
     }
 
-    /// How many jobs are starting or have processes.
-    pub fn alive(&self) -> usize {
-        self.alive_rows + self.reserved.len()
+    /// How many jobs count against the limit: those that are starting or have processes.
+    pub fn counted(&self) -> usize {
+        self.counted_rows
+    }
+
+    pub fn counted_named(&self, name: &str) -> usize {
+        let is_counted = |id: &&JobId| self.rows.get(id).is_some_and(|row| row.is_counted);
+        self.scheduler.named(name).iter().filter(is_counted).count()
+    }
+
+    pub fn queued(&self) -> usize {
+        self.queued_rows
     }
 
     pub fn send(&self, id: JobId, message: JobMsg) {
-        if let Some(row) = self.rows.get(&id) {
-            let _ = row.actor.send_message(message);
+        if let Some(Place::Actor(actor)) = self.rows.get(&id).map(|row| &row.place) {
+            let _ = actor.send_message(message);
         }
     }
 
-    pub fn stop(&self, id: JobId, cause: Cause) {
-        self.send(id, JobMsg::stop(cause));
-        self.send(id, JobMsg::ReaderGone);
-    }
-
-    pub fn stop_all(&self, cause: Cause) {
-        self.rows.keys().for_each(|id| self.stop(*id, cause.clone()));
-    }
-
-    /// Holds a place, and a name if there is one, for a start that has no id yet.
-    pub fn reserve(&mut self, name: Option<&str>) -> Result<()> {
-        if let Some(name) = name {
-            let is_running = |id: &&JobId| self.rows.get(id).is_some_and(|row| row.is_running);
-            let running = self.names.get(name).filter(is_running);
-            if running.is_some() || self.reserved.iter().any(|other| other.as_deref() == Some(name))
-            {
-                let holder = running.map_or("a job that is starting".into(), JobId::to_string);
-                return Err(ErrorKind::NameInUse.error(format!(
-                    "the name {name:?} belongs to {holder}, which is running: use it, choose another name, \
-                     or pass replace to restart it"
-                )));
-            }
-        }
-        self.reserved.push(name.map(str::to_owned));
-        Ok(())
-    }
-
-    pub fn unreserve(&mut self, name: Option<&str>) {
-        if let Some(at) = self.reserved.iter().position(|other| other.as_deref() == name) {
-            self.reserved.swap_remove(at);
-        }
-    }
-
-    pub fn add(&mut self, id: JobId, name: Option<String>, actor: JobPort) {
-        if let Some(name) = &name {
+    pub fn add(&mut self, queued: Queued, launch: Arc<Launch>, monitor: Monitor) {
+        let (id, is_counted) = (queued.info.id, !launch.may_queue());
+        if let Some(name) = &launch.spec.name {
             self.names.insert(name.clone(), id);
         }
-        self.rows.insert(id, Row { actor, name, is_running: true, is_alive: true });
-        self.alive_rows += 1;
+        let place = Place::Queued(Box::new(queued));
+        self.rows.insert(
+            id,
+            Row { launch, monitor, place, polling: None, is_running: true, is_counted },
+        );
+        self.counted_rows += usize::from(is_counted);
+        self.queued_rows += 1;
         self.news.add(id);
         self.observers.retain(|observer| observer.send(id).is_ok());
     }
 
-    pub fn replace_actor(&mut self, id: JobId, actor: JobPort) {
-        self.rows.entry(id).and_modify(|row| row.actor = actor);
+    /// Gives a queued job the actor that `spawn` makes of it. Says whether it was queued.
+    pub fn dequeue(
+        &mut self,
+        id: JobId,
+        spawn: impl FnOnce(Queued, Arc<Launch>) -> Option<JobPort>,
+    ) -> bool {
+        let Some(mut row) = self.rows.remove(&id) else { return false };
+        let Place::Queued(queued) = row.place else {
+            self.rows.insert(id, row);
+            return false;
+        };
+        self.queued_rows -= 1;
+        self.counted_rows -= usize::from(row.is_counted);
+        // Only a supervisor that is ending gets no actor.
+        if let Some(actor) = spawn(*queued, row.launch.clone()) {
+            row.place = Place::Actor(actor);
+            row.is_counted = true;
+            self.counted_rows += 1;
+            self.rows.insert(id, row);
+        }
+        true
     }
 
     /// With `is_reported`, the caller got the error from `start`, so no notice of the end is queued.
@@ -149,6 +231,12 @@ impl Table {
             return;
         };
         row.is_running = false;
+        let ending = match (finished.status, finished.exit) {
+            (Status::Exited, Some(Exit::Code(0))) => Ending::Succeeded,
+            (Status::Exited, _) => Ending::Failed,
+            _ => Ending::Other,
+        };
+        self.scheduler.ended(finished.job, ending);
         if is_reported {
             self.news.mark_shown(finished.job);
         }
@@ -156,9 +244,10 @@ impl Table {
     }
 
     pub fn note_gone(&mut self, id: JobId) {
-        if let Some(row) = self.rows.get_mut(&id).filter(|row| row.is_alive) {
-            row.is_alive = false;
-            self.alive_rows -= 1;
+        if let Some(row) = self.rows.get_mut(&id).filter(|row| row.is_counted) {
+            row.is_counted = false;
+            self.counted_rows -= 1;
+            self.scheduler.gone(id);
         }
     }
 
@@ -172,6 +261,11 @@ impl Table {
             && self.names.get(name) == Some(&oldest.record.info.id)
         {
             self.names.remove(name);
+            self.launches.retain(|(_, launch)| launch.spec.name.as_ref() != Some(name));
+            self.launches.extend(oldest.launch.clone().map(|it| (oldest.record.info.id, it)));
+            if self.launches.len() > NAMES_KEPT {
+                self.launches.pop_front();
+            }
         }
     }
 
@@ -184,6 +278,7 @@ impl Table {
     /// An actor that panicked may have left out some of its notices.
     fn remove(&mut self, finished: Finished) {
         let id = finished.job;
+        self.scheduler.ended(id, Ending::Other);
         self.announce(finished, false);
         self.note_gone(id);
         self.rows.remove(&id);

@@ -13,7 +13,7 @@ use v1::Frozen;
 
 use crate::{
     Cursor, Input, JobId, JobInfo, JobRef, JobSpec, Kill, List, Listing, RawPage, Read, Report,
-    Secret, Stream, Wait,
+    Reports, Secret, Stream, Wait,
 };
 
 /// The version in the greeting. It never changes, since a released side stops at any other.
@@ -51,6 +51,14 @@ pub enum Request {
     Release(Lease),
     /// Ends the session's jobs and the session. `Done`.
     Close,
+    /// Starts a batch, and waits for all of it. `Reports`.
+    StartAll(Vec<Start>),
+    /// Waits for all of these jobs, or with none for all whose end has not been shown. `Reports`.
+    WaitAll { jobs: Vec<JobRef>, wait: Wait },
+    /// Ends jobs together. `Reports`.
+    KillAll { jobs: Vec<JobRef>, kill: Kill },
+    /// Asks how to start a job again. `Recipe`.
+    Recipe(JobRef),
 }
 
 impl Request {
@@ -63,10 +71,28 @@ impl Request {
         features
     }
 
+    /// Its starts.
+    pub fn starts(&mut self) -> &mut [Start] {
+        match self {
+            Self::Start(start) => std::slice::from_mut(start),
+            Self::StartAll(starts) => starts,
+            _ => &mut [],
+        }
+    }
+
     /// Those of the [`features`](Self::features) that this request uses.
     pub fn needs(&self) -> Vec<&'static str> {
         let mut features = Vec::new();
         v1::Request::needs(self, &mut features);
+        match self {
+            Self::StartAll(starts) => {
+                starts.iter().for_each(|it| v1::Start::needs(it, &mut features))
+            }
+            Self::WaitAll { wait, .. } => v1::Wait::needs(wait, &mut features),
+            _ => {}
+        }
+        features.sort_unstable();
+        features.dedup();
         features
     }
 }
@@ -96,6 +122,10 @@ pub enum Reply {
     Observing(u64),
     /// New jobs. None means that the session has closed.
     Jobs(Vec<JobId>),
+    /// A result for several jobs.
+    Reports(Box<Reports>),
+    /// The start that would run a job again.
+    Recipe(Box<Start>),
 }
 
 /// A start and its first wait.
@@ -112,6 +142,15 @@ pub struct Start {
     /// Who starts it, and how.
     #[serde(default)]
     pub client: ClientSettings,
+    /// The wait's `until_ok` as a job, for the policy to see and change.
+    #[serde(default)]
+    pub probe: Option<Box<JobSpec>>,
+    /// The spec before a policy changed it.
+    #[serde(default)]
+    pub asked: Option<Box<JobSpec>>,
+    /// The job that this one starts again, in its surroundings.
+    #[serde(default)]
+    pub again: Option<JobId>,
 }
 
 /// A client's settings. They travel with each start, and apply where the job runs.
@@ -141,7 +180,15 @@ pub struct ClientSettings {
 impl Start {
     /// A start that nobody reads byte for byte.
     pub fn new(spec: JobSpec, origin: Option<Origin>, wait: Wait) -> Self {
-        Self { spec, origin, wait, piped: false, client: ClientSettings::default() }
+        let probe = wait.until_ok.as_ref().map(|script| {
+            let mut probe = JobSpec::shell(script).env_policy(spec.env_policy);
+            probe.cwd.clone_from(&spec.cwd);
+            probe.env.clone_from(&spec.env);
+            probe.labels.clone_from(&spec.labels);
+            Box::new(probe)
+        });
+        let client = ClientSettings::default();
+        Self { spec, origin, wait, piped: false, client, probe, asked: None, again: None }
     }
 }
 
@@ -175,6 +222,9 @@ pub struct Pull {
     pub command_end: Option<Cursor>,
     /// Also return when the job is blocked on input, or with `Some(true)` when it no longer is.
     pub input_was: Option<bool>,
+    /// Also return when the job's `milestones` are past these.
+    #[serde(default)]
+    pub milestones: Option<u64>,
     /// The caller holds the job's [`Lease::Reader`], and is done with all before `from`.
     pub piped: bool,
 }

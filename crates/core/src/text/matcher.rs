@@ -59,7 +59,27 @@ impl Matcher {
         src: &(impl Source + ?Sized),
         stop: &dyn Fn() -> bool,
     ) -> Option<String> {
-        self.consume(&Log::new(&src), stop).map(|found| found.quote(QUOTE_MAX))
+        let mut newest = None;
+        self.consume(&Log::new(&src), false, stop, &mut |found| newest = Some(found));
+        newest.map(|found| found.quote(QUOTE_MAX))
+    }
+
+    /// Like [`advance`](Self::advance), but returns the first `most` lines that match, and how many do.
+    #[doc(hidden)]
+    pub fn advance_counting(
+        &mut self,
+        src: &(impl Source + ?Sized),
+        most: usize,
+        stop: &dyn Fn() -> bool,
+    ) -> (Vec<String>, u64) {
+        let (mut lines, mut count) = (Vec::new(), 0);
+        self.consume(&Log::new(&src), true, stop, &mut |found| {
+            count += 1;
+            if lines.len() < most {
+                lines.push(found.quote(QUOTE_MAX));
+            }
+        });
+        (lines, count)
     }
 
     /// Whether there is an unfinished last line that has not been tried in its present state.
@@ -85,37 +105,53 @@ impl Matcher {
         self.probe.peek(&self.pattern, text, false)
     }
 
-    fn consume(&mut self, log: &Log, stop: &dyn Fn() -> bool) -> Option<Found> {
-        let mut newest = None;
+    /// Without `each`, matches before the newest may be passed over.
+    fn consume(
+        &mut self,
+        log: &Log,
+        each: bool,
+        stop: &dyn Fn() -> bool,
+        take: &mut dyn FnMut(Found),
+    ) {
         loop {
             let until = log.end.min(self.reader.fetched().saturating_add(BLOCK_MAX as u64));
-            newest = self.consume_block(log, until).or(newest);
+            self.consume_block(log, until, each, take);
             if self.reader.fetched() >= log.end {
-                return if log.is_final { self.unfinished().or(newest) } else { newest };
+                if log.is_final
+                    && let Some(found) = self.unfinished()
+                {
+                    take(found);
+                }
+                return;
             }
             if stop() {
-                return newest;
+                return;
             }
         }
     }
 
-    fn consume_block(&mut self, log: &Log, until: u64) -> Option<Found> {
-        let mut newest = None;
+    fn consume_block(&mut self, log: &Log, until: u64, each: bool, take: &mut dyn FnMut(Found)) {
         loop {
-            if self.echo.is_none() {
+            if each {
+                self.reader.skip_unmatched(&self.pattern, 0);
+            } else if self.echo.is_none() {
                 let lines = self.reader.plain_lines();
                 let len = self.pattern.last_line(lines).map_or(lines.len(), |line| line.start);
                 self.reader.skip(len);
             }
             match self.reader.next(log, until) {
-                Stop::Dry => return newest,
+                Stop::Dry => return,
                 Stop::Fault => {
                     let before_gap = self.reader.fetched() < log.gap.end;
                     self.reader = Reader::new(if before_gap { log.gap.end } else { log.end });
                     self.probe = Probe::default();
-                    return newest;
+                    return;
                 }
-                stop => newest = self.try_line(stop).or(newest),
+                stop => {
+                    if let Some(found) = self.try_line(stop) {
+                        take(found);
+                    }
+                }
             }
         }
     }

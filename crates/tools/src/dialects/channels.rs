@@ -64,7 +64,7 @@ async fn bash(mut arguments: Arguments, context: Context) -> Result<ToolResult> 
     let job = start(&context, spec.label(FOREGROUND_LABEL, "true"), TO_THE_END).await?;
     let id = Alias::numbered(PREFIX, job.id);
     let (job, mut text) = new_output(&id, &context).await?;
-    if job.status == Status::Running {
+    if !job.status.has_ended() {
         text += &format!("[still running as background job {}]\n", id.text);
     }
     Ok(text_result(text + &status_line(&job)))
@@ -117,7 +117,7 @@ fn lines(text: String) -> String {
 
 fn status_line(job: &JobInfo) -> String {
     let how = match (job.status, job.exit) {
-        (Status::Running, _) => return "[status: running]".into(),
+        (Status::Running | Status::Queued, _) => return "[status: running]".into(),
         (Status::Exited, Some(Exit::Code(code))) => {
             return format!("[status: completed, exit code: {code}]");
         }

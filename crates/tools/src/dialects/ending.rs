@@ -5,7 +5,7 @@ use jobwarden_core::{JobInfo, Status};
 
 /// Why the command did not end by itself, unless a plain kill says it all.
 pub(super) fn cause(job: &JobInfo) -> Option<&str> {
-    let ended_by_itself = matches!(job.status, Status::Running | Status::Exited);
+    let ended_by_itself = matches!(job.status, Status::Queued | Status::Running | Status::Exited);
     job.detail.as_deref().filter(|detail| !ended_by_itself && *detail != Cause::Kill(None).detail())
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jobwarden_core::{JobInfo, JobSpec, Kill, Result, Status};
+use jobwarden_core::{JobInfo, JobSpec, Kill, Result};
 use serde_json::{Value, json};
 
 use super::id::Alias;
@@ -72,7 +72,7 @@ async fn new_output(id: &Alias, context: &Context) -> Result<(JobInfo, Value)> {
     let (out, err) = unread::share(room, new.stdout.size(), new.stderr.size());
     let result = json!({
         "output": new.stdout.fit(out, &job) + &new.stderr.fit(err, &job),
-        "status": if job.status == Status::Running { "running" } else { "exited" },
+        "status": if !job.status.has_ended() { "running" } else { "exited" },
         "exit_code": job.exit_code(),
         "error": ending::error(&job),
     });
@@ -90,5 +90,5 @@ async fn kill(mut arguments: Arguments, context: Context) -> Result<ToolResult> 
     let reword = |error| id.reword(error);
     let before = context.session.status(id.job).await.map_err(reword)?;
     context.session.kill(id.job, Kill::default().max_bytes(0)).await.map_err(reword)?;
-    Ok(json_result(json!({"was_running": before.status == Status::Running})))
+    Ok(json_result(json!({"was_running": !before.status.has_ended()})))
 }

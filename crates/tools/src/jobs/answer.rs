@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jobwarden_core::{DEFAULT_MAX_BYTES, Reason, Report, Result, Wait};
+use jobwarden_core::{DEFAULT_MAX_BYTES, Reason, Report, Reports, Result, Status, Wait};
 
 use super::brief::{self, Call};
 use crate::arguments::{Arguments, invalid};
@@ -78,13 +78,23 @@ impl Answer {
         self.of_call(report, Call::Start)
     }
 
-    pub fn of_call(self, mut report: Report, call: Call) -> ToolResult {
-        if self.is_cut {
-            let again =
-                if report.reason == Some(Reason::Deadline) { "; wait again to go on" } else { "" };
-            let limit = self.max_wait.as_millis();
-            report.notes.push(format!("the wait was cut to max-wait, {limit} ms{again}"));
+    pub fn of_several(self, mut reports: Reports) -> ToolResult {
+        reports.notes.extend(self.cut_note(reports.reason));
+        reports.notes.extend(self.notes);
+        if reports.jobs.iter().any(|it| it.job.status == Status::Queued) && !self.is_cut {
+            reports.notes.push("the rest goes on: collect it with job_wait and all".into());
         }
+        brief::reports(fields::reports(&reports))
+    }
+
+    fn cut_note(&self, reason: Option<Reason>) -> Option<String> {
+        let again = if reason == Some(Reason::Deadline) { "; wait again to go on" } else { "" };
+        let limit = self.max_wait.as_millis();
+        self.is_cut.then(|| format!("the wait was cut to max-wait, {limit} ms{again}"))
+    }
+
+    pub fn of_call(self, mut report: Report, call: Call) -> ToolResult {
+        report.notes.extend(self.cut_note(report.reason));
         let cut = report.screen.as_mut().and_then(|shown| screen::fit(shown, self.screen_bytes));
         report.notes.extend(self.notes.into_iter().chain(cut));
         let output = std::mem::take(&mut report.text.output);

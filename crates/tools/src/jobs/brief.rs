@@ -5,6 +5,7 @@
 
 use serde_json::Value;
 
+use super::several;
 use crate::fields::Fields;
 use crate::{ToolResult, plain};
 
@@ -35,28 +36,46 @@ pub(super) enum Call {
 /// The result of a call that returns output.
 pub(super) fn report(structured: Fields, call: Call) -> ToolResult {
     let mut fields = structured.clone();
+    shorten_report(&mut fields, call);
+    ToolResult { text: plain::render(&fields), structured: structured.into(), is_error: false }
+}
+
+/// The result of a call on several jobs.
+pub(super) fn reports(structured: Fields) -> ToolResult {
+    let mut fields = structured.clone();
+    several::shorten(&mut fields, |row| shorten_report(row, Call::Follow));
+    rows(&mut fields, "finished").for_each(shorten_state);
+    if fields.get("reason").is_none_or(|reason| reason != "deadline") {
+        drop_cut_wait(&mut fields);
+    }
+    fields.retain(|name, value| !(name == "reason" && value == "exit"));
+    ToolResult { text: plain::render(&fields), structured: structured.into(), is_error: false }
+}
+
+fn shorten_report(fields: &mut Fields, call: Call) {
+    let structured = &*fields;
     let text = |name: &str| structured.get(name).and_then(Value::as_str).unwrap_or_default();
-    let may_grow = is_alive(&structured);
+    let is_deadline = text("reason") == "deadline";
+    let may_grow = is_alive(structured);
     let is_read = matches!(call, Call::ReadNew | Call::LookBack);
     let matched = text("match");
     let hidden = [
         ("name", call == Call::Start),
-        ("reason", text("reason") == "exit"),
+        ("reason", text("reason") == "exit" || text("status") == "queued"),
         ("waiting_for_input", text("reason") == "input"),
         ("match", text("output").contains(matched) || text("screen").contains(matched)),
         ("output", text("output").is_empty() && !is_read),
         ("from", true),
-        ("cursor", !structured.contains_key("more") && !(call == Call::LookBack && may_grow)),
+        ("cursor", !(structured.contains_key("more") || (call == Call::LookBack && may_grow))),
         ("pid", true),
         ("log_path", !structured.contains_key("omitted")),
     ];
     fields.retain(|name, _| !hidden.contains(&(name, true)));
-    if text("reason") != "deadline" {
-        drop_cut_wait(&mut fields);
+    if !is_deadline {
+        drop_cut_wait(fields);
     }
-    shorten_state(&mut fields);
-    rows(&mut fields, "finished").for_each(shorten_state);
-    ToolResult { text: plain::render(&fields), structured: structured.into(), is_error: false }
+    shorten_state(fields);
+    rows(fields, "finished").for_each(shorten_state);
 }
 
 /// The result of a list. A job's full record has what its row leaves out.
@@ -125,7 +144,7 @@ fn rows<'a>(fields: &'a mut Fields, name: &str) -> impl Iterator<Item = &'a mut 
     rows.into_iter().flatten().filter_map(Value::as_object_mut)
 }
 
-fn cut(text: &mut String, bytes: usize) {
+pub(super) fn cut(text: &mut String, bytes: usize) {
     if text.len() > bytes + '…'.len_utf8() {
         text.truncate(text.floor_char_boundary(bytes));
         text.push('…');

@@ -1,6 +1,6 @@
 //! `job_list`.
 
-use jobwarden_core::{JobId, List, Listing, Result};
+use jobwarden_core::{JobId, List, Listing, Result, Status};
 use serde_json::Value;
 
 use super::{brief, optional_job};
@@ -12,6 +12,8 @@ const DESCRIPTION: &str = "List live jobs and the last ten ended. With job: its 
     and log path.";
 
 const PAGE_ROWS: usize = 50;
+/// Further queued jobs are only counted.
+const QUEUED_ROWS: usize = 20;
 
 pub(super) fn tool() -> Tool {
     let schema = Schema::default()
@@ -27,12 +29,23 @@ async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
         return Ok(fields::record(&session.inspect(job).await?).into());
     }
     let after = arguments.number("cursor").map(JobId::new);
-    let listing = if arguments.flag("all") || after.is_some() {
-        fit(session.list(List::history(after, PAGE_ROWS)).await?, context.budget)
-    } else {
-        session.list(List::default()).await?
-    };
-    Ok(brief::listing(fields::listing(&listing)))
+    let is_history = arguments.flag("all") || after.is_some();
+    let mut list = if is_history { List::history(after, PAGE_ROWS) } else { List::default() };
+    list.alerts = true;
+    let mut listing = session.list(list.usage()).await?;
+    if is_history {
+        return Ok(brief::listing(fields::listing(&fit(listing, context.budget))));
+    }
+    let mut queued = 0;
+    listing.jobs.retain(|job| {
+        queued += usize::from(job.status == Status::Queued);
+        job.status != Status::Queued || queued <= QUEUED_ROWS
+    });
+    let mut fields = fields::listing(&listing);
+    if queued > QUEUED_ROWS {
+        fields.insert("more_queued".into(), (queued - QUEUED_ROWS).into());
+    }
+    Ok(brief::listing(fields))
 }
 
 /// Ends a page early where its rows outgrow the budget. One always stays, so that paging moves on.

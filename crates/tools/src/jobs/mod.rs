@@ -7,6 +7,7 @@ mod kill;
 mod list;
 mod read;
 mod send;
+mod several;
 mod start;
 mod wait;
 
@@ -27,8 +28,8 @@ long build goes on in the background, for job_wait to await without sleeping.
 - Never sleep and poll, and never add & or nohup. Say what to wait for: until (a regex) or until_port \
 for a server, nothing for a command's end. Waits return as soon as that happens, so a long wait_ms costs nothing.
 - Each job starts afresh. Pass persist with a cd, an export or a venv's activation to keep it for later jobs.
-- For parallel work, start each job with wait_ms 0, then call job_wait with no job once for each. \
-Results also list other jobs that ended, under finished.
+- For many commands, pass commands and parallel: one call. For a stack, give each job a name, a condition \
+and wait_ms 0, and order them with after. Results also list other jobs that ended, under finished.
 - Each result has only output that you have not seen. Long output keeps its start, its end and the errors \
 between, so do not pipe to head or tail. The log stays: job_read pages, tails and greps it.
 - For a REPL, a prompt or a full-screen program, start with pty. reason input means that it awaits an answer: \

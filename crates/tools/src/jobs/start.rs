@@ -2,7 +2,7 @@
 
 use jobwarden_actors::THREAD_LABEL;
 use jobwarden_core::terminal::Size;
-use jobwarden_core::{JobSpec, Result};
+use jobwarden_core::{Command, JobSpec, Result};
 
 use super::START_WAIT;
 use super::answer::{Answer, with_wait};
@@ -18,12 +18,18 @@ pub(super) fn tool() -> Tool {
     let schema = Schema::default()
         .optional("command", Kind::Script, "Bash script")
         .optional("argv", Kind::List, "Or this, with no shell")
+        .optional("commands", Kind::List, "Or a job for each; awaits all")
+        .optional("parallel", Kind::Positive, "Of commands, at a time")
         .optional("cwd", Kind::Script, "Directory")
         .optional("env", Kind::Variables, "Each NAME=value")
         .optional("persist", Kind::Flag, "Keep its cd, variables, venv for later jobs")
         .optional("fresh", Kind::Flag, "Ignore what was kept")
         .optional("name", Kind::Text, "Usable as its id")
-        .optional("replace", Kind::Flag, "First end the job so named")
+        .optional("replace", Kind::Flag, "First end the job so named; with no command, rerun it")
+        .optional("after", Kind::List, "Jobs that must exit 0 or be ready first")
+        .optional("restart", Kind::Positive, "Times to rerun on failure")
+        .optional("alert", Kind::Text, "Regex; later results tell its matches")
+        .optional("until_ok", Kind::Script, "Await this command exiting 0")
         .optional("stdin", Kind::Flag, "Keep open for job_send")
         .optional("split", Kind::Flag, "Keep stderr apart")
         .optional("pty", Kind::Flag, "Terminal, for REPLs and prompts")
@@ -41,23 +47,63 @@ pub(super) fn tool() -> Tool {
 
 async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
     let mut answer = Answer::new(&mut arguments, &context);
-    let wait = answer.wait(&mut arguments, START_WAIT)?;
-    let mut spec = spec(&mut arguments)?;
+    let given = ["command", "argv", "commands"].into_iter().filter(|it| arguments.has(it)).count();
+    let is_batch = arguments.has("commands");
+    let default = context.end_wait.filter(|_| is_batch).unwrap_or(START_WAIT);
+    let mut wait = answer.wait(&mut arguments, default)?;
+    wait.until_ok = arguments.text("until_ok");
+    if given > 1 {
+        let both = if is_batch {
+            "give commands alone, with no command or argv"
+        } else {
+            "give command or argv, not both"
+        };
+        return Err(invalid(both));
+    }
+    let (commands, parallel) = (arguments.list("commands"), arguments.number("parallel"));
+    let command = match arguments.text("command") {
+        Some(script) => Command::Shell(script),
+        None => Command::Argv(arguments.list("argv").into_iter().map(Into::into).collect()),
+    };
+    let mut spec = spec(command, &mut arguments)?;
+    let session = &context.session;
+    if given == 0 {
+        return Ok(answer.of_start(session.restart(name_to_restart(spec)?, wait).await?));
+    }
     spec.labels.extend(context.thread.map(|thread| (THREAD_LABEL.to_owned(), thread)));
-    Ok(answer.of_start(context.session.run(spec, wait).await?))
+    if !is_batch {
+        return Ok(answer.of_start(session.run(spec, wait).await?));
+    }
+    let of_batch = |(script, number)| {
+        let mut spec = spec.clone();
+        spec.command = Command::Shell(script);
+        spec.name = spec.name.map(|name| format!("{name}-{number}"));
+        spec
+    };
+    let specs = commands.into_iter().zip(1_usize..).map(of_batch);
+    let parallel = parallel.map(|jobs| jobs.try_into().unwrap_or(u32::MAX));
+    Ok(answer.of_several(session.run_all(specs, parallel, wait).await?))
 }
 
-fn spec(arguments: &mut Arguments) -> Result<JobSpec> {
-    let mut spec = match (arguments.text("command"), arguments.has("argv")) {
-        (Some(script), false) => JobSpec::shell(script),
-        (None, true) => JobSpec::argv(arguments.list("argv")),
-        (Some(_), true) => return Err(invalid("give command or argv, not both")),
-        (None, false) => {
-            return Err(invalid(
-                "command or argv is required: a bash script, or a program and its arguments",
-            ));
-        }
+/// A start without a command repeats an earlier one, of which it can change nothing.
+fn name_to_restart(mut spec: JobSpec) -> Result<String> {
+    let Some(name) = spec.name.take().filter(|_| spec.replace) else {
+        return Err(invalid(
+            "command or argv is required: a bash script, or a program and its arguments. \
+             A batch needs at least one of commands, and a rerun needs name and replace",
+        ));
     };
+    spec.labels.clear();
+    if spec != JobSpec::new(spec.command.clone()).replace() {
+        return Err(invalid(
+            "a rerun takes only name, replace and the wait: to change more, give the command too",
+        ));
+    }
+    Ok(name)
+}
+
+fn spec(command: Command, arguments: &mut Arguments) -> Result<JobSpec> {
+    let mut spec = JobSpec::new(command);
     for variable in arguments.list("env") {
         let Some((name, value)) = variable.split_once('=') else {
             return Err(invalid(format!("env has {}: use NAME=value", quoted(&variable))));
@@ -81,6 +127,9 @@ fn spec(arguments: &mut Arguments) -> Result<JobSpec> {
     spec.persist = arguments.flag("persist");
     spec.fresh = arguments.flag("fresh");
     spec.encoding = arguments.parsed("encoding")?;
+    spec.after = arguments.list("after").into_iter().map(Into::into).collect();
+    spec.restart = arguments.number("restart").unwrap_or(0).try_into().unwrap_or(u32::MAX);
+    spec.alert = arguments.text("alert");
     spec.release = arguments.flag("release");
     // Models are used to giving one to their client's own shell tool.
     if let Some(description) = arguments.text("description") {

@@ -19,6 +19,7 @@ impl Mcp {
     pub fn open_with(program: &Path, home: &Path, flags: &[&str]) -> Result<Self> {
         let mut command = managed(program, home);
         command.args(flags);
+        command.env("JOBWARDEN_SHELL", "/bin/sh");
         let mut rpc = Rpc::spawn(
             command.args(["mcp", "--max-jobs", "6000", "--max-wait", "10m", "--home"]).arg(home),
         )?;
@@ -28,6 +29,11 @@ impl Mcp {
 
     pub fn tool(&mut self, name: &str, arguments: Value) -> Result<Value> {
         Ok(self.0.tool(name, arguments)?["structuredContent"].take())
+    }
+
+    /// The text form of a result.
+    pub fn text(&mut self, name: &str, arguments: Value) -> Result<String> {
+        Ok(text(&self.0.tool(name, arguments)?["content"][0]["text"]))
     }
 
     /// Runs a script to its end, with these further arguments.

@@ -16,6 +16,7 @@ use std::process::{Child, Command};
 use anyhow::{Context, Result, ensure};
 pub use library::Library;
 pub use mcp::Mcp;
+pub use pueue::Pueue;
 
 use super::Bench;
 
@@ -71,7 +72,7 @@ impl Kind {
     ];
     pub const PEERS: [Self; 4] = [Self::Codex, Self::Commander, Self::Pueue, Self::Tmux];
 
-    fn program(self, bench: &Bench) -> Option<PathBuf> {
+    pub fn program(self, bench: &Bench) -> Option<PathBuf> {
         let path = match self {
             Self::Floor | Self::Library | Self::Threaded | Self::Mcp => {
                 return Some(bench.program.clone());
@@ -132,7 +133,7 @@ impl fmt::Display for Kind {
 }
 
 /// A manager's command, with a scratch home and the same small environment for all.
-fn managed(program: &Path, home: &Path) -> Command {
+pub fn managed(program: &Path, home: &Path) -> Command {
     let mut command = Command::new(program);
     command.env_clear().env("PATH", PATH).env("HOME", home).current_dir(home);
     command
@@ -148,7 +149,7 @@ impl Drop for Manager {
     }
 }
 
-fn stdout_of(command: &mut Command) -> Result<Vec<u8>> {
+pub fn stdout_of(command: &mut Command) -> Result<Vec<u8>> {
     let output = command.output()?;
     ensure!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     Ok(output.stdout)

@@ -42,6 +42,15 @@ impl Pueue {
         stdout_of(configured(&self.program, &self.home).args(arguments))
     }
 
+    /// Runs `true` this many times, two at a time.
+    pub fn batch(&self, count: usize) -> Result<()> {
+        self.say(&["parallel", "2"])?;
+        for _ in 0..count {
+            self.say(&["add", "--", "true"])?;
+        }
+        self.say(&["wait", "--quiet"]).map(drop)
+    }
+
     fn await_end(&self, job: &str) -> Result<Value> {
         poll(|| {
             let status: Value = serde_json::from_slice(&self.say(&["status", "--json"])?)?;

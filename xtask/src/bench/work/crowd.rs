@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::status_of;
+use super::{cpu_of, status_of};
 use crate::bench::Bench;
 use crate::bench::sample::{Row, compared, figure, timed};
 use crate::bench::subjects::{Kind, Mcp, Subject, poll};
@@ -65,19 +65,6 @@ pub fn kill(bench: &Bench) -> Result<Vec<Row>> {
         }
     }
     Ok(compared(rows))
-}
-
-/// The nanoseconds that a process's threads have run.
-fn cpu_of(pid: u32) -> Result<f64> {
-    let read = |task: std::fs::DirEntry| {
-        std::fs::read_to_string(task.path().join("schedstat"))
-            .ok()?
-            .split(' ')
-            .next()?
-            .parse::<f64>()
-            .ok()
-    };
-    Ok(std::fs::read_dir(format!("/proc/{pid}/task"))?.flatten().filter_map(read).sum())
 }
 
 pub fn idle_jobs(bench: &Bench) -> Result<Vec<Row>> {

@@ -3,10 +3,11 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Result, ensure};
+use serde_json::json;
 
 use crate::bench::Bench;
 use crate::bench::sample::{Row, compared, timed};
-use crate::bench::subjects::Kind;
+use crate::bench::subjects::{Kind, Mcp};
 
 /// How many calls a subject makes before the next one's turn.
 const TURN: usize = 20;
@@ -25,6 +26,26 @@ pub fn round_trip(bench: &Bench) -> Result<Vec<Row>> {
             for _ in 0..if *kind == Kind::Pueue { 1 } else { TURN } {
                 row.samples.push(timed(|| subject.run("true"))?.0);
             }
+        }
+    }
+    Ok(compared(rows))
+}
+
+pub fn with_a_venv(bench: &Bench) -> Result<Vec<Row>> {
+    let (mut floor, mut server) =
+        (Kind::Floor.open(bench)?, Mcp::open(&bench.program, &bench.home()?)?);
+    let activate = "python3 -m venv --without-pip .venv && . .venv/bin/activate";
+    server.tool("job_start", json!({"command": activate, "persist": true, "wait_ms": 60_000}))?;
+    let mut run = |script: &str| server.tool("job_start", json!({"command": script}));
+    ensure!(run("command -v python3 | grep -q venv")?["exit_code"] == 0, "the venv is not active");
+    let row = |kind| Row::new("Run `true` with a persisted venv", kind, "ms", vec![]);
+    let mut rows = vec![row(Kind::Floor), row(Kind::Mcp)];
+    for _ in 0..bench.size(25, 1) {
+        for _ in 0..TURN {
+            rows[0].samples.push(timed(|| floor.run("true"))?.0);
+        }
+        for _ in 0..TURN {
+            rows[1].samples.push(timed(|| run("true"))?.0);
         }
     }
     Ok(compared(rows))

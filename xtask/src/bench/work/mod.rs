@@ -1,10 +1,12 @@
 //! The pieces of work. Within each, the subjects take turns, so that noise falls on all alike.
 
+mod batch;
 mod crowd;
 mod flood;
 mod latency;
 mod leaks;
 mod scale;
+mod tasks;
 
 use anyhow::{Context, Result};
 pub use latency::print_stamps;
@@ -14,8 +16,12 @@ use super::sample::Row;
 
 type Work = fn(&Bench) -> Result<Vec<Row>>;
 
-pub const ALL: [(&str, Work); 12] = [
+pub const ALL: &[(&str, Work)] = &[
     ("trip", latency::round_trip),
+    ("venv", latency::with_a_venv),
+    ("tasks", tasks::five),
+    ("batch", batch::short_commands),
+    ("queue", batch::queued_jobs),
     ("flood", flood::into_a_log),
     ("redact", flood::redacted),
     ("terminal", flood::on_a_terminal),
@@ -36,4 +42,17 @@ fn status_of(pid: u32, field: &str) -> Result<f64> {
         .lines()
         .find_map(|line| line.strip_prefix(field)?.strip_prefix(':')?.split_whitespace().next());
     Ok(value.context("no such field")?.parse()?)
+}
+
+/// The nanoseconds that a process's threads have run.
+fn cpu_of(pid: u32) -> Result<f64> {
+    let read = |task: std::fs::DirEntry| {
+        std::fs::read_to_string(task.path().join("schedstat"))
+            .ok()?
+            .split(' ')
+            .next()?
+            .parse::<f64>()
+            .ok()
+    };
+    Ok(std::fs::read_dir(format!("/proc/{pid}/task"))?.flatten().filter_map(read).sum())
 }

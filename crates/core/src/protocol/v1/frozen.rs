@@ -69,11 +69,11 @@ macro_rules! frozen_struct {
     };
 }
 
-/// A `later` variant is carried as the older one that follows its arrow.
+/// A `later` variant has the name of its feature, and is carried as the older one that follows its arrow.
 macro_rules! frozen_enum {
     ($name:ident = $now:ty {
         $($variant:ident $(($item:ident: $of:ty))? $({ $($field:ident: $type:ty),* })?),* $(,)?
-     } $(later { $($later:ident => $older:ident),* $(,)? })?) => {
+     } $(later { $($later:ident $feature:literal => $older:ident),* $(,)? })?) => {
         #[derive(Debug, serde::Serialize, serde::Deserialize)]
         pub enum $name { $($variant $(($of))? $({ $($field: $type),* })?),* }
 
@@ -104,13 +104,13 @@ macro_rules! frozen_enum {
                         $(<$of>::needs($item, _features);)?
                         $($(<$type>::needs($field, _features);)*)?
                     })*
-                    $($(Now::$later { .. } => _features.push(stringify!($later)),)*)?
+                    $($(Now::$later { .. } => _features.push($feature),)*)?
                 }
             }
 
             fn features(_features: &mut Vec<&'static str>) {
                 $($(<$of>::features(_features);)? $($(<$type>::features(_features);)*)?)*
-                $($(_features.push(stringify!($later));)*)?
+                $($(_features.push($feature);)*)?
             }
         }
     };

@@ -34,18 +34,21 @@ frozen_enum!(Request = protocol::Request {
     Arrivals(observer: u64),
     Release(lease: Lease),
     Close,
+} later {
+    StartAll "commands" => Observe, WaitAll "all" => Observe, KillAll "jobs" => Observe,
+    Recipe "restart" => Observe,
 });
 
 frozen_struct!(Start = protocol::Start {
     spec: JobSpec, origin: Option<Origin>, wait: Wait, piped: bool,
-} parts { client: ClientSettings });
+} parts { client: ClientSettings } later { again } dropped { probe, asked });
 
 frozen_struct!(JobSpec = crate::JobSpec {
     command: Command, cwd: Option<OsString>, env: Vec<(OsString, OsString)>, env_policy: EnvPolicy,
     name: Option<String>, replace: bool, stdin: bool, split: bool, pty: Option<Size>,
     timeout: Option<Duration>, grace: Duration, max_memory: Option<u64>, release: bool,
     labels: BTreeMap<String, String>,
-} later { encoding, persist } dropped { fresh, stdin_is_terminal });
+} later { encoding, after, queue, restart, alert, persist } dropped { fresh, stdin_is_terminal });
 
 // Version 1 has none of these.
 frozen_struct!(ClientSettings = protocol::ClientSettings {}
@@ -66,7 +69,7 @@ frozen_enum!(JobRef = crate::JobRef { Id(id: JobId), Name(name: String), Uuid(uu
 frozen_struct!(Wait = crate::Wait {
     limit: Duration, until: Option<String>, until_port: Option<u16>, until_quiet: Option<Duration>,
     from: Option<Cursor>, max_bytes: usize, peek: bool, ignore_input: bool,
-});
+} later { until_ok, grep } dropped { until_ready, until_alert });
 
 frozen_struct!(Read = crate::Read {
     part: Part, stream: Option<Stream>, max_bytes: usize, peek: bool,
@@ -88,12 +91,12 @@ frozen_struct!(Kill = crate::Kill {
     signal: Signal, grace: Option<Duration>, reason: Option<String>, max_bytes: usize, peek: bool,
 });
 
-frozen_struct!(List = crate::List { history: Option<(JobId, usize)>, usage: bool });
+frozen_struct!(List = crate::List { history: Option<(JobId, usize)>, usage: bool } dropped { alerts });
 
 frozen_struct!(Pull = protocol::Pull {
     from: Cursor, stream: Option<Stream>, max_bytes: usize, limit: Duration, until_exit: bool,
     command_end: Option<Cursor>, input_was: Option<bool>, piped: bool,
-});
+} dropped { milestones });
 
 frozen_enum!(Lease = protocol::Lease { Observer(observer: u64), Reader(job: JobId) });
 
@@ -108,14 +111,15 @@ frozen_enum!(Reply = protocol::Reply {
     Repaint { sequences: Bytes, cursor: Cursor },
     Observing(observer: u64),
     Jobs(jobs: Vec<JobId>),
-});
+} later { Reports "commands" => Done, Recipe "restart" => Done });
 
 frozen_struct!(Report = crate::Report {
     job: JobInfo, reason: Option<Reason>, matched: Option<String>, text: Text,
     screen: Option<Screen>, sent: Option<u64>, notes: Vec<String>, finished: Vec<Finished>,
-});
+} dropped { alerts, ports });
 
-frozen_enum!(Reason = crate::Reason { Exit, Pattern, Port, Quiet, Input, Deadline });
+frozen_enum!(Reason = crate::Reason { Exit, Pattern, Port, Quiet, Input, Deadline }
+    later { Ok "until_ok" => Deadline, Alert "alert" => Deadline });
 
 frozen_struct!(Text = text::Text {
     output: String, from: Cursor, cursor: Cursor, more: bool, omitted: Option<Range<Cursor>>,
@@ -129,7 +133,8 @@ frozen_struct!(Screen = terminal::Screen {
 
 frozen_struct!(Highlight = terminal::Highlight { row: u16, text: String });
 
-frozen_struct!(Finished = crate::Finished { job: JobId, status: Status, exit: Option<Exit> });
+frozen_struct!(Finished = crate::Finished { job: JobId, status: Status, exit: Option<Exit> }
+    dropped { name, last });
 
 frozen_struct!(JobInfo = crate::JobInfo {
     id: JobId, uuid: Uuid, session: SessionName, name: Option<String>, command: String, cwd: Path,
@@ -139,9 +144,10 @@ frozen_struct!(JobInfo = crate::JobInfo {
     stderr_bytes: u64, read_cursor: Cursor, log_path: Path, log_error: Option<String>,
     leftover: u32, waiting_for_input: bool, containment: Containment, cpu: Duration,
     usage: Option<Usage>,
-} dropped { persisted_cwd });
+} dropped { ready, restarts, alerts, last_alert, persisted_cwd });
 
-frozen_enum!(Status = crate::Status { Running, Exited, Killed, TimedOut, Failed, Lost });
+frozen_enum!(Status = crate::Status { Running, Exited, Killed, TimedOut, Failed, Lost }
+    later { Queued "queue" => Running });
 
 frozen_enum!(Exit = crate::Exit { Code(code: i32), Signal(signal: Signal) });
 
@@ -155,7 +161,7 @@ frozen_struct!(Process = crate::Process { pid: u32, command: String });
 
 frozen_struct!(Listing = crate::Listing {
     jobs: Vec<JobInfo>, next: Option<JobId>, damaged: Vec<String>,
-});
+} dropped { alerts });
 
 frozen_struct!(RawPage = crate::RawPage {
     job: JobInfo, chunks: Vec<Chunk>, next: Cursor, skipped: u64, more: bool, ended: bool,

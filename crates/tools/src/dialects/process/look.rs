@@ -1,6 +1,6 @@
 //! The actions that only look: `read` and `list`.
 
-use jobwarden_core::{Cursor, JobInfo, Read, Result, Status};
+use jobwarden_core::{Cursor, JobInfo, Read, Result};
 use serde_json::{Value, json};
 
 use super::slug::slug;
@@ -19,7 +19,7 @@ pub(super) async fn read(id: &Alias, context: &Context, tally: &Tally) -> Result
     let before = context.session.status(id.job).await?;
     tally.characters(&context.session, &before).await?;
     let new = unread::take(&context.session, id.job).await?;
-    let (job, mut data) = if new.job.status == Status::Running {
+    let (job, mut data) = if !new.job.status.has_ended() {
         running(new, context.budget)
     } else {
         ended(id, context).await?
@@ -83,7 +83,7 @@ pub(super) async fn list(context: &Context, tally: &Tally) -> Result<Answer> {
             // One log that cannot be read must not hide the other jobs.
             "total_output_chars": tally.characters(&context.session, job).await.unwrap_or(job.bytes),
         });
-        if job.status == Status::Running {
+        if !job.status.has_ended() {
             row["pid"] = job.pid.into();
         } else {
             row["exit_code"] = job.exit_code().into();
@@ -91,7 +91,7 @@ pub(super) async fn list(context: &Context, tally: &Tally) -> Result<Answer> {
         }
         rows.push(row);
     }
-    let running = roster.jobs.iter().filter(|job| job.status == Status::Running).count();
+    let running = roster.jobs.iter().filter(|job| !job.status.has_ended()).count();
     let mut message = format!("{running} running, {} ended", rows.len() - running);
     if roster.is_cut {
         message += &format!("; ended ones before the last {MOST_ROWS} are left out");

@@ -93,7 +93,7 @@ impl From<Answer> for ToolResult {
 
 fn status_word(job: &JobInfo) -> &'static str {
     match (job.status, job.exit) {
-        (Status::Running, _) => "running",
+        (Status::Running | Status::Queued, _) => "running",
         (Status::Exited, Some(Exit::Code(0))) => "completed",
         (Status::Exited, Some(Exit::Code(_))) | (Status::Failed, _) => "failed",
         _ => "killed",

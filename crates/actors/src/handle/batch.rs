@@ -1,0 +1,117 @@
+//! A session's calls on several jobs at once, and starting a job again.
+
+use jobwarden_core::protocol::{Reply, Request};
+use jobwarden_core::{ErrorKind, JobRef, JobSpec, Kill, Queue, Report, Reports, Result, Wait};
+
+use super::Session;
+use super::transport::unexpected;
+
+impl Session {
+    /// Starts a job for each spec, in order and `parallel` at a time, and waits for all of them. Their
+    /// outputs share the wait's `max_bytes`, and failures get the room first.
+    ///
+    /// A batch that outlasts the wait goes on, and [`wait_all`](Self::wait_all) collects it. Dropping
+    /// the future cancels all its jobs. A job that cannot be spawned is a `failed` report.
+    ///
+    /// ```
+    /// # use jobwarden_actors::{Config, JobSystem};
+    /// # use jobwarden_core::Wait;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> jobwarden_core::Result<()> {
+    /// # let home = tempfile::tempdir().unwrap();
+    /// # let system = JobSystem::open(Config::at(home.path())).await?;
+    /// # let session = system.session("agent").await?;
+    /// let shards = (1..=4).map(|shard| format!("test {shard} != 3"));
+    /// let batch = session.run_all(shards, Some(2), Wait::secs(600)).await?;
+    /// let codes: Vec<_> = batch.jobs.iter().map(|report| report.job.exit_code()).collect();
+    /// assert_eq!(codes, [Some(0), Some(0), Some(1), Some(0)]);
+    /// # system.shutdown().await; Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`start`](Self::start) for any one spec, `InvalidArgument` for an empty batch, and
+    /// `Limit` for one of more than 1,024. Then nothing ran.
+    pub async fn run_all(
+        &self,
+        specs: impl IntoIterator<Item = impl Into<JobSpec>>,
+        parallel: Option<u32>,
+        mut wait: Wait,
+    ) -> Result<Reports> {
+        let queue = Queue::of_batch(uuid::Uuid::now_v7(), parallel);
+        let cut = self.cut(&mut wait);
+        let mut starts = Vec::new();
+        for mut spec in specs.into_iter().map(Into::into).take(jobwarden_core::MAX_BATCH + 1) {
+            if spec.persist {
+                return Err(ErrorKind::InvalidArgument.error(
+                    "persist keeps the state of one command, not of a batch: run it alone first",
+                ));
+            }
+            spec.queue.get_or_insert_with(|| queue.clone());
+            starts.push(self.new_start(spec, wait.clone()));
+        }
+        self.reports(Request::StartAll(starts), cut).await
+    }
+
+    /// Waits until each of these jobs has ended or met a condition. With none, it waits for all whose
+    /// end has not been shown, except that a job which is [ready](jobwarden_core::JobInfo::ready) is
+    /// not expected to end.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`wait`](Self::wait), and `NotRunning` if there is nothing to wait for.
+    pub async fn wait_all(
+        &self,
+        jobs: impl IntoIterator<Item = impl Into<JobRef>>,
+        mut wait: Wait,
+    ) -> Result<Reports> {
+        let cut = self.cut(&mut wait);
+        let jobs = jobs.into_iter().map(Into::into).collect();
+        self.reports(Request::WaitAll { jobs, wait }, cut).await
+    }
+
+    /// Ends these jobs together, and returns when all their processes are gone. One that is queued
+    /// ends without running.
+    ///
+    /// # Errors
+    ///
+    /// If one of them is unknown, none is ended.
+    pub async fn kill_all(
+        &self,
+        jobs: impl IntoIterator<Item = impl Into<JobRef>>,
+        kill: Kill,
+    ) -> Result<Reports> {
+        let jobs = jobs.into_iter().map(Into::into).collect();
+        self.reports(Request::KillAll { jobs, kill }, None).await
+    }
+
+    /// Starts a job again as a new job, with the directory and the environment that it had, once its
+    /// processes are gone. It passes the policy again. A `wait` without a condition takes those of
+    /// the first start.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`run`](Self::run), and `NotFound` if the spec is no longer in memory. It is kept for
+    /// live jobs, the last 16 that ended, and the last job of 256 names.
+    pub async fn restart(&self, job: impl Into<JobRef>, mut wait: Wait) -> Result<Report> {
+        let Reply::Recipe(recipe) = self.call(Request::Recipe(job.into())).await? else {
+            return Err(unexpected());
+        };
+        if !wait.has_condition() {
+            wait = wait.with_conditions_of(&recipe.wait);
+        }
+        let request = |wait| {
+            let mut start = self.new_start(recipe.spec, wait);
+            start.again = recipe.again;
+            Request::Start(Box::new(start))
+        };
+        self.waiting(wait, request).await
+    }
+
+    async fn reports(&self, request: Request, cut: Option<std::time::Duration>) -> Result<Reports> {
+        let Reply::Reports(mut reports) = self.call(request).await? else {
+            return Err(unexpected());
+        };
+        reports.notes.extend(cut.map(|cut| super::session::cut_note(cut, reports.reason)));
+        Ok(*reports)
+    }
+}

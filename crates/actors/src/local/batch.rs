@@ -1,0 +1,163 @@
+//! Calls on several jobs at once, whose one result has a report for each.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use jobwarden_core::protocol::{Reply, Start};
+use jobwarden_core::share::{Claim, share};
+use jobwarden_core::{
+    ErrorKind, JobId, JobRef, Kill, MAX_BATCH, MAX_OUTPUT_BYTES, Outcome, Reason, Report, Reports,
+    Result, Wait,
+};
+use jobwarden_process::pool::locked;
+use tokio::time::Instant;
+
+use super::Local;
+use super::deliver::NewOutput;
+use super::find::Target;
+use super::served::Served;
+use super::start::Handover;
+use super::wait::{Watch, nothing_to_wait_for};
+use crate::job::{Launch, SnapshotRequest, Wake};
+use crate::supervisor::{Entered, SessionMsg};
+use crate::undo::{Caller, Undo};
+
+impl Local {
+    /// The first start's origin and wait are those of all.
+    pub(super) async fn start_all(
+        self: &Arc<Self>,
+        starts: Vec<Start>,
+        caller: &Caller,
+    ) -> Result<Served> {
+        check_count(starts.len())?;
+        let watch = Watch::new(starts[0].wait.clone(), Instant::now())?;
+        let mut launches: Vec<Arc<Launch>> = Vec::new();
+        for start in starts {
+            let launch = self.prepare(start, launches.first().map(Arc::as_ref)).await?;
+            launches.push(Arc::new(launch));
+        }
+        let login = launches[0].login.clone();
+        let Entered { jobs, undo } = self.enter(launches, caller).await?;
+        let _handovers: Vec<_> =
+            jobs.iter().map(|it| Handover::new(self, &it.launch, it.id)).collect();
+        let targets = jobs.into_iter().map(|it| Target::new(it.id, it.location, it.launch));
+        let mut served = self.watch_all(targets.collect(), &watch).await?;
+        if let (Reply::Reports(reports), Some(login)) = (&mut served.reply, login) {
+            reports.notes.extend(locked(&login.failure).take());
+        }
+        Ok(Served { undo: served.undo.and(undo), ..served })
+    }
+
+    /// With no job named, waits for all whose end has not been shown.
+    pub(super) async fn wait_all(
+        self: &Arc<Self>,
+        jobs: Vec<JobRef>,
+        wait: Wait,
+    ) -> Result<Served> {
+        let watch = Watch::new(wait, Instant::now())?;
+        let jobs = if jobs.is_empty() {
+            let all = self.port.ask(|reply| SessionMsg::ToEnd { all: true, reply }).await;
+            all.into_iter().flatten().take(MAX_BATCH).map(JobRef::Id).collect()
+        } else {
+            jobs
+        };
+        if jobs.is_empty() {
+            return Err(nothing_to_wait_for());
+        }
+        self.watch_all(self.find_all(&jobs).await?, &watch).await
+    }
+
+    pub(super) async fn kill_all(
+        self: &Arc<Self>,
+        jobs: Vec<JobRef>,
+        kill: Kill,
+    ) -> Result<Served> {
+        let targets = self.find_all(&jobs).await?;
+        self.stop(targets.iter().map(|target| target.id).collect(), &kill, false).await?;
+        let mut jobs = Vec::new();
+        for mut target in targets {
+            let snapshot = self.snapshot(&mut target, Wake::DONE.into()).await?;
+            jobs.push((target, Report::new(snapshot.info)));
+        }
+        self.report_all(jobs, NewOutput::new(kill.max_bytes, kill.peek)).await
+    }
+
+    /// Each job once, in the order given.
+    async fn find_all(self: &Arc<Self>, jobs: &[JobRef]) -> Result<Vec<Target>> {
+        check_count(jobs.len())?;
+        let (mut targets, mut found) = (Vec::new(), HashSet::new());
+        for job in jobs {
+            targets.extend(Some(self.find(job).await?).filter(|target| found.insert(target.id)));
+        }
+        Ok(targets)
+    }
+
+    /// One job at a time is enough, as they share a deadline. That also keeps few logs open.
+    async fn watch_all(self: &Arc<Self>, targets: Vec<Target>, watch: &Watch) -> Result<Served> {
+        // No job's end is taken for unawaited while another is watched.
+        let _awaited: Vec<_> = targets.iter().filter_map(Target::awaited).collect();
+        let mut jobs = Vec::new();
+        for target in targets {
+            let (target, _, report) =
+                self.describe_wait(self.watch(target, watch).await?, watch).await?;
+            jobs.push((target, report));
+        }
+        self.report_all(jobs, watch.new_output()).await
+    }
+
+    /// Adds each job's share of new output to its report.
+    async fn report_all(
+        self: &Arc<Self>,
+        jobs: Vec<(Target, Report)>,
+        wanted: NewOutput,
+    ) -> Result<Served> {
+        let claim = |(_, report): &(Target, Report)| Claim {
+            bytes: report.job.unread_bytes().try_into().unwrap_or(usize::MAX),
+            has_failed: report.job.outcome().is_some_and(|outcome| outcome != Outcome::Ok),
+        };
+        let claims: Vec<Claim> = jobs.iter().map(claim).collect();
+        let shares = share(wanted.max_bytes.min(MAX_OUTPUT_BYTES), &claims);
+        let ids: HashSet<JobId> = jobs.iter().map(|(target, _)| target.id).collect();
+        let (mut reports, mut undo) = (Reports::default(), Undo::default());
+        for (((mut target, mut report), max_bytes), claim) in
+            jobs.into_iter().zip(shares).zip(claims)
+        {
+            let own = NewOutput { max_bytes, wants_news: false, ..wanted.clone() };
+            let view = if claim.bytes > 0 {
+                let snapshot = self.snapshot(&mut target, SnapshotRequest::default()).await?;
+                self.catch_up_alerts(&target, &snapshot).await?;
+                Some(snapshot.view)
+            } else {
+                None
+            };
+            undo =
+                undo.and(self.add_new_output(&mut target, &mut report, view.as_ref(), &own).await?);
+            reports.jobs.push(report);
+        }
+        if !wanted.peek {
+            let news = self.port.ask(|reply| SessionMsg::TakeNews { with_ends: true, reply }).await;
+            let mut news = self.with_causes(news.unwrap_or_default()).await;
+            // One that has ended since it was looked at is for the next call to show.
+            news.finished.retain(|finished| !ids.contains(&finished.job));
+            (reports.finished, reports.alerts) = (news.finished, news.alerts);
+            undo = undo.and(news.undo);
+        }
+        let reasons = || reports.jobs.iter().filter_map(|report| report.reason);
+        reports.reason = [Reason::Deadline, Reason::Input]
+            .into_iter()
+            .find(|unmet| reasons().any(|reason| reason == *unmet))
+            .or(reasons().find(|reason| *reason != Reason::Exit))
+            .or(reasons().next());
+        Ok(Served { undo, ..Reply::Reports(Box::new(reports)).into() })
+    }
+}
+
+fn check_count(count: usize) -> Result<()> {
+    match count {
+        0 => Err(ErrorKind::InvalidArgument.error("the list of jobs is empty: give at least one")),
+        1..=MAX_BATCH => Ok(()),
+        _ => Err(ErrorKind::Limit.error(format!(
+            "nothing was done: one call takes at most {MAX_BATCH} jobs, and this has {count}; split it"
+        ))),
+    }
+}

@@ -1,0 +1,166 @@
+//! New output and news: what a result consumes.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jobwarden_core::hint::Hint;
+use jobwarden_core::protocol::Reply;
+use jobwarden_core::text::{self, Pattern, Source, Text};
+use jobwarden_core::{Cursor, Finished, JobInfo, MAX_OUTPUT_BYTES, Report, Result, Status};
+use jobwarden_store::LogView;
+use tokio::time::{Instant, timeout};
+
+use super::Local;
+use super::find::Target;
+use super::read::{nothing, on_log};
+use super::served::Served;
+use crate::job::{Snapshot, SnapshotRequest};
+use crate::supervisor::{Delivery, Receipt, SessionMsg};
+use crate::undo::Undo;
+
+/// How long a result waits for the causes of other jobs' failures, or for its own filter.
+const SEARCH_PATIENCE: Duration = Duration::from_secs(1);
+
+/// How much new output a result shows, and what that consumes.
+#[derive(Debug, Clone)]
+pub(super) struct NewOutput {
+    pub max_bytes: usize,
+    pub peek: bool,
+    /// The prompt that the result reports.
+    pub prompt: Option<(u64, u64)>,
+    /// Show only the lines that match, with this many around each.
+    pub grep: Option<(Pattern, usize)>,
+    /// The result also tells of other jobs' ends, and of alerts.
+    pub wants_news: bool,
+}
+
+impl NewOutput {
+    pub fn new(max_bytes: usize, peek: bool) -> Self {
+        Self { max_bytes, peek, prompt: None, grep: None, wants_news: true }
+    }
+}
+
+impl Local {
+    /// The result of a call on one job. `finish` fills in what the call has to add.
+    pub(super) async fn report_new(
+        self: &Arc<Self>,
+        mut target: Target,
+        snapshot: Snapshot,
+        wanted: NewOutput,
+        finish: impl FnOnce(&mut Report),
+    ) -> Result<Served> {
+        self.catch_up_alerts(&target, &snapshot).await?;
+        let Snapshot { info, view, screen, .. } = snapshot;
+        let mut report = Report::new(info);
+        finish(&mut report);
+        report.screen = screen.filter(|_| wanted.max_bytes > 0);
+        let undo = self.add_new_output(&mut target, &mut report, Some(&view), &wanted).await?;
+        if report.notes.is_empty() {
+            report.notes.extend(Hint::of_output(&report.text).map(|hint| hint.text().to_owned()));
+        }
+        Ok(Served { undo, ..Reply::Report(Box::new(report)).into() })
+    }
+
+    /// Delivers all new output, once, even if other results are doing the same at this moment.
+    pub(super) async fn add_new_output(
+        self: &Arc<Self>,
+        target: &mut Target,
+        report: &mut Report,
+        view: Option<&LogView>,
+        wanted: &NewOutput,
+    ) -> Result<Undo> {
+        loop {
+            let from = target.seen.progress.cursor;
+            report.job.read_cursor = Cursor::new(from);
+            report.text = match view {
+                Some(view) => new_text(view, from, report, wanted).await?,
+                None => nothing(from..from, false),
+            };
+            if wanted.peek {
+                return Ok(Undo::default());
+            }
+            let output = Some(from..report.text.cursor.offset());
+            match self.deliver(target, report, output, wanted).await {
+                Ok(undo) => return Ok(undo),
+                Err(moved) => target.seen.progress.cursor = moved,
+            }
+        }
+    }
+
+    /// Fails with the read cursor if that is no longer where `output` begins.
+    pub(super) async fn deliver(
+        self: &Arc<Self>,
+        target: &Target,
+        report: &mut Report,
+        output: Option<Range<u64>>,
+        wanted: &NewOutput,
+    ) -> Result<Undo, u64> {
+        let read_cursor =
+            output.as_ref().map_or(report.job.read_cursor, |output| Cursor::new(output.end));
+        let (shows_end, prompt) = (report.job.status.has_ended(), wanted.prompt);
+        let delivery = Delivery { id: target.id, found: target.seen, output, shows_end, prompt };
+        let wants_news = wanted.wants_news;
+        let receipt = self.port.ask(|reply| SessionMsg::Deliver { delivery, wants_news, reply });
+        // A closed session keeps no account of what it has shown.
+        let receipt = self.with_causes(receipt.await.transpose()?.unwrap_or_default()).await;
+        report.finished = receipt.finished;
+        report.alerts = receipt.alerts;
+        report.job.read_cursor = read_cursor;
+        Ok(receipt.undo)
+    }
+
+    /// Adds to each failure that is mentioned its most telling line.
+    pub(super) async fn with_causes(self: &Arc<Self>, mut receipt: Receipt) -> Receipt {
+        if receipt.finished.iter().any(Finished::is_failure) {
+            let adding = Box::pin(async {
+                for failure in receipt.finished.iter_mut().filter(|it| it.is_failure()) {
+                    failure.last = self.cause_of(failure).await;
+                }
+            });
+            let _ = timeout(SEARCH_PATIENCE, adding).await;
+        }
+        receipt
+    }
+
+    async fn cause_of(self: &Arc<Self>, failure: &Finished) -> Option<String> {
+        let mut target = self.find(&failure.job.into()).await.ok()?;
+        let job = self.snapshot(&mut target, SnapshotRequest::default()).await.ok()?;
+        let mut line = match failure.status {
+            Status::Failed => job.info.detail?,
+            _ => on_log(&job.view, 0, |view, _| text::telling_line(view)).await.ok()??,
+        };
+        line.truncate(line.floor_char_boundary(200));
+        Some(line)
+    }
+}
+
+/// Whether the job ended badly, and not because it was asked to.
+pub(super) fn has_failed(job: &JobInfo) -> bool {
+    Finished::from(job).is_failure() || job.status == Status::Lost
+}
+
+async fn new_text(view: &LogView, from: u64, report: &Report, wanted: &NewOutput) -> Result<Text> {
+    let (max_bytes, at) = (wanted.max_bytes.min(MAX_OUTPUT_BYTES), Cursor::new(from));
+    if max_bytes == 0 || from >= view.end() {
+        return Ok(nothing(from..from, from < view.end()));
+    }
+    if report.screen.is_some() {
+        return Ok(nothing(from..view.end(), false));
+    }
+    let Some((pattern, context)) = wanted.grep.clone() else {
+        let failed = has_failed(&report.job);
+        return on_log(view, from, move |view, _| text::fresh_after(view, at, max_bytes, failed))
+            .await;
+    };
+    if report.matched.is_none() {
+        // The wait has searched it all.
+        return Ok(nothing(from..view.end(), false));
+    }
+    let until = Instant::now() + SEARCH_PATIENCE;
+    on_log(view, 0, move |view, cancelled| {
+        let stop = || cancelled() || Instant::now() > until;
+        text::grep(view, &pattern, context, at, max_bytes, &stop)
+    })
+    .await
+}

@@ -1,0 +1,210 @@
+//! How jobs get into a session's table: a start reserves its name and its place, the disk gives it
+//! an id, and then it is entered, for the scheduler to start.
+
+use std::sync::Arc;
+
+use jobwarden_core::lifecycle::{Cause, START_PATIENCE};
+use jobwarden_core::schedule::MAX_QUEUED;
+use jobwarden_core::{Error, ErrorKind, JobInfo, JobRef, Result, SessionName};
+use jobwarden_process::pool::in_pool;
+use jobwarden_store::{Record, SessionStore, Trace};
+use tokio::sync::oneshot;
+use uuid::Uuid;
+
+use super::messages::{Entered, Entry, Lookup, SessionMsg, StartRequest};
+use super::session::OpenSession;
+use super::table::Queued;
+use crate::disk::Work;
+use crate::engine::Engine;
+use crate::job::Launch;
+use crate::undo::Undo;
+
+/// The jobs that wait for their ids.
+#[derive(Default)]
+pub(super) struct Reserved {
+    /// Those that count against the limit on jobs, and those that may be queued.
+    pub counted: usize,
+    pub queued: usize,
+    names: Vec<String>,
+    /// Callers who ask for a name that is about to pass to a restart.
+    pub finds: Vec<(String, oneshot::Sender<Lookup>)>,
+}
+
+impl Reserved {
+    fn count(&mut self, launch: &Launch) -> &mut usize {
+        if launch.may_queue() { &mut self.queued } else { &mut self.counted }
+    }
+
+    fn add(&mut self, launch: &Launch) {
+        *self.count(launch) += 1;
+        self.names.extend(launch.spec.name.clone());
+    }
+
+    fn remove(&mut self, launch: &Launch) {
+        *self.count(launch) -= 1;
+        if let Some(at) = self.names.iter().position(|it| Some(it) == launch.spec.name.as_ref()) {
+            self.names.swap_remove(at);
+        }
+    }
+}
+
+impl OpenSession {
+    /// The first half of a start. `elsewhere` is how many jobs of other sessions count against the limit.
+    pub(super) fn begin_start(&mut self, start: Box<StartRequest>, elsewhere: usize) {
+        if self.is_closing() {
+            return;
+        }
+        match self.check(&start.launches, elsewhere + self.counted()) {
+            Ok(()) => self.enroll(start),
+            Err(error) => drop(start.reply.send(Err(error))),
+        }
+    }
+
+    fn check(&self, launches: &[Arc<Launch>], counted: usize) -> Result<()> {
+        let (most, queued) =
+            (self.engine.config.max_jobs, self.table.queued() + self.reserved.queued);
+        for (at, launch) in launches.iter().enumerate() {
+            let (name, replace) = (launch.spec.name.as_deref(), launch.spec.replace);
+            if launch.may_queue() && queued + launches.len() > MAX_QUEUED {
+                return Err(ErrorKind::Limit.error(format!(
+                    "nothing was started: {queued} jobs are queued, and the limit is {MAX_QUEUED}; wait for some, or kill some"
+                )));
+            }
+            let replaced =
+                name.filter(|_| replace).map_or(0, |name| self.table.counted_named(name));
+            if !launch.may_queue() && counted.saturating_sub(replaced) >= most {
+                return Err(ErrorKind::Limit.error(format!(
+                    "{counted} jobs have live processes, and max-jobs is {most}: kill one, or wait for one to end"
+                )));
+            }
+            let Some(name) = name else { continue };
+            if launches[..at].iter().any(|other| other.spec.name.as_deref() == Some(name)) {
+                return Err(ErrorKind::InvalidArgument.error(format!(
+                    "two jobs of the batch are named {name:?}: give each its own name"
+                )));
+            }
+            let holder = self.table.scheduler.holder(name).map(|id| id.to_string());
+            let is_reserved = self.reserved.names.iter().any(|other| other == name);
+            let holder = holder.or(is_reserved.then(|| "a job that is starting".into()));
+            if let Some(holder) = holder.filter(|_| !replace) {
+                return Err(ErrorKind::NameInUse.error(format!(
+                    "the name {name:?} belongs to {holder}, which is running: use it, choose another name, \
+                     or pass replace to restart it"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn enroll(&mut self, start: Box<StartRequest>) {
+        start.launches.iter().for_each(|launch| self.reserved.add(launch));
+        let (engine, index) = (self.engine.clone(), self.index.clone());
+        let (port, session) = (self.port.clone(), self.name.clone());
+        tokio::spawn(async move {
+            let (mut jobs, mut error) = (Vec::new(), None);
+            for launches in start.launches.chunks(ENROLLED_AT_ONCE) {
+                error = enroll(&engine, &index, &session, launches.to_vec(), &mut jobs).await.err();
+                if error.is_some() {
+                    break;
+                }
+            }
+            port.send(SessionMsg::Enrolled { start, jobs, error });
+        });
+    }
+
+    /// The second half: gives each job its row. With an `error`, those that got an id never run.
+    pub(super) fn enter(
+        &mut self,
+        start: StartRequest,
+        jobs: Vec<JobInfo>,
+        error: Option<Error>,
+        elsewhere: usize,
+    ) {
+        let StartRequest { launches, monitor, caller, reply } = start;
+        launches.iter().for_each(|launch| self.reserved.remove(launch));
+        let mut entries = Vec::new();
+        for (info, launch) in jobs.into_iter().zip(&launches) {
+            let (id, (starter, started)) = (info.id, oneshot::channel());
+            let queued = Queued { info, starter, waiters: Vec::new() };
+            self.table.add(queued, launch.clone(), monitor.clone());
+            self.table.scheduler.add(id, launch.plan(), self.opened_at.elapsed());
+            entries.push((id, started));
+        }
+        for (name, reply) in std::mem::take(&mut self.reserved.finds) {
+            self.port.send(SessionMsg::Find { job: JobRef::Name(name), reply });
+        }
+        let ids: Vec<_> = entries.iter().map(|(id, _)| *id).collect();
+        if self.is_closing() {
+            self.cancel(&ids, Cause::Close);
+        }
+        if let Some(error) = error {
+            self.cancel(&ids, Cause::Fault(error.message.clone()));
+            for previous in
+                launches.iter().filter(|it| it.restarts > 0).filter_map(|it| it.previous)
+            {
+                self.table.scheduler.give_up_restart(previous);
+            }
+            return drop(reply.send(Err(error)));
+        }
+        self.schedule(elsewhere);
+        let entries = entries.into_iter().zip(&launches).filter_map(|((id, started), launch)| {
+            Some(Entry { id, location: self.table.location(id)?, launch: launch.clone(), started })
+        });
+        let (port, is_piped) = (self.port.clone(), launches.iter().any(|launch| launch.piped));
+        // A job outlives a starter that was cut off, unless it needs that starter to read it.
+        let undo = Undo::new(move || {
+            if is_piped || !caller.is_disconnected() {
+                port.send(SessionMsg::Cancel(ids));
+            }
+        });
+        let _ = reply.send(Ok(Entered { jobs: entries.collect(), undo }));
+    }
+}
+
+/// So many jobs of a batch share one turn of a pool thread.
+const ENROLLED_AT_ONCE: usize = 64;
+
+/// Adds each job to `jobs`, with its id. One that may be queued also gets a record, which says that
+/// it never ran if its host dies.
+async fn enroll(
+    engine: &Arc<Engine>,
+    index: &Arc<SessionStore>,
+    session: &SessionName,
+    launches: Vec<Arc<Launch>>,
+    jobs: &mut Vec<JobInfo>,
+) -> Result<()> {
+    let (same_engine, same_index, session) = (engine.clone(), index.clone(), session.clone());
+    let enroll_one = move |launch: Arc<Launch>| {
+        let uuid = Uuid::now_v7();
+        let id = same_index.enroll(uuid, launch.spec.name.as_deref())?;
+        let info = launch.describe(&same_engine, session.clone(), id, uuid);
+        if launch.may_queue() {
+            let trace = Trace { boot: same_engine.host.0, ..Trace::default() };
+            let record = Record { info: info.clone(), trace: Some(trace), screen: None };
+            if let Err(error) = record.append(&same_engine.store.files(id)) {
+                tracing::warn!(%error, "the record of {id} cannot be written");
+            }
+        }
+        Ok(info)
+    };
+    let work = move || launches.into_iter().map(enroll_one).collect::<Vec<Result<JobInfo>>>();
+    let mut enrolling = Box::pin(engine.disk.run(Work::Enroll, work));
+    tokio::select! {
+        biased;
+        outcomes = &mut enrolling => {
+            return outcomes?.into_iter().try_for_each(|job| job.map(|job| jobs.push(job)));
+        }
+        () = engine.disk.start_stalls() => {}
+    }
+    // An id that comes after all belongs to no job.
+    let index = index.clone();
+    tokio::spawn(async move {
+        let late = enrolling.await.into_iter().flatten().flatten();
+        in_pool(move || late.for_each(|job| index.update(job.id, |slot| slot.live = false)));
+    });
+    Err(ErrorKind::Storage.error(format!(
+        "nothing was started, as the disk of the home {} has not answered in {} s: try again when it does",
+        engine.store.root().display(),
+        START_PATIENCE.as_secs()
+    )))
+}

@@ -1,0 +1,125 @@
+//! Carries out what the scheduler decides, and ends jobs whether they have started or not.
+
+use std::sync::Arc;
+
+use chrono::Utc;
+use jobwarden_core::JobId;
+use jobwarden_core::lifecycle::Cause;
+use jobwarden_core::schedule::Effect;
+use tokio::sync::oneshot;
+use tokio::time::sleep_until;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::messages::{Duty, SessionMsg, StartRequest};
+use super::session::OpenSession;
+use super::table::Queued;
+use crate::job::{Job, JobMsg, Stop, spawn_actor};
+use crate::undo::Caller;
+
+impl OpenSession {
+    /// `elsewhere` is how many jobs of other sessions count against the limit.
+    pub(super) fn schedule(&mut self, elsewhere: usize) {
+        let room = self.engine.config.max_jobs.saturating_sub(elsewhere + self.counted());
+        for effect in self.table.scheduler.poll(self.opened_at.elapsed(), room) {
+            match effect {
+                Effect::Start(id) => self.start(id),
+                Effect::Fail { job, dependency } => {
+                    let other = self.table.label(dependency);
+                    let why = format!("it never ran, as {other} did not exit with 0 or stay ready");
+                    self.end(job, Cause::Fault(why).into());
+                }
+                Effect::Replace { job, by } => self.replace(job, by),
+                Effect::Cancel(id) => {
+                    self.table.news.mark_shown(id);
+                    self.end(id, Cause::Cancel.into());
+                }
+                Effect::Restart(id) => self.restart(id),
+                Effect::Poll { job, is_wanted } => {
+                    if let Some(row) = self.table.row(job) {
+                        let poll = || tokio::spawn((row.monitor)(job, Duty::PollReadiness));
+                        row.polling = is_wanted.then(poll).map(AbortOnDropHandle::new);
+                    }
+                }
+            }
+        }
+        let alarm = self.table.scheduler.alarm();
+        if alarm != self.timer.as_ref().map(|(at, _)| *at) {
+            self.timer = alarm.map(|at| {
+                let (port, until) = (self.port.clone(), self.opened_at + at);
+                let ring = tokio::spawn(async move {
+                    sleep_until(until).await;
+                    port.send(SessionMsg::PauseOver);
+                });
+                (at, AbortOnDropHandle::new(ring))
+            });
+        }
+    }
+
+    /// Ends jobs. None of them starts because another of them has made room.
+    pub(super) fn stop(&mut self, jobs: &[JobId], stop: &Stop) {
+        for id in jobs {
+            self.table.scheduler.stop(*id);
+            self.end(*id, stop.clone());
+        }
+    }
+
+    /// Ends jobs that nobody will read any more.
+    pub(super) fn cancel(&mut self, jobs: &[JobId], cause: Cause) {
+        self.stop(jobs, &cause.into());
+        jobs.iter().for_each(|id| self.table.send(*id, JobMsg::ReaderGone));
+    }
+
+    fn start(&mut self, id: JobId) {
+        self.give_actor(id, None);
+        let Some(row) = self.table.row(id) else { return };
+        if row.launch.alert.is_some() {
+            tokio::spawn((row.monitor)(id, Duty::Alerts));
+        }
+        // The first run's starter watches for this itself.
+        if row.launch.restarts > 0 && row.launch.shows_readiness() {
+            tokio::spawn((row.monitor)(id, Duty::WatchReadiness));
+        }
+    }
+
+    /// A queued job gets an actor too, which leaves the record and the news that any end does.
+    fn end(&mut self, id: JobId, stop: Stop) {
+        if !self.give_actor(id, Some(stop.clone())) {
+            self.table.send(id, JobMsg::Stop(stop));
+        }
+    }
+
+    /// Says whether the job was queued. With `stop`, it never runs.
+    fn give_actor(&mut self, id: JobId, stop: Option<Stop>) -> bool {
+        let (engine, index, port) = (&self.engine, &self.index, &self.port);
+        self.table.dequeue(id, |Queued { mut info, starter, .. }, launch| {
+            info.started_at = Utc::now();
+            let same_port = port.clone();
+            let notify = Arc::new(move |notice| same_port.send(SessionMsg::Job(notice)));
+            let mut job = Job::new(engine, index.clone(), info, launch, starter, notify);
+            if let Some(stop) = stop {
+                job.stop(stop);
+            }
+            spawn_actor(Box::new(job), port.supervisor.get_cell()).ok()
+        })
+    }
+
+    fn replace(&mut self, id: JobId, by: JobId) {
+        let client = |id| self.table.launch(id).map(|launch| launch.caller_name.clone());
+        // An end that a client causes itself is no news to it.
+        if client(id) == client(by) && self.table.row(id).is_some_and(|row| row.is_running) {
+            self.table.news.mark_shown(id);
+        }
+        self.end(id, Cause::Replace.into());
+    }
+
+    fn restart(&mut self, id: JobId) {
+        let Some(row) = self.table.row(id) else {
+            return self.table.scheduler.give_up_restart(id);
+        };
+        let (launches, monitor) = (vec![Arc::new(row.launch.next_run(id))], row.monitor.clone());
+        // Nobody takes the answer, and the run goes on as that of a starter who was cut off does.
+        let (caller, reply) = (Caller::connected(), oneshot::channel().0);
+        caller.disconnect();
+        self.enroll(Box::new(StartRequest { launches, monitor, caller, reply }));
+    }
+}

@@ -1,0 +1,457 @@
+//! Decides which jobs of a session may start now, and when one starts again.
+//!
+//! Tell it what happens with [`add`](Scheduler::add), [`stop`](Scheduler::stop),
+//! [`ready`](Scheduler::ready), [`ended`](Scheduler::ended) and [`gone`](Scheduler::gone). After
+//! each, and at the time of [`alarm`](Scheduler::alarm), carry out what [`poll`](Scheduler::poll)
+//! gives.
+//!
+//! A job waits for these in turn, and never goes back to an earlier one. So nothing that holds a
+//! place in a queue can be waiting for a job that needs that place.
+//!
+//! ```text
+//! its dependencies -> its pause -> a place in its queue -> the jobs that it replaces -> room
+//! ```
+
+mod dependencies;
+mod queues;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
+
+use dependencies::Past;
+use queues::Queues;
+
+use crate::{JobId, Queue};
+
+/// The most jobs that a session keeps queued.
+pub const MAX_QUEUED: usize = 16_384;
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+/// Time since the session opened.
+pub type Time = Duration;
+
+/// What the scheduler needs to know of a job.
+#[derive(Debug, Clone, Default)]
+pub struct Plan {
+    /// Its name.
+    pub name: Option<String>,
+    /// It ends the other jobs of that name.
+    pub replace: bool,
+    /// The earlier run of the same job, which must be gone first.
+    pub previous: Option<JobId>,
+    /// What it waits for.
+    pub after: Vec<Dependency>,
+    /// Its queue.
+    pub queue: Option<Queue>,
+    /// It has a condition that says when it is ready.
+    pub has_condition: bool,
+    /// How many runs before it have failed in a row.
+    pub restarts: u32,
+    /// How many more runs may follow it.
+    pub restarts_left: u32,
+    /// It has been counted against the limit on jobs already.
+    pub has_room: bool,
+}
+
+/// A job that another waits for.
+#[derive(Debug, Clone, Copy)]
+pub struct Dependency {
+    /// Which.
+    pub job: JobId,
+    /// It was given by name, so its next run counts in its place.
+    pub by_name: bool,
+    /// It is known to have exited with 0, which counts if the scheduler has forgotten it.
+    pub has_succeeded: bool,
+}
+
+/// How a command ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    /// It exited with 0.
+    Succeeded,
+    /// It failed by itself.
+    Failed,
+    /// It was ended, or never ran.
+    Other,
+}
+
+/// Something that the supervisor must do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs, reason = "a variant's text covers its fields")]
+pub enum Effect {
+    /// Start its process.
+    Start(JobId),
+    /// End it without running it, as this dependency has ended otherwise than with 0.
+    Fail { job: JobId, dependency: JobId },
+    /// End it and its leftovers, for the job `by`.
+    Replace { job: JobId, by: JobId },
+    /// End it without running it: it is the restart of a job that has been stopped since.
+    Cancel(JobId),
+    /// Add its next run, or call [`Scheduler::give_up_restart`].
+    Restart(JobId),
+    /// Begin or cease to poll whether it is ready.
+    Poll { job: JobId, is_wanted: bool },
+}
+
+/// What a job that has not started is waiting for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Obstacle<'a> {
+    /// This dependency, and perhaps others.
+    Dependency(JobId),
+    /// The pause before a restart.
+    Pause,
+    /// Its turn in this queue.
+    Queue(&'a Queue),
+    /// The end of a job that it replaces.
+    Replaced,
+    /// The limit on jobs.
+    Room,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Dependencies,
+    Pause(Time),
+    Queue,
+    Replacing,
+    Room,
+    Running,
+    /// It was stopped before it had started.
+    Withdrawn,
+    Ended(Ending),
+}
+
+impl Stage {
+    fn is_waiting(self) -> bool {
+        !matches!(self, Self::Running | Self::Withdrawn | Self::Ended(_))
+    }
+}
+
+/// The next run of a failed job, between [`Effect::Restart`] and its [`Scheduler::add`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum NextRun {
+    None,
+    Coming,
+    Unwanted,
+}
+
+#[derive(Debug)]
+struct Job {
+    plan: Plan,
+    /// Ids come from the disk, and may be added out of order.
+    order: u64,
+    stage: Stage,
+    is_ready: bool,
+    is_polled: bool,
+    is_gone: bool,
+    next_run: NextRun,
+    /// The job that has taken, or is taking, its place.
+    successor: Option<JobId>,
+    /// Its dependencies, each with whether it is by name, and those of them that are not met.
+    after: BTreeMap<JobId, bool>,
+    unmet: BTreeSet<JobId>,
+    dependents: BTreeSet<JobId>,
+    /// The jobs that must be gone before it starts, and those for which it must be.
+    replaced: BTreeSet<JobId>,
+    replacers: Vec<JobId>,
+}
+
+/// The scheduler of one session. It knows a job until that is gone.
+#[derive(Debug, Default)]
+pub struct Scheduler {
+    jobs: BTreeMap<JobId, Job>,
+    past: Past,
+    names: HashMap<String, Vec<JobId>>,
+    queues: Queues,
+    pauses: BTreeSet<(Time, JobId)>,
+    wanting_room: BTreeSet<JobId>,
+    /// The jobs that may be able to go on.
+    changed: BTreeSet<JobId>,
+    effects: Vec<Effect>,
+    added: u64,
+}
+
+impl Scheduler {
+    /// Adds a job. One with `plan.restarts` is the answer to an [`Effect::Restart`].
+    pub fn add(&mut self, id: JobId, mut plan: Plan, now: Time) {
+        let (after, previous) = (std::mem::take(&mut plan.after), plan.previous);
+        let rival = plan.name.as_deref().and_then(|name| self.holder(name));
+        let rival = rival.filter(|_| !plan.replace && previous.is_none());
+        if let Some(name) = &plan.name {
+            self.names.entry(name.clone()).or_default().push(id);
+        }
+        let pause = plan
+            .restarts
+            .checked_sub(1)
+            .map(|earlier| FIRST_PAUSE.saturating_mul(1 << earlier.min(16)).min(LONGEST_PAUSE));
+        self.added += 1;
+        let job = Job {
+            plan,
+            order: self.added,
+            stage: pause.map_or(Stage::Dependencies, |pause| Stage::Pause(now + pause)),
+            is_ready: false,
+            is_polled: false,
+            is_gone: false,
+            next_run: NextRun::None,
+            successor: None,
+            after: BTreeMap::new(),
+            unmet: BTreeSet::new(),
+            dependents: BTreeSet::new(),
+            replaced: BTreeSet::new(),
+            replacers: Vec::new(),
+        };
+        self.jobs.insert(id, job);
+        self.changed.insert(id);
+        if let Some(by) = rival {
+            // Both were waiting for their ids, and the replacement got its own first.
+            self.withdraw(id, Effect::Replace { job: id, by });
+        } else if let (Some(pause), Some(previous)) = (pause, previous) {
+            self.pauses.insert((now + pause, id));
+            self.follow_failure(previous, id);
+        } else {
+            after.into_iter().for_each(|dependency| self.add_dependency(id, dependency));
+        }
+    }
+
+    fn follow_failure(&mut self, previous: JobId, id: JobId) {
+        if self.jobs.get(&previous).is_some_and(|job| job.next_run == NextRun::Coming) {
+            self.replace(previous, id);
+        } else {
+            self.withdraw(id, Effect::Cancel(id));
+        }
+        self.give_up_restart(previous);
+    }
+
+    /// No next run of this job will be added.
+    pub fn give_up_restart(&mut self, id: JobId) {
+        if let Some(job) = self.jobs.get_mut(&id) {
+            job.next_run = NextRun::None;
+        }
+        self.tell_dependents(id);
+        self.forget_if_over(id);
+    }
+
+    /// The job is being ended. If it has not started it never will, and it is not started again.
+    pub fn stop(&mut self, id: JobId) {
+        let successor = self.successor(id).filter(|next| {
+            self.jobs.get(next).is_some_and(|it| it.plan.restarts > 0 && it.stage.is_waiting())
+        });
+        if let Some(next) = successor {
+            self.withdraw(next, Effect::Cancel(next));
+        }
+        self.hold(id);
+    }
+
+    fn hold(&mut self, id: JobId) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        job.plan.restarts_left = 0;
+        if job.next_run == NextRun::Coming {
+            job.next_run = NextRun::Unwanted;
+        }
+        if job.stage.is_waiting() {
+            self.leave(id, Stage::Withdrawn);
+        }
+        self.tell_dependents(id);
+    }
+
+    fn withdraw(&mut self, id: JobId, effect: Effect) {
+        self.effects.push(effect);
+        self.hold(id);
+    }
+
+    /// The job's condition has been met.
+    pub fn ready(&mut self, id: JobId) {
+        if let Some(job) = self.jobs.get_mut(&id) {
+            job.is_ready = true;
+            self.tell_dependents(id);
+        }
+    }
+
+    /// The job's command has ended.
+    pub fn ended(&mut self, id: JobId, ending: Ending) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        if matches!(job.stage, Stage::Ended(_)) {
+            return;
+        }
+        if ending == Ending::Failed && job.plan.restarts_left > 0 {
+            job.next_run = NextRun::Coming;
+            self.effects.push(Effect::Restart(id));
+        }
+        self.leave(id, Stage::Ended(ending));
+        self.tell_dependents(id);
+    }
+
+    /// The job has no process left. This comes after [`ended`](Self::ended).
+    pub fn gone(&mut self, id: JobId) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        job.is_gone = true;
+        for replacer in std::mem::take(&mut job.replacers) {
+            if let Some(job) = self.jobs.get_mut(&replacer) {
+                job.replaced.remove(&id);
+                self.changed.insert(replacer);
+            }
+        }
+        self.tell_dependents(id);
+        self.forget_if_over(id);
+    }
+
+    /// When the next pause is over.
+    pub fn alarm(&self) -> Option<Time> {
+        self.pauses.first().map(|(until, _)| *until)
+    }
+
+    /// Whether a job waits for nothing but room.
+    pub fn wants_room(&self) -> bool {
+        !self.wanting_room.is_empty()
+    }
+
+    /// The newest job that has this name and has not ended, or is about to be started again.
+    pub fn holder(&self, name: &str) -> Option<JobId> {
+        self.named(name).iter().rev().copied().find(|id| {
+            let job = &self.jobs[id];
+            !matches!(job.stage, Stage::Ended(_)) || job.next_run == NextRun::Coming
+        })
+    }
+
+    /// The jobs that have this name and are not gone.
+    pub fn named(&self, name: &str) -> &[JobId] {
+        self.names.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether the job is alive and its condition has been met.
+    pub fn is_ready(&self, id: JobId) -> bool {
+        self.jobs.get(&id).is_some_and(|job| job.is_ready)
+    }
+
+    /// What the job waits for, if it has not started.
+    pub fn obstacle(&self, id: JobId) -> Option<Obstacle<'_>> {
+        let job = self.jobs.get(&id)?;
+        match job.stage {
+            Stage::Dependencies => job.unmet.first().copied().map(Obstacle::Dependency),
+            Stage::Pause(_) => Some(Obstacle::Pause),
+            Stage::Queue => job.plan.queue.as_ref().map(Obstacle::Queue),
+            Stage::Replacing => Some(Obstacle::Replaced),
+            Stage::Room => Some(Obstacle::Room),
+            Stage::Running | Stage::Withdrawn | Stage::Ended(_) => None,
+        }
+    }
+
+    /// What is to be done now, when the limit on jobs leaves `room` for that many more.
+    pub fn poll(&mut self, now: Time, room: usize) -> Vec<Effect> {
+        while let Some((_, id)) = self.pauses.first().copied().filter(|(until, _)| *until <= now) {
+            self.pauses.pop_first();
+            self.join_queue(id);
+        }
+        loop {
+            if let Some(id) = self.changed.pop_first() {
+                self.advance(id);
+            } else if let Some(id) = self.queues.admit() {
+                self.begin_replacing(id);
+            } else {
+                break;
+            }
+        }
+        for _ in 0..room {
+            let Some(id) = self.wanting_room.pop_first() else { break };
+            self.start(id);
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    fn advance(&mut self, id: JobId) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        match job.stage {
+            Stage::Dependencies if job.unmet.is_empty() => {
+                self.drop_dependencies(id);
+                self.join_queue(id);
+            }
+            Stage::Replacing if job.replaced.is_empty() && job.plan.has_room => self.start(id),
+            Stage::Replacing if job.replaced.is_empty() => {
+                job.stage = Stage::Room;
+                self.wanting_room.insert(id);
+            }
+            _ => {}
+        }
+    }
+
+    fn join_queue(&mut self, id: JobId) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        let Some(queue) = job.plan.queue.clone() else { return self.begin_replacing(id) };
+        job.stage = Stage::Queue;
+        self.queues.join(&queue, id);
+        // It could wait for ever behind the very job that it is to end.
+        for old in self.to_replace(id) {
+            if self.jobs[&old].plan.queue.as_ref().is_some_and(|its| its.name == queue.name) {
+                self.replace(old, id);
+            }
+        }
+    }
+
+    fn begin_replacing(&mut self, id: JobId) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        job.stage = Stage::Replacing;
+        self.changed.insert(id);
+        for old in self.to_replace(id) {
+            self.replace(old, id);
+        }
+    }
+
+    /// A newer replacement is left alone: it ends this job in its turn.
+    fn to_replace(&self, id: JobId) -> Vec<JobId> {
+        let Job { plan, order, .. } = &self.jobs[&id];
+        let named = plan.name.as_deref().filter(|_| plan.replace).map(|name| self.named(name));
+        let is_due = |old: &JobId| {
+            self.jobs.get(old).is_some_and(|old| old.order < *order || !old.plan.replace)
+        };
+        named.into_iter().flatten().copied().chain(plan.previous).filter(is_due).collect()
+    }
+
+    fn replace(&mut self, id: JobId, by: JobId) {
+        let Some(old) = self.jobs.get_mut(&id).filter(|old| !old.replacers.contains(&by)) else {
+            return;
+        };
+        old.successor = Some(by);
+        if !old.is_gone {
+            old.replacers.push(by);
+            self.jobs.entry(by).and_modify(|job| _ = job.replaced.insert(id));
+            self.effects.push(Effect::Replace { job: id, by });
+        }
+        self.hold(id);
+    }
+
+    fn start(&mut self, id: JobId) {
+        self.jobs.entry(id).and_modify(|job| job.stage = Stage::Running);
+        self.effects.push(Effect::Start(id));
+        self.update_polling(id);
+    }
+
+    /// Takes a job out of all that it waits in or holds.
+    fn leave(&mut self, id: JobId, next: Stage) {
+        self.drop_dependencies(id);
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        if let Stage::Pause(until) = std::mem::replace(&mut job.stage, next) {
+            self.pauses.remove(&(until, id));
+        }
+        if let Some(queue) = &job.plan.queue {
+            self.queues.leave(queue, id);
+        }
+        self.wanting_room.remove(&id);
+    }
+
+    fn forget_if_over(&mut self, id: JobId) {
+        if !self.jobs.get(&id).is_some_and(|job| job.is_gone && job.next_run == NextRun::None) {
+            return;
+        }
+        let Some(job) = self.jobs.remove(&id) else { return };
+        self.past.add(id, job.stage == Stage::Ended(Ending::Succeeded), job.successor);
+        if let Some(name) = &job.plan.name
+            && let Some(named) = self.names.get_mut(name)
+        {
+            named.retain(|other| *other != id);
+            if named.is_empty() {
+                self.names.remove(name);
+            }
+        }
+    }
+}
