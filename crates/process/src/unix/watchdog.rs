@@ -48,9 +48,15 @@ struct State {
 
 impl State {
     /// A shell that is being replaced misses the line, and its successor is told all of `named`.
-    fn send_line(&self, line: &str) {
+    fn queue_line(&self, line: &str) {
         if let Some(socket) = &self.socket {
-            socket.send_line(line);
+            socket.queue_line(line);
+        }
+    }
+
+    fn send(&self) {
+        if let Some(socket) = &self.socket {
+            socket.send();
         }
     }
 }
@@ -73,13 +79,19 @@ impl Watchdog {
         };
         self.ensure()?;
         guard.tell('J', format!("{}:{}", unix::ticks_now(), guard.grace));
+        // A tag leads to the job from its first instant. A marker counts only with this line.
+        if self.containment != Containment::Tag {
+            self.send();
+        }
         Ok(guard)
     }
 
+    /// Like [`Self::unset`], this only queues a line. Each [`Self::send`] wakes the shell, which a
+    /// short job would feel.
     fn set(&self, name: String, value: String) {
         let mut state = locked(&self.state);
         if state.named.get(&name) != Some(&value) {
-            state.send_line(&format!("{name}={value}"));
+            state.queue_line(&format!("{name}={value}"));
             state.named.insert(name, value);
         }
     }
@@ -87,8 +99,12 @@ impl Watchdog {
     fn unset(&self, name: &str) {
         let mut state = locked(&self.state);
         if state.named.remove(name).is_some() {
-            state.send_line(&format!("-{name}"));
+            state.queue_line(&format!("-{name}"));
         }
+    }
+
+    fn send(&self) {
+        locked(&self.state).send();
     }
 
     /// Starts the shell unless it runs. This blocks, on a pool thread of the runtime.
@@ -100,8 +116,9 @@ impl Watchdog {
         let socket = Arc::new(self.spawn()?);
         let mut state = locked(&self.state);
         for (name, value) in &state.named {
-            socket.send_line(&format!("{name}={value}"));
+            socket.queue_line(&format!("{name}={value}"));
         }
+        socket.send();
         state.socket = Some(socket.clone());
         let keeper = tokio::spawn(keep_alive(Arc::downgrade(self), socket));
         state.keeper = Some(AbortOnDropHandle::new(keeper));
@@ -111,7 +128,9 @@ impl Watchdog {
     /// Lets the shell go without a sweep, unless a job that lost its actor may still have a process.
     pub fn dismiss(&self) {
         if self.guards.is_empty() {
-            std::mem::take(&mut *locked(&self.state)).send_line("done");
+            let state = std::mem::take(&mut *locked(&self.state));
+            state.queue_line("done");
+            state.send();
         }
     }
 
@@ -178,6 +197,7 @@ impl JobGuard {
         let kind = if self.is_released { 'G' } else { 'S' };
         let name = self.command.insert(format!("{kind}{}", job.pid));
         self.watchdog.set(name.clone(), format!("{}:{}", job.born.1, self.job));
+        self.watchdog.send();
     }
 
     /// Passes on what a scan found, oldest first, and that it `sent` them a signal to end them.
@@ -190,12 +210,14 @@ impl JobGuard {
             let named = found.iter().take(MOST_NAMED).map(|id| format!("{}:{}", id.pid, id.start));
             self.tell('K', named.collect::<Vec<_>>().join(":"));
         }
+        self.watchdog.send();
     }
 
     /// Call it before the job's command is reaped, after which its pid could be a stranger's.
     pub fn forget_pid(&mut self) {
         if let Some(name) = self.command.take() {
             self.watchdog.unset(&name);
+            self.watchdog.send();
         }
     }
 
@@ -207,6 +229,7 @@ impl JobGuard {
 impl Drop for JobGuard {
     fn drop(&mut self) {
         self.forget_pid();
+        // These lead to no process any more, and can wait for the next job's lines.
         for kind in ['J', 'K', 'E'] {
             self.watchdog.unset(&format!("{kind}{}", self.job));
         }
@@ -223,8 +246,11 @@ struct Socket {
 }
 
 impl Socket {
-    fn send_line(&self, line: &str) {
+    fn queue_line(&self, line: &str) {
         locked(&self.unsent).extend_from_slice(format!("{line}\n").as_bytes());
+    }
+
+    fn send(&self) {
         if self.flush().is_err() {
             self.blocked.notify_one();
         }
