@@ -7,6 +7,7 @@ use jobwarden::*;
 use crate::rig::*;
 
 both! {
+    a_slow_pattern_does_not_stretch_its_wait,
     a_prompt_without_a_newline_is_readable_and_matches,
     a_pattern_matches_across_writes_reads_and_colours,
     the_newest_of_several_matches_is_given,
@@ -181,4 +182,13 @@ async fn other_ends_are_mentioned_once_ten_at_a_time_and_still_wait_to_be_shown(
     assert_eq!(rig.finish("true").await.finished.len(), 2);
     assert_eq!(rig.finish("true").await.finished, []);
     assert_eq!(rig.wait_next(long()).await.unwrap().job.id, JobId::new(1));
+}
+
+/// The line would match, after some seconds of searching.
+async fn a_slow_pattern_does_not_stretch_its_wait(rig: &Rig) {
+    let line = "od -An -N10000 -tx1 /dev/urandom | tr -dc 0-9a-f | tr 0-7 a | tr 89c-f b; printf a%0500d 0 | tr 0 b";
+    let job = rig.start(format!("{line}; echo 1; sleep 600")).await.unwrap();
+    rig.has_written(job.id(), 20_503).await;
+    let slow = Wait::secs(0).until(r"(a|b|ab|ba){1,2000}a[ab]{500}\d");
+    assert_eq!(job.wait(slow).await.unwrap().reason, Some(Reason::Deadline));
 }

@@ -27,6 +27,21 @@ const COMMAND_KEPT: usize = 4096;
 
 type Environment = Vec<(OsString, OsString)>;
 
+/// Counts the calls that wait for one job.
+#[derive(Default)]
+pub(crate) struct Waiters(Arc<()>);
+
+impl Waiters {
+    /// The call counts until this is dropped.
+    pub fn join(&self) -> Arc<()> {
+        self.0.clone()
+    }
+
+    pub fn has_any(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+}
+
 /// A start that has been checked and allowed.
 #[derive(Clone)]
 pub(crate) struct Launch {
@@ -42,8 +57,7 @@ pub(crate) struct Launch {
     pub previous: Option<JobId>,
     pub restarts: u32,
     pub alert: Option<Arc<AlertSearch>>,
-    /// Each call that waits for the job holds a clone of the inner `Arc`.
-    pub awaited: Arc<Arc<()>>,
+    pub waiters: Arc<Waiters>,
     /// The client that made this start. One that starts another's job again keeps that one's settings.
     pub caller_name: String,
     /// The starter's surroundings, if they are not this process's.
@@ -91,7 +105,7 @@ impl Launch {
         next.spec.replace = false;
         next.after.clear();
         next.alert = self.alert.as_ref().map(|it| Arc::new(AlertSearch::new(it.pattern.clone())));
-        next.awaited = Arc::default();
+        next.waiters = Arc::default();
         next.bookmark = None;
         next.piped = false;
         next

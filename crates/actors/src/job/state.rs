@@ -298,7 +298,7 @@ impl Job {
         let is_reported = self.spawn_error.is_some()
             && self.starter.as_ref().is_some_and(|starter| !starter.is_closed());
         (self.notify)(Notice::Ended { finished: Finished::from(&self.info), is_reported });
-        let is_awaited = Arc::strong_count(&*self.launch.awaited) > 1 || self.launch.piped;
+        let is_awaited = self.launch.waiters.has_any() || self.launch.piped;
         let cause = self.life.end().and_then(|end| end.cause.as_ref());
         let is_expected = matches!(cause, Some(Cause::Cancel | Cause::Replace | Cause::Close));
         if self.launch.settings.on_end.is_some() && !is_awaited && !is_expected {

@@ -13,7 +13,8 @@ use tokio::time::{Instant, timeout};
 
 use super::Local;
 use super::find::Target;
-use super::read::{nothing, on_log};
+use super::on_log::{Searching, on_log};
+use super::read::nothing;
 use super::served::Served;
 use crate::job::{Snapshot, SnapshotRequest};
 use crate::supervisor::{Delivery, Receipt, SessionMsg};
@@ -158,9 +159,11 @@ async fn new_text(view: &LogView, from: u64, report: &Report, wanted: &NewOutput
         return Ok(nothing(from..view.end(), false));
     }
     let until = Instant::now() + SEARCH_PATIENCE;
-    on_log(view, 0, move |view, cancelled| {
+    let (searching, same) =
+        (Searching { pattern: &pattern, lane: None, from: 0, limit: Some(until) }, pattern.clone());
+    let found = searching.run(view, move |view, cancelled| {
         let stop = || cancelled() || Instant::now() > until;
-        text::grep(view, &pattern, context, at, max_bytes, &stop)
-    })
-    .await
+        text::grep(view, &same, context, at, max_bytes, &stop)
+    });
+    Ok(found.await?.unwrap_or_else(|| nothing(from..from, true)))
 }

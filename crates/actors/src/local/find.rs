@@ -43,7 +43,7 @@ impl Target {
 
     /// While this is held, the job's end counts as one that a call is waiting for.
     pub fn awaited(&self) -> Option<Arc<()>> {
-        self.launch.as_ref().map(|launch| Arc::clone(&*launch.awaited))
+        self.launch.as_ref().map(|launch| launch.waiters.join())
     }
 }
 

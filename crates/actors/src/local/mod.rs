@@ -9,6 +9,7 @@ mod find;
 mod leftovers;
 mod monitor;
 mod observers;
+mod on_log;
 mod prepare;
 mod probe;
 mod prompt;

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Local;
 use super::find::Target;
-use super::read::on_log;
+use super::on_log::Searching;
 use super::wait::Watch;
 use crate::job::{Bookmark, Snapshot, SnapshotRequest, Wake};
 use crate::supervisor::{Duty, Monitor, ROWS_PER_JOB, SessionMsg};
@@ -76,10 +76,14 @@ impl Local {
         };
         loop {
             let (same, job, port) = (search.clone(), snapshot.info.clone(), self.port.clone());
-            on_log(&snapshot.view, search.position(), move |view, _| {
-                same.advance(&job, view, ROWS_PER_JOB, |rows| port.send(SessionMsg::Alerts(rows)));
-            })
-            .await?;
+            let (pattern, from) = (&search.pattern, search.position());
+            Searching { pattern, lane: None, from, limit: deadline }
+                .run(&snapshot.view, move |view, _| {
+                    same.advance(&job, view, ROWS_PER_JOB, |rows| {
+                        port.send(SessionMsg::Alerts(rows))
+                    });
+                })
+                .await?;
             let is_late = deadline.is_some_and(|deadline| Instant::now() > deadline);
             if is_late || search.position() >= snapshot.view.end() {
                 return Ok(());

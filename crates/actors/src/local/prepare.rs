@@ -74,7 +74,7 @@ impl Local {
             readiness: wait.conditions(),
             previous: again,
             restarts: 0,
-            awaited: Arc::default(),
+            waiters: Arc::default(),
             bookmark: None,
             spec,
             asked,

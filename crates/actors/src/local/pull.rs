@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::Local;
 use super::find::Answer;
-use super::read::on_log;
+use super::on_log::on_log;
 use crate::engine::after;
 use crate::job::{JobMsg, SnapshotRequest, Wake};
 

@@ -1,4 +1,4 @@
-//! Cleaned text: the reads of a job, and where work on a log runs.
+//! Cleaned text: the reads of a job.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,49 +11,19 @@ use jobwarden_core::{
 };
 use jobwarden_store::{LogView, StreamView};
 use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
 
 use super::Local;
 use super::deliver::{NewOutput, has_failed};
+use super::on_log::{Searching, on_log};
 use super::prompt::PromptCheck;
 use super::served::Served;
 use crate::job::SnapshotRequest;
 use crate::undo::Undo;
-use jobwarden_process::pool::{Lane, blocking};
 
-/// Up to this much that is in memory is worked on in place: a hop to a pool thread costs more.
-const INLINE_BYTES: u64 = 32 << 10;
 /// A search that takes longer returns what it has, with a cursor to go on from.
 const SEARCH_LIMIT: Duration = Duration::from_secs(20);
-
-/// Runs `work`, which reads from the line that holds `from`, where it holds up no other task. Its second
-/// argument says whether the caller has given up.
-pub(super) async fn on_log<T: Send + 'static>(
-    view: &LogView,
-    from: u64,
-    work: impl FnOnce(&LogView, &dyn Fn() -> bool) -> T + Send + 'static,
-) -> Result<T> {
-    on_log_in(None, view, from, work).await
-}
-
-/// Like [`on_log`], with a lane for one of a series of calls.
-pub(super) async fn on_log_in<T: Send + 'static>(
-    lane: Option<&Lane>,
-    view: &LogView,
-    from: u64,
-    work: impl FnOnce(&LogView, &dyn Fn() -> bool) -> T + Send + 'static,
-) -> Result<T> {
-    if from >= view.in_memory_from() && view.end().saturating_sub(from) <= INLINE_BYTES {
-        return Ok(work(view, &|| false));
-    }
-    let (view, token) = (view.clone(), CancellationToken::new());
-    let _guard = token.clone().drop_guard();
-    let work = move || work(&view, &|| token.is_cancelled());
-    match lane {
-        Some(lane) => lane.clone().run(work).await,
-        None => blocking(work).await,
-    }
-}
+/// A costly pattern begins no block after this, so that its last one can end within the limit.
+const COSTLY_SEARCH_LIMIT: Duration = Duration::from_secs(3);
 
 impl Local {
     pub(super) async fn read(self: &Arc<Self>, job: JobRef, read: Read) -> Result<Served> {
@@ -91,15 +61,26 @@ impl Local {
         report.screen = snapshot.screen.filter(|_| part == Part::Screen);
         let excerpt = Excerpt {
             part,
-            pattern,
+            pattern: pattern.clone(),
             unread: report.job.read_cursor,
             failed: has_failed(&report.job),
             max_bytes: max_bytes.min(MAX_OUTPUT_BYTES),
         };
-        report.text = on_log(&snapshot.view, 0, move |view, cancelled| {
+        let work = move |view: &LogView, cancelled: &dyn Fn() -> bool| {
             excerpt.of_log(view, stream, cancelled)
-        })
-        .await?;
+        };
+        report.text = match &pattern {
+            Some(pattern) => {
+                let limit = Some(Instant::now() + SEARCH_LIMIT);
+                let searching = Searching { pattern, lane: None, from: 0, limit };
+                searching.run(&snapshot.view, work).await?.ok_or_else(|| {
+                    ErrorKind::Limit.error(format!(
+                        "the pattern is too slow for the output of {id}: use smaller repetition counts"
+                    ))
+                })?
+            }
+            None => on_log(&snapshot.view, 0, work).await?,
+        };
         let undo = if peek {
             Undo::default()
         } else {
@@ -147,7 +128,8 @@ impl Excerpt {
         own: impl Fn(Cursor) -> Cursor,
         cancelled: &dyn Fn() -> bool,
     ) -> Text {
-        let until = Instant::now() + SEARCH_LIMIT;
+        let is_costly = self.pattern.as_ref().is_some_and(Pattern::is_costly);
+        let until = Instant::now() + if is_costly { COSTLY_SEARCH_LIMIT } else { SEARCH_LIMIT };
         match (&self.part, &self.pattern) {
             (Part::New, _) => {
                 text::fresh_after(source, own(self.unread), self.max_bytes, self.failed)

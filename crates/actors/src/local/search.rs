@@ -7,7 +7,7 @@ use jobwarden_core::wait::{Facts, Unfinished, Waiter};
 use jobwarden_core::{Cursor, Result};
 use tokio::time::Instant;
 
-use super::read::on_log_in;
+use super::on_log::Searching;
 use crate::job::{Bookmark, Snapshot};
 use jobwarden_process::pool::Lane;
 
@@ -76,13 +76,8 @@ impl Search {
         let limit = waiter.search_limit(Instant::now().into_std());
         let finished = self.search_lines(snapshot, limit.into()).await?;
         facts.matched = finished.is_some();
-        let unfinished = match waiter.unfinished(facts, Instant::now().into_std()) {
-            Unfinished::Nothing => None,
-            Unfinished::Screen => self.search_screen(snapshot),
-            Unfinished::ScreenAndLine => {
-                self.search_screen(snapshot).or_else(|| self.matcher.as_mut()?.try_unfinished())
-            }
-        };
+        let scope = waiter.unfinished(facts, Instant::now().into_std());
+        let unfinished = self.search_unfinished(snapshot, scope, limit.into()).await?;
         facts.matched |= unfinished.is_some();
         facts.has_unsearched = self.has_unsearched(snapshot);
         Ok(unfinished.or(finished))
@@ -97,19 +92,47 @@ impl Search {
         let at = self.matcher.as_ref().map_or(self.from, Matcher::position).offset();
         let (matcher, pattern, from, echo) =
             (self.matcher.take(), self.pattern.clone(), self.from, self.echo.take());
-        let (matcher, matched) =
-            on_log_in(Some(&self.lane), &snapshot.view, at, move |view, cancelled| {
-                let mut matcher = matcher.unwrap_or_else(|| match echo {
-                    Some(echo) => Matcher::after_send(pattern, view, from, &echo),
-                    None => Matcher::new(pattern, view, from),
-                });
-                let matched = matcher.advance(view, &|| cancelled() || Instant::now() > until);
-                (matcher, matched)
-            })
-            .await?;
+        let searching = self.searching(at, until).run(&snapshot.view, move |view, cancelled| {
+            let mut matcher = matcher.unwrap_or_else(|| match echo {
+                Some(echo) => Matcher::after_send(pattern, view, from, &echo),
+                None => Matcher::new(pattern, view, from),
+            });
+            let matched = matcher.advance(view, &|| cancelled() || Instant::now() > until);
+            (matcher, matched)
+        });
+        // A search is given up only past the wait's deadline, so its matcher is not missed.
+        let Some((matcher, matched)) = searching.await? else { return Ok(None) };
         self.bookmark.set(matcher.position().offset());
         self.matcher = Some(matcher);
         Ok(matched)
+    }
+
+    /// The last new row of the screen that matches, or else the unfinished line if that does.
+    async fn search_unfinished(
+        &mut self,
+        snapshot: &Snapshot,
+        scope: Unfinished,
+        until: Instant,
+    ) -> Result<Option<String>> {
+        if scope == Unfinished::Nothing || !self.has_unsearched(snapshot) {
+            return Ok(None);
+        }
+        let (rows, pattern, mut matcher) =
+            (self.new_rows(snapshot), self.pattern.clone(), self.matcher.take());
+        let searching =
+            self.searching(snapshot.view.end(), until).run(&snapshot.view, move |_, _| {
+                let row = rows.into_iter().rfind(|row| pattern.is_match(row));
+                let line = matcher.as_mut().filter(|_| scope == Unfinished::ScreenAndLine);
+                let matched = row.or_else(|| line?.try_unfinished());
+                (matcher, matched)
+            });
+        let Some((matcher, matched)) = searching.await? else { return Ok(None) };
+        self.matcher = matcher;
+        Ok(matched)
+    }
+
+    fn searching(&self, from: u64, until: Instant) -> Searching<'_> {
+        Searching { pattern: &self.pattern, lane: Some(&self.lane), from, limit: Some(until) }
     }
 
     fn has_unsearched(&self, snapshot: &Snapshot) -> bool {
@@ -117,16 +140,14 @@ impl Search {
             || (snapshot.screen.is_some() && snapshot.view.end() > self.screen_searched)
     }
 
-    /// The last row that matches, if the screen may have changed since the last call.
-    fn search_screen(&mut self, snapshot: &Snapshot) -> Option<String> {
+    /// The rows that may have changed since the last call.
+    fn new_rows(&mut self, snapshot: &Snapshot) -> Vec<String> {
         let screen =
-            snapshot.screen.as_ref().filter(|_| snapshot.view.end() > self.screen_searched)?;
+            snapshot.screen.as_ref().filter(|_| snapshot.view.end() > self.screen_searched);
+        let Some(screen) = screen else { return Vec::new() };
         self.screen_searched = snapshot.view.end();
-        let rows = screen
-            .text
-            .lines()
-            .zip(self.old_screen.lines().map(Some).chain(std::iter::repeat(None)));
-        let new = rows.filter(|(row, old)| Some(*row) != *old).map(|(row, _)| row);
-        new.filter(|row| self.pattern.is_match(row)).last().map(str::to_owned)
+        let old_rows = self.old_screen.lines().map(Some).chain(std::iter::repeat(None));
+        let rows = screen.text.lines().zip(old_rows);
+        rows.filter(|(row, old)| Some(*row) != *old).map(|(row, _)| row.to_owned()).collect()
     }
 }

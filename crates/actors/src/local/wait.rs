@@ -24,9 +24,9 @@ use super::Local;
 use super::deliver::NewOutput;
 use super::find::Target;
 use super::leftovers::name_leftovers;
+use super::on_log::Searching;
 use super::probe::until_ok;
 use super::prompt::PromptCheck;
-use super::read::on_log;
 use super::search::{Search, Sent};
 use super::served::Served;
 use crate::engine::after;
@@ -413,11 +413,13 @@ async fn explain(
     {
         let (start, until) =
             (Cursor::new(from.saturating_sub(LOOK_BACK)), Instant::now() + SEARCH_GRACE);
-        let earlier = on_log(&snapshot.view, 0, move |view, _| {
-            let mut matcher = Matcher::new(pattern, view, start);
+        let same = pattern.clone();
+        let searching = Searching { pattern: &pattern, lane: None, from: 0, limit: Some(until) };
+        let earlier = searching.run(&snapshot.view, move |view, _| {
+            let mut matcher = Matcher::new(same, view, start);
             matcher.advance(view, &|| Instant::now() > until).or_else(|| matcher.try_unfinished())
         });
-        notes.extend(earlier.await?.map(|_| {
+        notes.extend(earlier.await?.flatten().map(|_| {
             "the pattern appeared earlier, in output that was already delivered: wait with cursor 0, or read with grep, to look there".to_owned()
         }));
     }

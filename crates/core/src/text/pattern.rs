@@ -14,6 +14,8 @@ use crate::{ErrorKind, Result};
 
 const SOURCE_MAX: usize = 4096;
 const COMPILED_MAX: usize = 4 << 20;
+/// At worst a search follows every position of a pattern at each byte.
+const MOST_CHEAP_POSITIONS: u64 = 128;
 
 /// A regular expression, in the syntax of the `regex` crate, that is tried on one cleaned line at a
 /// time. `^` and `$` are the line's ends, and nothing matches a newline.
@@ -21,6 +23,7 @@ const COMPILED_MAX: usize = 4 << 20;
 pub struct Pattern {
     source: Arc<str>,
     regex: Arc<Regex>,
+    is_costly: bool,
 }
 
 impl Pattern {
@@ -49,6 +52,7 @@ impl Pattern {
                  backslash before any of ()[]{{}}.*+?|^$\\ that is meant as text"
             ))
         })?;
+        let is_costly = positions(&hir) > MOST_CHEAP_POSITIONS;
         let regex = Regex::builder()
             .configure(Regex::config().nfa_size_limit(Some(COMPILED_MAX)))
             .build_from_hir(&within_line(hir))
@@ -59,12 +63,18 @@ impl Pattern {
                     COMPILED_MAX >> 20
                 ))
             })?;
-        Ok(Self { source: source.into(), regex: Arc::new(regex) })
+        Ok(Self { source: source.into(), regex: Arc::new(regex), is_costly })
     }
 
     /// The expression as it was given.
     pub fn as_str(&self) -> &str {
         &self.source
+    }
+
+    /// Whether one block of a log could take it long enough to hold up a caller.
+    #[doc(hidden)]
+    pub fn is_costly(&self) -> bool {
+        self.is_costly
     }
 
     /// Whether it matches anywhere in a line, which comes without its newline.
@@ -112,6 +122,22 @@ impl Pattern {
 impl fmt::Debug for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Pattern").field(&self.source).finish()
+    }
+}
+
+/// How many characters and classes it has, with its repetitions written out.
+fn positions(hir: &Hir) -> u64 {
+    match hir.kind() {
+        HirKind::Empty | HirKind::Look(_) => 0,
+        HirKind::Literal(text) => text.0.len() as u64,
+        HirKind::Class(_) => 1,
+        HirKind::Repetition(it) => {
+            positions(&it.sub).saturating_mul(it.max.unwrap_or(it.min).max(1).into())
+        }
+        HirKind::Capture(group) => positions(&group.sub),
+        HirKind::Concat(parts) | HirKind::Alternation(parts) => {
+            parts.iter().map(positions).fold(0, u64::saturating_add)
+        }
     }
 }
 

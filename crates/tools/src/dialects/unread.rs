@@ -35,6 +35,7 @@ pub(super) struct Excerpt {
 pub(super) async fn take(session: &Session, id: JobId) -> Result<Unread> {
     let job = session.job(id).await?;
     // Reading before the cursor moves lets a cancelled call lose nothing, unless more comes meanwhile.
+    // A cleaned read moves it, since a server of wire version 1 has no raw read that does.
     let seen = job.status().await?;
     let expected = seen.read_cursor.offset()..seen.bytes;
     let mut streams = read(&job, &seen, expected.clone()).await?;
