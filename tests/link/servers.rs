@@ -122,17 +122,75 @@ async fn ssh_asks_a_person_for_a_passphrase_and_fails_plainly_in_the_background(
     assert_says(behind.output(), &["wants the terminal"]);
 }
 
+#[tokio::test]
+#[ignore = "needs cargo xtask remote"]
+async fn ssh_reaches_a_host_that_has_a_remote_command() {
+    let site = site();
+    let session = site.connect(Link::host("jobwarden-tmux")).await;
+    assert_eq!(output_of(&session, "echo in").await, "in");
+}
+
+#[tokio::test]
+#[ignore = "needs cargo xtask remote"]
+async fn ssh_keeps_the_tunnel_of_a_lasting_master_when_the_link_closes() {
+    let site = site();
+    let ssh = async |args: &[&str]| {
+        let mut ssh = Command::new("ssh");
+        ssh.args(args).stdin(Stdio::null());
+        finish(ssh).await
+    };
+    let wrapped = site.via("ssh jobwarden-behind \"$@\"; exit");
+    for link in [Link::host("jobwarden-behind"), wrapped] {
+        let session = Session::connect_new("own", link, &site.config).await.unwrap();
+        let tunnel = output_of(&session, "echo $SSH_CONNECTION").await;
+        // The proxy is in the process group that the link's command leads.
+        let mut ps = Command::new("ps");
+        ps.args(["-eo", "pgid=,args="]);
+        let processes = String::from_utf8(finish(ps).await.stdout).unwrap();
+        let proxy = processes.lines().find(|line| line.contains("ssh -W")).unwrap();
+        let leader = proxy.split_whitespace().next().unwrap();
+        drop(session);
+        let is_reaped = async || !std::path::Path::new("/proc").join(leader).exists();
+        until("the link's command is reaped", is_reaped).await;
+
+        let through =
+            ssh(&["-oProxyCommand=false", "jobwarden-behind", "echo $SSH_CONNECTION"]).await;
+        assert_says(String::from_utf8_lossy(&through.stdout), &[&tunnel]);
+        assert!(ssh(&["-O", "exit", "jobwarden-behind"]).await.status.success());
+        let proxy_is_gone = async || {
+            let mut ps = Command::new("ps");
+            ps.args(["-eo", "args="]);
+            !String::from_utf8_lossy(&finish(ps).await.stdout).contains("ssh -W")
+        };
+        until("the tunnel ends with its master", proxy_is_gone).await;
+    }
+}
+
+/// Each test of Slurm needs the whole cluster.
+static CLUSTER: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
+#[tokio::test]
+#[ignore = "needs cargo xtask remote"]
+async fn slurm_runs_one_far_end_inside_an_allocation_of_four_tasks() {
+    let (site, _cluster) = (site(), CLUSTER.lock().await);
+    let mut salloc = Command::new("salloc");
+    salloc.args(["--ntasks=4", "--ntasks-per-node=2", PROGRAM, "--home"]).arg(&site.config.home);
+    salloc.args(["run", "-n", "--via", "srun --unbuffered", "echo $SLURM_STEP_NUM_TASKS"]);
+    salloc.stdin(Stdio::null());
+    let output = finish(salloc).await;
+    assert_eq!((output.status.code(), &output.stdout[..]), (Some(0), &b"1\n"[..]), "{output:?}");
+}
+
 async fn queue(state: &str) -> String {
     let mut squeue = Command::new("squeue");
     squeue.args(["--noheader", "--format=%i", "--states", state]);
     String::from_utf8(finish(squeue).await.stdout).unwrap()
 }
 
-/// One test, since it needs the whole cluster.
 #[tokio::test]
 #[ignore = "needs cargo xtask remote"]
 async fn slurm_places_sessions_on_nodes_queues_the_next_and_ends_their_jobs() {
-    let site = site();
+    let (site, _cluster) = (site(), CLUSTER.lock().await);
     let place = async || Session::connect_new("own", Link::via(SRUN), &site.config).await.unwrap();
     let (first, second) = (place().await, place().await);
     let node = async |session| output_of(session, "echo $SLURMD_NODENAME").await;

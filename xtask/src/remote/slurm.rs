@@ -28,8 +28,8 @@ StateSaveLocation={dir}/controller
 SlurmctldPidFile={dir}/slurmctld.pid
 SlurmdSpoolDir={dir}/%n
 SlurmdPidFile={dir}/%n.pid
-NodeName=n1 NodeHostname={host} NodeAddr=127.0.0.1 Port=6821 CPUs=1
-NodeName=n2 NodeHostname={host} NodeAddr=127.0.0.1 Port=6822 CPUs=1
+NodeName=n1 NodeHostname={host} NodeAddr=127.0.0.1 Port=6821 CPUs=2
+NodeName=n2 NodeHostname={host} NodeAddr=127.0.0.1 Port=6822 CPUs=2
 PartitionName=all Nodes=n1,n2 Default=YES State=UP
 "
     );

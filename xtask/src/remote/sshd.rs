@@ -47,12 +47,22 @@ Match LocalPort 2202
         ("locked", 2201, "locked"),
         ("bare", 2202, "box"),
         ("down", 2203, "box"),
+        ("tmux", 2201, "box"),
+        ("behind", 2201, "box"),
     ];
     let hosts = hosts.map(|(name, port, key)| {
         format!("Host jobwarden-{name}\n  Port {port}\n  IdentityFile {dir}/{key}\n")
     });
     let client = format!(
-        "{}Host *
+        "{}Host jobwarden-tmux
+  RemoteCommand echo this is not jobwarden
+  RequestTTY force
+Host jobwarden-behind
+  ProxyJump jobwarden-box
+  ControlMaster auto
+  ControlPath {dir}/master
+  ControlPersist yes
+Host *
   HostName 127.0.0.1
   HostKeyAlias jobwarden
   UserKnownHostsFile {dir}/known_hosts

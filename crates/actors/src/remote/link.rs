@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,6 +38,12 @@ pub(super) struct Via {
     pub login_limit: Option<Duration>,
 }
 
+impl Via {
+    pub fn is_ssh(&self) -> bool {
+        position_of("ssh", &self.prefix) == Some(0)
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Relay(pub Arc<dyn Fn(&str) + Send + Sync>);
 
@@ -69,14 +75,19 @@ impl Link {
     /// there is none, so the session outlives the link. Jobs get the far end's directory and
     /// environment, and it keeps its own home and limits where the configuration has the defaults.
     pub fn via(prefix: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
-        let prefix: Vec<OsString> = prefix.into_iter().map(Into::into).collect();
+        let mut prefix: Vec<OsString> = prefix.into_iter().map(Into::into).collect();
         let label = label(&prefix.join(" ".as_ref()).to_string_lossy());
+        // Inside an allocation, srun would start a far end for each of its tasks, all on one stdin.
+        if let Some(at) = position_of("srun", &prefix) {
+            prefix.splice(at + 1..at + 1, ["--ntasks=1", "--nodes=1"].map(OsString::from));
+        }
         Self::new(Route::Via(Via { prefix, label, login_limit: None }), IfUnserved::Launch)
     }
 
-    /// Like [`Self::via`], through `ssh` with the user's own configuration.
+    /// Like [`Self::via`], through `ssh` with the user's own configuration, less any
+    /// `RemoteCommand`, beside which ssh would run no other command.
     pub fn host(host: &str) -> Self {
-        let prefix = ["ssh", "-T", "--", host].map(OsString::from).into();
+        let prefix = ["ssh", "-T", "-oRemoteCommand=none", "--", host].map(OsString::from).into();
         let (label, login_limit) = (label(&format!("ssh {host}")), Some(Duration::from_secs(40)));
         Self::new(Route::Via(Via { prefix, label, login_limit }), IfUnserved::Launch)
     }
@@ -105,8 +116,9 @@ impl Link {
         Self { patience, ..self }
     }
 
-    /// Sets how often a link through a command is checked while a call is in flight: every 5 s by
-    /// default, and at most every 10 ms. After four checks without an answer it counts as broken.
+    /// Sets how often the link is checked while a call is in flight: every 5 s by default, on a
+    /// socket at least every 3 s, and at most every 10 ms. After four checks without an answer a
+    /// link through a command counts as broken, and a call on a socket fails.
     pub fn heartbeat(self, heartbeat: Duration) -> Self {
         Self { heartbeat: heartbeat.max(Duration::from_millis(10)), ..self }
     }
@@ -122,6 +134,15 @@ impl Link {
     pub fn relay(self, relay: impl Fn(&str) + Send + Sync + 'static) -> Self {
         Self { relay: Some(Relay(Arc::new(relay))), ..self }
     }
+}
+
+/// Where a prefix runs `program`: as its first word, or later with an option, as in `ssh host srun -u`.
+fn position_of(program: &str, prefix: &[OsString]) -> Option<usize> {
+    let is_option = |word: &OsString| word.as_encoded_bytes().starts_with(b"-");
+    (0..prefix.len()).find(|at| {
+        Path::new(&prefix[*at]).ends_with(program)
+            && (*at == 0 || prefix.get(at + 1).is_some_and(is_option))
+    })
 }
 
 fn label(command: &str) -> String {

@@ -62,7 +62,10 @@ fn lines(bytes: &[u8]) -> Vec<String> {
     lines.map(inert).collect()
 }
 
-/// Dropping it ends the command's whole process group.
+/// Dropping it ends the command, and the rest of its process group unless that may be a tunnel.
+///
+/// With `ControlPersist`, ssh's master leaves the group, but its `ProxyJump` or `ProxyCommand` stays,
+/// and carries the user's other connections. ssh itself ends a proxy that nobody else needs.
 #[derive(Debug)]
 pub(super) struct LinkCommand {
     child: Option<GroupChild>,
@@ -73,6 +76,7 @@ pub(super) struct LinkCommand {
     stderr_ended: CancellationToken,
     /// It may be ending a session, and is given time for that.
     is_open: bool,
+    is_ssh: bool,
 }
 
 impl LinkCommand {
@@ -109,7 +113,7 @@ impl LinkCommand {
     }
 
     async fn spawn(via: &Via, last_output: LastOutput) -> Result<(Self, Channel)> {
-        let (prefix, label) = (via.prefix.clone(), via.label.clone());
+        let (prefix, label, is_ssh) = (via.prefix.clone(), via.label.clone(), via.is_ssh());
         let spawning = async {
             // Sockets, unlike pipes, can be written without the risk of a SIGPIPE for the host.
             let pair = || {
@@ -133,6 +137,7 @@ impl LinkCommand {
                     last_output,
                     stderr_ended,
                     is_open: false,
+                    is_ssh,
                 })
             });
             let link_command = link_command.await.map_err(io::Error::other)??;
@@ -230,10 +235,16 @@ impl Drop for LinkCommand {
     fn drop(&mut self) {
         let Some(mut child) = self.child.take() else { return };
         let (pid, is_open) = (self.pid, self.is_open);
+        let has_ended = matches!(os::child_state(pid), ChildState::Ended(_));
+        let spares_group = self.is_ssh && (is_open || has_ended);
         // An unreaped leader keeps the group's id from being reused.
-        let signal = move |child: &GroupChild, signals: &[Signal]| {
-            if os::child_state(pid) != ChildState::Reaped {
-                signals.iter().for_each(|signal| _ = child.signal(*signal));
+        let signal = move |child: &mut GroupChild, signals: &[Signal]| {
+            for signal in signals {
+                let _ = match os::child_state(pid) {
+                    ChildState::Reaped => return,
+                    _ if spares_group => child.inner().signal(*signal),
+                    _ => child.signal(*signal),
+                };
             }
         };
         let wait = move |grace| {
@@ -244,15 +255,19 @@ impl Drop for LinkCommand {
         };
         // At once, since the host may be about to exit, and one in a queue does not read its stdin.
         if !is_open {
-            signal(&child, &[Signal::SIGTERM, Signal::SIGCONT]);
+            signal(&mut child, &[Signal::SIGTERM, Signal::SIGCONT]);
         }
         let _ = std::thread::Builder::new().name("jobwarden-link".into()).spawn(move || {
             if is_open {
                 wait(GRACES[0]);
-                signal(&child, &[Signal::SIGTERM, Signal::SIGCONT]);
+                // A wrapper of ssh cannot be known by its name, only by its orderly end.
+                if os::child_state(pid) == ChildState::Ended(Exit::Code(0)) {
+                    return drop(child.inner().wait());
+                }
+                signal(&mut child, &[Signal::SIGTERM, Signal::SIGCONT]);
             }
             wait(GRACES[1]);
-            signal(&child, &[Signal::SIGKILL]);
+            signal(&mut child, &[Signal::SIGKILL]);
             let _ = child.inner().wait();
         });
     }
