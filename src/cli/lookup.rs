@@ -50,8 +50,10 @@ pub async fn in_view(settings: &Settings) -> Result<Vec<Session>> {
     if settings.session.is_some() {
         return Ok(vec![reach::existing(settings, name).await?]);
     }
-    let mut sessions = reach::live(settings).await?;
-    if sessions.iter().all(|session| session.name().as_str() != name) {
+    let live = reach::survey(settings, |_| true).await?.noted();
+    let is_live = live.names().any(|live| live.as_str() == name);
+    let mut sessions = live.reached;
+    if !is_live {
         match reach::existing(settings, name).await {
             Ok(session) => sessions.push(session),
             Err(error)
@@ -65,13 +67,15 @@ pub async fn in_view(settings: &Settings) -> Result<Vec<Session>> {
     Ok(sessions)
 }
 
-/// The names of this home's sessions, but for these.
+/// The names of this home's sessions, but for these and those that were noted as out of reach.
 pub async fn others(settings: &Settings, known: &[Session]) -> Result<Vec<SessionName>> {
     if settings.is_far() {
         return Ok(Vec::new());
     }
     let mut names = JobSystem::open(settings.config()).await?.session_names().await?;
-    names.retain(|name| known.iter().all(|session| session.name() != name));
+    names.retain(|name| {
+        known.iter().all(|session| session.name() != name) && !reach::is_left_out(name)
+    });
     Ok(names)
 }
 

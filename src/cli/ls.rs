@@ -4,7 +4,7 @@ use clap::Args;
 use jobwarden::{JobInfo, List, Listing, Result, Session};
 use serde_json::json;
 
-use super::exit::{Failure, Outcome, SUCCESS};
+use super::exit::{FAILED, Failure, Outcome, SUCCESS};
 use super::settings::Settings;
 use super::table::{self, Cell};
 use super::{describe, json, lookup, output, reach};
@@ -51,6 +51,8 @@ impl Ls {
             json::print(json!({ "jobs": jobs.iter().map(json::row).collect::<Vec<_>>() }))?;
         } else if self.quiet {
             output::print(jobs.iter().map(|job| format!("{}\n", job.id)).collect::<String>())?;
+        } else if jobs.is_empty() && reach::is_any_left_out() {
+            code = FAILED;
         } else if jobs.is_empty() {
             output::note(if self.all {
                 "no jobs"

@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use jobwarden::{
-    Config, ErrorKind, JobRef, JobSystem, Link, Listener, Result, Session, SessionName,
+    Config, Error, ErrorKind, JobRef, JobSystem, Link, Listener, Result, Session, SessionName,
 };
 
 use super::output;
 use super::settings::Settings;
 
-/// How long a listing waits for one session's server: on this machine, and behind a link.
-const LOOK_PATIENCE: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(60)];
+/// How long a listing waits for one session's server: on this machine, where the link gives up
+/// first and names the server, and behind a command.
+const LOOK_PATIENCE: [Duration; 2] = [Duration::from_secs(15), Duration::from_secs(60)];
 
 /// The session of a `run` or an `mcp`.
 pub struct Held {
@@ -96,24 +97,59 @@ pub async fn existing(settings: &Settings, name: &str) -> Result<Session> {
     Session::connect(name, persons_link(settings).or_history(), &config(settings)).await
 }
 
+/// The sessions that some process holds.
+#[derive(Default)]
+pub struct Live {
+    pub reached: Vec<Session>,
+    /// Those that cannot be reached, and why. Their jobs may be running.
+    pub unreached: Vec<(SessionName, Error)>,
+}
+
+impl Live {
+    pub fn names(&self) -> impl Iterator<Item = &SessionName> {
+        self.reached.iter().map(Session::name).chain(self.unreached.iter().map(|(name, _)| name))
+    }
+
+    /// Tells the person of the sessions that a view leaves out.
+    pub fn noted(self) -> Self {
+        self.unreached.iter().for_each(|(name, error)| note_once(name.clone(), &error.message));
+        self
+    }
+}
+
 /// Every session that somebody serves. One that cannot be reached is left out, with a note.
 pub async fn live(settings: &Settings) -> Result<Vec<Session>> {
+    Ok(survey(settings, |_| true).await?.noted().reached)
+}
+
+/// Tries to reach each live session that is `wanted`.
+pub async fn survey(settings: &Settings, wanted: impl Fn(&SessionName) -> bool) -> Result<Live> {
     let (link, config) = (persons_link(settings).served_only(), config(settings));
     let entries = link.sessions(&config).await?;
     let link = link.patience(LOOK_PATIENCE[usize::from(settings.is_far())]);
-    let connect = async |name: SessionName| {
-        match Session::connect(name.as_str(), link.clone(), &config).await {
-            Ok(session) => return Some(session),
-            Err(error) if error.kind == ErrorKind::NotRunning => {}
-            Err(error) => note_once(name, &error.message),
+    let (mut live, mut served) = (Live::default(), Vec::new());
+    for entry in entries.into_iter().filter(|entry| wanted(&entry.name)) {
+        match entry.unreachable {
+            Some(error) => live.unreached.push((entry.name, error)),
+            None if entry.served => served.push(entry.name),
+            None => {}
         }
-        None
+    }
+    let connect = async |name: SessionName| {
+        (Session::connect(name.as_str(), link.clone(), &config).await, name)
     };
     // Logins go one at a time, as each may ask for a password.
     let at_once = if settings.is_far() { 1 } else { 64 };
-    let names = entries.into_iter().filter(|entry| entry.served).map(|entry| entry.name);
-    let sessions = stream::iter(names).map(connect).buffered(at_once);
-    Ok(sessions.filter_map(std::future::ready).collect().await)
+    let mut connections = stream::iter(served).map(connect).buffered(at_once);
+    while let Some((connected, name)) = connections.next().await {
+        match connected {
+            Ok(session) => live.reached.push(session),
+            // It has just ended. Behind a command, that can also be a link which failed.
+            Err(error) if error.kind == ErrorKind::NotRunning && !settings.is_far() => {}
+            Err(error) => live.unreached.push((name, error)),
+        }
+    }
+    Ok(live)
 }
 
 /// The session that holds a job. A short id finds its own, unless `--session` names one.
@@ -169,10 +205,21 @@ fn is_home_flag(word: std::ffi::OsString) -> bool {
     word == "--home" || word.as_encoded_bytes().starts_with(b"--home=")
 }
 
+static LEFT_OUT: Mutex<BTreeSet<SessionName>> = Mutex::new(BTreeSet::new());
+
+/// Whether the person has been told that this session cannot be reached.
+pub fn is_left_out(session: &SessionName) -> bool {
+    LEFT_OUT.lock().is_ok_and(|noted| noted.contains(session))
+}
+
+/// Whether a view lacks some session, and so cannot say that there are no jobs.
+pub fn is_any_left_out() -> bool {
+    LEFT_OUT.lock().is_ok_and(|noted| !noted.is_empty())
+}
+
 /// `top` asks again every moment.
 fn note_once(session: SessionName, cause: &str) {
-    static NOTED: Mutex<BTreeSet<SessionName>> = Mutex::new(BTreeSet::new());
-    if NOTED.lock().is_ok_and(|mut noted| noted.insert(session.clone())) {
+    if LEFT_OUT.lock().is_ok_and(|mut noted| noted.insert(session.clone())) {
         output::note(format!("the session {session} is left out: {cause}"));
     }
 }

@@ -5,7 +5,7 @@ use clap::Args;
 use jobwarden::{JobInfo, List, SessionName};
 use serde_json::{Value, json};
 
-use super::exit::{Outcome, SUCCESS};
+use super::exit::{FAILED, Outcome, SUCCESS};
 use super::settings::Settings;
 use super::table::{self, Cell};
 use super::{describe, json, lookup, output, reach};
@@ -57,6 +57,8 @@ impl Sessions {
             json::print(
                 json!({ "sessions": summaries.iter().map(Summary::fields).collect::<Vec<_>>() }),
             )?;
+        } else if summaries.is_empty() && reach::is_any_left_out() {
+            return Ok(FAILED);
         } else if summaries.is_empty() {
             let ended = describe::count(ended.len(), "ended one");
             output::note(if self.all {

@@ -6,5 +6,6 @@ mod listening;
 mod released;
 mod servers;
 mod site;
+mod unreachable;
 mod via;
 mod wire;

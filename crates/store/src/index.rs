@@ -309,6 +309,16 @@ pub(crate) fn lock_session(dir: &Path, patience: Duration) -> io::Result<Held> {
     Err(last)
 }
 
+impl Store {
+    /// Whether some process holds the session's lock. This writes nothing.
+    pub fn is_held(&self, name: &SessionName) -> bool {
+        let lock = Self::session_dir(self.root(), name).join("lock");
+        File::open(lock).is_ok_and(|file| {
+            matches!(Held(file).0.try_lock_shared(), Err(fs::TryLockError::WouldBlock))
+        })
+    }
+}
+
 /// Removes a session's directory. The caller holds its lock, so that file goes last.
 pub(crate) fn remove_session(dir: &Path) {
     let Ok(entries) = disk::list(dir) else { return };

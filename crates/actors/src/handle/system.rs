@@ -114,6 +114,10 @@ impl JobSystem {
         Ok(self.handle(name, SessionKey::NONE, index))
     }
 
+    pub(crate) fn engine(&self) -> &Arc<Engine> {
+        &self.0.engine
+    }
+
     fn handle(
         &self,
         name: SessionName,

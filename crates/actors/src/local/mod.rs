@@ -110,12 +110,17 @@ impl Local {
     }
 
     fn closed(&self) -> Error {
-        ErrorKind::NotRunning
-            .error(format!("the session {} is closed: open it again to run jobs in it", self.name))
+        session_closed(&self.name)
     }
 
     #[cfg(feature = "faults")]
     pub fn inject_panic(&self, id: jobwarden_core::JobId) {
         self.port.send(SessionMsg::Panic(id));
     }
+}
+
+/// Clients know this error by its words, also from an older server, so they cannot change.
+pub(crate) fn session_closed(name: &SessionName) -> Error {
+    ErrorKind::NotRunning
+        .error(format!("the session {name} is closed: open it again to run jobs in it"))
 }

@@ -11,14 +11,15 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::connection::{Connection, Failure};
+use super::connection::{Connection, Failure, SOCKET_HEARTBEAT};
 use super::discovery::{Found, served_or_history};
 use super::handshake::{Hello, IfUnserved, Opening, Purpose, Settings, origin};
 use super::launch::dial_or_launch;
 use super::link::{Link, Route};
 use super::link_command::{LastOutput, LinkCommand};
-use super::socket::Address;
+use super::socket::{Address, silent};
 use crate::handle::Transport;
+use crate::local::session_closed;
 use crate::{Config, Session};
 
 /// The pauses between a call's tries to get its link back. A link that lasts begins them anew.
@@ -143,7 +144,18 @@ impl Remote {
                     }
                     match self.send(&connection, number, &request).await {
                         Ok(reply) => return Ok(reply),
+                        Err(Failure::Refused(error)) if self.relaunches(&request, &error) => {
+                            connection.retire();
+                            error
+                        }
                         Err(Failure::Refused(error)) => return Err(error),
+                        Err(Failure::Silent { was_sent }) => {
+                            let mut error = silent(&self.plan.name, connection.pid);
+                            if was_sent && !is_repeatable(&request) {
+                                error.message += ". It may still act on this call when it goes on";
+                            }
+                            return Err(error);
+                        }
                         Err(Failure::Unsent(cause)) => self.broken(&cause, "Nothing was sent"),
                         Err(Failure::Unanswered(cause)) if self.resumes(&request) => {
                             is_resuming = true;
@@ -233,7 +245,7 @@ impl Remote {
         if let Some(attempt) = &*current {
             match &*attempt.outcome.borrow() {
                 None if attempt.outcome.has_changed().is_ok() => return Some(attempt.clone()),
-                Some(Ok(connection)) if !connection.is_broken() => return Some(attempt.clone()),
+                Some(Ok(connection)) if !connection.is_spent() => return Some(attempt.clone()),
                 Some(Ok(_)) if !self.plan.outlives_link() => {
                     self.is_restarted
                         .store(self.plan.link.if_unserved != IfUnserved::Fail, Ordering::Relaxed);
@@ -258,7 +270,7 @@ impl Remote {
     fn abandon(&self) -> bool {
         let mut attempt = locked(&self.attempt);
         let is_up = attempt.as_ref().is_some_and(
-            |attempt| matches!(&*attempt.outcome.borrow(), Some(Ok(connection)) if !connection.is_broken()),
+            |attempt| matches!(&*attempt.outcome.borrow(), Some(Ok(connection)) if !connection.is_spent()),
         );
         let abandons = self.plan.link.if_unserved == IfUnserved::ServeInLink && !is_up;
         if abandons {
@@ -276,6 +288,13 @@ impl Remote {
             Request::Pull { pull, .. } if !pull.limit.is_zero() => Some(pull.limit),
             _ => self.plan.config.max_wait,
         }
+    }
+
+    /// Whether a start reached a server that somebody else has stopped, and belongs to the next one.
+    fn relaunches(&self, request: &Request, refusal: &Error) -> bool {
+        matches!(request, Request::Start(_))
+            && self.plan.link.if_unserved == IfUnserved::Launch
+            && *refusal == session_closed(&self.plan.name)
     }
 
     fn resumes(&self, request: &Request) -> bool {
@@ -313,7 +332,7 @@ impl Plan {
                     IfUnserved::Launch => dial_or_launch(&address, program, config, hello).await?,
                     _ => address.dial(hello).await?.ok_or_else(|| address.unserved())?,
                 };
-                Connection::new(channel, None).await
+                Connection::new(channel, None, link.heartbeat.min(SOCKET_HEARTBEAT)).await
             }
             Route::Via(via) => {
                 // A client that is only suspended must not lose a session of its own.
@@ -323,7 +342,7 @@ impl Plan {
                 let opening = Opening { settings: Settings::of(config), purpose };
                 let (link_command, channel, ()) =
                     LinkCommand::open(link, via, &opening, last_output).await?;
-                Connection::new(channel, Some((link_command, link.heartbeat))).await
+                Connection::new(channel, Some(link_command), link.heartbeat).await
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -17,11 +18,13 @@ use super::encoding::{Agreement, Encoding};
 use super::frame::{self, Channel, Frame, Kind, Reader};
 use super::link_command::LinkCommand;
 use super::outbox::Outbox;
-use super::socket::GREETING_PATIENCE;
+use super::socket::{GREETING_PATIENCE, peer_pid};
 use crate::engine::after;
 
 /// How many heartbeats go unanswered before a link counts as broken.
 pub(super) const MISSED_BEATS: u32 = 4;
+/// The slowest heartbeat on a socket, which finds a suspended server within 15 s.
+pub(super) const SOCKET_HEARTBEAT: Duration = Duration::from_secs(3);
 /// How long a connection that nobody holds any more may take to write its last frames.
 const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -33,21 +36,29 @@ pub(super) enum Failure {
     Unsent(String),
     /// The link broke, and the server may have acted.
     Unanswered(String),
+    /// The server is still on its socket, and has stopped answering. It may have the request.
+    Silent { was_sent: bool },
 }
 
 #[derive(Debug)]
 pub(super) struct Connection {
     shared: Arc<Shared>,
     agreement: Agreement,
+    /// The server's, if it is on a socket and the system tells.
+    pub pid: Option<u32>,
+    /// Its session has closed, and the server stays only to give its last answers.
+    is_retired: AtomicBool,
     _hang_up: DropGuard,
 }
 
 #[derive(Debug)]
 struct Shared {
     outbox: Outbox,
-    heartbeat: Option<Duration>,
+    heartbeat: Duration,
     state: Mutex<State>,
     called: Notify,
+    /// Fails the calls in flight, and leaves the connection open.
+    silent: Notify,
     broken: CancellationToken,
 }
 
@@ -62,29 +73,36 @@ struct State {
 }
 
 impl Connection {
-    /// Only a link through a command has a heartbeat: the kernel tells when a socket's peer is gone.
+    /// Without a `link_command`, the channel is the server's own socket.
     pub async fn new(
         mut channel: Channel,
-        link_command: Option<(LinkCommand, Duration)>,
+        link_command: Option<LinkCommand>,
+        heartbeat: Duration,
     ) -> Result<Self> {
+        let pid = peer_pid(channel.writer.as_ref()).filter(|_| link_command.is_none());
         let Ok(Ok(features)) = timeout(GREETING_PATIENCE, channel.exchange_features()).await else {
             return Err(ErrorKind::NotRunning
                 .error("the session's server went away as it was reached: call again"));
         };
         let encoding = if features.is_some() { Encoding::Named } else { Encoding::Version1 };
         let agreement = Agreement { encoding, features: features.unwrap_or_default() };
-        let (link_command, heartbeat) = link_command.unzip();
-        let (calls, cause, called, broken) = Default::default();
+        let (calls, cause, called, silent, broken, is_retired) = Default::default();
         let state = Mutex::new(State { calls, last_id: 0, heard: Instant::now(), cause });
         let outbox = Outbox::new(channel.writer);
-        let shared = Arc::new(Shared { outbox, heartbeat, state, called, broken });
+        let shared = Arc::new(Shared { outbox, heartbeat, state, called, silent, broken });
         let hang_up = CancellationToken::new();
         tokio::spawn(shared.clone().run(channel.reader, link_command, hang_up.clone()));
-        Ok(Self { shared, agreement, _hang_up: hang_up.drop_guard() })
+        Ok(Self { shared, agreement, pid, is_retired, _hang_up: hang_up.drop_guard() })
     }
 
-    pub fn is_broken(&self) -> bool {
-        self.shared.broken.is_cancelled()
+    /// Whether a new call needs a new connection.
+    pub fn is_spent(&self) -> bool {
+        self.shared.broken.is_cancelled() || self.is_retired.load(Ordering::Relaxed)
+    }
+
+    /// Takes no new calls. Those in flight still get their answers.
+    pub fn retire(&self) {
+        self.is_retired.store(true, Ordering::Relaxed);
     }
 
     pub fn has_feature(&self, feature: &str) -> bool {
@@ -101,13 +119,14 @@ impl Connection {
     /// that cannot be sent twice.
     pub async fn probe(&self) -> Result<(), Failure> {
         let quiet = locked(&self.shared.state).heard.elapsed();
-        if self.shared.heartbeat.is_some_and(|beat| quiet > beat)
-            && let Err(Failure::Unsent(cause) | Failure::Unanswered(cause)) =
-                self.exchange(Encoding::Version1, |id| Ok(frame::bare(Kind::PING, id))).await
-        {
-            return Err(Failure::Unsent(cause));
+        if quiet <= self.shared.heartbeat {
+            return Ok(());
         }
-        Ok(())
+        match self.exchange(Encoding::Version1, |id| Ok(frame::bare(Kind::PING, id))).await {
+            Err(Failure::Unsent(cause) | Failure::Unanswered(cause)) => Err(Failure::Unsent(cause)),
+            Err(Failure::Silent { .. }) => Err(Failure::Silent { was_sent: false }),
+            Ok(_) | Err(Failure::Refused(_)) => Ok(()),
+        }
     }
 
     pub fn release(&self, lease: Lease) {
@@ -124,7 +143,12 @@ impl Connection {
         let shared = &*self.shared;
         let (reply, answer) = oneshot::channel();
         let mut call = InFlight::new(shared, reply);
-        let has_room = shared.broken.run_until_cancelled(shared.outbox.room()).await.is_some();
+        let mut silent = std::pin::pin!(shared.silent.notified());
+        let has_room = tokio::select! {
+            biased;
+            room = shared.broken.run_until_cancelled(shared.outbox.room()) => room.is_some(),
+            () = &mut silent => return Err(Failure::Silent { was_sent: false }),
+        };
         if !has_room || shared.outbox.send(frame(call.id).map_err(Failure::Refused)?).is_err() {
             return Err(Failure::Unsent(shared.cause().await));
         }
@@ -132,6 +156,7 @@ impl Connection {
             biased;
             Ok(answer) = answer => answer,
             cause = shared.cause() => return Err(Failure::Unanswered(cause)),
+            () = silent => return Err(Failure::Silent { was_sent: true }),
         };
         let answer = encoding.decode_answer(&answer).map_err(Failure::Refused)?;
         call.verdict = Kind::TAKEN;
@@ -180,7 +205,7 @@ impl Shared {
             error
         };
         let error = tokio::select! {
-            error = self.read(&mut reader) => error,
+            error = self.read(&mut reader, link_command.is_none()) => error,
             error = writing => error,
             () = hang_up.cancelled() => return drop(timeout(FLUSH_PATIENCE, self.outbox.flush()).await),
         };
@@ -197,7 +222,10 @@ impl Shared {
     }
 
     /// Silence is counted in beats and not in time, so that a suspended client blames nobody.
-    async fn read(&self, reader: &mut Reader) -> io::Error {
+    ///
+    /// The kernel tells when a socket's peer is gone, so a silent one is only held up. Its
+    /// connection stays, and with it the leases that it will need when it goes on.
+    async fn read(&self, reader: &mut Reader, is_socket: bool) -> io::Error {
         let (mut next_beat, mut missed, mut progress) = (None, 0, 0);
         loop {
             tokio::select! {
@@ -205,19 +233,22 @@ impl Shared {
                     Ok(frame) => self.deliver(frame),
                     Err(error) => return error,
                 },
-                () = self.called.notified(), if next_beat.is_none() && self.heartbeat.is_some() => {
-                    next_beat = self.heartbeat.map(|beat| after(Instant::now(), beat));
+                () = self.called.notified(), if next_beat.is_none() => {
+                    next_beat = Some(after(Instant::now(), self.heartbeat));
                 }
                 () = async { sleep_until(next_beat.unwrap_or_else(Instant::now)).await }, if next_beat.is_some() => {
                     let now = reader.received + self.outbox.caught_up();
                     missed = if std::mem::replace(&mut progress, now) == now { missed + 1 } else { 0 };
                     if locked(&self.state).calls.is_empty() {
                         (next_beat, missed) = (None, 0);
+                    } else if missed >= MISSED_BEATS && is_socket {
+                        self.silent.notify_waiters();
+                        (next_beat, missed) = (Some(after(Instant::now(), self.heartbeat)), 0);
                     } else if missed >= MISSED_BEATS {
                         return io::Error::new(io::ErrorKind::TimedOut, "it went silent");
                     } else {
                         let _ = self.outbox.send(frame::bare(Kind::PING, 0));
-                        next_beat = self.heartbeat.map(|beat| after(Instant::now(), beat));
+                        next_beat = Some(after(Instant::now(), self.heartbeat));
                     }
                 }
             }

@@ -1,12 +1,13 @@
 //! Looks into a home, here or at a far end, without leaving a server behind.
 
-use jobwarden_core::{ErrorKind, JobId, Result, SessionName};
+use jobwarden_core::{Error, ErrorKind, JobId, Result, SessionName};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::frame::Channel;
 use super::handshake::{Hello, Opening, Purpose, Settings};
+use super::holder::{busy_holders, holder_pid};
 use super::launch::{HANDOVER_PATIENCE, HANDOVER_PAUSE};
 use super::link::{Link, Route, Via};
 use super::link_command::{LastOutput, LinkCommand};
@@ -21,6 +22,10 @@ pub struct SessionEntry {
     pub name: SessionName,
     /// Whether a process listens on its socket.
     pub served: bool,
+    /// Why it cannot be reached, if it has live jobs and is held by a process that does not listen.
+    /// Through a command such a session counts as `served`, and connecting gives this error.
+    #[serde(skip)]
+    pub unreachable: Option<Error>,
 }
 
 impl Link {
@@ -30,9 +35,18 @@ impl Link {
             return self.ask(via, config, Purpose::Sessions).await;
         }
         let mut entries = Vec::new();
-        for name in JobSystem::open(config.clone()).await?.session_names().await? {
-            let connected = Address::new(&config.home, &name)?.connect().await;
-            entries.push(SessionEntry { name, served: connected.is_ok_and(|open| open.is_some()) });
+        let system = JobSystem::open(config.clone()).await?;
+        for name in system.session_names().await? {
+            let address = Address::new(&config.home, &name)?;
+            let served = address.connect().await.is_ok_and(|open| open.is_some());
+            entries.push(SessionEntry { name, served, unreachable: None });
+        }
+        let unserved = entries.iter().filter(|entry| !entry.served).map(|entry| entry.name.clone());
+        for holder in busy_holders(&system, unserved.collect()).await? {
+            if let Ok(at) = entries.binary_search_by_key(&&holder.session, |entry| &entry.name) {
+                let address = Address::new(&config.home, &holder.session)?;
+                entries[at].unreachable = Some(address.unreachable(holder.pid));
+            }
         }
         Ok(entries)
     }
@@ -78,9 +92,13 @@ pub(super) async fn served_or_history(
 ) -> Result<Found> {
     let deadline = Instant::now() + HANDOVER_PATIENCE;
     while Instant::now() < deadline {
-        if let Some(channel) = address.dial(hello).await? {
-            return Ok(Found::Served(channel));
-        }
+        let denial = match address.dial(hello).await {
+            Ok(Some(channel)) => return Ok(Found::Served(channel)),
+            Ok(None) => None,
+            // In a home without write permission, so is a socket that a dead server left.
+            Err(error) if error.kind == ErrorKind::Denied => Some(error),
+            Err(error) => return Err(error),
+        };
         let system = JobSystem::open(config.clone()).await?;
         if !address.directory.exists() {
             return Err(ErrorKind::NotFound.error(format!(
@@ -90,9 +108,19 @@ pub(super) async fn served_or_history(
         }
         match system.history(address.name.as_str()).await {
             // A server is coming or going, or another reader has the lock for a moment.
-            Err(error) if error.kind == ErrorKind::NameInUse => sleep(HANDOVER_PAUSE).await,
+            Err(error) if error.kind == ErrorKind::NameInUse => match denial {
+                Some(denial) => return Err(denial),
+                None => sleep(HANDOVER_PAUSE).await,
+            },
             history => return history.map(Found::History),
         }
     }
-    Err(address.unreachable())
+    Err(unreachable(address, config).await)
+}
+
+/// The error for a session that is held and not served, with its holder's pid if that can be found.
+pub(super) async fn unreachable(address: &Address, config: &Config) -> Error {
+    let pid =
+        async { holder_pid(&JobSystem::open(config.clone()).await.ok()?, &address.name).await };
+    address.unreachable(pid.await)
 }

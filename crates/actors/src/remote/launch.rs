@@ -15,6 +15,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::unix::pipe;
 use tokio::time::Instant;
 
+use super::discovery::unreachable;
 use super::frame::Channel;
 use super::handshake::Hello;
 use super::socket::Address;
@@ -23,7 +24,7 @@ use crate::os::{self, Spawn, SpawnError};
 use crate::pool::blocking;
 
 /// How long a session may be held without a socket: while its server starts, or closes.
-pub(super) const HANDOVER_PATIENCE: Duration = Duration::from_secs(20);
+pub(super) const HANDOVER_PATIENCE: Duration = Duration::from_secs(15);
 pub(super) const HANDOVER_PAUSE: Duration = Duration::from_millis(10);
 const MOST_SAID: u64 = 64 << 10;
 
@@ -40,7 +41,7 @@ pub(super) async fn dial_or_launch(
             return Ok(channel);
         }
         if Instant::now() >= deadline {
-            return Err(address.unreachable());
+            return Err(unreachable(address, config).await);
         }
         if launch_lock.is_none() {
             // Whoever had the lock before may have just started one, so dial again first.

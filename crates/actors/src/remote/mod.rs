@@ -12,6 +12,7 @@ mod discovery;
 mod encoding;
 mod frame;
 mod handshake;
+mod holder;
 mod launch;
 mod link;
 mod link_command;

@@ -16,7 +16,9 @@ use super::handshake::Hello;
 use crate::os::{self, ShortPath};
 
 const FILE: &str = "socket";
-/// How long either side waits for the other's greeting.
+/// How long a client waits for a server on a socket to let it in.
+const DIAL_PATIENCE: Duration = Duration::from_secs(10);
+/// How long any other part of a greeting may take.
 pub(super) const GREETING_PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(Debug, Clone)]
@@ -50,9 +52,10 @@ impl Address {
             match error.kind() {
                 NotFound | NotADirectory | ConnectionRefused | ConnectionReset => return Ok(None),
                 // The server's backlog is full.
-                WouldBlock if began.elapsed() < GREETING_PATIENCE => {
+                WouldBlock if began.elapsed() < DIAL_PATIENCE => {
                     tokio::time::sleep(Duration::from_millis(10)).await;
                 }
+                WouldBlock => return Err(silent(&self.name, None)),
                 _ => return Err(self.unusable(&error)),
             }
         }
@@ -62,8 +65,8 @@ impl Address {
     pub async fn dial(&self, hello: &Hello) -> Result<Option<Channel>> {
         let Some(stream) = self.connect().await? else { return Ok(None) };
         let Ok(peer) = stream.peer_cred() else { return Ok(None) };
-        let pid = peer.pid().map(|pid| format!(" (pid {pid})")).unwrap_or_default();
-        let server = format!("the server of the session {}{pid}", self.name);
+        let pid = peer_pid(&stream);
+        let server = server(&self.name, pid);
         if peer.uid() != os::user_id() {
             return Err(ErrorKind::Denied.error(format!(
                 "{server} belongs to the user {}: run as that user, or use a home of your own",
@@ -80,12 +83,10 @@ impl Address {
                 )))),
             }
         };
-        match tokio::time::timeout(GREETING_PATIENCE, opening).await {
+        match tokio::time::timeout(DIAL_PATIENCE, opening).await {
             Ok(Ok(opened)) => opened.map(|()| Some(channel)),
             Ok(Err(_)) => Ok(None),
-            Err(_) => Err(ErrorKind::NotRunning.error(format!(
-                "{server} does not answer, and may be suspended: continue it, or end it"
-            ))),
+            Err(_) => Err(silent(&self.name, pid)),
         }
     }
 
@@ -113,13 +114,20 @@ impl Address {
         ))
     }
 
-    /// For a session whose lock stays held while its socket stays dead.
-    pub fn unreachable(&self) -> Error {
-        ErrorKind::NameInUse.error(format!(
-            "the session {} is held by a process that does not listen on its socket, in this or \
-             another machine: end that process, or use another session",
-            self.name
-        ))
+    /// For a session that stays held, by the process `pid` if that is known, while its socket stays dead.
+    pub fn unreachable(&self, pid: Option<u32>) -> Error {
+        let name = &self.name;
+        ErrorKind::NameInUse.error(match pid {
+            Some(pid) => format!(
+                "the session {name} is held by pid {pid}, which does not listen on its socket: that \
+                 was deleted, or the process is closing or embeds jobwarden. `kill {pid}` ends it \
+                 and its jobs; or use another session"
+            ),
+            None => format!(
+                "the session {name} is held by a process that does not listen on its socket, in this or \
+                 another machine or container: end that process, or use another session"
+            ),
+        })
     }
 
     pub fn unusable(&self, error: &io::Error) -> Error {
@@ -133,6 +141,28 @@ impl Address {
             self.directory.join(FILE).display()
         ))
     }
+}
+
+/// The process at the other end. One in another pid namespace has no number here.
+pub(super) fn peer_pid(stream: &UnixStream) -> Option<u32> {
+    u32::try_from(stream.peer_cred().ok()?.pid()?).ok().filter(|pid| *pid > 0)
+}
+
+fn server(name: &SessionName, pid: Option<u32>) -> String {
+    let pid = pid.map(|pid| format!(" (pid {pid})")).unwrap_or_default();
+    format!("the server of the session {name}{pid}")
+}
+
+/// For a server that is on its socket and says nothing. Its jobs run on, so this is not `NotRunning`.
+pub(super) fn silent(name: &SessionName, pid: Option<u32>) -> Error {
+    let way_out = match pid {
+        Some(pid) => {
+            format!("`kill -CONT {pid}` continues it, and `kill -KILL {pid}` ends it and its jobs")
+        }
+        None => "continue it, or end it".into(),
+    };
+    ErrorKind::Limit
+        .error(format!("{} does not answer, and may be suspended: {way_out}", server(name, pid)))
 }
 
 /// Removes a socket when it is dropped, unless a later server has put its own there.

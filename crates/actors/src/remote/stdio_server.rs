@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep};
 use super::discovery::{Found, served_or_history};
 use super::frame::Channel;
 use super::handshake::{Hello, IfUnserved, Opening, Purpose, origin};
+use super::holder::busy_holders;
 use super::launch::{HANDOVER_PATIENCE, HANDOVER_PAUSE, dial_or_launch};
 use super::link::Link;
 use super::listener::Listener;
@@ -33,7 +34,13 @@ impl Link {
         };
         let config = settings.over(config);
         match purpose {
-            Purpose::Sessions => channel.answer_open(Self::socket().sessions(&config).await).await,
+            Purpose::Sessions => {
+                let mut entries = Self::socket().sessions(&config).await;
+                for entry in entries.iter_mut().flatten() {
+                    entry.served |= entry.unreachable.is_some();
+                }
+                channel.answer_open(entries).await;
+            }
             Purpose::SessionOf(job) => {
                 channel.answer_open(Self::socket().session_of(job, &config).await).await;
             }
@@ -72,7 +79,16 @@ async fn find(
             dial_or_launch(&address, program, config, hello).await.map(Found::Served)
         }
         IfUnserved::ReadHistory => served_or_history(&address, config, hello).await,
-        _ => address.dial(hello).await?.map(Found::Served).ok_or_else(|| address.unserved()),
+        _ => {
+            if let Some(channel) = address.dial(hello).await? {
+                return Ok(Found::Served(channel));
+            }
+            let system = JobSystem::open(config.clone()).await?;
+            Err(match busy_holders(&system, vec![name.clone()]).await?.pop() {
+                Some(holder) => address.unreachable(holder.pid),
+                None => address.unserved(),
+            })
+        }
     }
 }
 
