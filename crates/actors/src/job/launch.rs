@@ -25,6 +25,9 @@ use crate::engine::Engine;
 /// How much of its command line a job's record keeps.
 const COMMAND_KEPT: usize = 4096;
 
+/// The longest directory, which is also the longest path that Linux takes.
+const MOST_CWD_BYTES: usize = 4096;
+
 type Environment = Vec<(OsString, OsString)>;
 
 /// Counts the calls that wait for one job.
@@ -160,6 +163,18 @@ impl Launch {
             if spec.release { Containment::Group } else { engine.platform.containment() };
         info.log_path = engine.store.files(id).log();
         info
+    }
+
+    /// Refuses a directory that is too long for a record, wherever its parts came from.
+    pub fn check_directory(&self) -> Result<()> {
+        let given = self.spec.cwd.as_ref().map_or(0, |cwd| cwd.len());
+        let bytes = self.directory().map_or(given, |whole| whole.as_os_str().len());
+        if bytes > MOST_CWD_BYTES {
+            return Err(ErrorKind::Limit.error(format!(
+                "cwd has {bytes} bytes, and the limit is 4 KiB: give the path of a directory"
+            )));
+        }
+        Ok(())
     }
 
     /// Whether its command is a script for bash or `sh`.

@@ -8,6 +8,12 @@ use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::Value;
 
+/// The most names and values in one message. Each takes up to some hundred bytes once it is parsed,
+/// however short its text.
+const MOST_VALUES: usize = 100_000;
+/// The longest message that is no tool call. rmcp copies those several times.
+const MOST_OTHER_BYTES: usize = 4 << 20;
+
 /// A call's arguments as they came. rmcp would copy them, and refuse all but an object.
 #[derive(Debug, Clone)]
 pub(super) struct RawArguments(pub Value);
@@ -24,6 +30,16 @@ pub(super) fn parse(line: &[u8]) -> Incoming {
     if line.is_empty() {
         return Incoming::Nothing;
     }
+    if has_more_values_than(line, MOST_VALUES) {
+        let fault = format!(
+            "the message has more than the limit of {MOST_VALUES} JSON names and values, so nothing ran: \
+             send it in parts, or use a file"
+        );
+        return refuse(
+            ErrorData::invalid_request(fault, None),
+            last_id(line).or_else(|| find_id(line)),
+        );
+    }
     let mut message: Value = match serde_json::from_slice(line) {
         Ok(message) => message,
         Err(cause) => {
@@ -39,6 +55,13 @@ pub(super) fn parse(line: &[u8]) -> Incoming {
         return tool_call(&mut message, id.clone());
     }
     let is_notification = id.is_none() && message["method"].is_string();
+    if line.len() > MOST_OTHER_BYTES {
+        return if is_notification {
+            Incoming::Nothing
+        } else {
+            too_long(line, line, MOST_OTHER_BYTES)
+        };
+    }
     match ClientJsonRpcMessage::deserialize(message) {
         Ok(message) => Incoming::Message(message),
         Err(_) if is_notification => Incoming::Nothing,
@@ -48,6 +71,34 @@ pub(super) fn parse(line: &[u8]) -> Incoming {
             refuse(ErrorData::invalid_request(fault, None), id.flatten())
         }
     }
+}
+
+/// Counts without parsing: every name or value but the first follows one of `[{,:` outside a string.
+fn has_more_values_than(line: &[u8], most: usize) -> bool {
+    if line.len() <= most {
+        return false;
+    }
+    let (mut rest, mut count) = (line.iter(), 1);
+    while let Some(byte) = rest.next() {
+        match byte {
+            b'[' | b'{' | b',' | b':' if count == most => return true,
+            b'[' | b'{' | b',' | b':' => count += 1,
+            b'"' => rest = after_string(rest.as_slice()).iter(),
+            _ => {}
+        }
+    }
+    false
+}
+
+/// What follows the closing quote of the string that `text` is the inside of.
+fn after_string(mut text: &[u8]) -> &[u8] {
+    while let Some(at) = memchr::memchr2(b'"', b'\\', text) {
+        if text[at] == b'"' {
+            return &text[at + 1..];
+        }
+        text = text.get(at + 2..).unwrap_or_default();
+    }
+    &[]
 }
 
 /// This also spares the one frequent request from being tried as every other kind in turn.
@@ -115,4 +166,25 @@ fn last_id(end: &[u8]) -> Option<RequestId> {
     let key = br#""id":"#;
     let value = &end[memchr::memmem::rfind(end, key)? + key.len()..];
     serde_json::from_slice(value.trim_ascii_end().strip_suffix(b"}")?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(16), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn values_are_counted_exactly_whatever_their_strings_hold(
+            members in prop::collection::btree_map(r#"["\\,:\[{a]{0,9}"#, r#"["\\,:\[{a\n]{0,9}"#, 1..9),
+        ) {
+            let (line, values) = (serde_json::to_vec(&members).unwrap(), 1 + 2 * members.len());
+            prop_assert!(has_more_values_than(&line, values - 1));
+            prop_assert!(!has_more_values_than(&line, values));
+        }
+    }
 }
