@@ -129,6 +129,7 @@ impl Checks {
 
 async fn home(settings: &Settings) -> Result<Finding> {
     let system = JobSystem::open(settings.config()).await?;
+    system.check_home().await?;
     let (home, shown) = (system.home(), system.home().display());
     let free = rustix::fs::statvfs(home)
         .map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));

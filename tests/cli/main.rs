@@ -4,8 +4,10 @@
 mod agent;
 mod attach;
 mod background;
+mod damage;
 mod home;
 mod housekeeping;
+mod limits;
 mod logs;
 mod mcp;
 #[path = "../shared/needs.rs"]

@@ -59,3 +59,8 @@ pub(crate) fn remove_all(paths: &[impl AsRef<Path>]) -> bool {
 pub(crate) fn fault(path: &Path, error: &io::Error) -> Error {
     ErrorKind::Storage.error(format!("{} cannot be used: {error}", path.display()))
 }
+
+/// Whether a write was refused for what the file or its file system is, which will not pass.
+pub(crate) fn is_read_only(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem)
+}

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use jobwarden_core::{ErrorKind, JobId, Result, SessionName};
+use jobwarden_core::{Error, ErrorKind, JobId, Result, SessionName};
 
 use crate::disk::{self, fault};
 use crate::job_files::{JobFiles, highest_id};
@@ -25,40 +25,35 @@ struct Home {
     root: PathBuf,
     limits: Limits,
     ledger: Mutex<Ledger>,
+    is_read_only: bool,
 }
 
 impl Store {
-    /// Opens the home at `root`, or makes it. One in a newer format is refused untouched.
+    /// Opens the home at `root`, or makes it. One in a newer format is refused untouched, and one
+    /// that cannot be written opens [read-only](Self::is_read_only).
     pub fn open(root: &Path, limits: Limits) -> Result<Self> {
-        let unusable = |error: io::Error| {
-            ErrorKind::Storage.error(format!(
-                "the home {} cannot be written: {error}; fix that, or choose another with --home",
-                root.display()
-            ))
+        let root = std::path::absolute(root).map_err(|error| unwritable(root, &error))?;
+        let is_home = check_format(&root)?;
+        let mut ledger = Ledger::new(root.join("ledger"));
+        let is_read_only = match ledger.update(|| highest_id(&root), |_| ()) {
+            Ok(_) => false,
+            Err(error) if is_home && disk::is_read_only(&error) => true,
+            Err(error) => return Err(unwritable(&root, &error)),
         };
-        let root = std::path::absolute(root).map_err(unusable)?;
-        let stamp = root.join("format");
-        let found = disk::if_present(fs::read(&stamp)).map_err(unusable)?.unwrap_or_default();
-        let found = String::from_utf8_lossy(&found);
-        match found.trim().parse() {
-            Ok(FORMAT) => {}
-            // Another process may be writing the same stamp at this moment.
-            _ if found.is_empty() => disk::open_shared(&stamp)
-                .and_then(|mut file| file.write_all(format!("{FORMAT}\n").as_bytes()))
-                .map_err(unusable)?,
-            _ => {
-                return Err(ErrorKind::Storage.error(format!(
-                    "the home {} has store format {:.20?}, and this jobwarden reads format {FORMAT}: \
-                     use a newer jobwarden, or another home",
-                    root.display(),
-                    found.trim(),
-                )));
-            }
+        Ok(Self(Arc::new(Home { root, limits, ledger: Mutex::new(ledger), is_read_only })))
+    }
+
+    /// Whether the home could not be written when it was opened. Its jobs can still be read.
+    pub fn is_read_only(&self) -> bool {
+        self.0.is_read_only
+    }
+
+    /// Fails, with the cause, if the home is read-only.
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        if self.is_read_only() {
+            self.update(|_| ()).map_err(|error| unwritable(self.root(), &error))?;
         }
-        let ledger = Mutex::new(Ledger::open(root.join("ledger")).map_err(unusable)?);
-        let store = Self(Arc::new(Home { root, limits, ledger }));
-        store.update(|_| ()).map_err(unusable)?;
-        Ok(store)
+        Ok(())
     }
 
     /// The home's directory.
@@ -130,4 +125,48 @@ impl Store {
     fn ledger(&self) -> MutexGuard<'_, Ledger> {
         self.0.ledger.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Checks the home's stamp, and writes one that is missing or zeroed. Says whether there was one.
+fn check_format(root: &Path) -> Result<bool> {
+    let stamp = root.join("format");
+    let found = disk::if_present(fs::read(&stamp)).map_err(|error| unwritable(root, &error))?;
+    let was_there = found.is_some();
+    let found = String::from_utf8_lossy(found.as_deref().unwrap_or_default());
+    // Zeros are what a power cut leaves of a file whose size was written and whose bytes were not.
+    let found = found.trim_matches(|c: char| c == '\0' || c.is_whitespace());
+    let refusal = match found.parse::<u64>() {
+        Ok(FORMAT) => return Ok(true),
+        _ if found.is_empty() => {
+            // Another process may be writing the same stamp at this moment.
+            let text = format!("{FORMAT}\n");
+            let written = disk::open_shared(&stamp).and_then(|mut file| {
+                file.write_all(text.as_bytes())?;
+                file.set_len(text.len() as u64)
+            });
+            return match written {
+                Err(error) if !was_there => Err(unwritable(root, &error)),
+                _ => Ok(was_there),
+            };
+        }
+        Ok(version) if version > FORMAT => format!(
+            "the home {} has store format {found:?}, and this jobwarden reads format {FORMAT}: \
+             use a newer jobwarden, or another home",
+            root.display(),
+        ),
+        _ => format!(
+            "{} is damaged, or not jobwarden's: it begins with {:?}, which is no store format. \
+             If this is a home of jobwarden, delete that file, which loses no job",
+            stamp.display(),
+            found.chars().take(20).collect::<String>(),
+        ),
+    };
+    Err(ErrorKind::Storage.error(refusal))
+}
+
+fn unwritable(root: &Path, error: &io::Error) -> Error {
+    ErrorKind::Storage.error(format!(
+        "the home {} cannot be written: {error}; fix that, or choose another with --home",
+        root.display()
+    ))
 }

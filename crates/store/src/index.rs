@@ -6,14 +6,16 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use jobwarden_core::{ErrorKind, JobId, JobRef, Result, SessionName};
+use jobwarden_core::{Error, ErrorKind, JobId, JobRef, Result, SessionName};
 use uuid::Uuid;
 
 use crate::claim::{Claim, OwnClaim};
 use crate::disk::{self, fault};
 use crate::home::Store;
+use crate::job_files::{buckets, files_in};
 use crate::lock::{Held, lock_within};
-use crate::platform::{AtOffset, is_deleted};
+use crate::platform::{self, AtOffset, is_deleted};
+use crate::record::Record;
 
 const SLOT_BYTES: usize = 40;
 const SLOTS_PER_READ: u64 = 1024;
@@ -43,6 +45,11 @@ pub struct Slot {
 }
 
 impl Slot {
+    fn new(id: JobId, uuid: Uuid, name: Option<&str>) -> Self {
+        let (uuid, name) = (uuid.as_u64_pair().1, name.map_or(0, name_key));
+        Self { id, live: true, progress: Progress::default(), uuid, name }
+    }
+
     fn encode(&self) -> [u8; SLOT_BYTES] {
         let Progress { cursor, shown, mentioned } = self.progress;
         let flags = u64::from(self.live) | u64::from(shown) << 1 | u64::from(mentioned) << 2;
@@ -83,19 +90,33 @@ pub struct SessionStore {
 impl SessionStore {
     /// Opens or makes a session, as the one process that serves it.
     pub fn open(store: &Store, name: &SessionName) -> Result<Self> {
+        store.check_writable()?;
         let dir = Store::session_dir(store.root(), name);
+        let was_served = dir.join("lock").exists() || dir.join("index").exists();
         let lock =
             lock_session(&dir, Duration::from_millis(250)).map_err(|error| match error.kind() {
-                io::ErrorKind::WouldBlock => ErrorKind::NameInUse.error(format!(
-                    "the session {name} is already being served: connect to it, or use another name"
-                )),
+                io::ErrorKind::WouldBlock => being_served(name),
                 _ => fault(&dir, &error),
             })?;
         let path = dir.join("index");
         let opened = disk::open_shared(&path)
+            .and_then(|file| if was_served { restore(file, store, name) } else { Ok(file) })
             .and_then(|file| compact(file, &path, store.totals().oldest_id))
             .and_then(|file| Self::with_file(store, dir, file, Some(lock)));
         opened.map_err(|error| fault(&path, &error))
+    }
+
+    /// Opens a session that nobody serves, if this process must not write to it: the home is
+    /// read-only, or the session is another user's, who could not read what this one wrote.
+    pub fn open_read_only(store: &Store, name: &SessionName) -> Result<Option<Self>> {
+        let dir = Store::session_dir(store.root(), name);
+        if !store.is_read_only() && !platform::is_foreign(&dir.join("index")) {
+            return Ok(None);
+        }
+        if store.is_held(name) {
+            return Err(being_served(name));
+        }
+        Self::try_look_into(store, name)
     }
 
     /// Opens a session that someone else may be serving, to look jobs up.
@@ -148,8 +169,7 @@ impl SessionStore {
     pub fn enroll(&self, uuid: Uuid, name: Option<&str>) -> Result<JobId> {
         let mut len = locked(&self.len);
         let id = self.store.next_id()?;
-        let (uuid, name) = (uuid.as_u64_pair().1, name.map_or(0, name_key));
-        if self.write(*len, &Slot { id, live: true, progress: Progress::default(), uuid, name }) {
+        if self.write(*len, &Slot::new(id, uuid, name)) {
             *len += 1;
         }
         Ok(id)
@@ -287,6 +307,12 @@ impl SessionStore {
     }
 }
 
+fn being_served(name: &SessionName) -> Error {
+    ErrorKind::NameInUse.error(format!(
+        "the session {name} is already being served: connect to it, or use another name"
+    ))
+}
+
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -310,6 +336,15 @@ pub(crate) fn lock_session(dir: &Path, patience: Duration) -> io::Result<Held> {
 }
 
 impl Store {
+    /// For a session that a record names: if its directory is gone, makes one whose index the next
+    /// open rebuilds.
+    pub fn revive_session(&self, name: &SessionName) {
+        let dir = Self::session_dir(self.root(), name);
+        if !disk::may_exist(&dir) && !platform::is_foreign(self.root()) {
+            let _ = disk::open_shared(&dir.join("index"));
+        }
+    }
+
     /// Whether some process holds the session's lock. This writes nothing.
     pub fn is_held(&self, name: &SessionName) -> bool {
         let lock = Self::session_dir(self.root(), name).join("lock");
@@ -329,6 +364,35 @@ pub(crate) fn remove_session(dir: &Path) {
     }
     let _ = fs::remove_file(dir.join("lock"));
     let _ = fs::remove_dir(dir);
+}
+
+/// Rebuilds an index that has no sound slot from the records of the home. What the session had been
+/// told is lost: all output is new again, and no end is reported a second time.
+fn restore(file: File, store: &Store, name: &SessionName) -> io::Result<File> {
+    let (mut raw, mut at) = ([0; SLOT_BYTES], 0);
+    while disk::if_present(file.read_exact_at(&mut raw, at))?.is_some() {
+        if Slot::decode(&raw).is_some() {
+            return Ok(file);
+        }
+        at += SLOT_BYTES as u64;
+    }
+    let mut slots = Vec::new();
+    // A session must open even where the jobs cannot be listed.
+    for bucket in buckets(store.root()).unwrap_or_default() {
+        let mut ids: Vec<_> = files_in(&bucket).into_iter().flatten().map(|(id, _)| id).collect();
+        ids.dedup();
+        let records = ids.into_iter().filter_map(|id| Record::load(&store.files(id)).ok()?);
+        for Record { info, trace, .. } in records.filter(|record| record.info.session == *name) {
+            let live = trace.is_some();
+            let progress = Progress { cursor: 0, shown: !live, mentioned: !live };
+            let slot = Slot::new(info.id, info.uuid, info.name.as_deref());
+            slots.push(Slot { live, progress, ..slot }.encode());
+        }
+    }
+    // On a full disk this is tried again at the next open.
+    let written = file.write_all_at(slots.as_flattened(), 0);
+    let _ = file.set_len(written.map_or(0, |()| slots.as_flattened().len() as u64));
+    Ok(file)
 }
 
 /// Drops the slots of jobs that retention has removed, once they are half of the file.

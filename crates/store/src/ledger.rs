@@ -45,14 +45,15 @@ impl Totals {
 #[derive(Debug)]
 pub(crate) struct Ledger {
     path: PathBuf,
-    file: File,
+    /// Opened by the first update that can.
+    file: Option<File>,
     /// What this process saw last. It keeps ids rising if the file is lost.
     pub seen: Totals,
 }
 
 impl Ledger {
-    pub fn open(path: PathBuf) -> io::Result<Self> {
-        Ok(Self { file: disk::open_shared(&path)?, path, seen: Totals::default() })
+    pub fn new(path: PathBuf) -> Self {
+        Self { file: None, path, seen: Totals::default() }
     }
 
     /// Changes the totals under the file's lock. `highest_id` rebuilds a ledger that is damaged.
@@ -61,32 +62,31 @@ impl Ledger {
         highest_id: impl FnOnce() -> io::Result<u64>,
         change: impl FnOnce(&mut Totals),
     ) -> io::Result<Totals> {
-        if is_deleted(&self.file)? {
-            self.file = disk::open_shared(&self.path)?;
-        }
-        lock_within(&self.file, Duration::from_secs(5))?;
-        let updated = self.update_locked(highest_id, change);
-        self.file.unlock()?;
+        let file = match self.file.take() {
+            Some(file) if !is_deleted(&file)? => file,
+            _ => disk::open_shared(&self.path)?,
+        };
+        let updated = lock_within(&file, Duration::from_secs(5))
+            .and_then(|()| self.update_locked(&file, highest_id, change));
+        self.file.insert(file).unlock()?;
         updated
     }
 
     fn update_locked(
         &mut self,
+        file: &File,
         highest_id: impl FnOnce() -> io::Result<u64>,
         change: impl FnOnce(&mut Totals),
     ) -> io::Result<Totals> {
-        let stored = Totals::read(&self.file)?;
+        let stored = Totals::read(file)?;
         let mut totals = match stored {
             Some(totals) => totals,
             None => Totals { last_id: highest_id()?, ..Totals::default() },
         };
         totals.last_id = totals.last_id.max(self.seen.last_id);
         change(&mut totals);
-        let written = if Some(totals) == stored {
-            Ok(())
-        } else {
-            self.file.write_all_at(&totals.encode(), 0)
-        };
+        let written =
+            if Some(totals) == stored { Ok(()) } else { file.write_all_at(&totals.encode(), 0) };
         self.seen = totals;
         written.map(|()| totals)
     }

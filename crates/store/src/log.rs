@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use jobwarden_core::Stream;
+use jobwarden_core::text::gap_cause;
 
 use crate::batch::Batch;
 use crate::limits::Budget;
@@ -143,6 +144,7 @@ impl Log {
             newest: self.ring.clone(),
             newest_marks: self.marks.clone(),
             gap_lines: self.gap_lines,
+            gap_cause: gap_cause(self.error()),
             is_final,
         }
     }

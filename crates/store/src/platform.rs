@@ -22,3 +22,14 @@ pub(crate) fn private(options: &mut OpenOptions) -> &mut OpenOptions {
 pub(crate) fn is_deleted(file: &File) -> io::Result<bool> {
     Ok(file.metadata()?.nlink() == 0)
 }
+
+/// Whether a path is there, and belongs to another user than this process's.
+pub(crate) fn is_foreign(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| found.uid() != rustix::process::geteuid().as_raw())
+}
+
+/// Fails unless this process may make and remove files in a directory.
+pub(crate) fn check_writable(dir: &Path) -> io::Result<()> {
+    use rustix::fs::{Access, access};
+    Ok(access(dir, Access::WRITE_OK | Access::EXEC_OK)?)
+}

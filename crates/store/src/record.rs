@@ -65,6 +65,14 @@ impl Record {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             Err(error) => return Err(fault(&path, &error)),
         };
+        if bytes.is_empty() {
+            return Err(ErrorKind::Storage.error(format!(
+                "the record {} is empty, as a full disk leaves it, or damaged; any output that was \
+                 saved is in {}",
+                path.display(),
+                files.log().display()
+            )));
+        }
         // Searching from the end lets a whole frame count even after a damaged one.
         let last = memchr::memmem::rfind_iter(&bytes, &MAGIC).find_map(|at| {
             let (stored, length) = unframe(&bytes[at..])?;

@@ -3,18 +3,19 @@
 //! A run reads all that it needs before it removes anything, and stops if it cannot.
 
 use std::collections::HashSet;
-use std::fs;
+use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use jobwarden_core::{JobId, Result, SessionName};
+use jobwarden_core::{Error, JobId, Result, SessionName};
 
 use crate::disk::{self, fault};
 use crate::home::Store;
 use crate::index::{SessionStore, lock_session, remove_session};
 use crate::job_files::{buckets, files_in};
 use crate::lock::{Held, lock_within};
+use crate::platform;
 
 /// The size cap never takes the records of this many newest jobs, only their logs.
 const RECORDS_KEPT: usize = 100;
@@ -30,6 +31,14 @@ pub struct Swept {
     pub kept_bytes: u64,
 }
 
+/// What came of entering bytes in the ledger.
+pub(crate) struct Charged {
+    /// False if the home is full, and no room could be made.
+    pub fits: bool,
+    /// What kept retention from its work.
+    pub fault: Option<Error>,
+}
+
 /// What one job has on disk.
 struct Stored {
     id: JobId,
@@ -39,22 +48,51 @@ struct Stored {
 }
 
 impl Store {
-    /// Enters bytes in the ledger, and makes room if needed. False if live jobs fill the home.
-    pub(crate) fn charge(&self, bytes: u64) -> bool {
+    /// Enters bytes in the ledger, and makes room if needed.
+    pub(crate) fn charge(&self, bytes: u64) -> Charged {
         let full = |total: u64| total > self.room();
+        let fits = Charged { fits: true, fault: None };
         if !self.update(|totals| totals.bytes += bytes).is_ok_and(|totals| full(totals.bytes)) {
-            return true;
+            return fits;
         }
-        let Ok(_held) = self.lock_retention() else { return true };
-        // Whoever held the lock may have made room.
-        if !self.update(|_| ()).is_ok_and(|totals| full(totals.bytes)) {
-            return true;
-        }
-        match self.sweep_locked(self.limits().keep, bytes) {
-            Ok(swept) => !full(swept.kept_bytes),
+        let swept = match self.lock_retention() {
+            // Whoever has the lock is making room, or has made it.
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return fits,
+            Ok(_held) if !self.update(|_| ()).is_ok_and(|totals| full(totals.bytes)) => {
+                return fits;
+            }
+            Ok(_held) => self.sweep_locked(self.limits().keep, bytes),
+            Err(error) => Err(fault(&self.root().join("retention"), &error)),
+        };
+        match swept {
+            Ok(swept) if !full(swept.kept_bytes) => fits,
+            // Live jobs fill the home, unless it is files that could not be removed.
+            Ok(_) => Charged { fits: false, fault: self.check_buckets().err().map(cap_fault) },
             // The fault may pass, so output is given up only at the cap itself.
-            Err(_) => self.totals().bytes <= self.limits().max_store_bytes,
+            Err(error) => Charged {
+                fits: self.totals().bytes <= self.limits().max_store_bytes,
+                fault: Some(cap_fault(error)),
+            },
         }
+    }
+
+    /// Tries all that a run needs, and removes nothing.
+    pub fn check_retention(&self) -> Result<()> {
+        self.check_writable()?;
+        let check = || {
+            self.open_retention().map_err(|error| fault(&self.root().join("retention"), &error))?;
+            self.check_buckets()?;
+            self.live_jobs().map(drop)
+        };
+        check().map_err(cap_fault)
+    }
+
+    fn check_buckets(&self) -> Result<()> {
+        let buckets = buckets(self.root()).map_err(|e| fault(&self.root().join("jobs"), &e))?;
+        buckets.iter().try_for_each(|bucket| {
+            let usable = platform::check_writable(bucket).and_then(|()| fs::read_dir(bucket));
+            disk::if_present(usable).map(drop).map_err(|error| fault(bucket, &error))
+        })
     }
 
     /// Whether the age limit should be applied again.
@@ -66,7 +104,9 @@ impl Store {
 
     /// Applies the size cap, and removes the jobs that ended more than `keep` ago.
     pub fn sweep(&self, keep: Option<Duration>) -> Result<Swept> {
-        let _held = self.lock_retention().map_err(|error| fault(self.root(), &error))?;
+        self.check_writable()?;
+        let lock = self.root().join("retention");
+        let _held = self.lock_retention().map_err(|error| fault(&lock, &error))?;
         self.sweep_locked(keep.unwrap_or(self.limits().keep), 0)
     }
 
@@ -76,8 +116,19 @@ impl Store {
     }
 
     fn lock_retention(&self) -> io::Result<Held> {
-        let file = disk::open_shared(&self.root().join("retention"))?;
+        let file = self.open_retention()?;
         lock_within(&file, Duration::from_secs(2)).map(|()| Held(file))
+    }
+
+    /// The file holds nothing, so one that root has made, and closed to the owner, is replaced.
+    fn open_retention(&self) -> io::Result<File> {
+        let path = self.root().join("retention");
+        match disk::open_shared(&path) {
+            Err(error) if disk::is_read_only(&error) && disk::remove_all(&[&path]) => {
+                disk::open_shared(&path)
+            }
+            opened => opened,
+        }
     }
 
     /// `pending` bytes are in the ledger and about to reach the disk.
@@ -211,4 +262,8 @@ fn stored_jobs(buckets: &[PathBuf]) -> io::Result<Vec<Stored>> {
 
 fn now_ms() -> u64 {
     UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
+}
+
+fn cap_fault(cause: Error) -> Error {
+    cause.kind.error(format!("the store's cap cannot be applied: {cause}"))
 }

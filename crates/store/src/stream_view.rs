@@ -58,6 +58,10 @@ impl Source for StreamView<'_> {
         0
     }
 
+    fn gap_cause(&self) -> &'static str {
+        self.log.gap_cause()
+    }
+
     fn read(&self, at: u64, buf: &mut [u8]) -> usize {
         if self.gap.contains(&at) {
             return 0;

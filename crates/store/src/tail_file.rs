@@ -55,8 +55,22 @@ impl TailFile {
         Self { file, header, most_marks }
     }
 
+    /// How many bytes of output the file holds.
+    pub fn held(&self) -> u64 {
+        self.header.end - self.header.start
+    }
+
     /// Writes only the bytes that the circle does not hold yet.
     pub fn write(&mut self, batch: &Batch, head_len: u64) -> io::Result<()> {
+        let written = self.try_write(batch, head_len);
+        if written.is_err() {
+            // The file may now lack its marks or its newest bytes, so the next write starts afresh.
+            self.header = Header { capacity: self.header.capacity, ..Header::default() };
+        }
+        written
+    }
+
+    fn try_write(&mut self, batch: &Batch, head_len: u64) -> io::Result<()> {
         let Header { capacity, end: old_end, .. } = self.header;
         let end = batch.ring.end();
         let mut start = end.saturating_sub(capacity).max(batch.ring.start()).max(head_len);

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use chrono::DateTime;
-use jobwarden_core::text::Source;
+use jobwarden_core::text::{Source, gap_cause};
 use jobwarden_core::{Chunk, JobInfo, Stream};
 
 use crate::job_files::JobFiles;
@@ -42,6 +42,7 @@ pub struct LogView {
     pub(crate) newest: Ring,
     pub(crate) newest_marks: Arc<VecDeque<Mark>>,
     pub(crate) gap_lines: u64,
+    pub(crate) gap_cause: &'static str,
     pub(crate) is_final: bool,
 }
 
@@ -69,7 +70,8 @@ impl LogView {
             let stderr_before = last.own(Stream::Stderr, len.min(offset)).max(job.stderr_bytes);
             newest_marks = Arc::new([Mark { offset, stderr_before, ..last }].into());
         }
-        Ok(Self { head, newest, newest_marks, gap_lines, is_final: true })
+        let gap_cause = gap_cause(job.log_error.as_deref());
+        Ok(Self { head, newest, newest_marks, gap_lines, gap_cause, is_final: true })
     }
 
     /// The first offset that can be read without the disk.
@@ -181,6 +183,10 @@ impl Source for LogView {
 
     fn gap_lines(&self) -> u64 {
         self.gap_lines
+    }
+
+    fn gap_cause(&self) -> &'static str {
+        self.gap_cause
     }
 
     fn read(&self, at: u64, buf: &mut [u8]) -> usize {

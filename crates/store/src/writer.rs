@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
+use jobwarden_core::text::LOSS;
+
 use crate::batch::Batch;
 use crate::disk;
 use crate::home::Store;
@@ -11,6 +13,7 @@ use crate::job_files::JobFiles;
 use crate::limits::Budget;
 use crate::marks::{MARK_BYTES, Mark};
 use crate::platform::{AtOffset, is_deleted};
+use crate::retention::Charged;
 use crate::tail_file::TailFile;
 use crate::view::Head;
 
@@ -43,6 +46,8 @@ pub struct LogWriter {
     tail: Option<TailFile>,
     /// Bytes on disk that the store's ledger does not know of yet.
     uncharged: u64,
+    /// Why a write failed, the first time that one did.
+    write_fault: Option<String>,
 }
 
 impl LogWriter {
@@ -51,7 +56,7 @@ impl LogWriter {
         let head = Head::empty(Mark::first(unix_ms));
         let state = Written { head, closed: false, saved: 0, error: None };
         // The record takes a block, whatever the job writes.
-        Self { store, files, state, marked: None, tail: None, uncharged: 4096 }
+        Self { store, files, state, marked: None, tail: None, uncharged: 4096, write_fault: None }
     }
 
     /// Creates the log file, unless that has been tried. The next write reports how it went.
@@ -95,9 +100,10 @@ impl LogWriter {
                 self.fail(&error);
             }
             self.state.saved = batch.ring.end();
+            self.describe_loss();
         }
         if settle && self.uncharged > 0 {
-            self.store.charge(std::mem::take(&mut self.uncharged));
+            self.charge(0);
         }
         self.written()
     }
@@ -125,9 +131,7 @@ impl LogWriter {
         self.state.closed = to < batch.ring.end();
 
         self.uncharged += to - from + marks.len() as u64 * MARK_BYTES;
-        if self.uncharged >= self.budget().step
-            && !self.store.charge(std::mem::take(&mut self.uncharged))
-        {
+        if self.uncharged >= self.budget().step && !self.charge(0) {
             self.state.closed = true;
             // A full store still gives each job a start, or `log_path` would hold nothing.
             to = to.min(from.max(self.budget().step));
@@ -136,7 +140,12 @@ impl LogWriter {
         // Marks go first, so that after a crash every byte on disk has its mark.
         self.append_marks(&marks)?;
         for slice in batch.ring.slices(from..to) {
-            file.write_all_at(slice, self.state.head.len)?;
+            if let Err(error) = file.write_all_at(slice, self.state.head.len) {
+                // What did fit is kept.
+                let head = &mut self.state.head;
+                head.len = file.metadata()?.len().clamp(head.len, head.len + slice.len() as u64);
+                return Err(error);
+            }
             self.state.head.len += slice.len() as u64;
         }
         Ok(())
@@ -157,28 +166,48 @@ impl LogWriter {
 
     fn write_tail(&mut self, batch: &Batch) -> io::Result<()> {
         let budget = self.budget();
+        if self.tail.is_none() {
+            self.charge(budget.tail);
+        }
         let tail = match &mut self.tail {
             Some(tail) => tail,
-            unopened => {
-                self.store.charge(budget.tail);
-                unopened.insert(TailFile::new(
-                    disk::create(&self.files.tail())?,
-                    budget.tail,
-                    budget.tail_marks(),
-                ))
-            }
+            unopened => unopened.insert(TailFile::new(
+                disk::create(&self.files.tail())?,
+                budget.tail,
+                budget.tail_marks(),
+            )),
         };
         tail.write(batch, self.state.head.len)
     }
 
+    /// Enters all that is uncharged, and `more`, in the ledger. False if the home is full.
+    fn charge(&mut self, more: u64) -> bool {
+        let Charged { fits, fault } = self.store.charge(std::mem::take(&mut self.uncharged) + more);
+        if self.state.error.is_none() {
+            self.state.error = fault.map(|fault| fault.message);
+        }
+        fits
+    }
+
     fn fail(&mut self, error: &io::Error) {
         self.state.closed = true;
-        self.state.error.get_or_insert_with(|| {
-            format!(
-                "output is being lost: the log {} cannot be written ({error}), \
-                 so only the newest output is kept",
-                self.files.log().display()
-            )
-        });
+        self.write_fault.get_or_insert_with(|| error.to_string());
+        self.describe_loss();
+    }
+
+    /// The count is of what no file holds, which is more than a reader misses while the newest
+    /// output is still in memory.
+    fn describe_loss(&mut self) {
+        let Some(cause) = &self.write_fault else { return };
+        let Written { head, saved, .. } = &self.state;
+        let has_head = head.file.as_ref().is_some_and(|file| matches!(is_deleted(file), Ok(false)));
+        let on_disk =
+            if has_head { head.len } else { 0 } + self.tail.as_ref().map_or(0, TailFile::held);
+        self.state.error = Some(format!(
+            "{LOSS}: the log {} cannot be written ({cause}). {} of {saved} bytes are not on disk, \
+             and the newest of them stay in memory only for a while",
+            self.files.log().display(),
+            saved.saturating_sub(on_disk),
+        ));
     }
 }

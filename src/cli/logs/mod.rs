@@ -146,7 +146,7 @@ impl Logs {
             if self.json {
                 json::print(json::report(&report))?;
             } else {
-                note_gap(report.text.skipped);
+                note_gap(report.text.skipped, &report.job);
                 output::print(output::as_lines(report.output()))?;
             }
             if !report.text.more || report.text.cursor.offset() >= end {
@@ -196,7 +196,7 @@ impl Logs {
     fn print_page(&self, page: RawPage, lines: &mut Lines) -> Outcome<()> {
         if page.skipped > 0 {
             output::print(output::as_lines(&lines.finish()))?;
-            note_gap(page.skipped);
+            note_gap(page.skipped, &page.job);
         }
         let chunks = page
             .chunks
@@ -218,10 +218,9 @@ fn is_name(job: &str) -> bool {
 
 fn note_gap(skipped: u64) {
     if skipped > 0 {
-        output::note(format!(
-            "{} of output were dropped here by the log's cap",
-            describe::size(skipped)
-        ));
+        let cause = jobwarden_core::text::gap_cause(job.log_error.as_deref());
+        let cause = cause.replacen(' ', " here ", 1);
+        output::note(format!("{} of output were {cause}", describe::size(skipped)));
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jobwarden_core::{Containment, Error, ErrorKind, JobId, Result, SessionName};
-use jobwarden_store::Record;
+use jobwarden_store::{Record, SessionStore};
 use ractor::Actor;
 use tokio::sync::oneshot;
 
@@ -109,6 +109,11 @@ impl JobSystem {
     /// [`ErrorKind::NameInUse`] while it is served.
     pub async fn history(&self, name: &str) -> Result<Session> {
         let name: SessionName = name.parse()?;
+        let (store, named) = (self.0.engine.store.clone(), name.clone());
+        let read_only = crate::disk::read(move || SessionStore::open_read_only(&store, &named));
+        if let Some(index) = read_only.await?? {
+            return Ok(self.handle(name, SessionKey::NONE, Arc::new(index)));
+        }
         let index = open_session(&self.0.engine, &name, false).await?.index;
         let index = blocking(move || (index.unlock(), index).1).await?;
         Ok(self.handle(name, SessionKey::NONE, index))
@@ -118,12 +123,7 @@ impl JobSystem {
         &self.0.engine
     }
 
-    fn handle(
-        &self,
-        name: SessionName,
-        key: SessionKey,
-        index: Arc<jobwarden_store::SessionStore>,
-    ) -> Session {
+    fn handle(&self, name: SessionName, key: SessionKey, index: Arc<SessionStore>) -> Session {
         let Owner { engine, supervisor } = &*self.0;
         let local = Local {
             name: name.clone(),
@@ -144,10 +144,12 @@ impl JobSystem {
 
     /// The session that a job of this home belongs to, if there is such a job.
     pub async fn session_of(&self, job: JobId) -> Result<Option<SessionName>> {
-        let files = self.0.engine.store.files(job);
-        Ok(crate::disk::read(move || Record::load(&files))
-            .await??
-            .map(|record| record.info.session))
+        let store = self.0.engine.store.clone();
+        crate::disk::read(move || {
+            let session = Record::load(&store.files(job))?.map(|record| record.info.session);
+            Ok(session.inspect(|name| store.revive_session(name)))
+        })
+        .await?
     }
 
     /// Applies the store's cap now, and removes the jobs that ended more than `keep` ago.
@@ -160,6 +162,16 @@ impl JobSystem {
             freed_bytes: swept.freed_bytes,
             kept_bytes: swept.kept_bytes,
         })
+    }
+
+    /// Checks that the home can be written and its cap applied. It removes no job.
+    ///
+    /// # Errors
+    ///
+    /// `Storage`, with the file and the cause.
+    pub async fn check_home(&self) -> Result<()> {
+        let store = self.0.engine.store.clone();
+        crate::disk::read(move || store.check_retention()).await?
     }
 
     /// The home, as an absolute path.

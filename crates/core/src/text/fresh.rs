@@ -90,7 +90,7 @@ fn fit(log: &Log, from: u64, first: &Rows, max_bytes: usize, failed: bool) -> Te
     // No number in a marker is larger than the log's end, and the start may need a newline.
     let longest = |unsearched| {
         let dropped = log.dropped(&(from..log.end));
-        marker(log.end, log.end, dropped, unsearched, max_bytes).len() + 1
+        marker(log, log.end, log.end, dropped, unsearched, max_bytes).len() + 1
     };
     let room = max_bytes.saturating_sub(longest(causes::most_unsearched(log.end - from)));
     let (start_share, end_share) =
@@ -182,21 +182,28 @@ fn beginning(log: &Log, first: &Rows, room: usize) -> Part {
 
 fn marker_of(log: &Log, omitted: &Range<u64>, unsearched: u64, max_bytes: usize) -> String {
     let len = omitted.end - omitted.start;
-    let longest = marker(log.end, log.end, 0, 0, max_bytes);
+    let longest = marker(log, log.end, log.end, 0, 0, max_bytes);
     if longest.is_empty() {
         return longest;
     }
-    marker(omitted.start, len, log.dropped(omitted), unsearched, max_bytes)
+    marker(log, omitted.start, len, log.dropped(omitted), unsearched, max_bytes)
 }
 
-fn marker(cursor: u64, len: u64, dropped: u64, unsearched: u64, max_bytes: usize) -> String {
+fn marker(
+    log: &Log,
+    cursor: u64,
+    len: u64,
+    dropped: u64,
+    unsearched: u64,
+    max_bytes: usize,
+) -> String {
     if max_bytes < ROOMY {
         let short = format!("[omitted: job_read cursor={cursor}]\n");
         return if short.len() < max_bytes { short } else { String::new() };
     }
     let mut marker = format!("[{len} bytes omitted: job_read with cursor={cursor}, or grep");
     if dropped > 0 {
-        marker.push_str(&format!("; {dropped} of them were dropped by the log's cap"));
+        marker.push_str(&format!("; {dropped} of them were {}", log.source.gap_cause()));
     }
     if unsearched > 0 {
         marker.push_str(&format!("; {unsearched} were not searched for errors"));

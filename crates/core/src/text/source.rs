@@ -4,6 +4,17 @@ use std::ops::Range;
 
 use super::line::LINE_MAX;
 
+/// How a job's `log_error` begins when its log could not be written.
+pub const LOSS: &str = "output is being lost";
+
+/// What happened to the bytes that the log of a job with this `log_error` lacks.
+pub fn gap_cause(log_error: Option<&str>) -> &'static str {
+    match log_error {
+        Some(error) if error.starts_with(LOSS) => "lost to a failed write",
+        _ => "dropped by the log's cap",
+    }
+}
+
 /// A snapshot of a log, in raw offsets.
 pub trait Source {
     /// How many bytes the job has written, dropped ones included.
@@ -17,6 +28,11 @@ pub trait Source {
 
     /// How many newlines the gap held. Only a search asks, so this may be costly.
     fn gap_lines(&self) -> u64;
+
+    /// What happened to the bytes of the gap, in the words of [`gap_cause`].
+    fn gap_cause(&self) -> &'static str {
+        gap_cause(None)
+    }
 
     /// Copies the bytes at `at` into `buf` and returns how many, which may be fewer than fit.
     /// Returns 0 in the gap, at the end, and on an I/O fault.
@@ -63,6 +79,10 @@ impl<S: Source + ?Sized> Source for &S {
 
     fn gap_lines(&self) -> u64 {
         S::gap_lines(self)
+    }
+
+    fn gap_cause(&self) -> &'static str {
+        S::gap_cause(self)
     }
 
     fn read(&self, at: u64, buf: &mut [u8]) -> usize {
