@@ -1,7 +1,11 @@
 //! Finds the process that holds a session when its socket cannot tell.
 
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
 use jobwarden_core::{Result, SessionName};
-use jobwarden_store::SessionStore;
+use jobwarden_store::{SessionStore, Store};
 
 use crate::engine::Engine;
 use crate::{JobSystem, disk};
@@ -37,8 +41,25 @@ pub(super) async fn holder_pid(system: &JobSystem, name: &SessionName) -> Option
 }
 
 fn holders(engine: &Engine, names: Vec<SessionName>) -> impl Iterator<Item = Holder> {
-    names
-        .into_iter()
-        .filter(|name| engine.store.is_held(name))
-        .map(|session| Holder { session, pid: None })
+    names.into_iter().filter(|name| engine.store.is_held(name)).map(|session| {
+        let lock = Store::session_dir(engine.store.root(), &session).join("lock");
+        Holder { session, pid: lock_holder(&lock) }
+    })
+}
+
+/// Asks Linux, which gives pids as this namespace has them. Other systems have no such list.
+fn lock_holder(lock: &Path) -> Option<u32> {
+    let (lock, locks) = (fs::metadata(lock).ok()?, fs::read_to_string("/proc/locks").ok()?);
+    // The list's device numbers are not those of `stat` on every file system.
+    let has_it_open = |pid: &u32| {
+        let open = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+        open.filter(|fd| fs::read_link(fd.path()).is_ok_and(|path| path.ends_with("lock")))
+            .filter_map(|fd| fs::metadata(fd.path()).ok())
+            .any(|file| (file.dev(), file.ino()) == (lock.dev(), lock.ino()))
+    };
+    let holder = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, "FLOCK", _, "WRITE", pid, ..] => pid.parse().ok(),
+        _ => None,
+    };
+    locks.lines().filter_map(holder).find(has_it_open)
 }
