@@ -95,6 +95,8 @@ async fn a_server_without_its_socket_is_named_and_never_taken_for_stopped() {
     let ends = Finally(server, Signal::TERM);
     std::fs::remove_file(site.socket("s")).unwrap();
     assert_all_fail(&site, server, COMMANDS).await;
+    std::fs::remove_file(site.socket("s").with_file_name("lock")).unwrap();
+    assert_all_fail(&site, server, &COMMANDS[..2]).await;
     assert!(is_alive(pid));
 
     drop(ends);

@@ -82,7 +82,7 @@ impl Store {
         let check = || {
             self.open_retention().map_err(|error| fault(&self.root().join("retention"), &error))?;
             self.check_buckets()?;
-            self.live_jobs().map(drop)
+            self.live_jobs().and_then(|_| self.claimed_jobs()).map(drop)
         };
         check().map_err(cap_fault)
     }

@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use jobwarden_core::{Result, SessionName};
+use jobwarden_process::HostId;
 use jobwarden_store::{SessionStore, Store};
 
 use crate::engine::Engine;
@@ -17,20 +18,21 @@ pub(super) struct Holder {
     pub pid: Option<u32>,
 }
 
-/// The holders of those of these sessions that have live jobs.
+/// The holders of those of these sessions that may have live jobs.
 pub(super) async fn busy_holders(
     system: &JobSystem,
     names: Vec<SessionName>,
 ) -> Result<Vec<Holder>> {
     let engine = system.engine().clone();
     disk::read(move || {
-        let has_live_jobs = |name: &SessionName| {
-            // An index that cannot be read may have some.
-            SessionStore::try_look_into(&engine.store, name).map_or(true, |index| {
-                index.is_some_and(|index| !index.try_live().is_ok_and(|live| live.is_empty()))
-            })
-        };
-        holders(&engine, names).filter(|holder| has_live_jobs(&holder.session)).collect()
+        let is_busy =
+            |holder: &Holder| match SessionStore::try_look_into(&engine.store, &holder.session) {
+                Ok(Some(index)) => !index.try_live().is_ok_and(|live| live.is_empty()),
+                // A server makes its index after its lock and before its claim.
+                Ok(None) => !engine.store.is_held(&holder.session),
+                Err(_) => true,
+            };
+        holders(&engine, names).filter(is_busy).collect()
     })
     .await
 }
@@ -40,10 +42,22 @@ pub(super) async fn holder_pid(system: &JobSystem, name: &SessionName) -> Option
     disk::read(move || holders(&engine, names).next()?.pid).await.ok()?
 }
 
+/// A claim outlasts a deleted lock. A lock also shows a host of an earlier release, or in another place.
 fn holders(engine: &Engine, names: Vec<SessionName>) -> impl Iterator<Item = Holder> {
-    names.into_iter().filter(|name| engine.store.is_held(name)).map(|session| {
-        let lock = Store::session_dir(engine.store.root(), &session).join("lock");
-        Holder { session, pid: lock_holder(&lock) }
+    let claims = engine.store.claims().unwrap_or_default();
+    names.into_iter().filter_map(move |session| {
+        let hosts = claims.iter().filter(|claim| claim.session == session);
+        let claimant = hosts
+            .map(|claim| HostId(claim.host))
+            .find(|host| engine.host.is_beside(*host) && !engine.platform.has_died(*host));
+        let pid = match claimant {
+            Some(host) => Some(host.pid()),
+            None if engine.store.is_held(&session) => {
+                lock_holder(&Store::session_dir(engine.store.root(), &session).join("lock"))
+            }
+            None => return None,
+        };
+        Some(Holder { session, pid })
     })
 }
 
