@@ -56,7 +56,7 @@ impl Part {
     async fn refill(&mut self) -> Outcome<()> {
         while self.unprinted.is_empty() && self.from.offset() < self.end {
             let page = self.job.read_raw(self.from, PAGE_BYTES).await?;
-            note_gap(page.skipped);
+            note_gap(page.skipped, &page.job);
             self.end = if page.more { self.end } else { page.next.offset() };
             self.from = page.next;
             self.unprinted = page.chunks.into();
@@ -136,7 +136,7 @@ async fn print_live(
 fn text_of_step(part: &mut Part, step: Step, only: Option<Stream>) -> String {
     match step {
         Step::Page(page) => {
-            note_gap(page.skipped);
+            note_gap(page.skipped, &page.job);
             let text: String = page.chunks.iter().map(|chunk| part.text_of(chunk, only)).collect();
             if page.done { text + &part.finish() } else { text }
         }

@@ -216,7 +216,7 @@ fn is_name(job: &str) -> bool {
     matches!(JobRef::from(job), JobRef::Name(_))
 }
 
-fn note_gap(skipped: u64) {
+fn note_gap(skipped: u64, job: &jobwarden::JobInfo) {
     if skipped > 0 {
         let cause = jobwarden_core::text::gap_cause(job.log_error.as_deref());
         let cause = cause.replacen(' ', " here ", 1);

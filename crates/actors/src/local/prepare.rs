@@ -89,6 +89,7 @@ impl Local {
         };
         let alike = first.filter(|first| first.spec.env == launch.spec.env);
         launch.secrets = alike.map_or_else(|| launch.find_secrets(), |first| first.secrets.clone());
+        launch.check_directory()?;
         if launch.spec.persist && !launch.is_sh_script() {
             return Err(ErrorKind::Unsupported.error(format!(
                 "persist works in bash and sh, and commands are set to run in {:?}: give cwd and env instead",

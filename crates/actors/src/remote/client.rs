@@ -292,7 +292,7 @@ impl Remote {
 
     /// Whether a start reached a server that somebody else has stopped, and belongs to the next one.
     fn relaunches(&self, request: &Request, refusal: &Error) -> bool {
-        matches!(request, Request::Start(_))
+        matches!(request, Request::Start(_) | Request::StartAll(_))
             && self.plan.link.if_unserved == IfUnserved::Launch
             && *refusal == session_closed(&self.plan.name)
     }

@@ -244,7 +244,7 @@ impl Rows {
         }
         if stop == Stop::Gap {
             let start = start.max(log.gap.start);
-            let text = format!("[{} bytes dropped by the log's cap]", log.gap.end - start);
+            let text = format!("[{} bytes {}]", log.gap.end - start, log.source.gap_cause());
             self.push(Row::marker(text, start));
         }
         stop
