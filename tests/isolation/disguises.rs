@@ -171,7 +171,7 @@ fn what_a_server_that_ran_already_starts_for_a_job_escapes() {
 #[test]
 fn a_watchdog_without_the_right_to_trace_leaves_an_unseen_daemon_to_the_next_open() {
     if !is_root() {
-        return eprintln!("skipped: only root can use su");
+        return crate::needs::skip_for_lack_of("root, to use su");
     }
     let home = temp();
     let mut host = Host::after("drop-trace", &home);

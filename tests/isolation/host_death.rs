@@ -174,7 +174,7 @@ fn the_watchdog_gives_each_job_its_own_grace() {
 #[test]
 fn a_job_that_keeps_its_limit_on_processes_full_ends_with_the_host() {
     if !crate::host::is_root() {
-        return eprintln!("skipped: it takes a user that runs nothing else");
+        return crate::needs::skip_for_lack_of("root, to become a user that runs nothing else");
     }
     for steps in ["crowd", "crowd-apart"] {
         let (home, user) = (temp(), 2_000_000 + std::process::id());

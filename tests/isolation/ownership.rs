@@ -24,7 +24,7 @@ fn can_unshare() -> bool {
     let tried = Command::new("unshare").args(["--pid", "--fork", "--mount-proc", "true"]).output();
     let can = tried.is_ok_and(|tried| tried.status.success());
     if !can {
-        eprintln!("skipped: no namespace can be made");
+        crate::needs::skip_for_lack_of("root, to make a namespace");
     }
     can
 }
