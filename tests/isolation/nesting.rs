@@ -11,7 +11,7 @@ fn nest(outer: &mut Host, home: &std::path::Path) -> (JobInfo, Family) {
     let job =
         outer.run(script("$M host .").cwd(home).stdin(), to_the_end().until("Ok")).unwrap().job;
     let request = format!("{}\n", json!(["run", [escapers(), at_once()]]));
-    let answered = to_the_end().until(r#""finished":\[\]\}\}"#).max_bytes(1 << 20);
+    let answered = to_the_end().until(r#""finished":.*\}\}$"#).max_bytes(1 << 20);
     let answer: Value =
         serde_json::from_str(outer.send(job.id, Input::text(request), answered).output()).unwrap();
     let inner = serde_json::from_value(answer["Ok"]["job"].clone()).unwrap();

@@ -35,10 +35,12 @@ pub(super) fn parse(line: &[u8]) -> Incoming {
             "the message has more than the limit of {MOST_VALUES} JSON names and values, so nothing ran: \
              send it in parts, or use a file"
         );
-        return refuse(
-            ErrorData::invalid_request(fault, None),
-            last_id(line).or_else(|| find_id(line)),
-        );
+        // Passing over the values costs no memory.
+        let error = match serde_json::from_slice::<IgnoredAny>(line) {
+            Ok(_) => ErrorData::invalid_request(fault, None),
+            Err(cause) => ErrorData::parse_error(format!("the line is not JSON: {cause}"), None),
+        };
+        return refuse(error, last_id(line).or_else(|| find_id(line)));
     }
     let mut message: Value = match serde_json::from_slice(line) {
         Ok(message) => message,
