@@ -56,6 +56,9 @@ pub struct Args {
     /// As a host, work on until killed
     #[arg(long, hide = true)]
     doomed: bool,
+    /// Be a host whose watchdog is killed with it
+    #[arg(long, hide = true)]
+    unwatched: bool,
 }
 
 #[derive(Default)]
@@ -79,7 +82,9 @@ impl std::fmt::Display for Progress {
 pub fn run(args: Args) -> Result<()> {
     let seed = args.seed.unwrap_or_else(|| fastrand::u64(..1_000_000_000));
     if let Some(dir) = &args.host_in {
-        return host::run(dir, seed, (!args.doomed).then_some(args.jobs));
+        // Recovery needs a job's record to trust its marker, and a job that is starting has none.
+        let with_su = scenario::can_su() && !args.unwatched;
+        return host::run(dir, seed, (!args.doomed).then_some(args.jobs), with_su);
     }
     println!("seed {seed}");
     if !scenario::can_su() {
@@ -173,7 +178,8 @@ impl Lane {
             })
         };
         let seed = self.rng.u64(..);
-        let (pid, mut lines) = self.start_host(seed, &["--doomed"])?;
+        let flags = if unwatched { &["--doomed", "--unwatched"][..] } else { &["--doomed"] };
+        let (pid, mut lines) = self.start_host(seed, flags)?;
         let host = Process::of(pid.as_raw_pid())?;
         let mut ends = HashMap::new();
         let mut note = |line: String| {
