@@ -16,10 +16,8 @@ libfuzzer_sys::fuzz_target!(|input: (Vec<(u16, u8)>, &[u8], &[u8], &[u8])| {
     let mut body = RELEASED[12..][..length].to_vec();
     changes.into_iter().for_each(|(at, byte)| body[usize::from(at) % length] = byte);
     let record = [&RELEASED[..8], &crc32fast::hash(&body).to_le_bytes(), &body, rest].concat();
-    for (path, bytes) in
-        [(files.record(), &record[..]), (files.marks(), marks), (files.tail(), tail)]
-    {
-        std::fs::write(path, bytes).unwrap();
+    for (extension, bytes) in [("record", &record[..]), ("marks", marks), ("tail", tail)] {
+        std::fs::write(files.record().with_extension(extension), bytes).unwrap();
     }
     std::fs::write(files.log(), [b'x'; 100]).unwrap();
     let Ok(Some(record)) = Record::load(&files) else { return };
