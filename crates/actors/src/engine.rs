@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use jobwarden_core::Result;
+use jobwarden_core::{Result, SessionName};
 use jobwarden_process::{HostId, Platform};
-use jobwarden_store::{Limits, Store};
+use jobwarden_store::{Claim, Limits, Store};
 use tokio::time::Instant;
 
 use crate::Config;
@@ -35,6 +35,17 @@ impl Engine {
         let store = Store::open(&config.home, Limits { max_log_bytes, max_store_bytes, keep })?;
         let host = platform.host(store.root());
         Ok(Self { config, store, platform, disk: Disk::new(), host })
+    }
+
+    /// Whether a host is in the same place as this one, and not known to have died. This blocks.
+    pub fn lives_nearby(&self, host: HostId) -> bool {
+        self.host.is_beside(host) && !self.platform.has_died(host)
+    }
+
+    /// The host that claims this session and [lives nearby](Self::lives_nearby). This blocks.
+    pub fn living_claimant(&self, claims: &[Claim], session: &SessionName) -> Option<HostId> {
+        let claims = claims.iter().filter(|claim| claim.session == *session);
+        claims.map(|claim| HostId(claim.host)).find(|host| self.lives_nearby(*host))
     }
 }
 

@@ -5,7 +5,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use jobwarden_core::{Result, SessionName};
-use jobwarden_process::HostId;
 use jobwarden_store::{SessionStore, Store};
 
 use crate::engine::Engine;
@@ -46,11 +45,7 @@ pub(super) async fn holder_pid(system: &JobSystem, name: &SessionName) -> Option
 fn holders(engine: &Engine, names: Vec<SessionName>) -> impl Iterator<Item = Holder> {
     let claims = engine.store.claims().unwrap_or_default();
     names.into_iter().filter_map(move |session| {
-        let hosts = claims.iter().filter(|claim| claim.session == session);
-        let claimant = hosts
-            .map(|claim| HostId(claim.host))
-            .find(|host| engine.host.is_beside(*host) && !engine.platform.has_died(*host));
-        let pid = match claimant {
+        let pid = match engine.living_claimant(&claims, &session) {
             Some(host) => Some(host.pid()),
             None if engine.store.is_held(&session) => {
                 lock_holder(&Store::session_dir(engine.store.root(), &session).join("lock"))

@@ -32,7 +32,7 @@ pub(crate) struct Opened {
 
 /// Only a session that is opened to be served applies retention.
 pub(crate) async fn open_session(
-    engine: &Engine,
+    engine: &Arc<Engine>,
     name: &SessionName,
     to_serve: bool,
 ) -> Result<Opened> {
@@ -94,15 +94,12 @@ fn load(store: &Store, slot: Slot) -> Option<Record> {
 }
 
 /// Fails while a living process claims the session, whatever has become of its lock and socket.
-async fn await_no_living_server(engine: &Engine, name: &SessionName) -> Result<()> {
+async fn await_no_living_server(engine: &Arc<Engine>, name: &SessionName) -> Result<()> {
     let deadline = Instant::now() + HANDOVER_PATIENCE;
     loop {
-        let (store, platform, own) = (engine.store.clone(), engine.platform.clone(), engine.host);
-        let session = name.clone();
+        let (engine, session) = (engine.clone(), name.clone());
         let server = disk::read(move || {
-            let claims = store.claims()?.into_iter().filter(|claim| claim.session == session);
-            let mut hosts = claims.map(|claim| HostId(claim.host));
-            Result::Ok(hosts.find(|host| own.is_beside(*host) && !platform.has_died(*host)))
+            engine.store.claims().map(|claims| engine.living_claimant(&claims, &session))
         });
         let Some(server) = server.await?? else { return Ok(()) };
         if Instant::now() >= deadline {
@@ -119,7 +116,7 @@ async fn await_no_living_server(engine: &Engine, name: &SessionName) -> Result<(
 /// nobody will look for again. The rest keep their records as they are, for a later try or for a
 /// reader in their own place.
 async fn end_unfinished(
-    engine: &Engine,
+    engine: &Arc<Engine>,
     name: &SessionName,
     slots: Vec<Slot>,
 ) -> Result<Vec<(Slot, Option<Record>)>> {
@@ -127,23 +124,23 @@ async fn end_unfinished(
         return Ok(Vec::new());
     }
     end_orphans(engine, Some(name), WATCHDOG_PATIENCE).await?;
-    let (store, platform, own) = (engine.store.clone(), engine.platform.clone(), engine.host);
-    let name = name.clone();
+    let (same_engine, name) = (engine.clone(), name.clone());
     let unclaimed = disk::read(move || {
+        let Engine { store, platform, .. } = &*same_engine;
         let mut claims = store.claims()?;
         claims.retain(|claim| claim.session == name && claim.tag_prefix != platform.tag_prefix());
         let is_kept = |host: HostId| {
-            claims.iter().any(|claim| claim.host == host.0)
-                || (own.is_beside(host) && !platform.has_died(host))
+            claims.iter().any(|claim| claim.host == host.0) || same_engine.lives_nearby(host)
         };
-        let mut jobs: Vec<_> = slots.into_iter().map(|slot| (slot, load(&store, slot))).collect();
+        let mut jobs: Vec<_> = slots.into_iter().map(|slot| (slot, load(store, slot))).collect();
         jobs.retain(|(_, record)| !record.as_ref().and_then(host_of).is_some_and(is_kept));
         Result::Ok(jobs)
     })
     .await??;
     // A claim can be deleted, or have failed to be made on a full disk.
     let records = unclaimed.iter().filter_map(|(_, record)| record.as_ref());
-    let near = records.filter(|record| host_of(record).is_some_and(|host| own.is_beside(host)));
+    let near =
+        records.filter(|record| host_of(record).is_some_and(|host| engine.host.is_beside(host)));
     let endings =
         near.filter_map(fingerprint).map(|job| engine.platform.end_orphans(job, DEFAULT_GRACE));
     futures_util::future::join_all(endings.collect::<Vec<_>>()).await;
