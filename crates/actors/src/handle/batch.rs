@@ -1,5 +1,6 @@
 //! A session's calls on several jobs at once, and starting a job again.
 
+use jobwarden_core::hint::cut_wait_note;
 use jobwarden_core::protocol::{Reply, Request};
 use jobwarden_core::{ErrorKind, JobRef, JobSpec, Kill, Queue, Report, Reports, Result, Wait};
 
@@ -111,7 +112,7 @@ impl Session {
         let Reply::Reports(mut reports) = self.call(request).await? else {
             return Err(unexpected());
         };
-        reports.notes.extend(cut.map(|cut| super::session::cut_note(cut, reports.reason)));
+        reports.notes.extend(cut.map(|cut| cut_wait_note(cut, reports.reason)));
         Ok(*reports)
     }
 }

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use jobwarden_core::hint::cut_wait_note;
 use jobwarden_core::protocol::{ClientSettings, Lease, Reply, Request, Start};
 use jobwarden_core::redact::Secrets;
 use jobwarden_core::{
-    Error, ErrorKind, Input, JobId, JobInfo, JobRef, JobSpec, Kill, List, Listing, Read, Reason,
-    Report, Result, SessionName, Wait,
+    Error, ErrorKind, Input, JobId, JobInfo, JobRef, JobSpec, Kill, List, Listing, Read, Report,
+    Result, SessionName, Wait,
 };
 use jobwarden_process::pool::locked;
 
@@ -225,7 +226,7 @@ impl Session {
     ) -> Result<Report> {
         let cut = self.cut(&mut wait);
         let mut report = self.report(request(wait)).await?;
-        report.notes.extend(cut.map(|cut| cut_note(cut, report.reason)));
+        report.notes.extend(cut.map(|cut| cut_wait_note(cut, report.reason)));
         Ok(report)
     }
 
@@ -308,11 +309,6 @@ impl Session {
     pub(crate) fn transport(&self) -> &Transport {
         &self.0.transport
     }
-}
-
-pub(super) fn cut_note(cut: Duration, reason: Option<Reason>) -> String {
-    let again = if reason == Some(Reason::Deadline) { "; wait again to go on" } else { "" };
-    format!("the wait was cut to max-wait, {} ms{again}", cut.as_millis())
 }
 
 /// Gives up a lease when it is dropped.

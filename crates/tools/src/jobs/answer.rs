@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jobwarden_core::hint::cut_wait_note;
 use jobwarden_core::{DEFAULT_MAX_BYTES, Reason, Report, Reports, Result, Status, Wait};
 
 use super::brief::{self, Call};
@@ -88,9 +89,7 @@ impl Answer {
     }
 
     fn cut_note(&self, reason: Option<Reason>) -> Option<String> {
-        let again = if reason == Some(Reason::Deadline) { "; wait again to go on" } else { "" };
-        let limit = self.max_wait.as_millis();
-        self.is_cut.then(|| format!("the wait was cut to max-wait, {limit} ms{again}"))
+        self.is_cut.then(|| cut_wait_note(self.max_wait, reason))
     }
 
     pub fn of_call(self, mut report: Report, call: Call) -> ToolResult {

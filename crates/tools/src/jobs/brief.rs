@@ -3,6 +3,7 @@
 //! A model may get no other form, so what its next call needs always stays. A field that is not
 //! named here is shown.
 
+use jobwarden_core::hint::CUT_WAIT;
 use serde_json::Value;
 
 use super::several;
@@ -11,8 +12,6 @@ use crate::{ToolResult, plain};
 
 /// A command that took less than this has no runtime worth telling.
 const NOTABLE_RUNTIME_MS: u64 = 10_000;
-/// How the notes begin that tell of a shortened wait.
-const CUT_WAIT: &str = "the wait was cut to ";
 /// The size that a list aims at, and what each row may take in a longer one.
 const LIST_BYTES: usize = 990;
 const ROW_BYTES: usize = 82;
