@@ -106,7 +106,7 @@ impl Connection {
     }
 
     pub fn has_feature(&self, feature: &str) -> bool {
-        self.agreement.features.iter().any(|known| known == feature)
+        self.agreement.has_feature(feature)
     }
 
     pub async fn call(&self, request: &Request) -> Result<Reply, Failure> {

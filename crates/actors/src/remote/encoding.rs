@@ -71,10 +71,14 @@ pub(super) struct Agreement {
 }
 
 impl Agreement {
+    pub fn has_feature(&self, feature: &str) -> bool {
+        self.features.iter().any(|known| known == feature)
+    }
+
     /// Refuses a request of which the server would drop a part.
     pub fn check(&self, request: &Request) -> Result<()> {
         let mut lacking = request.needs();
-        lacking.retain(|feature| !self.features.iter().any(|known| known == feature));
+        lacking.retain(|feature| !self.has_feature(feature));
         if lacking.is_empty() {
             return Ok(());
         }
