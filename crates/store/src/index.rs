@@ -248,13 +248,9 @@ impl SessionStore {
     }
 
     /// The newest `count` jobs whose own result has not shown their end, newest first.
-    pub fn try_unshown(&self, count: usize) -> Result<Vec<Slot>> {
-        self.newest(count, |raw| raw[32] & 2 == 0)
-    }
-
-    /// As [`Self::try_unshown`], but empty on failure.
+    /// It is empty on failure.
     pub fn unshown(&self, count: usize) -> Vec<Slot> {
-        self.try_unshown(count).unwrap_or_default()
+        self.newest(count, |raw| raw[32] & 2 == 0).unwrap_or_default()
     }
 
     /// `wanted` sees raw bytes, which spares a long history the checksums.
