@@ -266,6 +266,17 @@ pub enum Outcome {
     Killed,
 }
 
+impl Outcome {
+    /// `ok`, `error` or `killed`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Error => "error",
+            Self::Killed => "killed",
+        }
+    }
+}
+
 /// What a job's live processes hold.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]

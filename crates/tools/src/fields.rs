@@ -1,13 +1,16 @@
 //! The JSON fields of the native tools' results, for a host or a program that prints the same.
+//! Events and raw output have the same form.
 //!
-//! A field that does not apply is left out.
+//! A field that does not apply is left out. Paths are text, and durations are milliseconds.
 
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::{DateTime, SecondsFormat, Utc};
+use jobwarden_actors::{Event, EventKind};
 use jobwarden_core::terminal::Screen;
 use jobwarden_core::{Alert, Error, Finished, JobInfo, Listing, Report, Reports, Status};
-use jobwarden_core::{Exit, Usage};
+use jobwarden_core::{Chunk, Exit, RawPage, Usage};
 use serde_json::{Map, Value, json};
 
 /// A JSON object, whose fields keep their order.
@@ -91,7 +94,77 @@ pub fn record(job: &JobInfo) -> Fields {
     }
     fields.set("cpu_ms", millis(job.cpu));
     fields.set("containment", job.containment.as_str());
-    fields.set_some("labels", (!job.labels.is_empty()).then(|| json!(job.labels)));
+    fields.set_labels(job);
+    fields.0
+}
+
+/// An event: `event`, `job`, and the job's `name` and `labels`. The rest depends on `event`:
+///
+/// | `event` | Also has |
+/// |---|---|
+/// | `queued` | `command`, `cwd` |
+/// | `started` | `command`, `cwd`, `pid` |
+/// | `output` | The fields of a [`chunk`] |
+/// | `lagged` | `behind`, `skipped` |
+/// | `waiting_for_input`, `ready` | |
+/// | `alert` | `count`, `line` |
+/// | `ended` | `outcome`, `status`, `exit_code` or `signal`, `detail`, `runtime_ms`, `leftover` |
+pub fn event(event: &Event) -> Fields {
+    let job = &*event.job;
+    let mut fields = Builder::default();
+    fields.set("event", event.kind.as_str());
+    fields.set("job", job.id.to_string());
+    fields.set_some("name", job.name.as_deref());
+    fields.set_labels(job);
+    match &event.kind {
+        EventKind::Queued | EventKind::Started => {
+            fields.set("command", job.command.as_str());
+            fields.set("cwd", job.cwd.to_string_lossy());
+            fields.set_some("pid", job.pid.filter(|_| event.kind == EventKind::Started));
+        }
+        EventKind::Output(output) => fields.0.extend(chunk(output)),
+        EventKind::Lagged { behind, skipped, .. } => {
+            fields.set("behind", *behind);
+            fields.set("skipped", *skipped);
+        }
+        EventKind::Alert { line, count, .. } => {
+            fields.set("count", *count);
+            fields.set("line", line.as_str());
+        }
+        EventKind::Ended(outcome) => {
+            fields.set("outcome", outcome.as_str());
+            fields.0.extend(state(job, &[]).0);
+        }
+        _ => {}
+    }
+    fields.0
+}
+
+/// Raw output: `stream`, `time`, the cursors `from` and `cursor` around it, and `output`, which is
+/// not cleaned. A chunk can end inside a character. If it is not valid UTF-8, `output` has U+FFFD
+/// there, and `base64` has all its bytes.
+pub fn chunk(chunk: &Chunk) -> Fields {
+    let mut fields = Builder::default();
+    fields.set("stream", chunk.stream.as_str());
+    fields.set("time", timestamp(chunk.time));
+    fields.set("from", chunk.at.offset());
+    fields.set("cursor", chunk.at.offset() + chunk.bytes.len() as u64);
+    fields.set("output", String::from_utf8_lossy(&chunk.bytes));
+    let is_lossy = str::from_utf8(&chunk.bytes).is_err();
+    fields.set_some("base64", is_lossy.then(|| BASE64_STANDARD.encode(&chunk.bytes)));
+    fields.0
+}
+
+/// A page of raw output: the job's state, a [`chunk`] for each of `chunks`, `cursor`, `skipped`,
+/// `more`, `ended` and `done`.
+pub fn page(page: &RawPage) -> Fields {
+    let mut fields = state(&page.job, &[]);
+    fields.set("chunks", page.chunks.iter().map(chunk).collect::<Value>());
+    fields.set("cursor", page.next.offset());
+    fields.set_count("skipped", page.skipped);
+    fields.set_true("more", page.more);
+    fields.set_true("ended", page.ended);
+    fields.set_true("done", page.done);
     fields.0
 }
 
@@ -211,6 +284,10 @@ impl Builder {
 
     fn set_list(&mut self, name: &str, items: impl ExactSizeIterator<Item = Value>) {
         self.set_some(name, (items.len() > 0).then(|| items.collect::<Value>()));
+    }
+
+    fn set_labels(&mut self, job: &JobInfo) {
+        self.set_some("labels", (!job.labels.is_empty()).then(|| json!(job.labels)));
     }
 
     fn set_status(&mut self, status: Status, exit: Option<Exit>) {

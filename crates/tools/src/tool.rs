@@ -1,6 +1,8 @@
 //! One tool, what it is called with, and what it returns.
 
+use std::ffi::OsString;
 use std::fmt;
+use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -37,7 +39,9 @@ impl Risk {
     }
 }
 
-/// What the host brings to a call: a session, a cancellation token and an output budget.
+/// What the host brings to a call: a session, a cancellation token, an output budget, and a
+/// directory, variables and labels for the jobs that the call starts. It is cheap to make one for
+/// each call.
 #[derive(Debug, Clone)]
 pub struct Context {
     pub(crate) session: Session,
@@ -74,6 +78,22 @@ impl Context {
     /// Cancelling `token` ends the calls, and not the jobs that earlier calls started.
     pub fn cancel_on(self, token: CancellationToken) -> Self {
         Self { cancel: Some(token), ..self }
+    }
+
+    /// Jobs start in `dir`, until one has persisted its directory. A call's own is relative to it.
+    pub fn cwd(self, dir: impl Into<PathBuf>) -> Self {
+        Self { session: self.session.with_cwd(dir), ..self }
+    }
+
+    /// Jobs get this variable, unless the call gives one of the same name.
+    pub fn env(self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        Self { session: self.session.with_env(name, value), ..self }
+    }
+
+    /// Jobs get this label, which their records and events carry. The id of the model's call tells
+    /// the events of equal calls apart.
+    pub fn label(self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        Self { session: self.session.with_label(key, value), ..self }
     }
 
     /// Caps the output or screen in a result, whatever the model asks for. The fields around it

@@ -65,6 +65,22 @@ pub enum EventKind {
     },
 }
 
+impl EventKind {
+    /// Its name in JSON, such as `waiting_for_input`.
+    pub fn as_str(&self) -> &'static str {
+        match self {
+            Self::Started => "started",
+            Self::Output(_) => "output",
+            Self::WaitingForInput => "waiting_for_input",
+            Self::Lagged { .. } => "lagged",
+            Self::Ended(_) => "ended",
+            Self::Queued => "queued",
+            Self::Ready => "ready",
+            Self::Alert { .. } => "alert",
+        }
+    }
+}
+
 /// A [`Stream`] of a session's events. It ends after the session has closed. An error is an item:
 /// a job whose record is gone, or a link that broke.
 pub struct Events(BoxStream<'static, Result<Event>>);

@@ -5,6 +5,7 @@ mod events;
 mod follow;
 mod job;
 mod lines;
+mod scope;
 mod session;
 mod system;
 mod transport;

@@ -15,6 +15,7 @@ use jobwarden_core::{
 use jobwarden_process::pool::locked;
 
 use super::Job;
+use super::scope::Scope;
 use super::transport::{Transport, unexpected};
 use crate::Config;
 
@@ -61,10 +62,18 @@ use crate::Config;
 /// session.close().await?;
 /// # Ok(()) }
 /// ```
-#[derive(Debug, Clone)]
-pub struct Session(Arc<Shared>);
+#[derive(Clone)]
+pub struct Session {
+    shared: Arc<Shared>,
+    pub(super) scope: Arc<Scope>,
+}
 
-#[derive(Debug)]
+impl std::fmt::Debug for Session {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Session").field("name", self.name()).finish_non_exhaustive()
+    }
+}
+
 struct Shared {
     name: SessionName,
     transport: Transport,
@@ -75,23 +84,24 @@ struct Shared {
 impl Session {
     pub(crate) fn new(name: SessionName, transport: Transport, config: &Config) -> Self {
         let client = Mutex::new(config.client_settings());
-        Self(Arc::new(Shared { name, transport, config: config.clone(), client }))
+        let shared = Arc::new(Shared { name, transport, config: config.clone(), client });
+        Self { shared, scope: Arc::default() }
     }
 
     /// Its name.
     pub fn name(&self) -> &SessionName {
-        &self.0.name
+        &self.shared.name
     }
 
     /// Changes [`Config::cwd`] for the later starts of this handle and its clones.
     pub fn set_cwd(&self, cwd: impl Into<PathBuf>) {
-        locked(&self.0.client).cwd = Some(cwd.into().into());
+        locked(&self.shared.client).cwd = Some(cwd.into().into());
     }
 
     /// Runs the login shell now, if that is set, so that the first start need not wait for it.
     pub(super) fn begin_login(&self) {
-        if let Transport::Local(local) = &self.0.transport {
-            drop(local.login(&locked(&self.0.client), None));
+        if let Transport::Local(local) = &self.shared.transport {
+            drop(local.login(&locked(&self.shared.client), None));
         }
     }
 
@@ -207,14 +217,16 @@ impl Session {
     }
 
     pub(super) fn new_start(&self, mut spec: JobSpec, wait: Wait) -> Start {
-        spec.timeout = spec.timeout.or(self.0.config.default_timeout);
-        spec.env_policy = spec.env_policy.max(self.0.config.env_policy);
-        Start { client: locked(&self.0.client).clone(), ..Start::new(spec, None, wait) }
+        spec.timeout = spec.timeout.or(self.shared.config.default_timeout);
+        spec.env_policy = spec.env_policy.max(self.shared.config.env_policy);
+        let mut client = locked(&self.shared.client).clone();
+        self.scope.apply(&mut spec, &mut client);
+        Start { client, ..Start::new(spec, None, wait) }
     }
 
     /// Cuts a wait to the longest that is allowed, and gives that if it did.
     pub(super) fn cut(&self, wait: &mut Wait) -> Option<Duration> {
-        let cut = self.0.config.max_wait.filter(|most| wait.limit > *most);
+        let cut = self.shared.config.max_wait.filter(|most| wait.limit > *most);
         wait.limit = cut.unwrap_or(wait.limit);
         cut
     }
@@ -246,10 +258,10 @@ impl Session {
 
     pub(super) async fn call(&self, request: Request) -> Result<Reply> {
         let env = match &request {
-            Request::Start(start) if self.0.config.redact => start.spec.env.clone(),
+            Request::Start(start) if self.shared.config.redact => start.spec.env.clone(),
             _ => Vec::new(),
         };
-        let reply = async { self.0.transport.call(self.vet(request).await?).await };
+        let reply = async { self.shared.transport.call(self.vet(request).await?).await };
         reply.await.map_err(|mut error| {
             self.secrets(env).mask(&mut error.message);
             error
@@ -265,10 +277,10 @@ impl Session {
 
     /// `env` is a call's own variables.
     fn secrets(&self, mut env: Vec<(OsString, OsString)>) -> Secrets {
-        if self.0.config.redact {
+        if self.shared.config.redact {
             env.extend(std::env::vars_os());
         }
-        Secrets::new(env, &self.0.config.secrets)
+        Secrets::new(env, &self.shared.config.secrets)
     }
 
     /// Checks a request, and puts it to the host's policy.
@@ -278,7 +290,7 @@ impl Session {
         };
         for start in request.starts() {
             start.spec.validate()?;
-            let Some(policy) = &self.0.config.policy else { continue };
+            let Some(policy) = &self.shared.config.policy else { continue };
             let allowed = policy.start(self.name(), start.spec.clone()).await.map_err(denied)?;
             if allowed != start.spec {
                 let asked = std::mem::replace(&mut start.spec, allowed);
@@ -288,10 +300,10 @@ impl Session {
                 **probe = policy.start(self.name(), (**probe).clone()).await.map_err(denied)?;
             }
         }
-        match (&self.0.config.policy, request) {
+        match (&self.shared.config.policy, request) {
             (Some(policy), Request::Send { job, input, wait }) => {
                 let Reply::Info(job) =
-                    self.0.transport.call(Request::Status { job, usage: false }).await?
+                    self.shared.transport.call(Request::Status { job, usage: false }).await?
                 else {
                     return Err(unexpected());
                 };
@@ -307,7 +319,7 @@ impl Session {
     }
 
     pub(crate) fn transport(&self) -> &Transport {
-        &self.0.transport
+        &self.shared.transport
     }
 }
 
