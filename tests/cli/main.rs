@@ -1,5 +1,5 @@
 //! The program, as a person and a script use it: real processes, on real pseudo-terminals.
-#![cfg(feature = "cli")]
+#![cfg(all(unix, feature = "cli"))]
 
 mod agent;
 mod attach;

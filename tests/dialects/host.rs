@@ -146,8 +146,7 @@ pub async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
 
 /// A zombie that awaits its new parent does not count.
 pub fn is_alive(pid: u64) -> bool {
-    let stat = std::fs::read_to_string(Path::new("/proc").join(pid.to_string()).join("stat"));
-    stat.is_ok_and(|stat| !stat.rsplit_once(") ").unwrap().1.starts_with(['Z', 'X']))
+    crate::state::state(pid as u32).is_some()
 }
 
 /// An object's field names, in order.

@@ -8,3 +8,5 @@ mod host;
 mod mcp;
 mod process;
 mod shells;
+#[path = "../shared/state.rs"]
+mod state;

@@ -1,5 +1,6 @@
 //! Sessions in other processes. The ignored tests need the servers of `cargo xtask remote`, or
 //! the last release, which `.ci/run upgrade` builds.
+#![cfg(unix)]
 
 mod launching;
 mod listening;

@@ -1,8 +1,11 @@
 //! The library against real processes. Every test runs twice: embedded, and through a socket.
 
 /// Makes two tests of each `async fn(&Rig)`, which may name a function that changes the settings.
+///
+/// `#[wine = "why"]` marks one that is left out under Wine, and runs on Windows.
 macro_rules! both {
-    ($($name:ident $(: $settings:expr)?),* $(,)?) => {$(
+    ($($(#[cfg($system:meta)])? $(#[wine = $lack:literal])? $name:ident $(: $settings:expr)?),* $(,)?) => {$(
+        $(#[cfg($system)])?
         mod $name {
             #[allow(unused_imports, reason = "only the settings use it")]
             use super::*;
@@ -13,11 +16,13 @@ macro_rules! both {
             };
 
             #[test]
+            $(#[cfg_attr(wine, ignore = $lack)])?
             fn embedded() {
                 CASE.run(false);
             }
 
             #[test]
+            $(#[cfg_attr(wine, ignore = $lack)])?
             fn socket() {
                 CASE.run(true);
             }
@@ -40,4 +45,6 @@ mod reading;
 mod restarting;
 mod rig;
 mod starting;
+#[path = "../shared/state.rs"]
+mod state;
 mod waiting;

@@ -7,6 +7,8 @@ use jobwarden::*;
 use tempfile::TempDir;
 use tokio::runtime::Builder;
 
+pub use crate::state::state;
+
 /// Longer than anything takes. Only a failing test waits this long.
 pub const LONG: Duration = Duration::from_secs(60);
 
@@ -138,12 +140,6 @@ pub fn pids(output: &str) -> Vec<u32> {
     let pids: Vec<u32> = output.split_whitespace().filter_map(|word| word.parse().ok()).collect();
     assert!(!pids.is_empty(), "no pid in {output:?}");
     pids
-}
-
-/// The state letter of a process, unless it is dead.
-pub fn state(pid: u32) -> Option<char> {
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    stat.rsplit_once(") ")?.1.chars().next().filter(|state| !"ZX".contains(*state))
 }
 
 pub fn is_alive(pid: &u32) -> bool {

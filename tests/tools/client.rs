@@ -8,7 +8,6 @@ use jobwarden::tools::{ToolSet, mcp};
 use jobwarden::{Result, Session};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::net::unix::pipe;
 use tokio::task::JoinHandle;
 
 use crate::agent::{PATIENCE, eventually};
@@ -50,6 +49,20 @@ pub fn program(home: &Path) -> Command {
     command
 }
 
+#[cfg(unix)]
+fn pipes(child: &mut Child) -> (impl AsyncWrite + Unpin + use<>, impl AsyncRead + Unpin + use<>) {
+    use tokio::net::unix::pipe::{Receiver, Sender};
+    let write = Sender::from_owned_fd(child.stdin.take().unwrap().into()).unwrap();
+    (write, Receiver::from_owned_fd(child.stdout.take().unwrap().into()).unwrap())
+}
+
+#[cfg(windows)]
+fn pipes(child: &mut Child) -> (impl AsyncWrite + Unpin + use<>, impl AsyncRead + Unpin + use<>) {
+    use tokio::process::{ChildStdin, ChildStdout};
+    let write = ChildStdin::from_std(child.stdin.take().unwrap()).unwrap();
+    (write, ChildStdout::from_std(child.stdout.take().unwrap()).unwrap())
+}
+
 impl Client {
     fn over(read: Box<dyn AsyncRead + Unpin>, write: Box<dyn AsyncWrite + Unpin>) -> Self {
         Self { write: Some(write), read: BufReader::new(read), unclaimed: [].into(), last_id: 0 }
@@ -62,8 +75,7 @@ impl Client {
     pub fn of_command(command: &mut Command) -> (Self, Server) {
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut server = Server(command.spawn().unwrap());
-        let write = pipe::Sender::from_owned_fd(server.0.stdin.take().unwrap().into()).unwrap();
-        let read = pipe::Receiver::from_owned_fd(server.0.stdout.take().unwrap().into()).unwrap();
+        let (write, read) = pipes(&mut server.0);
         (Self::over(Box::new(read), Box::new(write)), server)
     }
 

@@ -17,4 +17,6 @@ mod protocol;
 mod results;
 mod server;
 mod several;
+#[path = "../shared/state.rs"]
+mod state;
 mod text_form;

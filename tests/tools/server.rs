@@ -18,9 +18,8 @@ fn sleeper(name: &str) -> Value {
     json!({"command": "echo up; exec sleep 300", "name": name, "wait_ms": 55_000})
 }
 
-/// A zombie that nobody has reaped yet has no command line.
 fn is_alive(record: &Value) -> bool {
-    std::fs::read(format!("/proc/{}/cmdline", record["pid"])).is_ok_and(|line| !line.is_empty())
+    crate::state::state(record["pid"].as_u64().unwrap() as u32).is_some()
 }
 
 #[tokio::test]
