@@ -1,6 +1,5 @@
-//! `cargo xtask dist`: the release archive for this machine, and its checksum.
+//! `cargo xtask dist`: a release archive and its checksum for each system that can be built for.
 
-use std::env::consts::{ARCH, OS};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -12,6 +11,7 @@ use flate2::write::GzEncoder;
 use sha2::{Digest, Sha256};
 
 use crate::program;
+use crate::target::{Built, Target};
 
 const DOCUMENTS: [&str; 3] = ["README.md", "LICENSE-APACHE", "LICENSE-MIT"];
 
@@ -28,8 +28,12 @@ pub struct Args {
     /// The directory to write to [default: target/dist]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Build only for this system, such as aarch64-linux-musl [default: each that can be built here]
+    #[arg(long = "target", value_name = "NAME", value_parser = Target::parse)]
+    targets: Vec<Target>,
 }
 
+#[derive(Clone)]
 struct Entry {
     path: String,
     mode: u32,
@@ -37,26 +41,56 @@ struct Entry {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let stem = format!("jobwarden-{}-{ARCH}-{OS}", env!("CARGO_PKG_VERSION"));
-    let archive = pack(&stem, &entries(&program::build()?)?, timestamp()?)?;
-    let name = format!("{stem}.tar.gz");
-    let checksum = format!("{:x}  {name}\n", Sha256::digest(&archive));
+    let targets = if args.targets.is_empty() { possible_targets() } else { args.targets };
+    let programs = targets.into_iter().map(Target::build).collect::<Result<Vec<_>>>()?;
+    let shared = match programs.iter().find(|built| built.target == Target::host()) {
+        Some(built) => shared_entries(&built.path)?,
+        None => shared_entries(&program::build()?)?,
+    };
 
     let out = args.out.unwrap_or_else(|| program::root().join("target/dist"));
-    fs::create_dir_all(&out)
-        .and_then(|()| fs::write(out.join(&name), archive))
-        .and_then(|()| fs::write(out.join(format!("{name}.sha256")), checksum))
-        .with_context(|| format!("{} cannot be written to", out.display()))?;
-    println!("{}", out.canonicalize()?.join(name).display());
+    fs::create_dir_all(&out).with_context(|| format!("{} cannot be created", out.display()))?;
+    let out = std::path::absolute(out)?;
+    for built in &programs {
+        println!("{}", write_archive(built, &shared, &out)?.display());
+    }
     Ok(())
 }
 
-/// Laid out as a prefix, so that unpacking into one installs them.
-fn entries(binary: &Path) -> Result<Vec<Entry>> {
-    let read =
-        |path: &Path| fs::read(path).with_context(|| format!("{} cannot be read", path.display()));
-    let mut entries =
-        vec![Entry { path: "bin/jobwarden".into(), mode: 0o755, bytes: read(binary)? }];
+/// This machine's own target, and each other for which it has the tools. Says why not the rest.
+fn possible_targets() -> Vec<Target> {
+    let mut possible = vec![Target::host()];
+    for target in Target::ALL.into_iter().filter(|target| *target != Target::host()) {
+        match target.obstacle() {
+            Some(obstacle) => eprintln!("left out {}: {obstacle}", target.name()),
+            None => possible.push(target),
+        }
+    }
+    possible
+}
+
+/// An archive is laid out as a prefix, so that unpacking it into one installs it.
+fn write_archive(built: &Built, shared: &[Entry], out: &Path) -> Result<PathBuf> {
+    let path = format!("bin/{}", built.target.file_name());
+    let mut entries = vec![Entry { path, mode: 0o755, bytes: read(&built.path)? }];
+    entries.extend_from_slice(shared);
+    let stem = format!("jobwarden-{}-{}", env!("CARGO_PKG_VERSION"), built.target.name());
+    let archive = pack(&stem, &entries, timestamp()?)?;
+    let name = format!("{stem}.tar.gz");
+    let checksum = format!("{:x}  {name}\n", Sha256::digest(&archive));
+    fs::write(out.join(&name), archive)
+        .and_then(|()| fs::write(out.join(format!("{name}.sha256")), checksum))
+        .with_context(|| format!("{} cannot be written to", out.display()))?;
+    Ok(out.join(name))
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).with_context(|| format!("{} cannot be read", path.display()))
+}
+
+/// What every archive holds beside its program. `binary` is one that runs on this machine.
+fn shared_entries(binary: &Path) -> Result<Vec<Entry>> {
+    let mut entries = Vec::new();
     for (path, arguments) in PRINTED {
         entries.push(Entry { path: path.into(), mode: 0o644, bytes: printed(binary, arguments)? });
     }

@@ -7,6 +7,7 @@ mod program;
 mod remote;
 #[cfg(target_os = "linux")]
 mod stress;
+mod target;
 
 use clap::Parser;
 
@@ -17,7 +18,7 @@ enum Chore {
     Bench(bench::Args),
     /// Build the release program and print its path
     Build,
-    /// Pack the program, its manual page and its completions into an archive, and print its path
+    /// Pack the program, its manual page and its completions into an archive for each system, and print their paths
     Dist(dist::Args),
     /// Measure how often fitted output holds the cause, on an archive of labelled failure logs
     Fitting(fitting::Args),

@@ -13,9 +13,15 @@ pub fn root() -> &'static Path {
 
 /// Builds the release program, and gives its path wherever cargo is set to put it.
 pub fn build() -> Result<PathBuf> {
+    build_with(&["build"])
+}
+
+/// The same, with this cargo subcommand and its options.
+pub fn build_with(subcommand: &[&str]) -> Result<PathBuf> {
     let output = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
         .current_dir(root())
-        .args(["build", "--release", "--locked", "--package", "jobwarden"])
+        .args(subcommand)
+        .args(["--release", "--locked", "--package", "jobwarden"])
         .arg("--message-format=json-render-diagnostics")
         .stderr(Stdio::inherit())
         .output()
