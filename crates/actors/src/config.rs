@@ -133,6 +133,6 @@ impl Config {
 fn default_home() -> PathBuf {
     let named =
         std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let state = named.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+    let state = named.or_else(jobwarden_process::state_dir);
     state.map(|state| state.join("jobwarden")).unwrap_or_default()
 }

@@ -19,7 +19,7 @@ mod tests;
 mod undo;
 mod unlisted;
 
-use jobwarden_process::{pool, unix as os};
+use jobwarden_process::pool;
 
 pub use config::Config;
 pub use handle::{Cleaned, Event, EventKind, Events, Follow, Job, JobSystem, Session};
@@ -29,9 +29,12 @@ pub use handle::{Lines, MAX_LINE_BYTES, StreamError, Timed};
 pub use jobwarden_process::faults;
 // For the command line. Not part of the stable interface.
 #[doc(hidden)]
-pub use on_end::THREAD_LABEL;
+pub use jobwarden_process::is_in_front;
 #[doc(hidden)]
-pub use os::is_in_front;
+#[allow(unused_imports, reason = "it is empty on Unix")]
+pub use jobwarden_process::program::*;
+#[doc(hidden)]
+pub use on_end::THREAD_LABEL;
 pub use policy::Policy;
 pub use remote::{Link, Listener, SessionEntry};
 pub use tokio_util::sync::CancellationToken;
@@ -41,5 +44,5 @@ pub use tokio_util::sync::CancellationToken;
 /// The library never does this by itself. A host that runs hundreds of jobs calls it once.
 // Not a re-export, which cargo-semver-checks cannot follow into another crate.
 pub fn raise_open_file_limit() {
-    os::raise_open_file_limit();
+    jobwarden_process::raise_open_file_limit();
 }

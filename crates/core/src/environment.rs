@@ -26,6 +26,10 @@ pub enum EnvPolicy {
 const UTF8_LOCALE: &str = if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" };
 const BASICS: &[&str] =
     &["PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "LANG", "LANGUAGE", "TZ", "TERM"];
+/// Without these, Windows' own libraries and shells fail.
+const WINDOWS_BASICS: &str = "APPDATA COMMONPROGRAMFILES COMPUTERNAME COMSPEC HOMEDRIVE HOMEPATH \
+    LOCALAPPDATA NUMBER_OF_PROCESSORS OS PATHEXT PROCESSOR_ARCHITECTURE PROGRAMDATA PROGRAMFILES \
+    PROGRAMFILES(X86) PROGRAMW6432 SYSTEMDRIVE SYSTEMROOT TEMP TMP USERDOMAIN USERNAME USERPROFILE WINDIR";
 /// These count only as whole words: `PATH` holds `PAT`, and `GIT_AUTHOR_NAME` holds `AUTH`.
 const SECRET_WORDS: &[&str] =
     &["KEY", "KEYS", "PAT", "PASS", "AUTH", "AUTHORIZATION", "DSN", "JWT", "TOKENS", "WEBHOOK"];
@@ -38,10 +42,18 @@ impl EnvPolicy {
             Self::Inherit => true,
             Self::Scrub => !is_secret(&name.to_string_lossy(), &value.to_string_lossy()),
             Self::Clean => {
-                name.to_str().is_some_and(|n| BASICS.contains(&n) || n.starts_with("LC_"))
+                let more = if cfg!(windows) { WINDOWS_BASICS } else { "" };
+                let mut basics = BASICS.iter().copied().chain(more.split_whitespace());
+                basics.any(|basic| compare_names(name, basic.as_ref()).is_eq())
+                    || name.to_str().is_some_and(|name| name.starts_with("LC_"))
             }
         }
     }
+}
+
+/// Orders the names of variables as this system does. Windows ignores their case.
+pub fn compare_names(a: &OsStr, b: &OsStr) -> std::cmp::Ordering {
+    if cfg!(windows) { a.to_ascii_uppercase().cmp(&b.to_ascii_uppercase()) } else { a.cmp(b) }
 }
 
 pub(crate) fn is_secret(name: &str, value: &str) -> bool {
@@ -101,8 +113,8 @@ pub fn job_environment(
     variables.extend(spec.env.iter().cloned());
     // The sort is stable, so of equal names the last one given comes first and stays.
     variables.reverse();
-    variables.sort_by(|a, b| a.0.cmp(&b.0));
-    variables.dedup_by(|a, b| a.0 == b.0);
+    variables.sort_by(|a, b| compare_names(&a.0, &b.0));
+    variables.dedup_by(|a, b| compare_names(&a.0, &b.0).is_eq());
 
     let mut set_unless = |name: &str, value: &str, others: &[&str]| {
         let counts = |other: &OsString| other == name || others.iter().any(|it| other == it);

@@ -3,8 +3,8 @@
 //! Depend on the `jobwarden` crate, which re-exports the stable part of this one.
 
 // Every other crate waits for this one, so the message is not buried under their errors.
-#[cfg(not(any(target_os = "linux", target_os = "macos")))]
-compile_error!("jobwarden runs on Linux and macOS only. On Windows, build and run it inside WSL.");
+#[cfg(not(any(target_os = "linux", target_os = "macos", windows)))]
+compile_error!("jobwarden runs on Linux, macOS and Windows only.");
 
 mod call;
 #[doc(hidden)]
@@ -16,6 +16,8 @@ pub mod hint;
 mod id;
 #[doc(hidden)]
 pub mod lifecycle;
+#[doc(hidden)]
+pub mod os_text;
 #[doc(hidden)]
 pub mod prompt;
 #[doc(hidden)]
@@ -40,6 +42,8 @@ pub mod wait;
 pub use call::{DEFAULT_MAX_BYTES, MAX_BATCH, MAX_OUTPUT_BYTES, MAX_SEND_BYTES};
 pub use call::{Input, Kill, List, Part, Read, Wait};
 pub use encoding::Encoding;
+#[doc(hidden)]
+pub use environment::compare_names;
 pub use environment::{EnvPolicy, job_environment};
 pub use error::{Error, ErrorKind, Result};
 pub use id::{Cursor, JobId, JobRef, SessionName};

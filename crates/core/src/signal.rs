@@ -19,7 +19,7 @@ macro_rules! signals {
         }
 
         const NAMED: &[(Signal, &str, u8)] = &[
-            $((Signal::$variant, $name, if cfg!(target_os = "linux") { $linux } else { $bsd }),)*
+            $((Signal::$variant, $name, if cfg!(target_os = "macos") { $bsd } else { $linux }),)*
         ];
     };
 }

@@ -27,7 +27,7 @@ pub enum Command {
     /// A script for `sh`.
     Sh(String),
     /// A program and its arguments, with no shell.
-    Argv(Vec<OsString>),
+    Argv(#[serde(with = "crate::os_text")] Vec<OsString>),
 }
 
 impl Command {
@@ -100,8 +100,10 @@ pub struct JobSpec {
     pub command: Command,
     /// Where it runs. A relative path starts from the persisted directory, or else the starter's. A
     /// leading `~` is the user's home.
+    #[serde(default, with = "crate::os_text")]
     pub cwd: Option<OsString>,
     /// Variables to set, over the inherited ones. No policy removes these.
+    #[serde(with = "crate::os_text")]
     pub env: Vec<(OsString, OsString)>,
     /// What to inherit. The stricter of this and the system's policy applies.
     pub env_policy: EnvPolicy,

@@ -72,7 +72,7 @@ pub enum Exit {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Containment {
-    /// By a tag that the kernel hands down, by session and by descent.
+    /// By a tag that the kernel hands down, by session and by descent. On Windows, by a job object.
     Tag,
     /// By a marker in the environment, by session and by descent.
     Marker,
@@ -106,7 +106,7 @@ pub struct JobInfo {
     /// Its command line. One of more than 4 KiB is cut there.
     pub command: String,
     /// The directory that it started in.
-    #[serde(with = "path_bytes")]
+    #[serde(with = "crate::os_text")]
     pub cwd: PathBuf,
     /// The host's labels.
     pub labels: BTreeMap<String, String>,
@@ -139,7 +139,7 @@ pub struct JobInfo {
     /// How far output has been delivered.
     pub read_cursor: Cursor,
     /// The raw log, on the machine where the job runs.
-    #[serde(with = "path_bytes")]
+    #[serde(with = "crate::os_text")]
     pub log_path: PathBuf,
     /// Why output is being lost, if the log cannot be written or was removed.
     pub log_error: Option<String>,
@@ -154,7 +154,7 @@ pub struct JobInfo {
     /// Its live processes and what they hold. Only a full status and a list with usage have it.
     pub usage: Option<Usage>,
     /// The directory that it has persisted. This is not stored, so only a recent job has it.
-    #[serde(default)]
+    #[serde(default, with = "crate::os_text")]
     pub persisted_cwd: Option<OsString>,
     /// Whether a condition of its start has been met. Like the next three, this is not stored.
     #[serde(default)]
@@ -297,20 +297,4 @@ pub struct Process {
     pub pid: u32,
     /// Its command line, cut at 256 bytes.
     pub command: String,
-}
-
-/// Serde refuses a path that is not UTF-8, but takes any `OsString`.
-mod path_bytes {
-    use std::ffi::OsString;
-    use std::path::{Path, PathBuf};
-
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    pub fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
-        path.as_os_str().serialize(to)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
-        OsString::deserialize(from).map(PathBuf::from)
-    }
 }

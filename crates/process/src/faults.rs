@@ -1,8 +1,10 @@
 //! The tricks of test programs that safe Rust cannot play. The library never calls these.
 
+#[cfg(unix)]
 use std::time::{Duration, Instant};
 
 /// Forks and exits over and over, so that this process never keeps a pid for long.
+#[cfg(unix)]
 pub fn hop(span: Duration) -> ! {
     let start = Instant::now();
     // SAFETY: after the first fork this only reads the clock and makes system calls.
@@ -19,6 +21,7 @@ pub fn hop(span: Duration) -> ! {
 
 /// Has this process and all its children fork whenever they can. With `apart`, each child starts
 /// a session. Without a low limit on processes, this only exits.
+#[cfg(unix)]
 pub fn crowd(span: Duration, apart: bool) -> ! {
     let start = Instant::now();
     let limit = rustix::process::getrlimit(rustix::process::Resource::Nproc).current;
@@ -48,6 +51,7 @@ pub fn exit_thread() -> ! {
 }
 
 /// Makes this process ignore a signal, or gives the signal its default action back.
+#[cfg(unix)]
 pub fn set_ignored(signal: jobwarden_core::Signal, ignored: bool) {
     let action = if ignored { libc::SIG_IGN } else { libc::SIG_DFL };
     // SAFETY: neither action is a handler.

@@ -39,6 +39,11 @@ pub trait Platform: Debug + Send + Sync {
     /// Starts a program. This blocks, and must be called on a pool thread of the runtime.
     fn start(&self, program: Program) -> Result<Started>;
 
+    /// Fails for a signal that this system lacks.
+    fn check_signal(&self, _signal: Signal) -> Result<()> {
+        Ok(())
+    }
+
     /// Makes a pipe that a shell can open for writing at `path`, until the result is dropped. This
     /// blocks.
     fn named_pipe(&self, path: &Path) -> Result<Box<dyn Output>>;
@@ -279,6 +284,8 @@ pub struct LineMode {
     pub echo: bool,
     /// The character that stands for end-of-file.
     pub eof: u8,
+    /// That character counts only as a line of its own, with Enter after it.
+    pub eof_is_line: bool,
     /// The longest line, with its newline, that it delivers whole in canonical mode.
     pub line_bytes: usize,
 }

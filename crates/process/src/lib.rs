@@ -11,11 +11,26 @@ pub mod fake;
 pub mod faults;
 mod host;
 mod interface;
+pub mod link;
 pub mod pool;
+#[cfg(unix)]
 #[allow(missing_docs)]
 pub mod unix;
+#[cfg(windows)]
+mod windows;
 
 pub use buffers::recycle;
 pub use host::HostId;
 pub use interface::*;
-pub use unix::{is_exhaustion, is_in_front, native, os_string, raise_open_file_limit};
+pub use jobwarden_core::os_text::os_string;
+pub use system::{is_exhaustion, is_in_front, native, raise_open_file_limit, state_dir, umask};
+#[cfg(unix)]
+use unix as system;
+#[cfg(windows)]
+use windows as system;
+
+/// What a program, unlike a library, may do to its own process on this system.
+pub mod program {
+    #[cfg(windows)]
+    pub use crate::windows::program::*;
+}

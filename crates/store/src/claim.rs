@@ -12,6 +12,7 @@ use std::time::Duration;
 use jobwarden_core::{Result, SessionName};
 
 use crate::disk::{self, fault};
+use crate::file_name;
 use crate::home::Store;
 use crate::index::lock_session;
 
@@ -34,13 +35,14 @@ impl Claim {
     }
 
     fn path(&self, home: &Path) -> PathBuf {
-        home.join(format!("claims/{:032x}-{}-{}", self.host, self.tag_prefix, self.session))
+        let session = file_name::of(&self.session);
+        home.join(format!("claims/{:032x}-{}-{session}", self.host, self.tag_prefix))
     }
 
     fn parse(name: &str) -> Option<Self> {
         let mut parts = name.splitn(3, '-');
         let host = u128::from_str_radix(parts.next()?, 16).ok()?;
-        Some(Self::new(host, parts.next()?.parse().ok()?, parts.next()?.parse().ok()?))
+        Some(Self::new(host, parts.next()?.parse().ok()?, file_name::parse(parts.next()?)?))
     }
 }
 

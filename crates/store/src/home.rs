@@ -11,7 +11,7 @@ use crate::disk::{self, fault};
 use crate::job_files::{JobFiles, highest_id};
 use crate::ledger::{Ledger, Totals};
 use crate::limits::{Budget, Limits};
-use crate::platform;
+use crate::{file_name, platform};
 
 /// The version of the files in a home.
 const FORMAT: u64 = 1;
@@ -63,7 +63,7 @@ impl Store {
 
     /// The directory of a session under the home at `root`.
     pub fn session_dir(root: &Path, session: &SessionName) -> PathBuf {
-        root.join("sessions").join(session.as_str())
+        root.join("sessions").join(file_name::of(session))
     }
 
     /// Makes a directory and its parents, for the owner alone.
@@ -71,12 +71,19 @@ impl Store {
         platform::make_private_dir(path)
     }
 
+    /// Opens or makes a file, and its directory, for the owner alone. It keeps what it holds.
+    pub fn open_private(path: &Path) -> io::Result<fs::File> {
+        disk::open_shared(path)
+    }
+
     /// The sessions that have a directory, by name.
     pub fn try_sessions(&self) -> Result<Vec<SessionName>> {
         let dir = self.root().join("sessions");
         let entries = disk::list(&dir).map_err(|error| fault(&dir, &error))?;
-        let mut names: Vec<SessionName> =
-            entries.iter().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+        let mut names: Vec<SessionName> = entries
+            .iter()
+            .filter_map(|entry| file_name::parse(entry.file_name().to_str()?))
+            .collect();
         names.sort();
         Ok(names)
     }

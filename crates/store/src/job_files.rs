@@ -2,7 +2,7 @@
 
 use std::fs::DirEntry;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::{MAIN_SEPARATOR as SEPARATOR, Path, PathBuf};
 
 use jobwarden_core::JobId;
 
@@ -16,7 +16,8 @@ pub struct JobFiles(PathBuf);
 
 impl JobFiles {
     pub(crate) fn new(home: &Path, id: JobId) -> Self {
-        Self(home.join(format!("jobs/{}/{id}", id.number() / JOBS_PER_BUCKET)))
+        let bucket = id.number() / JOBS_PER_BUCKET;
+        Self(home.join(format!("jobs{SEPARATOR}{bucket}{SEPARATOR}{id}")))
     }
 
     /// The raw output from its start.

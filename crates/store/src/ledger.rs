@@ -68,7 +68,8 @@ impl Ledger {
         };
         let updated = lock_within(&file, Duration::from_secs(5))
             .and_then(|()| self.update_locked(&file, highest_id, change));
-        self.file.insert(file).unlock()?;
+        // A file that cannot be unlocked is closed, which frees its lock too.
+        self.file = file.unlock().is_ok().then_some(file);
         updated
     }
 

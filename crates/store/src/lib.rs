@@ -6,6 +6,7 @@
 mod batch;
 mod claim;
 mod disk;
+mod file_name;
 mod home;
 mod index;
 mod job_files;

@@ -54,7 +54,7 @@ impl Record {
     pub fn replace(&self, files: &JobFiles) -> io::Result<()> {
         let draft = files.draft();
         disk::create(&draft)?.write_all(&self.frame()?)?;
-        fs::rename(draft, files.record())
+        crate::platform::replace(&draft, &files.record())
     }
 
     /// Reads a job's record. `None` if it has none.

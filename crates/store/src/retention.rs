@@ -241,7 +241,7 @@ fn stored_jobs(buckets: &[PathBuf]) -> io::Result<Vec<Stored>> {
     // An entry keeps its directory open, so each bucket is finished before the next.
     for bucket in buckets {
         for (id, entry) in files_in(bucket)? {
-            let Some(metadata) = disk::if_present(entry.metadata())? else { continue };
+            let Some(metadata) = disk::if_present(platform::metadata(&entry))? else { continue };
             let mut job = jobs.pop_if(|job| job.id == id).unwrap_or(Stored {
                 id,
                 log_bytes: 0,

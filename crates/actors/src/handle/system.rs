@@ -179,6 +179,12 @@ impl JobSystem {
         self.0.engine.store.root()
     }
 
+    /// The directory of a session, if that is a session's name. Not part of the stable interface.
+    #[doc(hidden)]
+    pub fn session_dir(&self, name: &str) -> Option<std::path::PathBuf> {
+        Some(jobwarden_store::Store::session_dir(self.home(), &name.parse().ok()?))
+    }
+
     /// How this machine lets jobs be contained.
     pub fn containment(&self) -> Containment {
         self.0.engine.platform.containment()

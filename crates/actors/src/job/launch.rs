@@ -323,7 +323,9 @@ fn no_home() -> Error {
 }
 
 fn value_of<'a>(env: &'a Environment, name: &str) -> Option<&'a OsStr> {
-    env.iter().rfind(|(other, _)| other == name).map(|(_, value)| value.as_os_str())
+    env.iter()
+        .rfind(|(other, _)| jobwarden_core::compare_names(other, name.as_ref()).is_eq())
+        .map(|(_, value)| value.as_os_str())
 }
 
 fn apply(changes: &EnvChanges, env: &mut Environment) {

@@ -106,7 +106,11 @@ impl Stdin {
             // After part of a line, the first end-of-file character only hands that part over.
             let count =
                 if write.eof { 1 + usize::from(std::mem::take(&mut self.line) > 0) } else { 0 };
-            bytes.extend(std::iter::repeat_n(mode.eof, count));
+            if mode.eof_is_line && count > 0 {
+                bytes.extend(std::iter::repeat_n(b'\r', count - 1).chain([mode.eof, b'\r']));
+            } else {
+                bytes.extend(std::iter::repeat_n(mode.eof, count));
+            }
         }
         let (taken, (finished, done)) = (Arc::<AtomicU64>::default(), oneshot::channel());
         let then_close = write.eof && modes.is_none() && line_mode.is_none();

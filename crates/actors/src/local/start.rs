@@ -113,6 +113,7 @@ impl Local {
                 ErrorKind::InvalidArgument.error("0 is not a signal: use TERM, INT or KILL")
             );
         }
+        self.engine.platform.check_signal(signal)?;
         let reason = kill.reason.as_ref().map(|reason| reason.chars().take(REASON_CHARS).collect());
         let cause = if is_cancel { Cause::Cancel } else { Cause::Kill(reason) };
         let stop = Stop { cause, signal, grace };

@@ -9,6 +9,7 @@ use std::time::Duration;
 use jobwarden_core::protocol::v1::{self, Frozen};
 use jobwarden_core::protocol::{Lease, Reply, Request};
 use jobwarden_core::{Error, ErrorKind, Result};
+use jobwarden_process::link::peer_pid;
 use jobwarden_process::pool::locked;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep_until, timeout};
@@ -18,7 +19,7 @@ use super::encoding::{Agreement, Encoding};
 use super::frame::{self, Channel, Frame, Kind, Reader};
 use super::link_command::LinkCommand;
 use super::outbox::Outbox;
-use super::socket::{GREETING_PATIENCE, peer_pid};
+use super::socket::GREETING_PATIENCE;
 use crate::engine::after;
 
 /// How many heartbeats go unanswered before a link counts as broken.
@@ -79,7 +80,7 @@ impl Connection {
         link_command: Option<LinkCommand>,
         heartbeat: Duration,
     ) -> Result<Self> {
-        let pid = peer_pid(channel.writer.as_ref()).filter(|_| link_command.is_none());
+        let pid = peer_pid(&channel.writer).filter(|_| link_command.is_none());
         let Ok(Ok(features)) = timeout(GREETING_PATIENCE, channel.exchange_features()).await else {
             return Err(ErrorKind::NotRunning
                 .error("the session's server went away as it was reached: call again"));

@@ -10,11 +10,10 @@ use bincode::config::standard;
 use jobwarden_core::protocol::v1::{self, Frozen};
 use jobwarden_core::protocol::{Request, VERSION};
 use jobwarden_core::{Error, ErrorKind, Result};
+use jobwarden_process::link::{ReadHalf, Socket, WriteHalf};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::net::UnixStream;
-use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 
 /// No text has a NUL, and a terminal in the way would change the newline.
 const MAGIC: &[u8] = b"\0jobwarden\n\0";
@@ -114,7 +113,7 @@ pub(super) fn with_body<T, E: std::fmt::Display>(
 
 /// Cuts a stream into frames. Cancelling any of its futures loses nothing.
 #[derive(Debug)]
-pub(super) struct Reader<R = OwnedReadHalf> {
+pub(super) struct Reader<R = ReadHalf> {
     pub stream: R,
     buffer: Vec<u8>,
     used: usize,
@@ -186,11 +185,11 @@ fn garbled(how: &str) -> io::Error {
 #[derive(Debug)]
 pub(super) struct Channel {
     pub reader: Reader,
-    pub writer: OwnedWriteHalf,
+    pub writer: WriteHalf,
 }
 
 impl Channel {
-    pub fn new(stream: UnixStream) -> Self {
+    pub fn new(stream: Socket) -> Self {
         let (reader, writer) = stream.into_split();
         Self { reader: Reader::new(reader), writer }
     }

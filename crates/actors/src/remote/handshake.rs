@@ -7,7 +7,7 @@ use jobwarden_core::protocol::Origin;
 use jobwarden_core::{JobId, SessionName};
 use serde::{Deserialize, Serialize};
 
-use crate::{Config, os};
+use crate::Config;
 
 /// To a session's server. Answered by `()`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -53,6 +53,7 @@ pub(super) enum IfUnserved {
 /// A server's settings, where a client has changed them. The far end keeps its own for the rest.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Settings {
+    #[serde(with = "jobwarden_core::os_text")]
     home: Option<OsString>,
     max_jobs: Option<usize>,
     max_log_bytes: Option<u64>,
@@ -92,6 +93,6 @@ pub(super) fn origin() -> Origin {
     Origin {
         cwd: std::env::current_dir().map(Into::into).map_err(|error| error.to_string()),
         env: std::env::vars_os().collect(),
-        umask: os::umask(),
+        umask: jobwarden_process::umask(),
     }
 }

@@ -1,10 +1,7 @@
 //! Finds the process that holds a session when its socket cannot tell.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-
 use jobwarden_core::{Result, SessionName};
+use jobwarden_process::link::lock_holder;
 use jobwarden_store::{SessionStore, Store};
 
 use crate::engine::Engine;
@@ -54,21 +51,4 @@ fn holders(engine: &Engine, names: Vec<SessionName>) -> impl Iterator<Item = Hol
         };
         Some(Holder { session, pid })
     })
-}
-
-/// Asks Linux, which gives pids as this namespace has them. Other systems have no such list.
-fn lock_holder(lock: &Path) -> Option<u32> {
-    let (lock, locks) = (fs::metadata(lock).ok()?, fs::read_to_string("/proc/locks").ok()?);
-    // The list's device numbers are not those of `stat` on every file system.
-    let has_it_open = |pid: &u32| {
-        let open = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
-        open.filter(|fd| fs::read_link(fd.path()).is_ok_and(|path| path.ends_with("lock")))
-            .filter_map(|fd| fs::metadata(fd.path()).ok())
-            .any(|file| (file.dev(), file.ino()) == (lock.dev(), lock.ino()))
-    };
-    let holder = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [_, "FLOCK", _, "WRITE", pid, ..] => pid.parse().ok(),
-        _ => None,
-    };
-    locks.lines().filter_map(holder).find(has_it_open)
 }

@@ -1,18 +1,15 @@
 //! Starts a session's detached server, once, however many clients want it.
 
-use std::ffi::{CString, OsStr, OsString};
-use std::fs::{File, OpenOptions, TryLockError};
+use std::ffi::{OsStr, OsString};
+use std::fs::{File, TryLockError};
 use std::io;
-use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
 use jobwarden_core::{Error, ErrorKind, Result};
+use jobwarden_process::link::detach;
 use jobwarden_store::Store;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
-use tokio::net::unix::pipe;
 use tokio::time::Instant;
 
 use super::discovery::unreachable;
@@ -20,7 +17,6 @@ use super::frame::Channel;
 use super::handshake::Hello;
 use super::socket::Address;
 use crate::Config;
-use crate::os::{self, Spawn, SpawnError};
 use crate::pool::blocking;
 
 /// How long a session may be held without a socket: while its server starts, or closes.
@@ -65,9 +61,7 @@ struct LaunchLock(File);
 
 impl LaunchLock {
     fn take(address: &Address) -> io::Result<Option<Self>> {
-        Store::make_dir(&address.directory)?;
-        let path = address.directory.join("launch");
-        let file = OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
+        let file = Store::open_private(&address.directory.join("launch"))?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Self(file))),
             Err(TryLockError::WouldBlock) => Ok(None),
@@ -87,8 +81,7 @@ impl Drop for LaunchLock {
 async fn launch(address: &Address, program: &Path, config: &Config) -> Result<()> {
     let argv = arguments(address, program, config);
     let fail = |error: io::Error| failed(address, program, &error.to_string());
-    let output = blocking(move || detach(argv)).await?.map_err(fail)?;
-    let output = pipe::Receiver::from_owned_fd(output).map_err(fail)?;
+    let output = blocking(move || detach(&argv, environment())).await?.map_err(fail)?;
     let (mut lines, mut said) = (BufReader::new(output.take(MOST_SAID)).split(b'\n'), Vec::new());
     while let Ok(Some(line)) = lines.next_segment().await {
         if line == b"ready" {
@@ -116,7 +109,7 @@ fn failed(address: &Address, program: &Path, cause: &str) -> Error {
 /// Timeouts, waits and the environment policy are each client's own, and travel with its calls.
 fn arguments(address: &Address, program: &Path, config: &Config) -> Vec<OsString> {
     // The server leaves this directory. A bare name is looked up in PATH.
-    let has_directory = program.as_os_str().as_bytes().contains(&b'/');
+    let has_directory = program.to_string_lossy().contains(std::path::is_separator);
     let absolute = std::path::absolute(program).ok().filter(|_| has_directory);
     let flags = [
         format!("--session={}", address.name),
@@ -132,32 +125,12 @@ fn arguments(address: &Address, program: &Path, config: &Config) -> Vec<OsString
     argv
 }
 
-/// Blocks. The shell is the middle of a double fork: the server is nobody's child, leads no
-/// session, and has no tag, so neither a terminal nor an outer jobwarden can reach it.
-fn detach(argv: Vec<OsString>) -> io::Result<std::os::fd::OwnedFd> {
-    let c_string = |text: &OsStr| CString::new(text.as_bytes()).map_err(io::Error::from);
+/// This process's variables, less the settings that are one client's own.
+fn environment() -> Vec<(OsString, OsString)> {
     let is_kept = |name: &OsStr| {
-        !name.as_bytes().starts_with(b"JOBWARDEN_")
+        !name.as_encoded_bytes().starts_with(b"JOBWARDEN_")
             || name == "JOBWARDEN_LOG"
             || name == "JOBWARDEN_IDLE"
     };
-    let env = std::env::vars_os()
-        .filter(|(name, _)| is_kept(name))
-        .map(|(name, value)| c_string(&[name, value].join(OsStr::new("="))));
-    let shell = ["sh", "-c", "\"$@\" &", "sh"].map(OsString::from);
-    let ((ours, theirs), null) = (os::pipe()?, File::open("/dev/null")?);
-    let middle = os::spawn(&Spawn {
-        programs: vec![c"/bin/sh".into()],
-        argv: shell.iter().chain(&argv).map(|word| c_string(word)).collect::<io::Result<_>>()?,
-        env: env.collect::<io::Result<_>>()?,
-        cwd: Some(c"/".into()),
-        stdio: [null.as_fd(), theirs.as_fd(), theirs.as_fd()],
-        terminal: false,
-        tag: None,
-        umask: Some(0o077),
-        rules: None,
-    })
-    .map_err(|(SpawnError::Process(e) | SpawnError::Directory(e) | SpawnError::Program(e))| e)?;
-    middle.block_until_exit();
-    Ok(ours)
+    std::env::vars_os().filter(|(name, _)| is_kept(name)).collect()
 }

@@ -2,26 +2,24 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::os::fd::OwnedFd;
-use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use command_group::{CommandGroup, GroupChild, Signal, UnixChildExt};
 use jobwarden_core::protocol::VERSION;
 use jobwarden_core::text::inert;
 use jobwarden_core::{Error, ErrorKind, Exit, Result};
+use jobwarden_process::link::{
+    Carrier, CarrierSpec, CarrierState, CarrierStreams, Login, TerminalLoan,
+};
 use jobwarden_process::pool::locked;
 use serde::de::DeserializeOwned;
 use tokio::io::AsyncReadExt;
-use tokio::net::UnixStream;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::frame::{Channel, Reader};
 use super::handshake::Opening;
 use super::link::{Link, Relay, Via};
-use crate::os::{self, ChildState, LentTerminal};
 use crate::pool::blocking;
 
 /// All that passes through the far side's shell.
@@ -31,9 +29,6 @@ const OUTPUT_KEPT: usize = 2048;
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// When a person begins to wonder what a link is waiting for.
 const SLOW: Duration = Duration::from_secs(2);
-/// How long a command has to end by itself once its stdin is closed, and then after TERM. The
-/// first is longer than the usual grace of the jobs that it may be ending.
-const GRACES: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(2)];
 
 /// The last that a command said outside the protocol.
 #[derive(Debug, Clone, Default)]
@@ -62,21 +57,14 @@ fn lines(bytes: &[u8]) -> Vec<String> {
     lines.map(inert).collect()
 }
 
-/// Dropping it ends the command, and the rest of its process group unless that may be a tunnel.
-///
-/// With `ControlPersist`, ssh's master leaves the group, but its `ProxyJump` or `ProxyCommand` stays,
-/// and carries the user's other connections. ssh itself ends a proxy that nobody else needs.
+/// Dropping it ends the command.
 #[derive(Debug)]
 pub(super) struct LinkCommand {
-    child: Option<GroupChild>,
-    pid: u32,
+    carrier: Carrier,
     label: String,
     last_output: LastOutput,
     /// Its stderr has ended.
     stderr_ended: CancellationToken,
-    /// It may be ending a session, and is given time for that.
-    is_open: bool,
-    is_ssh: bool,
 }
 
 impl LinkCommand {
@@ -87,7 +75,7 @@ impl LinkCommand {
         opening: &Opening,
         last_output: LastOutput,
     ) -> Result<(Self, Channel, T)> {
-        let (mut link_command, mut channel) = Self::spawn(via, last_output).await?;
+        let (mut link_command, mut channel) = Self::spawn(link, via, last_output).await?;
         let greeting = channel.reader.greeting(|banner| link_command.last_output.add(banner));
         let version = tokio::select! {
             version = greeting => version,
@@ -104,7 +92,7 @@ impl LinkCommand {
         };
         match opened {
             Ok(answer) => {
-                link_command.is_open = true;
+                link_command.carrier.note_open();
                 locked(&link_command.last_output.0).clear();
                 Ok((link_command, channel, answer?))
             }
@@ -112,58 +100,33 @@ impl LinkCommand {
         }
     }
 
-    async fn spawn(via: &Via, last_output: LastOutput) -> Result<(Self, Channel)> {
-        let (prefix, label, is_ssh) = (via.prefix.clone(), via.label.clone(), via.is_ssh());
-        let spawning = async {
-            // Sockets, unlike pipes, can be written without the risk of a SIGPIPE for the host.
-            let pair = || {
-                let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-                ours.set_nonblocking(true)?;
-                io::Result::Ok((UnixStream::from_std(ours)?, Stdio::from(OwnedFd::from(theirs))))
-            };
-            let ((input, stdin), (output, stdout)) = (pair()?, pair()?);
-            let (errors, stderr) = os::pipe()?;
-            let errors = tokio::net::unix::pipe::Receiver::from_owned_fd(errors)?;
-            let mut argv = prefix.into_iter().chain(FAR_COMMAND.map(OsString::from));
-            let mut command = Command::new(argv.next().unwrap_or_default());
-            command.args(argv).stdin(stdin).stdout(stdout).stderr(stderr);
-            let link_command = blocking(move || {
-                let (child, stderr_ended) = (command.group_spawn()?, CancellationToken::new());
-                let (pid, child) = (child.id(), Some(child));
-                io::Result::Ok(Self {
-                    child,
-                    pid,
-                    label,
-                    last_output,
-                    stderr_ended,
-                    is_open: false,
-                    is_ssh,
-                })
-            });
-            let link_command = link_command.await.map_err(io::Error::other)??;
-            let (last_output, stderr_ended) =
-                (link_command.last_output.clone(), link_command.stderr_ended.clone().drop_guard());
-            tokio::spawn(async move {
-                let (mut errors, mut buffer, _stderr_ended) = (errors, vec![0; 4096], stderr_ended);
-                while let Ok(count @ 1..) = errors.read(&mut buffer).await {
-                    last_output.add(&buffer[..count]);
-                }
-            });
-            let (reader, writer) = (Reader::new(output.into_split().0), input.into_split().1);
-            Ok((link_command, Channel { reader, writer }))
-        };
-        spawning.await.map_err(|error: io::Error| {
-            ErrorKind::SpawnFailed.error(format!(
-                "{} cannot be run: {error}; check its name, PATH and permissions",
-                via.label
-            ))
-        })
+    async fn spawn(link: &Link, via: &Via, last_output: LastOutput) -> Result<(Self, Channel)> {
+        let argv = via.prefix.iter().cloned().chain(FAR_COMMAND.map(OsString::from)).collect();
+        let spec = CarrierSpec { argv, is_ssh: via.is_ssh(), may_prompt: link.prompts };
+        let label = via.label.clone();
+        let spawned = blocking(move || Carrier::spawn(spec)).await.map_err(io::Error::other);
+        let (carrier, CarrierStreams { input, output, mut errors }) =
+            spawned.flatten().map_err(|error| {
+                ErrorKind::SpawnFailed.error(format!(
+                    "{label} cannot be run: {error}; check its name, PATH and permissions"
+                ))
+            })?;
+        let stderr_ended = CancellationToken::new();
+        let (said, reading) = (last_output.clone(), stderr_ended.clone().drop_guard());
+        tokio::spawn(async move {
+            let (mut buffer, _reading) = (vec![0; 4096], reading);
+            while let Ok(count @ 1..) = errors.read(&mut buffer).await {
+                said.add(&buffer[..count]);
+            }
+        });
+        let channel = Channel { reader: Reader::new(output), writer: input };
+        Ok((Self { carrier, label, last_output, stderr_ended }, channel))
     }
 
     /// Lends the terminal to a command that asks for a password, until this is dropped. Returns
     /// only if the login cannot go on.
     async fn watch_login(&self, link: &Link, limit: Option<Duration>) -> Error {
-        let (began, mut lent, mut relayed) = (Instant::now(), None, 0);
+        let (began, mut loan, mut relayed) = (Instant::now(), TerminalLoan::default(), 0);
         loop {
             sleep(LOOK_EVERY).await;
             if let Some(Relay(relay)) = link.relay.as_ref().filter(|_| began.elapsed() > SLOW) {
@@ -171,10 +134,8 @@ impl LinkCommand {
                 let new = lines.iter().skip(std::mem::replace(&mut relayed, lines.len()));
                 new.for_each(|line| relay(line));
             }
-            let state = os::child_state(self.pid);
-            if state == ChildState::WantsTerminal && lent.is_none() {
-                lent = link.prompts.then(|| LentTerminal::to(self.pid)).flatten();
-                if lent.is_none() {
+            match self.carrier.attend_login(&mut loan) {
+                Login::NeedsTerminal => {
                     return ErrorKind::Denied.error(format!(
                         "{} wants the terminal, as for a password or a host key, and cannot have it here{}: \
                          log in by hand once, and use a key or an agent",
@@ -182,25 +143,20 @@ impl LinkCommand {
                         self.last_output.clause()
                     ));
                 }
-            }
-            match (state, &lent, &self.child) {
-                (ChildState::WantsTerminal | ChildState::Stopped, Some(_), Some(child)) => {
-                    let _ = child.signal(Signal::SIGCONT);
-                }
-                (_, None, _) if limit.is_some_and(|limit| began.elapsed() > limit) => {
+                Login::Unattended if limit.is_some_and(|limit| began.elapsed() > limit) => {
                     let silent =
                         io::Error::new(io::ErrorKind::TimedOut, "it did not log in in time");
                     return self.refusal(&silent).await;
                 }
-                _ => {}
+                Login::Unattended | Login::HasTerminal => {}
             }
         }
     }
 
     async fn refusal(&self, error: &io::Error) -> Error {
         let cause = self.explain(error).await;
-        let (kind, way_out) = match os::child_state(self.pid) {
-            ChildState::Ended(Exit::Code(126 | 127)) => {
+        let (kind, way_out) = match self.carrier.state() {
+            CarrierState::Ended(Exit::Code(126 | 127)) => {
                 (ErrorKind::SpawnFailed, "install jobwarden there, in the PATH of a command")
             }
             _ => (ErrorKind::NotRunning, "check that it can run `jobwarden --version` there"),
@@ -215,60 +171,18 @@ impl LinkCommand {
             _ => {
                 let ending = async {
                     self.stderr_ended.cancelled().await;
-                    while os::child_state(self.pid) == ChildState::Running {
+                    while self.carrier.state() == CarrierState::Running {
                         sleep(Duration::from_millis(2)).await;
                     }
                 };
                 let _ = timeout(Duration::from_secs(1), ending).await;
-                match os::child_state(self.pid) {
-                    ChildState::Ended(Exit::Code(code)) => format!("exited with code {code}"),
-                    ChildState::Ended(Exit::Signal(signal)) => format!("was ended by {signal}"),
+                match self.carrier.state() {
+                    CarrierState::Ended(Exit::Code(code)) => format!("exited with code {code}"),
+                    CarrierState::Ended(Exit::Signal(signal)) => format!("was ended by {signal}"),
                     _ => "closed the link".into(),
                 }
             }
         };
         format!("{} {how}{}", self.label, self.last_output.clause())
-    }
-}
-
-impl Drop for LinkCommand {
-    fn drop(&mut self) {
-        let Some(mut child) = self.child.take() else { return };
-        let (pid, is_open) = (self.pid, self.is_open);
-        let has_ended = matches!(os::child_state(pid), ChildState::Ended(_));
-        let spares_group = self.is_ssh && (is_open || has_ended);
-        // An unreaped leader keeps the group's id from being reused.
-        let signal = move |child: &mut GroupChild, signals: &[Signal]| {
-            for signal in signals {
-                let _ = match os::child_state(pid) {
-                    ChildState::Reaped => return,
-                    _ if spares_group => child.inner().signal(*signal),
-                    _ => child.signal(*signal),
-                };
-            }
-        };
-        let wait = move |grace| {
-            let began = std::time::Instant::now();
-            while os::child_state(pid) == ChildState::Running && began.elapsed() < grace {
-                std::thread::sleep(Duration::from_millis(10));
-            }
-        };
-        // At once, since the host may be about to exit, and one in a queue does not read its stdin.
-        if !is_open {
-            signal(&mut child, &[Signal::SIGTERM, Signal::SIGCONT]);
-        }
-        let _ = std::thread::Builder::new().name("jobwarden-link".into()).spawn(move || {
-            if is_open {
-                wait(GRACES[0]);
-                // A wrapper of ssh cannot be known by its name, only by its orderly end.
-                if os::child_state(pid) == ChildState::Ended(Exit::Code(0)) {
-                    return drop(child.inner().wait());
-                }
-                signal(&mut child, &[Signal::SIGTERM, Signal::SIGCONT]);
-            }
-            wait(GRACES[1]);
-            signal(&mut child, &[Signal::SIGKILL]);
-            let _ = child.inner().wait();
-        });
     }
 }

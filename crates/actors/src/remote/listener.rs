@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use jobwarden_core::protocol::{Reply, Request};
 use jobwarden_core::{ErrorKind, JobId, Result};
+use jobwarden_process::link::{self, Socket, SocketFile, SocketListener};
 use jobwarden_process::pool::locked;
-use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -15,10 +15,10 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::frame::Channel;
 use super::handshake::Hello;
 use super::server_connection;
-use super::socket::{Address, GREETING_PATIENCE, SocketFile};
+use super::socket::{Address, GREETING_PATIENCE};
+use crate::Session;
 use crate::handle::Transport;
 use crate::local::{Caller, Local, Served};
-use crate::{Session, os};
 
 /// How long the clients of a closed session have to collect its last answers, and the pause in
 /// their calls which shows that they have.
@@ -69,12 +69,12 @@ impl Session {
             return Err(ErrorKind::NameInUse
                 .error(format!("the session {} has a listener already", self.name())));
         }
-        let (socket, file) = address.bind()?;
+        let (mut socket, file) = address.bind()?;
         *locked(&server.socket) = Some(file);
         let (server, stopped) = (server.clone(), server.stopped.clone());
         tokio::spawn(stopped.run_until_cancelled_owned(async move {
             tokio::select! {
-                () = server.accept(&socket) => {}
+                () = server.accept(&mut socket) => {}
                 () = server.session_end(observing) => {}
             }
             server.leave();
@@ -152,18 +152,18 @@ impl Drop for Listener {
 }
 
 impl Server {
-    async fn accept(self: &Arc<Self>, socket: &UnixListener) {
+    async fn accept(self: &Arc<Self>, socket: &mut SocketListener) {
         loop {
             match socket.accept().await {
-                Ok((stream, _)) => self.admit(stream),
+                Ok(stream) => self.admit(stream),
                 // Out of descriptors. The client stays in the backlog, and there is no event.
                 Err(_) => sleep(Duration::from_millis(100)).await,
             }
         }
     }
 
-    fn admit(self: &Arc<Self>, stream: UnixStream) {
-        if !stream.peer_cred().is_ok_and(|peer| peer.uid() == os::user_id()) {
+    fn admit(self: &Arc<Self>, stream: Socket) {
+        if !matches!(link::stranger(&stream), Ok(None)) {
             return tracing::warn!("refused a client of another user");
         }
         let Some(guard) = self.enter() else { return };

@@ -1,4 +1,4 @@
-//! Sessions in other processes: behind a Unix socket, or behind a command that carries stdio.
+//! Sessions in other processes: behind a socket or a named pipe, or behind a command that carries stdio.
 //!
 //! ```text
 //! client:   Remote (redials, resumes) -> Connection -> a socket, or a LinkCommand such as ssh

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::Mutex;
 
+use jobwarden_process::link::{self, WriteHalf};
 use jobwarden_process::pool::locked;
-use tokio::net::unix::OwnedWriteHalf;
 use tokio::sync::Notify;
 
 /// Past this backlog, those who can wait do.
@@ -15,7 +15,7 @@ const FLOOD_BYTES: usize = 256 << 20;
 
 #[derive(Debug)]
 pub(super) struct Outbox {
-    stream: OwnedWriteHalf,
+    stream: WriteHalf,
     queue: Mutex<Queue>,
     filled: Notify,
     drained: Notify,
@@ -31,7 +31,7 @@ struct Queue {
 }
 
 impl Outbox {
-    pub fn new(stream: OwnedWriteHalf) -> Self {
+    pub fn new(stream: WriteHalf) -> Self {
         Self { stream, queue: Mutex::default(), filled: Notify::new(), drained: Notify::new() }
     }
 
@@ -54,7 +54,7 @@ impl Outbox {
     }
 
     pub fn shut(&self) {
-        crate::os::shut_down(self.stream.as_ref());
+        link::shut_down(&self.stream);
     }
 
     fn write(&self, queue: &mut Queue) -> io::Result<()> {

@@ -1,21 +1,17 @@
 //! A session's socket: where it lies, who may use it, and how a client gets on it.
 
-use std::fs::{self, Permissions};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jobwarden_core::protocol::VERSION;
 use jobwarden_core::{Error, ErrorKind, Result, SessionName};
+use jobwarden_process::link::{self, Socket, SocketFile, SocketListener};
 use jobwarden_store::Store;
-use tokio::net::{UnixListener, UnixStream};
 
 use super::frame::Channel;
 use super::handshake::Hello;
-use crate::os::{self, ShortPath};
 
-const FILE: &str = "socket";
 /// How long a client waits for a server on a socket to let it in.
 const DIAL_PATIENCE: Duration = Duration::from_secs(10);
 /// How long any other part of a greeting may take.
@@ -39,13 +35,11 @@ impl Address {
     }
 
     /// A stream to the process that listens, if there is one.
-    pub async fn connect(&self) -> Result<Option<UnixStream>> {
+    pub async fn connect(&self) -> Result<Option<Socket>> {
         use io::ErrorKind::*;
         let began = tokio::time::Instant::now();
         loop {
-            let connecting =
-                async { UnixStream::connect(ShortPath::new(&self.directory, FILE)?.path()).await };
-            let error = match connecting.await {
+            let error = match link::connect(&self.directory).await {
                 Ok(stream) => return Ok(Some(stream)),
                 Err(error) => error,
             };
@@ -64,16 +58,15 @@ impl Address {
     /// An open channel to the session's server. `None` if there is none, or it is just leaving.
     pub async fn dial(&self, hello: &Hello) -> Result<Option<Channel>> {
         let Some(stream) = self.connect().await? else { return Ok(None) };
-        let Ok(peer) = stream.peer_cred() else { return Ok(None) };
-        let pid = peer_pid(&stream);
+        let Ok(stranger) = link::stranger(&stream) else { return Ok(None) };
+        let mut channel = Channel::new(stream);
+        let pid = link::peer_pid(&channel.writer);
         let server = server(&self.name, pid);
-        if peer.uid() != os::user_id() {
+        if let Some(stranger) = stranger {
             return Err(ErrorKind::Denied.error(format!(
-                "{server} belongs to the user {}: run as that user, or use a home of your own",
-                peer.uid()
+                "{server} belongs to {stranger}: run as that user, or use a home of your own"
             )));
         }
-        let mut channel = Channel::new(stream);
         let opening = async {
             match channel.reader.greeting(|_| ()).await? {
                 VERSION => channel.open(hello).await,
@@ -91,20 +84,8 @@ impl Address {
     }
 
     /// Only the holder of the session's lock may call this: it takes any socket there for stale.
-    pub fn bind(&self) -> Result<(UnixListener, SocketFile)> {
-        let bind = || {
-            if fs::metadata(&self.directory)?.uid() != os::user_id() {
-                let foreign = "its directory belongs to another user";
-                return Err(io::Error::new(io::ErrorKind::PermissionDenied, foreign));
-            }
-            fs::set_permissions(&self.directory, Permissions::from_mode(0o700))?;
-            let path = self.directory.join(FILE);
-            let _ = fs::remove_file(&path);
-            let listener = UnixListener::bind(ShortPath::new(&self.directory, FILE)?.path())?;
-            fs::set_permissions(&path, Permissions::from_mode(0o600))?;
-            Ok((listener, SocketFile { inode: fs::metadata(&path)?.ino(), path }))
-        };
-        bind().map_err(|error| self.unusable(&error))
+    pub fn bind(&self) -> Result<(SocketListener, SocketFile)> {
+        SocketListener::bind(&self.directory).map_err(|error| self.unusable(&error))
     }
 
     pub fn unserved(&self) -> Error {
@@ -120,8 +101,9 @@ impl Address {
         ErrorKind::NameInUse.error(match pid {
             Some(pid) => format!(
                 "the session {name} is held by pid {pid}, which does not listen on its socket: that \
-                 was deleted, or the process is closing or embeds jobwarden. `kill {pid}` ends it \
-                 and its jobs; or use another session"
+                 was deleted, or the process is closing or embeds jobwarden. {} ends it \
+                 and its jobs; or use another session",
+ link::how_to_end(pid)
             ),
             None => format!(
                 "the session {name} is held by a process that does not listen on its socket, in this or \
@@ -133,19 +115,14 @@ impl Address {
     pub fn unusable(&self, error: &io::Error) -> Error {
         let kind = match error.kind() {
             io::ErrorKind::PermissionDenied => ErrorKind::Denied,
-            _ if os::is_exhaustion(error) => ErrorKind::Limit,
+            _ if jobwarden_process::is_exhaustion(error) => ErrorKind::Limit,
             _ => ErrorKind::Storage,
         };
         kind.error(format!(
             "the socket {} cannot be used: {error}; fix that, or choose another home with --home",
-            self.directory.join(FILE).display()
+            self.directory.join(link::SOCKET_FILE).display()
         ))
     }
-}
-
-/// The process at the other end. One in another pid namespace has no number here.
-pub(super) fn peer_pid(stream: &UnixStream) -> Option<u32> {
-    u32::try_from(stream.peer_cred().ok()?.pid()?).ok().filter(|pid| *pid > 0)
 }
 
 fn server(name: &SessionName, pid: Option<u32>) -> String {
@@ -155,27 +132,7 @@ fn server(name: &SessionName, pid: Option<u32>) -> String {
 
 /// For a server that is on its socket and says nothing. Its jobs run on, so this is not `NotRunning`.
 pub(super) fn silent(name: &SessionName, pid: Option<u32>) -> Error {
-    let way_out = match pid {
-        Some(pid) => {
-            format!("`kill -CONT {pid}` continues it, and `kill -KILL {pid}` ends it and its jobs")
-        }
-        None => "continue it, or end it".into(),
-    };
+    let way_out = pid.map_or("continue it, or end it".into(), link::how_to_wake);
     ErrorKind::Limit
         .error(format!("{} does not answer, and may be suspended: {way_out}", server(name, pid)))
-}
-
-/// Removes a socket when it is dropped, unless a later server has put its own there.
-#[derive(Debug)]
-pub(super) struct SocketFile {
-    path: PathBuf,
-    inode: u64,
-}
-
-impl Drop for SocketFile {
-    fn drop(&mut self) {
-        if fs::metadata(&self.path).is_ok_and(|found| found.ino() == self.inode) {
-            let _ = fs::remove_file(&self.path);
-        }
-    }
 }

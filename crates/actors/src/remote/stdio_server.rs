@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use jobwarden_core::{ErrorKind, Result, SessionName};
-use tokio::net::UnixStream;
+use jobwarden_process::link::Socket;
 use tokio::time::{Instant, sleep};
 
 use super::discovery::{Found, served_or_history};
@@ -20,12 +20,7 @@ impl Link {
     /// Is the far end of a [`via`](Self::via) link on `stream`, as `jobwarden serve --stdio` is,
     /// until the link ends or `stop` is cancelled. Errors go to the client. `program` is the
     /// jobwarden that serves lasting sessions.
-    pub async fn answer(
-        stream: UnixStream,
-        program: &Path,
-        config: Config,
-        stop: CancellationToken,
-    ) {
+    pub async fn answer(stream: Socket, program: &Path, config: Config, stop: CancellationToken) {
         let mut channel = Channel::new(stream);
         let Some(Opening { settings, purpose }) =
             stop.run_until_cancelled(channel.welcome()).await.flatten()

@@ -160,14 +160,18 @@ pub struct ClientSettings {
     /// Starts that give the same name share their persisted state.
     pub name: String,
     /// Where jobs start until one has persisted its directory.
+    #[serde(with = "crate::os_text")]
     pub cwd: Option<OsString>,
     /// Take the environment from the user's login shell.
     pub login: bool,
     /// What runs a script.
+    #[serde(with = "crate::os_text")]
     pub shell: Option<OsString>,
     /// A command that every job runs under.
+    #[serde(with = "crate::os_text")]
     pub wrap: Vec<OsString>,
     /// If there are any, jobs can write only there, in the temporary directory and to devices.
+    #[serde(with = "crate::os_text")]
     pub confine: Vec<OsString>,
     /// A script to run when the job ends while no call is waiting for it.
     pub on_end: Option<String>,
@@ -197,8 +201,10 @@ impl Start {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
     /// Its directory, or why that cannot be named.
+    #[serde(with = "crate::os_text")]
     pub cwd: Result<OsString, String>,
     /// Its environment.
+    #[serde(with = "crate::os_text")]
     pub env: Vec<(OsString, OsString)>,
     /// Its umask, where it can be read.
     pub umask: Option<u32>,

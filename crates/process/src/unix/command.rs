@@ -67,11 +67,6 @@ impl Exec {
     }
 }
 
-/// Text that a shell has written, as a path or a variable.
-pub fn os_string(bytes: Vec<u8>) -> OsString {
-    OsString::from_vec(bytes)
-}
-
 pub(super) fn c_string(text: impl AsRef<OsStr>) -> CString {
     CString::new(text.as_ref().as_bytes()).unwrap_or_default()
 }

@@ -81,6 +81,11 @@ pub fn user_id() -> u32 {
     rustix::process::geteuid().as_raw()
 }
 
+/// Where this user's programs keep their state.
+pub fn state_dir() -> Option<std::path::PathBuf> {
+    Some(std::env::home_dir()?.join(".local/state"))
+}
+
 /// The shell in this user's entry of the password database.
 pub fn shell_of_user() -> Option<std::ffi::OsString> {
     let (mut strings, mut found) = (vec![0; 16 << 10], std::ptr::null_mut());
@@ -94,7 +99,7 @@ pub fn shell_of_user() -> Option<std::ffi::OsString> {
         }
         std::ffi::CStr::from_ptr(entry.pw_shell).to_bytes().to_vec()
     };
-    (!shell.is_empty()).then(|| super::os_string(shell))
+    (!shell.is_empty()).then(|| crate::os_string(shell))
 }
 
 /// The process group of a pid.

@@ -1,8 +1,10 @@
 //! Linux and macOS.
 
+pub(crate) mod carrier;
 mod child;
 mod command;
 mod descriptors;
+pub(crate) mod detach;
 mod input;
 mod inspector;
 #[cfg(target_os = "linux")]
@@ -15,7 +17,7 @@ mod pipe;
 mod platform;
 mod pump;
 mod scanner;
-mod socket;
+pub(crate) mod socket;
 mod tag;
 mod terminal;
 mod tree;
@@ -28,7 +30,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub use child::Child;
-pub use command::os_string;
 pub use descriptors::*;
 use jobwarden_core::Containment;
 #[cfg(target_os = "linux")]
@@ -36,7 +37,6 @@ pub use linux::*;
 #[cfg(target_os = "macos")]
 pub use macos::*;
 pub use platform::native;
-pub use socket::*;
 pub use terminal::*;
 
 use crate::{Blocked, Fingerprint};

@@ -1,27 +1,31 @@
-//! What links need of the system: long socket paths, and a child that wants the terminal.
+//! A session's Unix socket, which lies in its directory.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use jobwarden_core::{Exit, Signal};
-use rustix::process::{Pid, WaitId, WaitIdOptions};
+use tokio::net::UnixListener;
+pub use tokio::net::UnixStream as Socket;
+pub use tokio::net::unix::{OwnedReadHalf as ReadHalf, OwnedWriteHalf as WriteHalf};
+
+use super::user_id;
+use crate::link::SOCKET_FILE;
 
 /// `sun_path` has 104 bytes on macOS, and 108 on Linux.
 const SOCKET_PATH_BYTES: usize = 100;
 
 /// A name for a socket that fits a socket address, for as long as this lives.
 #[derive(Debug)]
-pub struct ShortPath {
+struct ShortPath {
     path: PathBuf,
     _directory: Option<File>,
     alias: Option<PathBuf>,
 }
 
 impl ShortPath {
-    pub fn new(directory: &Path, file: &str) -> io::Result<Self> {
+    fn new(directory: &Path, file: &str) -> io::Result<Self> {
         let mut short = Self { path: directory.join(file), _directory: None, alias: None };
         if short.path.as_os_str().len() <= SOCKET_PATH_BYTES {
             return Ok(short);
@@ -41,7 +45,7 @@ impl ShortPath {
         Ok(short)
     }
 
-    pub fn path(&self) -> &Path {
+    fn path(&self) -> &Path {
         &self.path
     }
 }
@@ -55,72 +59,91 @@ impl Drop for ShortPath {
     }
 }
 
+/// Connects to the socket of a session's directory. A busy server gives `WouldBlock`.
+pub async fn connect(directory: &Path) -> io::Result<Socket> {
+    Socket::connect(ShortPath::new(directory, SOCKET_FILE)?.path()).await
+}
+
+/// Whose the process at the other end is, unless it is this user's.
+pub fn stranger(socket: &Socket) -> io::Result<Option<String>> {
+    let user = socket.peer_cred()?.uid();
+    Ok((user != user_id()).then(|| format!("the user {user}")))
+}
+
+/// The process at the other end. One in another pid namespace has no number here.
+pub fn peer_pid(socket: &WriteHalf) -> Option<u32> {
+    u32::try_from(socket.as_ref().peer_cred().ok()?.pid()?).ok().filter(|pid| *pid > 0)
+}
+
 /// Ends both directions of a socket, which wakes whoever waits on it.
-pub fn shut_down(socket: impl AsFd) {
-    let _ = rustix::net::shutdown(socket, rustix::net::Shutdown::Both);
+pub fn shut_down(socket: &WriteHalf) {
+    let _ = rustix::net::shutdown(socket.as_ref(), rustix::net::Shutdown::Both);
 }
 
-/// What a child does. Asking leaves it unreaped.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum ChildState {
-    Running,
-    /// It touched the terminal from the background, and the kernel stopped it.
-    WantsTerminal,
-    /// Something else stopped it.
-    Stopped,
-    Ended(Exit),
-    /// The host reaped it, so its pid may be a stranger's.
-    Reaped,
+/// The command with which a person ends a server and its jobs.
+pub fn how_to_end(pid: u32) -> String {
+    format!("`kill {pid}`")
 }
 
-pub fn child_state(pid: u32) -> ChildState {
-    use WaitIdOptions as Wait;
-    let options = Wait::EXITED | Wait::STOPPED | Wait::NOHANG | Wait::NOWAIT;
-    let Some(pid) = Pid::from_raw(pid as i32) else { return ChildState::Reaped };
-    let status = match rustix::process::waitid(WaitId::Pid(pid), options) {
-        Ok(Some(status)) => status,
-        Ok(None) => return ChildState::Running,
-        Err(_) => return ChildState::Reaped,
-    };
-    match (status.stopping_signal(), status.terminating_signal(), status.exit_status()) {
-        (Some(libc::SIGTTIN | libc::SIGTTOU), ..) => ChildState::WantsTerminal,
-        (Some(_), ..) => ChildState::Stopped,
-        (_, Some(signal), _) => ChildState::Ended(Exit::Signal(Signal::from_number(signal as u8))),
-        (.., code) => ChildState::Ended(Exit::Code(code.unwrap_or(0))),
-    }
+/// What a person can do about a server that is suspended.
+pub fn how_to_wake(pid: u32) -> String {
+    format!("`kill -CONT {pid}` continues it, and `kill -KILL {pid}` ends it and its jobs")
 }
 
-/// This process's terminal while another process group has it, as a shell lends it to a command.
+/// Where a session's clients arrive.
 #[derive(Debug)]
-pub struct LentTerminal {
-    terminal: File,
-    owner: Pid,
-    modes: rustix::termios::Termios,
-}
+pub struct SocketListener(UnixListener);
 
-impl LentTerminal {
-    /// `None` unless this process is in the terminal's foreground.
-    pub fn to(group: u32) -> Option<Self> {
-        let terminal = File::open("/dev/tty").ok()?;
-        let owner = super::own_group().filter(|_| super::is_in_front(&terminal) == Some(true))?;
-        let modes = rustix::termios::tcgetattr(&terminal).ok()?;
-        rustix::termios::tcsetpgrp(&terminal, Pid::from_raw(group as i32)?).ok()?;
-        Some(Self { terminal, owner, modes })
-    }
-}
-
-impl Drop for LentTerminal {
-    fn drop(&mut self) {
-        // From the background, taking the terminal back raises SIGTTOU unless that is blocked.
-        // SAFETY: the sets are plain data and local, and only this thread's mask changes.
-        unsafe {
-            let (mut stop, mut old): (libc::sigset_t, libc::sigset_t) = std::mem::zeroed();
-            libc::sigaddset(&mut stop, libc::SIGTTOU);
-            libc::pthread_sigmask(libc::SIG_BLOCK, &stop, &mut old);
-            let _ = rustix::termios::tcsetpgrp(&self.terminal, self.owner);
-            libc::pthread_sigmask(libc::SIG_SETMASK, &old, std::ptr::null_mut());
+impl SocketListener {
+    /// Takes any socket in the directory for stale, and replaces it.
+    pub fn bind(directory: &Path) -> io::Result<(Self, SocketFile)> {
+        if fs::metadata(directory)?.uid() != user_id() {
+            let foreign = "its directory belongs to another user";
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, foreign));
         }
-        let now = rustix::termios::OptionalActions::Now;
-        let _ = rustix::termios::tcsetattr(&self.terminal, now, &self.modes);
+        fs::set_permissions(directory, Permissions::from_mode(0o700))?;
+        let path = directory.join(SOCKET_FILE);
+        let _ = fs::remove_file(&path);
+        let listener = UnixListener::bind(ShortPath::new(directory, SOCKET_FILE)?.path())?;
+        fs::set_permissions(&path, Permissions::from_mode(0o600))?;
+        Ok((Self(listener), SocketFile { inode: fs::metadata(&path)?.ino(), path }))
     }
+
+    /// The next client.
+    pub async fn accept(&mut self) -> io::Result<Socket> {
+        Ok(self.0.accept().await?.0)
+    }
+}
+
+/// Removes a socket when it is dropped, unless a later server has put its own there.
+#[derive(Debug)]
+pub struct SocketFile {
+    path: PathBuf,
+    inode: u64,
+}
+
+impl Drop for SocketFile {
+    fn drop(&mut self) {
+        if fs::metadata(&self.path).is_ok_and(|found| found.ino() == self.inode) {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
+/// The process that holds a session's lock. This asks Linux, which gives pids as this namespace has
+/// them. Other systems have no such list.
+pub fn lock_holder(lock: &Path) -> Option<u32> {
+    let (lock, locks) = (fs::metadata(lock).ok()?, fs::read_to_string("/proc/locks").ok()?);
+    // The list's device numbers are not those of `stat` on every file system.
+    let has_it_open = |pid: &u32| {
+        let open = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+        open.filter(|fd| fs::read_link(fd.path()).is_ok_and(|path| path.ends_with("lock")))
+            .filter_map(|fd| fs::metadata(fd.path()).ok())
+            .any(|file| (file.dev(), file.ino()) == (lock.dev(), lock.ino()))
+    };
+    let holder = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, "FLOCK", _, "WRITE", pid, ..] => pid.parse().ok(),
+        _ => None,
+    };
+    locks.lines().filter_map(holder).find(has_it_open)
 }

@@ -53,6 +53,7 @@ pub fn line_mode(terminal: impl AsFd) -> Option<LineMode> {
         canonical: modes.local_modes.contains(LocalModes::ICANON),
         echo: modes.local_modes.contains(LocalModes::ECHO),
         eof: modes.special_codes[SpecialCodeIndex::VEOF],
+        eof_is_line: false,
         line_bytes: CANONICAL_LINE_BYTES,
     })
 }

@@ -5,11 +5,10 @@
 //! A new field whose own fields are listed in that way is one of the `parts`.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::ops::Range;
-use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::os_text::HasOsText;
 use crate::terminal::{Key, Size};
 use crate::{Cursor, JobId, SessionName, Signal};
 
@@ -140,8 +139,8 @@ macro_rules! unchanged {
 
 // These have no parts that could grow, and the golden bytes hold them still.
 unchanged! {
-    bool, u16, u32, u64, usize, i32, String, OsString, Duration, uuid::Uuid, chrono::DateTime<chrono::Utc>,
-    (u16, u16), (OsString, OsString), (JobId, usize), Result<OsString, String>, BTreeMap<String, String>,
+    bool, u16, u32, u64, usize, i32, String, Duration, uuid::Uuid, chrono::DateTime<chrono::Utc>,
+    (u16, u16), (JobId, usize), BTreeMap<String, String>,
     Range<Cursor>, JobId, Cursor, SessionName, Signal, Size, Key,
 }
 
@@ -196,17 +195,25 @@ impl Frozen for Bytes {
     }
 }
 
-#[derive(Debug, serde::Serialize, serde::Deserialize)]
-pub struct Path(OsString);
+/// Paths, arguments or variables, in the form that every system reads.
+#[derive(serde::Serialize, serde::Deserialize)]
+#[serde(transparent, bound = "")]
+pub struct Portable<T: HasOsText>(T::Portable);
 
-impl Frozen for Path {
-    type Now = PathBuf;
+impl<T: HasOsText> std::fmt::Debug for Portable<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Portable")
+    }
+}
 
-    fn freeze(now: &PathBuf) -> Self {
-        Self(now.into())
+impl<T: HasOsText> Frozen for Portable<T> {
+    type Now = T;
+
+    fn freeze(now: &T) -> Self {
+        Self(now.to_portable())
     }
 
-    fn thaw(self) -> PathBuf {
-        self.0.into()
+    fn thaw(self) -> T {
+        T::from_portable(self.0)
     }
 }

@@ -7,11 +7,12 @@ mod frozen;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 pub use frozen::Frozen;
-use frozen::{Bytes, Path, frozen_enum, frozen_struct, is_set};
+use frozen::{Bytes, Portable, frozen_enum, frozen_struct, is_set};
 use uuid::Uuid;
 
 use crate::terminal::{Key, Size};
@@ -44,7 +45,8 @@ frozen_struct!(Start = protocol::Start {
 } parts { client: ClientSettings } later { again } dropped { probe, asked });
 
 frozen_struct!(JobSpec = crate::JobSpec {
-    command: Command, cwd: Option<OsString>, env: Vec<(OsString, OsString)>, env_policy: EnvPolicy,
+    command: Command, cwd: Portable<Option<OsString>>,
+    env: Portable<Vec<(OsString, OsString)>>, env_policy: EnvPolicy,
     name: Option<String>, replace: bool, stdin: bool, split: bool, pty: Option<Size>,
     timeout: Option<Duration>, grace: Duration, max_memory: Option<u64>, release: bool,
     labels: BTreeMap<String, String>,
@@ -55,13 +57,14 @@ frozen_struct!(ClientSettings = protocol::ClientSettings {}
     later { cwd, login, shell, wrap, confine, on_end, redact, secrets } dropped { name });
 
 frozen_enum!(Command = crate::Command {
-    Shell(script: String), Sh(script: String), Argv(argv: Vec<OsString>),
+    Shell(script: String), Sh(script: String), Argv(argv: Portable<Vec<OsString>>),
 });
 
 frozen_enum!(EnvPolicy = crate::EnvPolicy { Inherit, Scrub, Clean });
 
 frozen_struct!(Origin = protocol::Origin {
-    cwd: Result<OsString, String>, env: Vec<(OsString, OsString)>, umask: Option<u32>,
+    cwd: Portable<Result<OsString, String>>,
+    env: Portable<Vec<(OsString, OsString)>>, umask: Option<u32>,
 });
 
 frozen_enum!(JobRef = crate::JobRef { Id(id: JobId), Name(name: String), Uuid(uuid: Uuid) });
@@ -137,11 +140,11 @@ frozen_struct!(Finished = crate::Finished { job: JobId, status: Status, exit: Op
     dropped { name, last });
 
 frozen_struct!(JobInfo = crate::JobInfo {
-    id: JobId, uuid: Uuid, session: SessionName, name: Option<String>, command: String, cwd: Path,
+    id: JobId, uuid: Uuid, session: SessionName, name: Option<String>, command: String, cwd: Portable<PathBuf>,
     labels: BTreeMap<String, String>, split: bool, pty: bool, interactive: bool, status: Status,
     exit: Option<Exit>, detail: Option<String>, kill_reason: Option<String>, pid: Option<u32>,
     started_at: DateTime<Utc>, ended_at: Option<DateTime<Utc>>, runtime: Duration, bytes: u64,
-    stderr_bytes: u64, read_cursor: Cursor, log_path: Path, log_error: Option<String>,
+    stderr_bytes: u64, read_cursor: Cursor, log_path: Portable<PathBuf>, log_error: Option<String>,
     leftover: u32, waiting_for_input: bool, containment: Containment, cpu: Duration,
     usage: Option<Usage>,
 } dropped { ready, restarts, alerts, last_alert, persisted_cwd });

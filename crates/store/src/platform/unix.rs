@@ -1,6 +1,6 @@
-//! The file calls that differ between systems. No other module names one.
+//! The file calls of Linux and macOS.
 
-use std::fs::{DirBuilder, File, OpenOptions};
+use std::fs::{DirBuilder, DirEntry, File, Metadata, OpenOptions};
 use std::io;
 /// Reads and writes at an offset, which let threads share a file: `read_at`, `read_exact_at` and
 /// `write_all_at`.
@@ -32,4 +32,14 @@ pub(crate) fn is_foreign(path: &Path) -> bool {
 pub(crate) fn check_writable(dir: &Path) -> io::Result<()> {
     use rustix::fs::{Access, access};
     Ok(access(dir, Access::WRITE_OK | Access::EXEC_OK)?)
+}
+
+/// A listed file's size and times, as they are now.
+pub(crate) fn metadata(entry: &DirEntry) -> io::Result<Metadata> {
+    entry.metadata()
+}
+
+/// Puts one file in the place of another, in one step.
+pub(crate) fn replace(new: &Path, old: &Path) -> io::Result<()> {
+    std::fs::rename(new, old)
 }

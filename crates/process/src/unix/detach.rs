@@ -1,0 +1,37 @@
+//! Starts a server that outlives its starter.
+
+use std::ffi::{CString, OsStr, OsString};
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+
+use tokio::net::unix::pipe::Receiver;
+
+use super::{Spawn, SpawnError};
+use crate::link::Said;
+
+/// Starts a program, and gives its stdout and stderr. This blocks, on a pool thread of the runtime.
+///
+/// The shell is the middle of a double fork: the server is nobody's child, leads no session, and
+/// has no tag, so neither a terminal nor an outer jobwarden can reach it.
+pub fn detach(argv: &[OsString], env: Vec<(OsString, OsString)>) -> io::Result<Said> {
+    let c_string = |text: &OsStr| CString::new(text.as_bytes()).map_err(io::Error::from);
+    let env = env.into_iter().map(|(name, value)| c_string(&[name, value].join(OsStr::new("="))));
+    let shell = ["sh", "-c", "\"$@\" &", "sh"].map(OsString::from);
+    let ((ours, theirs), null) = (super::pipe()?, File::open("/dev/null")?);
+    let middle = super::spawn(&Spawn {
+        programs: vec![c"/bin/sh".into()],
+        argv: shell.iter().chain(argv).map(|word| c_string(word)).collect::<io::Result<_>>()?,
+        env: env.collect::<io::Result<_>>()?,
+        cwd: Some(c"/".into()),
+        stdio: [null.as_fd(), theirs.as_fd(), theirs.as_fd()],
+        terminal: false,
+        tag: None,
+        umask: Some(0o077),
+        rules: None,
+    })
+    .map_err(|(SpawnError::Process(e) | SpawnError::Directory(e) | SpawnError::Program(e))| e)?;
+    middle.block_until_exit();
+    Ok(Box::new(Receiver::from_owned_fd(ours)?))
+}

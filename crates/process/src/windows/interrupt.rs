@@ -1,0 +1,134 @@
+//! Sends Ctrl+C or Ctrl+Break to a job.
+//!
+//! Only a process that is attached to a console can do that, and a host's console must not change.
+//! A library has no program of its own to start, so the helper is the host's own, started with a
+//! command line that [`before_main`] recognises. The host's `main` never runs in it.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::io;
+use std::ptr::{null, null_mut};
+use std::time::Duration;
+
+use jobwarden_core::Exit;
+use windows_sys::Win32::System::Console::*;
+use windows_sys::Win32::System::LibraryLoader::*;
+use windows_sys::Win32::System::Threading::*;
+
+use super::command::CommandLine;
+use super::job::{self, JobObject};
+use super::process::Process;
+use super::spawn::{Spawn, Streams};
+
+/// The helper's command line is this, the event and the job's tag.
+const HELPER_NAME: &str = "jobwarden-interrupt";
+const HELPER_PATIENCE: Duration = Duration::from_secs(10);
+/// Not zero, which a program that knew nothing of this might give.
+const DELIVERED: u32 = 73;
+
+/// The C runtime calls what is in this section before `main`, and before C++ constructors.
+#[used]
+#[unsafe(link_section = ".CRT$XCT")]
+static BEFORE_MAIN: extern "C" fn() = before_main;
+
+/// Delivers a console event, and says whether it reached any process. This blocks.
+pub(super) fn send(tag: u64, event: u32) -> bool {
+    run_helper(tag, event).unwrap_or(false)
+}
+
+fn run_helper(tag: u64, event: u32) -> io::Result<bool> {
+    if !is_in_program() {
+        return Ok(false);
+    }
+    let line = format!("{HELPER_NAME} {event} {tag}").into();
+    let job = JobObject::create(None, job::CONTAINED)?;
+    let helper = Spawn {
+        command: &CommandLine { program: std::env::current_exe()?, line },
+        env: None,
+        cwd: None,
+        streams: Streams::None,
+        job: Some(&job),
+        flags: DETACHED_PROCESS,
+    }
+    .start()?;
+    helper.ends_within(HELPER_PATIENCE);
+    Ok(helper.exit() == Some(Exit::Code(DELIVERED as i32)))
+}
+
+/// False in a DLL, whose host would start as usual, and know nothing of the helper's task.
+fn is_in_program() -> bool {
+    let flags =
+        GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT;
+    let (address, mut module) = ((&raw const BEFORE_MAIN).cast(), null_mut());
+    // SAFETY: with these flags the address is only compared.
+    unsafe {
+        GetModuleHandleExW(flags, address, &mut module) != 0 && module == GetModuleHandleW(null())
+    }
+}
+
+extern "C" fn before_main() {
+    // SAFETY: the command line ends with a NUL, which is no letter of the name and ends the search.
+    let is_helper = unsafe {
+        let line = windows_sys::Win32::System::Environment::GetCommandLineW();
+        HELPER_NAME.bytes().enumerate().all(|(at, letter)| *line.add(at) == u16::from(letter))
+    };
+    if !is_helper {
+        return;
+    }
+    let words: Vec<_> = std::env::args_os().collect();
+    let number = |word: &OsStr| word.to_str()?.parse::<u64>().ok();
+    if let [_, event, tag] = &words[..]
+        && let (Some(event), Some(tag)) = (number(event), number(tag))
+    {
+        let is_delivered = deliver(tag, event as u32).unwrap_or(false);
+        // SAFETY: this takes no pointer.
+        unsafe { ExitProcess(if is_delivered { DELIVERED } else { 1 }) };
+    }
+}
+
+/// In the helper: visits each console of the job once. An event reaches all processes of a console,
+/// so one that a stranger shares is left alone.
+fn deliver(tag: u64, event: u32) -> io::Result<bool> {
+    unsafe extern "system" fn survive(_event: u32) -> i32 {
+        1
+    }
+    let job = JobObject::open(tag, job::QUERY)?;
+    let is_stranger = |pid: &u32| {
+        *pid != std::process::id()
+            && Process::open(*pid).is_ok_and(|other| !job.contains(&other) && !other.has_ended())
+    };
+    let (mut visited, mut is_delivered) = (HashSet::new(), false);
+    for member in job.members()? {
+        // SAFETY: these take no pointer but to a function. Attaching forgets earlier handlers.
+        let is_attached = !visited.contains(&member.pid)
+            && unsafe {
+                FreeConsole();
+                AttachConsole(member.pid) != 0
+                    && SetConsoleCtrlHandler(None, 1) != 0
+                    && SetConsoleCtrlHandler(Some(survive), 1) != 0
+            };
+        if is_attached {
+            let sharers = console_processes();
+            if !sharers.iter().any(is_stranger) {
+                // SAFETY: this takes no pointer.
+                is_delivered |= unsafe { GenerateConsoleCtrlEvent(event, 0) } != 0;
+            }
+            visited.extend(sharers);
+        }
+    }
+    Ok(is_delivered)
+}
+
+/// The processes of this one's console. There are none if it has no console.
+pub(super) fn console_processes() -> Vec<u32> {
+    let mut pids = vec![0; 64];
+    loop {
+        // SAFETY: the buffer has the length that is given.
+        let count = unsafe { GetConsoleProcessList(pids.as_mut_ptr(), pids.len() as u32) } as usize;
+        let fits = count <= pids.len();
+        pids.resize(count, 0);
+        if fits {
+            return pids;
+        }
+    }
+}
