@@ -44,8 +44,13 @@ impl Waitable {
         self.handle.as_raw_handle()
     }
 
+    /// This blocks.
+    pub fn is_set_within(&self, patience: Duration) -> bool {
+        is_set_within(&self.handle, patience)
+    }
+
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if is_set_within(&self.handle, Duration::ZERO) {
+        if self.is_set_within(Duration::ZERO) {
             self.wake_all();
             return Poll::Ready(());
         }

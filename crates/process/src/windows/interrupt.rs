@@ -16,8 +16,7 @@ use windows_sys::Win32::System::LibraryLoader::*;
 use windows_sys::Win32::System::Threading::*;
 
 use super::command::CommandLine;
-use super::job::{self, JobObject};
-use super::process::Process;
+use super::job::{self, JobObject, Member};
 use super::spawn::{Spawn, Streams};
 
 /// The helper's command line is this, the event and the job's tag.
@@ -93,10 +92,6 @@ fn deliver(tag: u64, event: u32) -> io::Result<bool> {
         1
     }
     let job = JobObject::open(tag, job::QUERY)?;
-    let is_stranger = |pid: &u32| {
-        *pid != std::process::id()
-            && Process::open(*pid).is_ok_and(|other| !job.contains(&other) && !other.has_ended())
-    };
     let (mut visited, mut is_delivered) = (HashSet::new(), false);
     for member in job.members()? {
         // SAFETY: these take no pointer but to a function. Attaching forgets earlier handlers.
@@ -108,7 +103,10 @@ fn deliver(tag: u64, event: u32) -> io::Result<bool> {
                     && SetConsoleCtrlHandler(Some(survive), 1) != 0
             };
         if is_attached {
-            let sharers = console_processes();
+            let (sharers, ours) = (console_processes(), job.pids()?);
+            let is_stranger = |pid: &u32| {
+                *pid != std::process::id() && !ours.contains(pid) && Member::open(*pid).is_some()
+            };
             if !sharers.iter().any(is_stranger) {
                 // SAFETY: this takes no pointer.
                 is_delivered |= unsafe { GenerateConsoleCtrlEvent(event, 0) } != 0;

@@ -40,6 +40,22 @@ pub(super) struct Member {
     pub process: Option<Process>,
 }
 
+impl Member {
+    pub fn open(pid: u32) -> Option<Self> {
+        let process = match Process::open(pid) {
+            Ok(process) => process,
+            Err(error) if is_code(&error, ERROR_INVALID_PARAMETER) => return None,
+            Err(_) => return Some(Self { pid, process: None }),
+        };
+        let is_console_host = || {
+            let host = system_dir().join("conhost.exe");
+            process.image().is_some_and(|image| image.as_os_str().eq_ignore_ascii_case(host))
+        };
+        let counts = !process.has_ended() && !is_console_host();
+        counts.then_some(Self { pid, process: Some(process) })
+    }
+}
+
 impl JobObject {
     /// With a tag, it can be [opened](Self::open) for as long as a handle to it is open.
     pub fn create(tag: Option<u64>, limits: u32) -> io::Result<Self> {
@@ -100,44 +116,25 @@ impl JobObject {
         Duration::from_micros((totals.TotalUserTime + totals.TotalKernelTime) as u64 / 10)
     }
 
-    pub fn contains(&self, process: &Process) -> bool {
-        let mut is_inside = 0;
-        // SAFETY: both handles are open, and the pointer is to a local.
-        unsafe { IsProcessInJob(process.raw(), self.raw(), &mut is_inside) != 0 && is_inside != 0 }
-    }
-
     /// Its live processes, less the `conhost.exe` that Windows adds for each console.
     pub fn members(&self) -> io::Result<Vec<Member>> {
-        let mut seen = HashSet::new();
-        let mut pids = Vec::new();
-        // A listed process may start another and end before it is opened. So the job is empty only
-        // when a list has nothing new.
+        let mut pids = self.pids()?;
         for _ in 0..MOST_RELISTS {
-            pids = self.pids()?;
-            pids.retain(|pid| seen.insert(*pid));
-            let members: Vec<_> = pids.iter().filter_map(|pid| self.member(*pid)).collect();
-            if pids.is_empty() || !members.is_empty() {
+            let mut members: Vec<_> = pids.iter().filter_map(|pid| Member::open(*pid)).collect();
+            // Before it was opened, a process may have started another, ended, and left its pid to
+            // a stranger. A second list shows both.
+            let earlier: HashSet<_> =
+                std::mem::replace(&mut pids, self.pids()?).into_iter().collect();
+            let now: HashSet<_> = pids.iter().copied().collect();
+            members.retain(|member| now.contains(&member.pid));
+            if !members.is_empty() || now.is_subset(&earlier) {
                 return Ok(members);
             }
         }
         Ok(pids.into_iter().map(|pid| Member { pid, process: None }).collect())
     }
 
-    fn member(&self, pid: u32) -> Option<Member> {
-        let process = match Process::open(pid) {
-            Ok(process) => process,
-            Err(error) if is_code(&error, ERROR_INVALID_PARAMETER) => return None,
-            Err(_) => return Some(Member { pid, process: None }),
-        };
-        let is_console_host = || {
-            let host = system_dir().join("conhost.exe");
-            process.image().is_some_and(|image| image.as_os_str().eq_ignore_ascii_case(host))
-        };
-        let counts = !process.has_ended() && self.contains(&process) && !is_console_host();
-        counts.then_some(Member { pid, process: Some(process) })
-    }
-
-    fn pids(&self) -> io::Result<Vec<u32>> {
+    pub fn pids(&self) -> io::Result<Vec<u32>> {
         const HEADER_WORDS: usize = 8 / size_of::<usize>();
         let mut words = vec![0_usize; 64];
         loop {

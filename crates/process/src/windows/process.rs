@@ -106,12 +106,12 @@ impl Process {
     }
 
     /// The memory that it holds for itself. Its working set also counts shared libraries, and its
-    /// private bytes also count pages that were never touched, so this is the smaller of the two.
+    /// commit charge also counts pages that were never touched, so this is the smaller of the two.
     pub fn memory_bytes(&self) -> u64 {
-        let mut counters = PROCESS_MEMORY_COUNTERS_EX::default();
+        let mut counters = PROCESS_MEMORY_COUNTERS::default();
         let size = size_of_val(&counters) as u32;
         // SAFETY: the structure has the size that is given.
-        unsafe { K32GetProcessMemoryInfo(self.raw(), (&raw mut counters).cast(), size) };
-        counters.WorkingSetSize.min(counters.PrivateUsage) as u64
+        unsafe { K32GetProcessMemoryInfo(self.raw(), &mut counters, size) };
+        counters.WorkingSetSize.min(counters.PagefileUsage) as u64
     }
 }

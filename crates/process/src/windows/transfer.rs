@@ -8,6 +8,7 @@ use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::ptr::null_mut;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use windows_sys::Win32::Foundation::*;
 use windows_sys::Win32::Storage::FileSystem::{ReadFile, WriteFile};
@@ -57,16 +58,17 @@ impl Transfer {
 
     /// How many bytes it moved. `None` if it is still under way, and `blocks` is false.
     fn outcome(&mut self, blocks: bool) -> Option<io::Result<usize>> {
+        // The state shows the end a moment before the event does. An event that was set that late
+        // would seem to belong to the next call.
+        if !self.done.is_set_within(if blocks { Duration::MAX } else { Duration::ZERO }) {
+            return None;
+        }
+        self.is_under_way = false;
+        self.done.wake_all();
         let (pipe, mut count) = (self.pipe.as_raw_handle(), 0);
         // SAFETY: `state` is that of a call on this pipe.
-        match check(unsafe { GetOverlappedResult(pipe, self.state, &mut count, blocks.into()) }) {
-            Err(error) if is_code(&error, ERROR_IO_INCOMPLETE) => None,
-            outcome => {
-                self.is_under_way = false;
-                self.done.wake_all();
-                Some(outcome.map(|()| count as usize))
-            }
-        }
+        let outcome = check(unsafe { GetOverlappedResult(pipe, self.state, &mut count, 0) });
+        Some(outcome.map(|()| count as usize))
     }
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {

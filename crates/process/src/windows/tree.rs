@@ -58,6 +58,8 @@ pub(super) struct JobTree {
     /// Resolves when the next count is due. `None` if none is wanted.
     next_count: Option<BoxFuture<'static, ()>>,
     is_sweeping: bool,
+    /// The first count of leftovers has been put off once.
+    has_let_settle: bool,
     pids: Vec<u32>,
     cpu: Duration,
 }
@@ -73,6 +75,7 @@ impl JobTree {
             has_input,
             next_count: None,
             is_sweeping: false,
+            has_let_settle: false,
             pids: Vec::new(),
             cpu: Duration::ZERO,
         }
@@ -155,6 +158,11 @@ impl Tree for JobTree {
                 self.next_count = Some(sleep(LOOK_AGAIN).boxed());
                 continue;
             };
+            // A process leaves its job's list a moment before its end is known.
+            if members.is_empty() && !held.command.has_ended() {
+                self.next_count = Some(held.command.end().wait().boxed());
+                continue;
+            }
             // An ending gives the others their grace before their console goes.
             let is_over = held.command.has_ended() && (members.is_empty() || !self.is_sweeping);
             if let Some(console) = held.console.as_ref().filter(|it| is_over && !it.is_closing()) {
@@ -166,6 +174,12 @@ impl Tree for JobTree {
             }
             if self.lets_go && !self.is_sweeping && held.job.set_limits(job::LET_GO).is_ok() {
                 members.clear();
+            }
+            // Windows does not say which processes are already on their way out with the command.
+            if !self.is_sweeping && !members.is_empty() && !self.has_let_settle {
+                self.has_let_settle = true;
+                self.next_count = Some(timeout(LOOK_AGAIN, all_gone(members)).map(drop).boxed());
+                continue;
             }
             self.cpu = held.job.cpu();
             self.pids = members.iter().map(|member| member.pid).collect();
