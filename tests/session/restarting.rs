@@ -35,7 +35,9 @@ async fn history(rig: &Rig) -> Vec<JobInfo> {
 }
 
 async fn each_run_is_a_new_job_that_starts_after_the_last_is_gone(rig: &Rig) {
-    let script = "kill -0 $(cat pid) 2>/dev/null && exit 9; sleep 600 & echo $! > pid; exit 3";
+    // Under an init that never reaps, the last run's child stays a zombie.
+    let script = "ps -o stat= -p $(cat pid) 2>/dev/null | grep -qv Z && exit 9; \
+                  sleep 600 & echo $! > pid; exit 3";
     let first = rig.finish(rig.gated(script).name("api").restart(2)).await;
     assert!(first.notes[0].contains("started again"), "{first:?}");
     let has_ended = |job: &JobInfo| job.status.has_ended();
