@@ -135,9 +135,7 @@ impl Matcher {
             if each {
                 self.reader.skip_unmatched(&self.pattern, 0);
             } else if self.echo.is_none() {
-                let lines = self.reader.plain_lines();
-                let len = self.pattern.last_line(lines).map_or(lines.len(), |line| line.start);
-                self.reader.skip(len);
+                self.reader.skip_to_newest_match(&self.pattern);
             }
             match self.reader.next(log, until) {
                 Stop::Dry => return,

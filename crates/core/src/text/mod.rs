@@ -5,6 +5,7 @@
 
 mod causes;
 mod choice;
+mod colour;
 mod echo;
 mod excerpts;
 mod fresh;

@@ -1,13 +1,18 @@
 //! Reads a log forward, one cleaned line at a time, in bounded memory.
 
+use std::ops::Range;
+
 use super::line::{LINE_MAX, Line};
 use super::source::Log;
 use super::token::{self, Edit, Move, Token};
-use super::{Pattern, plain};
+use super::{Pattern, colour, plain};
 
 /// Reads start small, so that a small page stays cheap, and double up to [`BLOCK_MAX`].
 const BLOCK_MIN: usize = 8 * 1024;
 pub(super) const BLOCK_MAX: usize = 64 * 1024;
+/// Fewer plain bytes than this are searched together with the coloured lines that follow them.
+const PLAIN_RUN: usize = 4096;
+const COLOUR_WINDOW_MAX: usize = 16 * 1024;
 
 /// Why the reader stopped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -45,6 +50,10 @@ pub(super) struct Reader {
     wanted_until: u64,
     /// The frames from `at` to here have been looked at, and none can be passed over.
     frames_until: u64,
+    /// The next lines without their colours.
+    stripped: Vec<u8>,
+    /// How far to strip. It follows how far the last search got, so that many matches waste little.
+    colour_window: usize,
 }
 
 impl Reader {
@@ -62,6 +71,8 @@ impl Reader {
             plain_until: 0,
             wanted_until: 0,
             frames_until: 0,
+            stripped: Vec::new(),
+            colour_window: 0,
         }
     }
 
@@ -231,20 +242,50 @@ impl Reader {
         &self.buf[self.taken - len..self.taken]
     }
 
-    /// Passes over plain lines that `pattern` cannot match, but for the last `keep` of them, and
-    /// returns them.
+    /// Passes over lines that `pattern` cannot match, but for the last `keep` of them, and returns
+    /// them raw.
     pub fn skip_unmatched(&mut self, pattern: &Pattern, keep: usize) -> &[u8] {
+        self.skip_before(|lines| pattern.first_line(lines), keep)
+    }
+
+    /// Passes over lines that do not match, and over those that a newer match follows.
+    pub fn skip_to_newest_match(&mut self, pattern: &Pattern) {
+        self.skip_before(|lines| pattern.last_line(lines), 0);
+    }
+
+    /// Passes over the lines that `find` leaves before its own, among those that come next and
+    /// need no cleaning but that of their colours.
+    fn skip_before(&mut self, find: impl Fn(&[u8]) -> Option<Range<usize>>, keep: usize) -> &[u8] {
         if self.at < self.wanted_until {
             return &[];
         }
-        let lines = self.plain_lines();
-        if lines.is_empty() {
+        let plain = self.plain_lines().len();
+        if self.at != self.start || self.continues {
             return &[];
         }
-        let unmatched = pattern.first_line(lines).map_or(lines.len(), |line| line.start);
-        let kept = memchr::memrchr_iter(b'\n', &lines[..unmatched]).nth(keep);
+        let ahead = &self.buf[self.taken..self.filled];
+        let is_coloured = plain < PLAIN_RUN
+            && memchr::memchr2(colour::ESC, b'\n', &ahead[plain..])
+                .is_some_and(|at| ahead[plain + at] == colour::ESC);
+        let unmatched = if is_coloured {
+            let wanted = self.colour_window.min(ahead.len());
+            let line_end = memchr::memchr(b'\n', &ahead[wanted..]).map(|at| wanted + at + 1);
+            let len = colour::strip(&ahead[..line_end.unwrap_or(ahead.len())], &mut self.stripped);
+            let lines = plain::lines(&self.stripped);
+            let unmatched = find(lines).map_or(lines.len(), |line| line.start);
+            // Stripping keeps every newline, so they lead back to the raw offset.
+            let later_lines = plain::count_lines(&self.stripped[unmatched..]) as usize;
+            let unmatched = without_last_lines(&ahead[..len], later_lines);
+            self.colour_window = (2 * unmatched).min(COLOUR_WINDOW_MAX);
+            unmatched
+        } else if plain > 0 {
+            find(&ahead[..plain]).map_or(plain, |line| line.start)
+        } else {
+            return &[];
+        };
         self.wanted_until = self.at + unmatched as u64 + 1;
-        self.skip(kept.map_or(0, |newline| newline + 1))
+        let len = without_last_lines(&ahead[..unmatched], keep);
+        self.skip(len)
     }
 
     /// Passes over the copies of the line just ended that follow it in the buffer. Returns how
@@ -260,4 +301,9 @@ impl Reader {
         self.at += copies as u64 * period;
         (copies as u64, self.at - period)
     }
+}
+
+/// The length of the whole lines in `bytes`, less the last `count` of them.
+fn without_last_lines(bytes: &[u8], count: usize) -> usize {
+    memchr::memrchr_iter(b'\n', bytes).nth(count).map_or(0, |newline| newline + 1)
 }

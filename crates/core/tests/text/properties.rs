@@ -24,6 +24,8 @@ const TEXT: &[&[u8]] = &[
     b"\xf0\x9f\xa6\x80",
 ];
 const INVISIBLE: &[&[u8]] = &[b"\r\n", b"\x1b[1;31m", b"\x1b(B", b"\x1b]0;t\x07", b"\x1bPq\x1b\\"];
+const COLOURS: &[&[u8]] =
+    &[b"\x1b[m", b"\x1b[0m", b"\x1b[32m", b"\x1b[38;5;9m", b"\x1b(B", b"\x1b[K", b"\r\n"];
 const NOT_TEXT: &[&[u8]] = &[b"\0", b"\xff", b"\xe2\x82", b"\xc2\x85", b"\x7f"];
 const REDRAWS: &[&[u8]] = &[
     b"\r", b"\x08", b"\x1b[K", b"\x1b[1K", b"\x1b[2K", b"\x1b[3G", b"\x1b[2D", b"\x1b[2C",
@@ -76,6 +78,8 @@ fn output(kinds: &[&[&'static [u8]]], most: usize) -> impl Strategy<Value = Vec<
 fn lined() -> impl Strategy<Value = Vec<u8>> {
     prop_oneof![
         output(&[TEXT, &[b"\r\n"]], 200),
+        output(&[TEXT, TEXT, COLOURS], 400),
+        output(&[TEXT, TEXT, TEXT, COLOURS, COLOURS, &[b"\r", b"\xc3", b"\xa9"]], 400),
         output(&[TEXT, TEXT, INVISIBLE, NOT_TEXT, REDRAWS], 200)
     ]
 }
