@@ -94,21 +94,18 @@ fn a_watchdog_that_fell_behind_still_hears_of_every_release_job() {
     let mut host = Host::at(&home);
     let watchdog = host.watchdog();
     watchdog.signal(Signal::STOP);
-    // At least this many bytes, which is more than the socket takes in small writes.
-    let mut told = 0;
+    let start_one =
+        |host: &mut Host| Family::printed_by(&host.start(script("$M pid sleep").release()), 1);
+    let early = start_one(&mut host);
+    // These fill the journal several times.
     for _ in 0..400 {
-        let job = host.run(jobwarden::JobSpec::argv(["true"]).release(), to_the_end()).unwrap().job;
-        told += format!("G{0}=1\n-G{0}\n", job.pid.unwrap()).len();
+        host.run(jobwarden::JobSpec::argv(["true"]).release(), to_the_end()).unwrap();
     }
-    let family = Family::printed_by(&host.start(script("$M pid sleep").release()), 1);
-    watchdog.signal(Signal::CONT);
-    let heard = || {
-        let io = std::fs::read_to_string(format!("/proc/{}/io", watchdog.pid)).unwrap();
-        io.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap()
-    };
-    until("it has caught up", || (heard() > told).then_some(()));
+    let late = start_one(&mut host);
     host.die_of(Signal::KILL);
-    family.await_end();
+    watchdog.signal(Signal::CONT);
+    early.await_end();
+    late.await_end();
 }
 
 #[test]
@@ -176,8 +173,9 @@ fn a_job_that_keeps_its_limit_on_processes_full_ends_with_the_host() {
     if !crate::host::is_root() {
         return crate::needs::skip_for_lack_of("root, to become a user that runs nothing else");
     }
-    for steps in ["crowd", "crowd-apart"] {
-        let (home, user) = (temp(), 2_000_000 + std::process::id());
+    // Zombies count against a user's limit, and some inits never reap: each round has its own user.
+    for (first_user, steps) in [(2_000_000, "crowd"), (12_000_000, "crowd-apart")] {
+        let (home, user) = (temp(), first_user + std::process::id());
         std::os::unix::fs::chown(&home, Some(user), None).unwrap();
         // That user may be unable to reach the build directory.
         let program = home.path().join("misbehave");

@@ -22,6 +22,7 @@ mod tag;
 mod terminal;
 mod tree;
 mod watchdog;
+mod watchdog_facts;
 
 use std::ffi::CString;
 use std::io;

@@ -1,21 +1,18 @@
 //! The small shell that ends a system's jobs when its host dies without a word.
 
-use std::collections::HashMap;
 use std::ffi::CString;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use jobwarden_core::{Containment, Exit, Signal};
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
-use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+use super::watchdog_facts::{Facts, Journal, Socket};
 use crate::Fingerprint;
 use crate::pool::{blocking, locked};
 use crate::unix::{self, Identity, Spawn, SpawnError, tag};
@@ -40,25 +37,8 @@ pub(super) struct Watchdog {
 
 #[derive(Debug, Default)]
 struct State {
-    socket: Option<Arc<Socket>>,
-    /// What the shell has been told, by name. Its script says what the names mean.
-    named: HashMap<String, String>,
+    facts: Facts,
     keeper: Option<AbortOnDropHandle<()>>,
-}
-
-impl State {
-    /// A shell that is being replaced misses the line, and its successor is told all of `named`.
-    fn queue_line(&self, line: &str) {
-        if let Some(socket) = &self.socket {
-            socket.queue_line(line);
-        }
-    }
-
-    fn send(&self) {
-        if let Some(socket) = &self.socket {
-            socket.send();
-        }
-    }
 }
 
 impl Watchdog {
@@ -79,47 +59,32 @@ impl Watchdog {
         };
         self.ensure()?;
         guard.tell('J', format!("{}:{}", unix::ticks_now(), guard.grace));
-        // A tag leads to the job from its first instant. A marker counts only with this line.
-        if self.containment != Containment::Tag {
-            self.send();
-        }
+        self.send();
         Ok(guard)
     }
 
-    /// Like [`Self::unset`], this only queues a line. Each [`Self::send`] wakes the shell, which a
-    /// short job would feel.
     fn set(&self, name: String, value: String) {
-        let mut state = locked(&self.state);
-        if state.named.get(&name) != Some(&value) {
-            state.queue_line(&format!("{name}={value}"));
-            state.named.insert(name, value);
-        }
+        locked(&self.state).facts.set(name, value);
     }
 
     fn unset(&self, name: &str) {
-        let mut state = locked(&self.state);
-        if state.named.remove(name).is_some() {
-            state.queue_line(&format!("-{name}"));
-        }
+        locked(&self.state).facts.unset(name);
     }
 
     fn send(&self) {
-        locked(&self.state).send();
+        locked(&self.state).facts.send();
     }
 
     /// Starts the shell unless it runs. This blocks, on a pool thread of the runtime.
     fn ensure(self: &Arc<Self>) -> io::Result<()> {
         let _alone = locked(&self.starting);
-        if locked(&self.state).socket.is_some() {
+        if locked(&self.state).facts.has_shell() {
             return Ok(());
         }
-        let socket = Arc::new(self.spawn()?);
+        let journal = Journal::new()?;
+        let socket = Arc::new(self.spawn(&journal)?);
         let mut state = locked(&self.state);
-        for (name, value) in &state.named {
-            socket.queue_line(&format!("{name}={value}"));
-        }
-        socket.send();
-        state.socket = Some(socket.clone());
+        state.facts.connect(socket.clone(), journal);
         let keeper = tokio::spawn(keep_alive(Arc::downgrade(self), socket));
         state.keeper = Some(AbortOnDropHandle::new(keeper));
         Ok(())
@@ -129,8 +94,7 @@ impl Watchdog {
     pub fn dismiss(&self) {
         if self.guards.is_empty() {
             let state = std::mem::take(&mut *locked(&self.state));
-            state.queue_line("done");
-            state.send();
+            state.facts.say_done();
         }
     }
 
@@ -140,7 +104,7 @@ impl Watchdog {
         self.guards.wait().await;
     }
 
-    fn spawn(&self) -> io::Result<Socket> {
+    fn spawn(&self, journal: &Journal) -> io::Result<Socket> {
         let (ours, theirs) = UnixStream::pair()?;
         let null = std::fs::OpenOptions::new().write(true).open("/dev/null")?;
         let (prefix, mode) = (self.prefix.to_string(), self.containment.as_str());
@@ -157,7 +121,7 @@ impl Watchdog {
             argv: argv.into_iter().map(CString::new).collect::<Result<_, _>>()?,
             env: env.into_iter().map(CString::new).collect::<Result<_, _>>()?,
             cwd: Some(c"/".into()),
-            stdio: [theirs.as_fd(), null.as_fd(), null.as_fd()],
+            stdio: [theirs.as_fd(), journal.read_end(), null.as_fd()],
             terminal: false,
             tag: None,
             umask: None,
@@ -171,9 +135,7 @@ impl Watchdog {
             // All that can fail in the script's first lines is its fork.
             return Err(io::Error::from_raw_os_error(libc::EAGAIN));
         }
-        ours.set_nonblocking(true)?;
-        let socket = unix::watch(ours.into(), Interest::READABLE | Interest::WRITABLE)?;
-        Ok(Socket { fd: socket, unsent: Mutex::default(), blocked: Notify::new() })
+        Socket::new(ours)
     }
 }
 
@@ -236,51 +198,6 @@ impl Drop for JobGuard {
     }
 }
 
-/// The host's end of the socket that the shell reads.
-#[derive(Debug)]
-struct Socket {
-    fd: AsyncFd<OwnedFd>,
-    /// A socket holds only a few hundred writes, and a burst of jobs can outrun the shell.
-    unsent: Mutex<Vec<u8>>,
-    blocked: Notify,
-}
-
-impl Socket {
-    fn queue_line(&self, line: &str) {
-        locked(&self.unsent).extend_from_slice(format!("{line}\n").as_bytes());
-    }
-
-    fn send(&self) {
-        if self.flush().is_err() {
-            self.blocked.notify_one();
-        }
-    }
-
-    fn flush(&self) -> io::Result<()> {
-        let mut unsent = locked(&self.unsent);
-        while !unsent.is_empty() {
-            let count = unix::write_quietly(&self.fd, &unsent)?;
-            unsent.drain(..count);
-        }
-        Ok(())
-    }
-
-    /// Sends what was held up, until the shell dies. It never writes, so anything readable is its end.
-    async fn serve(&self) {
-        let read = |socket: &OwnedFd| unix::read_into(socket, &mut Vec::with_capacity(1));
-        let catch_up = async {
-            loop {
-                self.blocked.notified().await;
-                let _ = self.fd.async_io(Interest::WRITABLE, |_| self.flush()).await;
-            }
-        };
-        tokio::select! {
-            _ = self.fd.async_io(Interest::READABLE, read) => {}
-            () = catch_up => {}
-        }
-    }
-}
-
 /// Replaces the shell when it dies.
 async fn keep_alive(watchdog: Weak<Watchdog>, socket: Arc<Socket>) {
     let mut next = Instant::now() + RESTART_EVERY;
@@ -288,7 +205,7 @@ async fn keep_alive(watchdog: Weak<Watchdog>, socket: Arc<Socket>) {
     drop(socket);
     tracing::warn!("the watchdog died, and is being replaced");
     if let Some(watchdog) = watchdog.upgrade() {
-        locked(&watchdog.state).socket = None;
+        locked(&watchdog.state).facts.disconnect();
     }
     loop {
         tokio::time::sleep_until(next).await;

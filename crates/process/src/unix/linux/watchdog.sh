@@ -1,5 +1,6 @@
 # shellcheck shell=sh
 # Ends a system's jobs when its host dies. Only the host holds the other end of stdin.
+# The newest lines wait until then in a pipe, which is given in the place of stdout.
 #
 # $1 is the start that all tags of the system share, and $2 is "tag" or "marker". The host writes
 # these lines, takes each back with "-" and its name, and writes "done" when nothing is left. <job>
@@ -208,14 +209,20 @@ sweep() {
     done
 }
 
-watch() {
+# Fails at "done".
+take_lines() {
     while read -r line; do
         case $line in
-        done) return ;;
+        done) return 1 ;;
         -*) unset "${line#-}" ;;
         *) export "${line?}" ;;
         esac
     done
+}
+
+watch() {
+    take_lines || return
+    take_lines <&4
     found='' began='' looks=0 empty=0 kills=0 can_fork=1
     # A shell that cannot fork exits.
     trap 'can_fork=; sweep' EXIT
@@ -232,5 +239,5 @@ if [ "$2" = tag ]; then file=limits; else file=environ; fi
 trap '' HUP INT QUIT TERM
 # The watcher is an orphan from the start: an outer jobwarden that ends this host's descendants
 # must leave it to do its work.
-exec 3<&0
+exec 3<&0 4<&1 >/dev/null
 watch <&3 3<&- &

@@ -1,5 +1,6 @@
 # shellcheck shell=sh
 # Ends a system's jobs when its host dies. Only the host holds the other end of stdin.
+# The newest lines wait until then in a pipe, which is given in the place of stdout.
 #
 # $1 is the start that all markers of the system share. For each job the host writes
 # "G<pid>=<time>" (its group counts) or "S<pid>=<time>" (its descendants count too), where the time
@@ -102,14 +103,20 @@ sweep() {
     done
 }
 
-watch() {
+# Fails at "done".
+take_lines() {
     while read -r line; do
         case $line in
-        done) return ;;
+        done) return 1 ;;
         -*) unset "${line#-}" ;;
         *) export "${line?}" ;;
         esac
     done
+}
+
+watch() {
+    take_lines || return
+    take_lines <&4
     sweep
 }
 
@@ -119,5 +126,5 @@ prefix=$1
 trap '' HUP INT QUIT TERM
 # The watcher is an orphan from the start: an outer jobwarden that ends this host's descendants
 # must leave it to do its work.
-exec 3<&0
+exec 3<&0 4<&1 >/dev/null
 watch <&3 3<&- &
