@@ -54,21 +54,27 @@ async fn a_suspended_server_fails_every_call_in_time_and_loses_nothing() {
     let session = site.launch().await;
     let server = server_pid(&session).await;
     let job = session.start(format!("{}; echo done", site.gate("gate"))).await.unwrap();
+    let far = site.connect(site.via("")).await;
     let continues = Finally(server, Signal::CONT);
     signal(server, Signal::STOP);
 
     let began = Instant::now();
-    let (waited, ()) =
-        tokio::join!(job.wait(Wait::secs(1)), assert_all_fail(&site, server, COMMANDS));
+    let (near_wait, far_wait, ()) = tokio::join!(
+        job.wait(Wait::secs(1)),
+        far.wait(job.id(), Wait::secs(1)),
+        assert_all_fail(&site, server, COMMANDS)
+    );
     assert!(began.elapsed() < BOUND);
-    let error = waited.unwrap_err();
-    assert_eq!(error.kind, ErrorKind::Limit);
-    assert_says(error, &[&format!("kill -CONT {server}")]);
+    for error in [near_wait.unwrap_err(), far_wait.unwrap_err()] {
+        assert_eq!(error.kind, ErrorKind::Limit);
+        assert_says(error, &[&format!("kill -CONT {server}")]);
+    }
 
     drop(continues);
     site.open("gate");
     let end = job.wait(long()).await.unwrap();
     assert_eq!((end.output(), end.job.status), ("done\n", Status::Exited));
+    assert_eq!(far.status(job.id()).await.unwrap().status, Status::Exited);
 }
 
 #[tokio::test]

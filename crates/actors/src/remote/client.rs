@@ -150,7 +150,7 @@ impl Remote {
                         }
                         Err(Failure::Refused(error)) => return Err(error),
                         Err(Failure::Silent { was_sent }) => {
-                            let mut error = silent(&self.plan.name, connection.pid);
+                            let mut error = silent(&self.plan.name, connection.pid());
                             if was_sent && !is_repeatable(&request) {
                                 error.message += ". It may still act on this call when it goes on";
                             }

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -45,10 +44,6 @@ pub(super) enum Failure {
 pub(super) struct Connection {
     shared: Arc<Shared>,
     agreement: Agreement,
-    /// The server's, if it is on a socket and the system tells.
-    pub pid: Option<u32>,
-    /// Its session has closed, and the server stays only to give its last answers.
-    is_retired: AtomicBool,
     _hang_up: DropGuard,
 }
 
@@ -71,6 +66,10 @@ struct State {
     heard: Instant,
     /// How the link broke, as far as is known.
     cause: String,
+    /// The server's, if the system or the far end has told it.
+    pid: Option<u32>,
+    /// Its session has closed, or its far end has given the server up. Only last answers may come.
+    is_retired: bool,
 }
 
 impl Connection {
@@ -88,22 +87,27 @@ impl Connection {
         let encoding = if features.is_some() { Encoding::Named } else { Encoding::Version1 };
         let agreement = Agreement { encoding, features: features.unwrap_or_default() };
         let (calls, cause, called, silent, broken, is_retired) = Default::default();
-        let state = Mutex::new(State { calls, last_id: 0, heard: Instant::now(), cause });
+        let state =
+            Mutex::new(State { calls, last_id: 0, heard: Instant::now(), cause, pid, is_retired });
         let outbox = Outbox::new(channel.writer);
         let shared = Arc::new(Shared { outbox, heartbeat, state, called, silent, broken });
         let hang_up = CancellationToken::new();
         tokio::spawn(shared.clone().run(channel.reader, link_command, hang_up.clone()));
-        Ok(Self { shared, agreement, pid, is_retired, _hang_up: hang_up.drop_guard() })
+        Ok(Self { shared, agreement, _hang_up: hang_up.drop_guard() })
     }
 
     /// Whether a new call needs a new connection.
     pub fn is_spent(&self) -> bool {
-        self.shared.broken.is_cancelled() || self.is_retired.load(Ordering::Relaxed)
+        self.shared.broken.is_cancelled() || locked(&self.shared.state).is_retired
     }
 
     /// Takes no new calls. Those in flight still get their answers.
     pub fn retire(&self) {
-        self.is_retired.store(true, Ordering::Relaxed);
+        locked(&self.shared.state).is_retired = true;
+    }
+
+    pub fn pid(&self) -> Option<u32> {
+        locked(&self.shared.state).pid
     }
 
     pub fn has_feature(&self, feature: &str) -> bool {
@@ -259,7 +263,11 @@ impl Shared {
     fn deliver(&self, frame: Frame) {
         let mut state = locked(&self.state);
         state.heard = Instant::now();
-        if frame.kind == Kind::ANSWER
+        if frame.kind == Kind::SILENT {
+            state.pid = u32::try_from(frame.id).ok().filter(|pid| *pid > 0);
+            state.is_retired = true;
+            self.silent.notify_waiters();
+        } else if frame.kind == Kind::ANSWER
             && let Some(reply) = state.calls.get_mut(&frame.id).and_then(Option::take)
         {
             let _ = reply.send(frame);

@@ -13,7 +13,7 @@ use jobwarden_core::{Error, ErrorKind, Result};
 use jobwarden_process::link::{ReadHalf, Socket, WriteHalf};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncBufRead, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 /// No text has a NUL, and a terminal in the way would change the newline.
 const MAGIC: &[u8] = b"\0jobwarden\n\0";
@@ -47,6 +47,8 @@ impl Kind {
     pub const FEATURES: Self = Self(7);
     /// A `Request` with named fields, for a server that has sent its features.
     pub const NAMED_CALL: Self = Self(8);
+    /// From a far end: its server does not answer. The number is that server's pid, or zero.
+    pub const SILENT: Self = Self(9);
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -109,6 +111,20 @@ pub(super) fn with_body<T, E: std::fmt::Display>(
     }
     frame[..4].copy_from_slice(&(length as u32).to_le_bytes());
     Ok(frame)
+}
+
+/// Copies one frame without holding it whole. `on_kind` is called before any of it is written.
+pub(super) async fn pass_on(
+    from: &mut (impl AsyncBufRead + Unpin),
+    to: &mut (impl AsyncWrite + Unpin),
+    on_kind: impl FnOnce(Kind),
+) -> io::Result<()> {
+    let mut header = [0; HEADER_BYTES];
+    from.read_exact(&mut header).await?;
+    let [a, b, c, d, kind, ..] = header;
+    on_kind(Kind(kind));
+    let body = from.take(u32::from_le_bytes([a, b, c, d]).into());
+    tokio::io::copy_buf(&mut header.as_slice().chain(body), to).await.map(drop)
 }
 
 /// Cuts a stream into frames. Cancelling any of its futures loses nothing.

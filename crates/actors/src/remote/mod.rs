@@ -6,6 +6,7 @@
 //! far end:  `stdio_server`: a ServerConnection on stdio, or a bridge to the session's socket
 //! ```
 
+mod bridge;
 mod client;
 mod connection;
 mod discovery;

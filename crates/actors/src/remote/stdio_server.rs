@@ -6,6 +6,7 @@ use jobwarden_core::{ErrorKind, Result, SessionName};
 use jobwarden_process::link::Socket;
 use tokio::time::{Instant, sleep};
 
+use super::bridge::bridge;
 use super::discovery::{Found, served_or_history};
 use super::frame::Channel;
 use super::handshake::{Hello, IfUnserved, Opening, Purpose, origin};
@@ -84,23 +85,6 @@ async fn find(
                 None => address.unserved(),
             })
         }
-    }
-}
-
-/// Frames pass unread, so acknowledgements and heartbeats hold from end to end. Neither side has
-/// spoken since its first frame, so the readers hold nothing.
-async fn bridge(mut client: Channel, mut server: Channel) {
-    client.answer_open(Ok(())).await;
-    let up = async {
-        let _ = tokio::io::copy(&mut client.reader.stream, &mut server.writer).await;
-    };
-    let down = async {
-        let _ = tokio::io::copy(&mut server.reader.stream, &mut client.writer).await;
-    };
-    tokio::select! {
-        biased;
-        () = up => {}
-        () = down => {}
     }
 }
 
