@@ -13,6 +13,7 @@ mod processes;
 mod scenario;
 mod scheduled;
 mod tether;
+mod unreachable;
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
@@ -29,13 +30,18 @@ use fastrand::Rng;
 use jobwarden::{Config, JobSystem};
 use jobwarden_store::{Limits, Store};
 use rustix::process::{Pid, Signal};
+use tokio::runtime::Runtime;
+use tokio::time::timeout;
 
 use self::bystanders::Bystanders;
 use self::processes::Process;
 use self::tether::Tether;
+use self::unreachable::Fault;
 
 /// How many doomed hosts run side by side. Each spends seconds waiting out its watchdog's grace.
 const LANES: u64 = 3;
+/// For so many host kills, a server is put out of reach once in each way.
+const KILLS_PER_UNREACHABLE: u64 = 15;
 /// Nothing takes this long unless it hangs.
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -59,6 +65,9 @@ pub struct Args {
     /// Be a host whose watchdog is killed with it
     #[arg(long, hide = true)]
     unwatched: bool,
+    /// Be a host that only serves a session on its socket
+    #[arg(long, hide = true)]
+    serving: bool,
 }
 
 #[derive(Default)]
@@ -68,6 +77,7 @@ struct Progress {
     watchdog_kills: AtomicU64,
     lost: AtomicU64,
     bystanders: AtomicU64,
+    unreachable: AtomicU64,
 }
 
 impl std::fmt::Display for Progress {
@@ -75,13 +85,17 @@ impl std::fmt::Display for Progress {
         let [jobs, kills, lost] = [&self.jobs, &self.kills, &self.lost].map(|n| n.load(Relaxed));
         let [watchdogs, spared] = [&self.watchdog_kills, &self.bystanders].map(|n| n.load(Relaxed));
         write!(f, "{jobs} jobs, {kills} host kills, {watchdogs} of them with the watchdog, ")?;
-        write!(f, "{lost} jobs lost with their host, {spared} bystanders spared")
+        write!(f, "{lost} jobs lost with their host, {spared} bystanders spared, ")?;
+        write!(f, "{} servers out of reach", self.unreachable.load(Relaxed))
     }
 }
 
 pub fn run(args: Args) -> Result<()> {
     let seed = args.seed.unwrap_or_else(|| fastrand::u64(..1_000_000_000));
     if let Some(dir) = &args.host_in {
+        if args.serving {
+            return runtime()?.block_on(unreachable::serve(dir));
+        }
         // Recovery needs a job's record to trust its marker, and a job that is starting has none.
         let with_su = scenario::can_su() && !args.unwatched;
         return host::run(dir, seed, (!args.doomed).then_some(args.jobs), with_su);
@@ -131,7 +145,19 @@ fn drive(args: &Args, seed: u64, dir: &Path, progress: &Arc<Progress>) -> Result
             });
         });
     }
-    for _ in 0..=LANES {
+    // These mostly wait, so each kind of fault has a lane.
+    let rounds = args.host_kills.div_ceil(KILLS_PER_UNREACHABLE);
+    for fault in Fault::ALL {
+        let dir = dir.join(format!("{fault:?}"));
+        let (lane, report) =
+            (Lane { dir, rng: rng.fork(), progress: progress.clone() }, report.clone());
+        std::thread::spawn(move || {
+            let outcome = (0..rounds).try_for_each(|_| lane.unreachable(fault));
+            let _ =
+                report.send(outcome.with_context(|| format!("with a server's fault {fault:?}")));
+        });
+    }
+    for _ in 0..=LANES + Fault::ALL.len() as u64 {
         loop {
             match reports.recv_timeout(Duration::from_secs(5)) {
                 Err(RecvTimeoutError::Timeout) => eprintln!("{progress}"),
@@ -169,7 +195,7 @@ impl Lane {
     /// `unwatched`, its watchdog is killed too.
     fn doomed(&mut self, jobs: u64, unwatched: bool) -> Result<()> {
         let mut bystanders = Bystanders::start()?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = runtime()?;
         let home = self.dir.join("home");
         let use_home = || {
             runtime.block_on(async {
@@ -246,6 +272,17 @@ impl Lane {
         Ok(())
     }
 
+    fn unreachable(&self, fault: Fault) -> Result<()> {
+        let (pid, mut lines) = self.start_host(0, &["--serving"])?;
+        lines.next().context("a server died before it listened")?;
+        let server = Process::of(pid.as_raw_pid())?;
+        let checking =
+            async { timeout(PATIENCE, unreachable::check(&self.dir, &server, fault)).await };
+        runtime()?.block_on(checking).context("a call hangs")??;
+        self.progress.unreachable.fetch_add(1, Relaxed);
+        Ok(())
+    }
+
     fn start_host(
         &self,
         seed: u64,
@@ -265,6 +302,10 @@ impl Lane {
         let lines = BufReader::new(child.stdout.take().context("no stdout")?).lines();
         Ok((Pid::from_child(&child), lines.map_while(Result::ok)))
     }
+}
+
+fn runtime() -> Result<Runtime> {
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
 }
 
 /// The prefix of the one host that has sessions open in a home.
