@@ -16,7 +16,7 @@ libfuzzer_sys::fuzz_target!(|input: (Vec<(u8, u8, &[u8])>, &[u8])| {
     bytes.extend(input.1);
     HOST.runtime.block_on(async {
         let session = HOST.session().await;
-        let Ok(_listener) = session.listen().await else { return };
+        let _listener = session.listen().await.unwrap();
         let mut stream = UnixStream::connect(HOME.join("sessions/fuzz/socket")).await.unwrap();
         let _ = stream.write_all(&bytes).await;
         // The calls get a turn before the server sees the end.
