@@ -8,8 +8,9 @@ use std::time::Duration;
 use jobwarden_core::{ErrorKind, Result};
 use tokio::sync::oneshot;
 
-/// How long a lane's thread waits for more work before it goes back to the pool.
-const LINGER: Duration = Duration::from_millis(2);
+/// How long a lane's thread waits for more work before it goes back to the pool. This outlasts a
+/// short job. A runtime that is dropped waits for it.
+const LINGER: Duration = Duration::from_millis(10);
 
 /// Runs work on a pool thread, or on this one if the machine has no thread to give.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {

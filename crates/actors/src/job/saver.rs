@@ -108,9 +108,12 @@ impl Saver {
                 let Some(written) = written else {
                     return if is_saved { Poll::Ready(()) } else { Poll::Pending };
                 };
+                let unsaved = log.unsaved();
                 log.confirm(written);
-                // There may be room to read again.
-                cx.waker().wake_by_ref();
+                if log.unsaved() < unsaved {
+                    // There may be room to read again.
+                    cx.waker().wake_by_ref();
+                }
                 if is_saved {
                     return Poll::Ready(());
                 }
