@@ -5,8 +5,8 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, ValueEnum};
 use jobwarden::tools::{Profile, ToolSet, mcp};
 use rustix::fs::{FileType, OFlags};
 use rustix::stdio::{stdin, stdout};
@@ -16,6 +16,7 @@ use tokio::net::unix::pipe;
 use tokio::sync::SetOnce;
 
 use super::exit::{Failure, Outcome, SUCCESS};
+use super::parent;
 use super::reach::{self, Held};
 use super::settings::Settings;
 use super::signals::{ENDINGS, Signals};
@@ -42,6 +43,18 @@ pub struct Mcp {
     /// Where jobs start [default: here, or from ~ or / the client's first root]
     #[arg(long, env = "JOBWARDEN_CWD", value_name = "DIR")]
     cwd: Option<PathBuf>,
+    /// Have the client allow each of these first; for a host that speaks jobwarden's own methods
+    #[arg(long, value_name = "WHAT", value_delimiter = ',', hide_short_help = true)]
+    ask: Vec<Question>,
+    /// Exit when the parent process does, even if a fork of it keeps stdin open
+    #[arg(long, hide_short_help = true)]
+    exit_with_parent: bool,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+enum Question {
+    Start,
+    Send,
 }
 
 impl Mcp {
@@ -58,6 +71,14 @@ impl Mcp {
         };
         let mut settings = settings.clone();
         settings.jobs_dir = self.cwd;
+        for question in self.ask {
+            let approver = options.approver.take().unwrap_or_default();
+            options.approver = Some(match question {
+                Question::Start => approver.starts(),
+                Question::Send => approver.sends(),
+            });
+        }
+        settings.approver.clone_from(&options.approver);
         let settings = &settings;
         options.max_wait =
             settings.max_wait.map(|limit| if limit.is_zero() { Duration::MAX } else { limit });
@@ -77,6 +98,7 @@ impl Mcp {
             () = mcp::serve_with(open, self.tools, options, read, write) => {}
             () = async { held.wait().await.stopped().await } => {}
             _ = signals.next() => {}
+            () = parent::ended(), if self.exit_with_parent => {}
         }
         if let Some(held) = held.get() {
             held.release().await;

@@ -16,6 +16,7 @@ mod ls;
 mod man;
 mod mcp;
 mod output;
+mod parent;
 mod reach;
 mod restart;
 mod run;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use clap::{Args, ValueEnum};
+use jobwarden::tools::mcp::Approver;
 use jobwarden::{Config, EnvPolicy, SessionName};
 
 use super::exit::{Failure, Outcome};
@@ -91,6 +92,9 @@ pub struct Settings {
     /// Where jobs start. Only `mcp` has a flag for it.
     #[arg(skip)]
     pub jobs_dir: Option<PathBuf>,
+    /// Who allows starts and sends. Only `mcp` has a client to ask.
+    #[arg(skip)]
+    pub approver: Option<Approver>,
 }
 
 /// A command, split as a shell would split it.
@@ -142,7 +146,10 @@ impl Settings {
         config.shell = self.shell.clone().map(Into::into);
         config.wrap = self.wrap.iter().flat_map(|words| &words.0).map(Into::into).collect();
         config.confine.clone_from(&self.confine);
-        config
+        match self.approver.clone() {
+            Some(approver) => config.policy(approver),
+            None => config,
+        }
     }
 }
 

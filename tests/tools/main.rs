@@ -8,6 +8,7 @@ mod definitions;
 mod directory;
 mod hints;
 mod host;
+mod host_methods;
 #[path = "../shared/needs.rs"]
 mod needs;
 mod one_call;

@@ -133,6 +133,14 @@ impl Session {
     }
 }
 
+impl Job {
+    /// Observes this job alone, from its start, even if that is long past. The stream ends when
+    /// the job and its leftovers have.
+    pub fn events(&self) -> Events {
+        Events(events_of(self.session(), self.id()))
+    }
+}
+
 fn events_of(session: &Session, id: JobId) -> BoxStream<'static, Result<Event>> {
     let job = Job::new(session.clone(), id);
     let source = JobEvents {

@@ -7,17 +7,19 @@ use std::time::Duration;
 use jobwarden_actors::{CancellationToken, Session};
 use jobwarden_core::{ErrorKind, Result};
 use rmcp::model::{
-    self, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-    ListToolsResult, MetaObject, PaginatedRequestParams, ProgressNotificationParam,
-    ServerCapabilities, ServerConfig, ToolAnnotations,
+    self, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock,
+    CustomNotification, CustomRequest, CustomResult, Implementation, ListToolsResult, MetaObject,
+    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
+    ToolAnnotations,
 };
-use rmcp::service::RequestContext;
+use rmcp::service::{NotificationContext, RequestContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
 use tokio::sync::{OnceCell, watch};
 use tokio::time::Instant;
 
 use super::Options;
+use super::host::{self, Call, Host};
 use super::incoming::RawArguments;
 use super::roots;
 use super::terms::Terms;
@@ -34,6 +36,7 @@ type Opening = watch::Receiver<Option<Result<Session>>>;
 pub(super) struct Handler {
     tools: ToolSet,
     options: Options,
+    host: Host,
     session: Opening,
     gone: CancellationToken,
     /// The client's first root, once it has been asked.
@@ -47,7 +50,8 @@ impl Handler {
         session: Opening,
         gone: CancellationToken,
     ) -> Self {
-        Self { tools, options, session, gone, root: OnceCell::new() }
+        let host = Host::new(tools.clone(), gone.clone());
+        Self { tools, options, host, session, gone, root: OnceCell::new() }
     }
 
     fn instructions(&self) -> String {
@@ -89,10 +93,21 @@ impl ServerHandler for Handler {
         params: CallToolRequestParams,
         mut request: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let unknown = |error: jobwarden_core::Error| ErrorData::invalid_params(error.message, None);
-        let tool = self.tools.tool(&params.name).map_err(unknown)?;
+        let hosts =
+            request.meta.remove(Call::KEY).map(Call::parse).transpose().map_err(host::failure)?;
+        let set = hosts.as_ref().and_then(|call| call.tools.as_deref());
+        let tools = self.host.tools(set).map_err(host::failure)?;
+        let mut terms = self.terms(&request);
+        // A host's own code reads the result, whatever profile the environment names.
+        terms.text_only &= hosts.is_none();
+        let fields_only = hosts.as_ref().is_some_and(|call| call.fields_only);
+        let tool = match tools.tool(&params.name) {
+            Ok(tool) => tool,
+            // The host passes this on to its model, which has made the name up.
+            Err(error) if hosts.is_some() => return Ok(response(error.into(), terms, fields_only)),
+            Err(error) => return Err(ErrorData::invalid_params(error.message, None)),
+        };
         let arguments = request.extensions.remove().map_or(Value::Null, |RawArguments(raw)| raw);
-        let terms = self.terms(&request);
         let root = if self.options.prefer_root {
             self.root.get_or_init(|| roots::first(&request)).await.clone()
         } else {
@@ -109,6 +124,9 @@ impl ServerHandler for Handler {
                 context.session.set_cwd(root);
             }
             context.thread = thread;
+            if let Some(call) = hosts {
+                context = call.apply(context);
+            }
             tool_to_run.run(arguments, context).await
         });
         tokio::select! {
@@ -118,16 +136,39 @@ impl ServerHandler for Handler {
                 if self.gone.is_cancelled() && !tool.is_read_only() {
                     tokio::spawn(call);
                 }
-                Err(ErrorData::internal_error("the call was cancelled", None))
+                Err(cancelled())
             }
-            result = &mut call => Ok(response(result, terms)),
+            result = &mut call => Ok(response(result, terms, fields_only)),
             never = report_progress(&request, tool) => match never {},
+        }
+    }
+
+    async fn on_custom_request(
+        &self,
+        CustomRequest { method, params, .. }: CustomRequest,
+        request: RequestContext<RoleServer>,
+    ) -> Result<CustomResult, ErrorData> {
+        let answer = self.host.answer(&method, params, opened(self.session.clone()));
+        let answer = request.ct.run_until_cancelled(answer).await;
+        answer.ok_or_else(cancelled)?.map(CustomResult)
+    }
+
+    async fn on_custom_notification(
+        &self,
+        notification: CustomNotification,
+        _: NotificationContext<RoleServer>,
+    ) {
+        if notification.method == host::LEAVE {
+            self.gone.cancel();
         }
     }
 }
 
-async fn context(mut session: Opening, terms: Terms) -> Result<Context> {
-    let began = Instant::now();
+fn cancelled() -> ErrorData {
+    ErrorData::internal_error("the call was cancelled", None)
+}
+
+async fn opened(mut session: Opening) -> Result<Session> {
     let opened = tokio::time::timeout(SESSION_WAIT, session.wait_for(Option::is_some)).await;
     let Some(session) = opened.ok().and_then(|opened| opened.ok()?.clone()) else {
         return Err(ErrorKind::NotRunning.error(format!(
@@ -136,7 +177,13 @@ async fn context(mut session: Opening, terms: Terms) -> Result<Context> {
             SESSION_WAIT.as_secs()
         )));
     };
-    let (mut context, waited) = (Context::new(session?).budget(terms.max_output), began.elapsed());
+    session
+}
+
+async fn context(session: Opening, terms: Terms) -> Result<Context> {
+    let began = Instant::now();
+    let session = opened(session).await?;
+    let (mut context, waited) = (Context::new(session).budget(terms.max_output), began.elapsed());
     context.time_left = (waited > SPARE_TIME).then(|| terms.patience.saturating_sub(waited));
     context.max_wait = terms.max_wait;
     context.end_wait = terms.end_wait;
@@ -176,8 +223,9 @@ fn definition(tool: &Tool, terms: Terms) -> model::Tool {
     definition.with_annotations(annotations)
 }
 
-fn response(result: ToolResult, terms: Terms) -> CallToolResponse {
-    let mut response = CallToolResult::success(vec![ContentBlock::text(result.text)]);
+fn response(result: ToolResult, terms: Terms, fields_only: bool) -> CallToolResponse {
+    let content = if fields_only { Vec::new() } else { vec![ContentBlock::text(result.text)] };
+    let mut response = CallToolResult::success(content);
     response.structured_content = (!terms.text_only).then_some(result.structured);
     response.is_error = Some(result.is_error);
     response.into()

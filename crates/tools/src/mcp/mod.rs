@@ -1,6 +1,8 @@
-//! The MCP server: any [`ToolSet`] over a pair of byte streams.
+//! The MCP server: any [`ToolSet`] over a pair of byte streams. It also has the methods that a
+//! host in another language needs: events, approvals, and every set of tools.
 
 mod handler;
+mod host;
 mod incoming;
 mod roots;
 mod terms;
@@ -15,6 +17,7 @@ use jobwarden_core::Result;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
 
+pub use self::host::Approver;
 use crate::{Profile, ToolSet};
 
 /// The longest wait for a client that has no [`Profile`], since most give up at 60 s.
@@ -34,6 +37,8 @@ pub struct Options {
     pub cwd: Option<PathBuf>,
     /// Start jobs in the client's first root instead, if it offers one.
     pub prefer_root: bool,
+    /// The session's policy, if that is to ask this client.
+    pub approver: Option<Approver>,
 }
 
 /// How long calls in flight have to answer once the input has ended, for a client that writes its
@@ -70,10 +75,15 @@ pub async fn serve_with(
 ) {
     let (opened, opening) = watch::channel(None);
     let gone = CancellationToken::new();
+    let approver = options.approver.clone();
     let handler = handler::Handler::new(tools, options, opening, gone.clone());
     let transport = transport::Lines::new(read, write, gone.clone());
     // Unlike the usual entry, this one does not insist on a handshake. Dropping it stops it.
-    let service = pin!(rmcp::service::serve_directly(handler, transport, None).waiting());
+    let service = rmcp::service::serve_directly(handler, transport, None);
+    if let Some(approver) = approver {
+        approver.connect(service.peer());
+    }
+    let service = pin!(service.waiting());
     // This is dropped first, so that calls do not take the service's end for the client's cancel.
     let _leaving = gone.clone().drop_guard();
     let open = async {
