@@ -1,9 +1,11 @@
 //! Answers the requests of MCP.
 
 use std::convert::Infallible;
+use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use jobwarden_actors::{CancellationToken, Session};
 use jobwarden_core::{ErrorKind, Result};
 use rmcp::model::{
@@ -115,7 +117,7 @@ impl ServerHandler for Handler {
         };
         let thread = request.meta.get("threadId").and_then(Value::as_str).map(str::to_owned);
         let (tool_to_run, session) = (tool.clone(), self.session.clone());
-        let mut call = Box::pin(async move {
+        let mut call = Box::pin(caught(async move {
             let mut context = match context(session, terms).await {
                 Ok(context) => context,
                 Err(error) => return (tool_to_run.word_error)(error),
@@ -128,7 +130,7 @@ impl ServerHandler for Handler {
                 context = call.apply(context);
             }
             tool_to_run.run(arguments, context).await
-        });
+        }));
         tokio::select! {
             biased;
             () = request.ct.cancelled() => {
@@ -138,7 +140,7 @@ impl ServerHandler for Handler {
                 }
                 Err(cancelled())
             }
-            result = &mut call => Ok(response(result, terms, fields_only)),
+            result = &mut call => Ok(response(result?, terms, fields_only)),
             never = report_progress(&request, tool) => match never {},
         }
     }
@@ -149,8 +151,8 @@ impl ServerHandler for Handler {
         request: RequestContext<RoleServer>,
     ) -> Result<CustomResult, ErrorData> {
         let answer = self.host.answer(&method, params, opened(self.session.clone()));
-        let answer = request.ct.run_until_cancelled(answer).await;
-        answer.ok_or_else(cancelled)?.map(CustomResult)
+        let answer = request.ct.run_until_cancelled(caught(answer)).await;
+        answer.ok_or_else(cancelled)??.map(CustomResult)
     }
 
     async fn on_custom_notification(
@@ -162,6 +164,13 @@ impl ServerHandler for Handler {
             self.gone.cancel();
         }
     }
+}
+
+/// rmcp leaves a request whose task has panicked unanswered, and a host would wait for ever.
+async fn caught<T>(work: impl Future<Output = T>) -> Result<T, ErrorData> {
+    let fault =
+        |_| ErrorData::internal_error("jobwarden failed in this call: see its stderr", None);
+    AssertUnwindSafe(work).catch_unwind().await.map_err(fault)
 }
 
 fn cancelled() -> ErrorData {

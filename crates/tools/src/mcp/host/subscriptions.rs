@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use futures_util::FutureExt;
+use futures_util::stream::Fuse;
+use futures_util::{FutureExt, StreamExt};
 use jobwarden_actors::{CancellationToken, Event, EventKind, Events, Session};
 use jobwarden_core::{ErrorKind, JobId, Result, Stream};
 use serde::Deserialize;
@@ -44,7 +45,7 @@ struct Subscription {
 }
 
 struct Source {
-    events: Events,
+    events: Fuse<Events>,
     with_output: bool,
     /// The start of a character whose end is in a later chunk.
     unfinished: HashMap<(JobId, Stream), Vec<u8>>,
@@ -71,7 +72,8 @@ impl Subscriptions {
             None => session.subscribe().await?,
         };
         let with_output = wanted.output.unwrap_or(true);
-        let source = Source { events, with_output, unfinished: HashMap::new() }.into();
+        let source =
+            Source { events: events.fuse(), with_output, unfinished: HashMap::new() }.into();
         let id = self.last.fetch_add(1, Ordering::Relaxed) + 1;
         self.open().insert(id, Arc::new(Subscription { source, ended: self.gone.child_token() }));
         Ok(json!({"subscription": id}))
