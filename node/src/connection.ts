@@ -1,0 +1,203 @@
+// The program as a child process, and JSON-RPC on its stdio.
+
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import type { Socket } from "node:net";
+
+import { errorOf, JobwardenError, ServerError } from "./errors.js";
+import type { Json } from "./record.js";
+
+/** How long the server has to end its jobs. It is then killed, and its watchdog ends them. */
+const CLOSE_MS = 30_000;
+const LAST_WORDS_MS = 1000;
+const LAST_WORDS_LENGTH = 4096;
+
+interface Message {
+  id?: number | string;
+  method?: string;
+  params?: Json;
+  result: Json;
+  error?: { code: number; message: string; data?: Json };
+}
+
+interface Pending {
+  resolve: (answer: Json) => void;
+  reject: (error: Error) => void;
+}
+
+export interface RequestOptions {
+  signal?: AbortSignal | undefined;
+  /** What to do with an answer that came too late for its caller. */
+  undo?: ((answer: Json) => void) | undefined;
+}
+
+/** Answers a request of the server's. It never rejects. */
+export type Question = (method: string, params: Json) => Promise<Json>;
+
+export class Connection {
+  isClosed = false;
+  readonly #child: ChildProcessWithoutNullStreams;
+  readonly #onQuestion: Question;
+  readonly #pending = new Map<number | string, Pending>();
+  readonly #ended: Promise<void>;
+  #lastId = 0;
+  #failure: (() => Error) | undefined;
+  #partialLine = "";
+  #lastWords = "";
+
+  constructor(program: string, flags: string[], env: NodeJS.ProcessEnv | undefined, onQuestion: Question) {
+    this.#onQuestion = onQuestion;
+    // Out of reach of the terminal's Ctrl+C, which is the host's to handle.
+    const child = spawn(program, flags, { env, detached: process.platform !== "win32", windowsHide: true });
+    this.#child = child;
+    this.#ended = this.#awaitEnd(program);
+    // Without a process there may be no pipes, and `error` follows.
+    if (child.pid === undefined) return;
+    // A write to a dead server fails, and its exit says why.
+    child.stdin.on("error", ignore);
+    child.stdout.on("error", ignore).setEncoding("utf8").on("data", this.#read.bind(this));
+    child.stderr.on("error", ignore).setEncoding("utf8");
+    child.stderr.on("data", (text: string) => {
+      this.#lastWords = (this.#lastWords + text).slice(-LAST_WORDS_LENGTH);
+      if (process.env.JOBWARDEN_LOG !== undefined) process.stderr.write(text);
+    });
+    // Only the child's own handle keeps the host alive, and only while an answer is due.
+    for (const pipe of [child.stdin, child.stdout, child.stderr]) (pipe as Socket).unref();
+  }
+
+  get pid(): number {
+    return this.#child.pid ?? 0;
+  }
+
+  async request(method: string, params: Json, { signal, undo }: RequestOptions = {}): Promise<Json> {
+    signal?.throwIfAborted();
+    if (this.#failure) throw this.#failure();
+    const id = ++this.#lastId;
+    // The id comes first, where the server finds it even in a line that it cannot parse.
+    this.#send({ id, method, params });
+    this.#child.ref();
+    const answer = new Promise<Json>((resolve, reject) => this.#pending.set(id, { resolve, reject }));
+    if (!signal) return answer;
+    try {
+      return await unlessAborted(answer, signal);
+    } catch (error) {
+      if (signal.aborted) this.#abandon(id, answer, undo);
+      throw error;
+    }
+  }
+
+  /** A request whose outcome nobody needs. */
+  tell(method: string, params: Json): void {
+    this.request(method, params).catch(ignore);
+  }
+
+  /** Tells the server to end its jobs and exit, and resolves when it has. */
+  async close(): Promise<void> {
+    if (!this.#failure && this.#child.pid !== undefined) {
+      this.isClosed = true;
+      this.#send({ method: "jobwarden/leave" });
+      this.#failure = () => new JobwardenError("not_running", "the session is closed");
+      this.#child.stdin.end();
+    }
+    const timer = setTimeout(this.kill.bind(this), CLOSE_MS);
+    await this.#ended;
+    clearTimeout(timer);
+  }
+
+  kill(): void {
+    if (this.#child.pid !== undefined) this.#child.kill("SIGKILL");
+  }
+
+  #abandon(id: number, answer: Promise<Json>, undo: RequestOptions["undo"]): void {
+    answer.then(undo, ignore);
+    this.#send({ method: "notifications/cancelled", params: { requestId: id } });
+    // An answer that is already on its way comes before this one, and none comes after.
+    this.request("ping", {}).then(() => this.#take(id), ignore);
+  }
+
+  #send(message: Json): void {
+    if (this.#failure || this.#child.pid === undefined) return;
+    this.#child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
+  }
+
+  #take(id: number | string): Pending | undefined {
+    const pending = this.#pending.get(id);
+    this.#pending.delete(id);
+    if (this.#pending.size === 0) this.#child.unref();
+    return pending;
+  }
+
+  #read(text: string): void {
+    const lines = text.split("\n");
+    lines[0] = this.#partialLine + (lines[0] ?? "");
+    this.#partialLine = lines.pop() ?? "";
+    try {
+      for (const line of lines) this.#receive(JSON.parse(line) as Message);
+    } catch (cause) {
+      this.#failure = () => new ServerError(`a message from the server could not be handled: ${String(cause)}`);
+      this.kill();
+    }
+  }
+
+  #receive({ id, method, params, result, error }: Message): void {
+    if (id === undefined) return;
+    if (method !== undefined) {
+      void this.#onQuestion(method, params ?? {}).then((answer) => {
+        this.#send({ id, result: answer });
+      });
+    } else if (error) {
+      this.#take(id)?.reject(errorOfMessage(error));
+    } else {
+      this.#take(id)?.resolve(result);
+    }
+  }
+
+  /** Goes by the process and not only by its pipes, which something that it started may hold open. */
+  async #awaitEnd(program: string): Promise<void> {
+    const child = this.#child;
+    const how = await new Promise<string>((resolve) => {
+      child.on("error", (cause) => {
+        if (child.pid === undefined) resolve(`${program} could not be started: ${cause.message}`);
+      });
+      child.on("exit", (code, signal) => {
+        const how = `the jobwarden server ${signal ? `was ended by ${signal}` : `exited with ${String(code)}`}`;
+        const timer = setTimeout(resolve, LAST_WORDS_MS, how);
+        child.on("close", () => {
+          clearTimeout(timer);
+          resolve(how);
+        });
+      });
+    });
+    const said = this.#lastWords.trim();
+    const failure = (this.#failure ??= () => new ServerError(said ? `${how}: ${said}` : how));
+    for (const { reject } of this.#pending.values()) reject(failure());
+    this.#pending.clear();
+  }
+}
+
+/** Rejects with the signal's reason once it aborts, and leaves `promise` as it is. */
+export async function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  if (!signal) return promise;
+  signal.throwIfAborted();
+  let abort: () => void = ignore;
+  const aborted = new Promise<never>((_, reject) => {
+    abort = () => {
+      reject(signal.reason as Error);
+    };
+  });
+  signal.addEventListener("abort", abort);
+  try {
+    return await Promise.race([promise, aborted]);
+  } finally {
+    signal.removeEventListener("abort", abort);
+  }
+}
+
+export function ignore(): void {
+  // The outcome is of no use, or is told in another way.
+}
+
+function errorOfMessage({ code, message, data }: NonNullable<Message["error"]>): JobwardenError {
+  if (data?.error !== undefined) return errorOf(data);
+  if (code === -32603) return new ServerError(message);
+  return new JobwardenError(code === -32600 ? "limit" : code === -32601 ? "unsupported" : "invalid_argument", message);
+}

@@ -1,0 +1,231 @@
+// The installed package, against its real program.
+
+import assert from "node:assert/strict";
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, readFileSync, realpathSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { after, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
+
+import jobwarden, { type Event, type OpenOptions, type Session, ServerError, type StartRequest } from "jobwarden";
+
+const PATIENCE_MS = 60_000;
+const patiently = { waitMs: PATIENCE_MS };
+const SLEEPER = "echo up; exec sleep 300";
+const scratch = realpathSync(mkdtempSync(join(tmpdir(), "jobwarden-")));
+const home = join(scratch, "home");
+after(() => {
+  rmSync(scratch, { recursive: true });
+});
+
+function open(options: OpenOptions = {}): Promise<Session> {
+  return jobwarden.open({ home, ...options });
+}
+
+/** A zombie that nobody has reaped has no command line. */
+function isAlive(pid: number | undefined): boolean {
+  assert(pid);
+  try {
+    return process.platform === "linux" ? readFileSync(`/proc/${String(pid)}/cmdline`).length > 0 : process.kill(pid, 0);
+  } catch {
+    return false;
+  }
+}
+
+async function gone(pid: number | undefined): Promise<void> {
+  const deadline = Date.now() + PATIENCE_MS;
+  while (isAlive(pid)) {
+    assert(Date.now() < deadline, `${String(pid)} is still alive`);
+    await sleep(10);
+  }
+}
+
+async function next(events: AsyncIterator<Event, undefined>, kind: Event["event"]): Promise<Event> {
+  for (;;) {
+    const { value } = await events.next();
+    assert(value, `the events ended without ${kind}`);
+    if (value.event === kind) return value;
+  }
+}
+
+/** The arguments of a node that opens a session, starts a job, prints its pid, and goes on with `then`. */
+function host(then: string): string[] {
+  const script = `
+    const session = await (await import("jobwarden")).open({ home: ${JSON.stringify(home)} });
+    console.log(String((await session.start("${SLEEPER}", { until: "up", waitMs: 60000 })).pid));
+    ${then}`;
+  return ["--input-type=module", "--eval", script];
+}
+
+test("a command gives its output and code, and takes a directory and variables", async () => {
+  await using session = await open();
+  const result = await session.start("echo $SOME_WORD $PWD; exit 3", {
+    ...patiently,
+    cwd: scratch,
+    env: { SOME_WORD: "é" },
+  });
+  assert.deepEqual([result.output, result.exitCode, result.success], [`é ${scratch}\n`, 3, false]);
+  assert.equal((await session.start(["echo", "$HOME", ""], patiently)).output, "$HOME \n");
+});
+
+test("a job is sent to, read, listed and killed, by its result or its name", async () => {
+  await using session = await open();
+  const job = await session.start("cat", { stdin: true, name: "cat", labels: { someKey: "a" }, waitMs: 0 });
+  assert.equal((await session.send(job, "hi\n", { ...patiently, until: "hi" })).match, "hi");
+  assert.equal((await session.read("cat", { tail: 1 })).output, "hi\n");
+  const record = await session.list(job);
+  assert.deepEqual([record.labels, record.processes.length], [{ someKey: "a" }, 1]);
+  assert.deepEqual((await session.list()).jobs.map(({ name }) => name), ["cat"]);
+  assert.equal((await session.kill(job, { signal: "HUP" })).signal, "SIGHUP");
+});
+
+test("calls on several jobs give a row for each", async () => {
+  await using session = await open();
+  const batch = await session.start({ commands: ["echo a", "exit 2"], parallel: 1, ...patiently });
+  assert.deepEqual(batch.jobs.map((row) => [row.output, row.exitCode]), [["a\n", 0], ["", 2]]);
+  const first = await session.start(SLEEPER, { waitMs: 0 });
+  const jobs = [first, await session.start("true", { after: [first], waitMs: 0 })];
+  const waited = await session.wait({ jobs, all: true, waitMs: 0 });
+  assert.deepEqual(waited.jobs.map((row) => row.status), ["running", "queued"]);
+  assert.equal((await session.kill({ jobs })).jobs[0]?.status, "killed");
+});
+
+test("bad input rejects with its kind, and the session goes on", async () => {
+  await using session = await open();
+  await assert.rejects(session.read("nothing"), { name: "JobwardenError", kind: "not_found" });
+  await assert.rejects(session.start(["/no/such/program"]), { kind: "spawn_failed", job: /^j\d+$/ });
+  await assert.rejects(session.start("true", { waitMs: Infinity }), { kind: "invalid_argument" });
+  await assert.rejects(session.start("echo \ud800"), { kind: "invalid_argument" });
+  await assert.rejects(session.events("nothing").next(), { kind: "not_found" });
+  // @ts-expect-error -- the compiler knows the arguments too
+  await assert.rejects(session.start("true", { wiatMs: 1 }), { message: /wiat_ms/ });
+  assert((await session.start("true", patiently)).success);
+});
+
+test("settings reach the program, and a bad one is named", async () => {
+  await using session = await open({ cwd: scratch, wrap: ["env", "A=it's b"], maxWaitMs: 30_000, redact: true });
+  const result = await session.start("echo $A $PWD", patiently);
+  assert.equal(result.output, `it's b ${scratch}\n`);
+  assert.match(result.detail ?? "", /30000 ms/);
+  await assert.rejects(open({ envPolicy: "some" }), { name: "ServerError", message: /--env-policy/ });
+  await assert.rejects(open({ program: join(scratch, "missing") }), { message: /could not be started/ });
+  await assert.rejects(open({ home: join(process.execPath, "home") }), { kind: "storage" });
+});
+
+test("output arrives live and whole, and a job's events end with it", async () => {
+  await using session = await open();
+  const script = String.raw`printf '\303'; read -r _; printf '\251\377'; seq 100000`;
+  const job = await session.start(script, { stdin: true, waitMs: 0 });
+  const [text, data]: [string[], Uint8Array[]] = [[], []];
+  let last;
+  for await (last of session.events(job)) {
+    if (last.event !== "output") continue;
+    if (data.length === 0) await session.send(job, "\n", { waitMs: 0 });
+    text.push(last.output);
+    data.push(last.data);
+  }
+  const lines = Array.from({ length: 100_000 }, (_, index) => `${String(index + 1)}\n`).join("");
+  assert(text.join("") === `é\ufffd${lines}`);
+  assert(Buffer.concat(data).equals(Buffer.from(`\xc3\xa9\xff${lines}`, "latin1")));
+  assert(last?.event === "ended" && last.success);
+});
+
+test("a session's events miss no later job, and end at an abort or a close", async () => {
+  const session = await open();
+  const abort = new AbortController();
+  const [events, aborted] = [session.events({ output: false }), session.events({ abortSignal: abort.signal })];
+  await session.start("echo hi", { labels: { call: "7" }, ...patiently });
+  const seen = [(await events.next()).value, (await events.next()).value];
+  assert.deepEqual(seen.map((event) => [event?.event, event?.labels.call]), [["started", "7"], ["ended", "7"]]);
+  await next(aborted, "ended");
+  const [waiting, aborting] = [events.next(), aborted.next()];
+  abort.abort();
+  await assert.rejects(aborting, { name: "AbortError" });
+  await session.close();
+  assert.equal((await waiting).done, true);
+});
+
+test("an aborted start ends its job, and an aborted wait does not", async () => {
+  await using session = await open();
+  const [events, abort] = [session.events(), new AbortController()];
+  const starting = session.start(SLEEPER, { ...patiently, abortSignal: abort.signal });
+  const { job } = await next(events, "output");
+  abort.abort();
+  await assert.rejects(starting, { name: "AbortError" });
+  await next(events, "ended");
+  assert.equal((await session.list(job)).detail, "cancelled");
+
+  const kept = await session.start(SLEEPER, { ...patiently, until: "up" });
+  const waiting = session.wait(kept, { ...patiently, abortSignal: AbortSignal.timeout(20) });
+  await assert.rejects(waiting, { name: "TimeoutError" });
+  assert.equal((await session.list(kept)).status, "running");
+});
+
+test("callbacks refuse by a reason, by false and by throwing", async () => {
+  const asked: StartRequest[] = [];
+  await using session: Session = await open({
+    onStart: async (start) => {
+      asked.push(start);
+      await session.list();
+      if (start.command === "echo throw") throw new Error("oops");
+      return { "echo reason": "not today", "echo false": false }[start.command];
+    },
+    onSend: ({ text }) => text !== "no\n",
+  });
+  for (const [command, message] of Object.entries({ reason: /not today/, false: /false/, throw: /oops/ })) {
+    await assert.rejects(session.start(`echo ${command}`), { kind: "denied", message });
+  }
+  const job = await session.start(["cat"], { stdin: true, env: { A: "b" }, waitMs: 0 });
+  assert.deepEqual([asked[3]?.argv, asked[3]?.env], [["cat"], { A: "b" }]);
+  await assert.rejects(session.send(job, "no\n"), { kind: "denied" });
+  assert.equal((await session.send(job, { text: "yes\n", eof: true, ...patiently })).output, "yes\n");
+  assert.equal((await session.list({ all: true })).jobs.length, 1);
+});
+
+test("a model's calls run in each dialect, and its mistakes are results", async () => {
+  await using session = await open();
+  for (const name of ["jobs", "bash", "shells", "channels", "process"] as const) {
+    const tools = await session.tools(name);
+    assert.deepEqual(tools.definitions("anthropic").map((it) => it.name), [...tools].map((it) => it.name));
+    assert((await tools.call("made_up", {})).isError);
+  }
+  const shells = await session.tools("shells");
+  const result = await shells.call("bash", '{"command": "echo $A $PWD"}', { env: { A: "b" }, cwd: scratch });
+  assert(result.text.includes(`b ${scratch}`), result.text);
+});
+
+test("closing ends the jobs, and later calls say so", async () => {
+  const session = await open();
+  const { pid } = await session.start(SLEEPER, { ...patiently, until: "up" });
+  await Promise.all([session.close(), session.close()]);
+  assert(!isAlive(pid));
+  await assert.rejects(session.list(), { kind: "not_running", message: /closed/ });
+});
+
+test("a dead server fails each call and stream, and takes its jobs", async () => {
+  await using session = await open();
+  const job = await session.start(SLEEPER, { ...patiently, until: "up" });
+  const events = session.events();
+  await next(events, "output");
+  const calls = [session.wait(job, patiently), events.next()].map((call) => assert.rejects(call, ServerError));
+  process.kill(session.pid, "SIGKILL");
+  await Promise.all(calls);
+  await assert.rejects(session.list(), ServerError);
+  await gone(job.pid);
+});
+
+test("a killed host leaves nothing", async () => {
+  const child = spawn(process.execPath, host("setInterval(() => {}, 1000)"), { stdio: ["ignore", "pipe", "inherit"] });
+  const pid = Number(String(await once(child.stdout, "data")));
+  assert(isAlive(pid));
+  child.kill("SIGKILL");
+  await gone(pid);
+});
+
+test("a host that forgets to close exits all the same, and leaves nothing", async () => {
+  const { stdout } = await promisify(execFile)(process.execPath, host(""), { timeout: PATIENCE_MS });
+  await gone(Number(stdout));
+});
