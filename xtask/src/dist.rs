@@ -1,4 +1,5 @@
-//! `cargo xtask dist`: a release archive and its checksum for each system that can be built for.
+//! `cargo xtask dist`: a release archive and its checksum for each system that can be built for,
+//! and the Python and Node packages.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,8 +11,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use sha2::{Digest, Sha256};
 
-use crate::program;
 use crate::target::{Built, Target};
+use crate::{packages, program};
 
 const DOCUMENTS: [&str; 3] = ["README.md", "LICENSE-APACHE", "LICENSE-MIT"];
 
@@ -31,18 +32,25 @@ pub struct Args {
     /// Build only for this system, such as aarch64-linux-musl [default: each that can be built here]
     #[arg(long = "target", value_name = "NAME", value_parser = Target::parse)]
     targets: Vec<Target>,
+    /// Pack this program for this machine, and build none
+    #[arg(long, value_name = "FILE", conflicts_with = "targets")]
+    program: Option<PathBuf>,
 }
 
 #[derive(Clone)]
-struct Entry {
-    path: String,
-    mode: u32,
-    bytes: Vec<u8>,
+pub struct Entry {
+    pub path: String,
+    pub mode: u32,
+    pub bytes: Vec<u8>,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let targets = if args.targets.is_empty() { possible_targets() } else { args.targets };
-    let programs = targets.into_iter().map(Target::build).collect::<Result<Vec<_>>>()?;
+    let programs = if let Some(path) = args.program {
+        vec![Built { target: Target::host(), path: std::path::absolute(path)? }]
+    } else {
+        let targets = if args.targets.is_empty() { possible_targets() } else { args.targets };
+        targets.into_iter().map(Target::build).collect::<Result<Vec<_>>>()?
+    };
     let shared = match programs.iter().find(|built| built.target == Target::host()) {
         Some(built) => shared_entries(&built.path)?,
         None => shared_entries(&program::build()?)?,
@@ -54,7 +62,7 @@ pub fn run(args: Args) -> Result<()> {
     for built in &programs {
         println!("{}", write_archive(built, &shared, &out)?.display());
     }
-    Ok(())
+    packages::write(&programs, &out)
 }
 
 /// This machine's own target, and each other for which it has the tools. Says why not the rest.
@@ -84,7 +92,7 @@ fn write_archive(built: &Built, shared: &[Entry], out: &Path) -> Result<PathBuf>
     Ok(out.join(name))
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
+pub fn read(path: &Path) -> Result<Vec<u8>> {
     fs::read(path).with_context(|| format!("{} cannot be read", path.display()))
 }
 
@@ -116,7 +124,7 @@ fn printed(binary: &Path, arguments: &[&str]) -> Result<Vec<u8>> {
 }
 
 /// With `SOURCE_DATE_EPOCH` set, the same files give the same archive.
-fn timestamp() -> Result<u64> {
+pub fn timestamp() -> Result<u64> {
     match std::env::var("SOURCE_DATE_EPOCH") {
         Ok(text) => text.parse().context("SOURCE_DATE_EPOCH is not a number of seconds"),
         Err(_) => Ok(SystemTime::UNIX_EPOCH.elapsed()?.as_secs()),
@@ -124,7 +132,7 @@ fn timestamp() -> Result<u64> {
 }
 
 /// Directories get no entries, so that unpacking leaves the modes of existing ones alone.
-fn pack(stem: &str, entries: &[Entry], modified: u64) -> Result<Vec<u8>> {
+pub fn pack(stem: &str, entries: &[Entry], modified: u64) -> Result<Vec<u8>> {
     let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::best()));
     for Entry { path, mode, bytes } in entries {
         let mut header = tar::Header::new_ustar();

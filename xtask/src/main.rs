@@ -3,11 +3,13 @@
 mod bench;
 mod dist;
 mod fitting;
+mod packages;
 mod program;
 mod remote;
 #[cfg(target_os = "linux")]
 mod stress;
 mod target;
+mod types;
 
 use clap::Parser;
 
@@ -27,6 +29,8 @@ enum Chore {
     /// Run a seeded mix of jobs and host kills, and check that nothing is left behind
     #[cfg(target_os = "linux")]
     Stress(stress::Args),
+    /// Write the types of the Python and Node packages, from the tools' definitions
+    Types,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -38,5 +42,6 @@ fn main() -> anyhow::Result<()> {
         Chore::Remote(args) => remote::run(args),
         #[cfg(target_os = "linux")]
         Chore::Stress(args) => stress::run(args),
+        Chore::Types => types::run(),
     }
 }

@@ -20,7 +20,7 @@ pub struct Args {
     /// Do a little of everything, to show that it runs
     #[arg(long)]
     quick: bool,
-    /// Run only these: trip, venv, tasks, batch, queue, flood, redact, terminal, line, kill, host, idle, busy, scale, launch, leaks
+    /// Run only these: trip, languages, venv, tasks, batch, queue, flood, redact, terminal, line, kill, host, idle, busy, scale, launch, leaks
     #[arg(long, value_delimiter = ',')]
     only: Vec<String>,
     /// A directory outside the tree that holds the peers
@@ -86,6 +86,9 @@ pub fn run(args: &Args) -> Result<()> {
     let Some(program) = args.program.clone() else {
         if let Some(peers) = peers.as_ref().filter(|_| args.install_peers) {
             install::peers(peers)?;
+        }
+        if args.only.is_empty() || args.only.iter().any(|name| name == "languages") {
+            crate::packages::npm::compile()?;
         }
         return Err(restart_with(&crate::program::build()?).into());
     };

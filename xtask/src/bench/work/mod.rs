@@ -3,6 +3,7 @@
 mod batch;
 mod crowd;
 mod flood;
+mod languages;
 mod latency;
 mod leaks;
 mod scale;
@@ -18,6 +19,7 @@ type Work = fn(&Bench) -> Result<Vec<Row>>;
 
 pub const ALL: &[(&str, Work)] = &[
     ("trip", latency::round_trip),
+    ("languages", languages::round_trip),
     ("venv", latency::with_a_venv),
     ("tasks", tasks::five),
     ("batch", batch::short_commands),
