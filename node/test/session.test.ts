@@ -181,7 +181,7 @@ test("callbacks refuse by a reason, by false and by throwing", async () => {
   const job = await session.start(["cat"], { stdin: true, env: { A: "b" }, waitMs: 0 });
   assert.deepEqual([asked[3]?.argv, asked[3]?.env], [["cat"], { A: "b" }]);
   await assert.rejects(session.send(job, "no\n"), { kind: "denied" });
-  assert.equal((await session.send(job, { text: "yes\n", eof: true, ...patiently })).output, "yes\n");
+  assert.equal((await session.send(job, { text: "yes\n", until: "yes", ...patiently })).output, "yes\n");
   assert.equal((await session.list({ all: true })).jobs.length, 1);
 });
 
@@ -210,7 +210,7 @@ test("a dead server fails each call and stream, and takes its jobs", async () =>
   const job = await session.start(SLEEPER, { ...patiently, until: "up" });
   const events = session.events();
   await next(events, "output");
-  const calls = [session.wait(job, patiently), events.next()].map((call) => assert.rejects(call, ServerError));
+  const calls = [session.wait(job, patiently), next(events, "ended")].map((call) => assert.rejects(call, ServerError));
   process.kill(session.pid, "SIGKILL");
   await Promise.all(calls);
   await assert.rejects(session.list(), ServerError);

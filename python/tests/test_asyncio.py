@@ -59,14 +59,14 @@ class Asyncio(unittest.IsolatedAsyncioTestCase):
         with self.assertRaises(asyncio.TimeoutError):
             await asyncio.wait_for(events.__anext__(), 0.02)
         tools = await self.session.tools()
-        await tools.call("job_start", {"command": SLEEPER, "until": "up"}, labels={"call": "7"})
+        await tools.call("job_start", {"command": SLEEPER, "until": "up", "wait_ms": PATIENCE}, labels={"call": "7"})
         started = await events.__anext__()
-        assert started.event == "started"
-        self.assertEqual(started.labels, {"call": "7"})
+        self.assertEqual((started.event, started.labels), ("started", {"call": "7"}))
+        pid = (await self.session.list(started)).pid
         await until(events, "ready")
         reading = asyncio.create_task(until(events, "never"))
         await self.session.close()
-        self.assertFalse(is_alive(started.pid))
+        self.assertFalse(is_alive(pid))
         with self.assertRaisesRegex(AssertionError, "ended without"):
             await reading
 

@@ -144,7 +144,7 @@ class Blocking(unittest.TestCase):
         job = session.start(["cat"], stdin=True, env={"A": "b"}, wait_ms=0)
         self.assertEqual((asked[-1].argv, asked[-1].env), (["cat"], {"A": "b"}))
         self.assertRaises(jobwarden.DeniedError, session.send, job, "no\n")
-        self.assertEqual(session.send(job, "yes\n", eof=True, wait_ms=PATIENCE).output, "yes\n")
+        self.assertEqual(session.send(job, "yes\n", until="yes", wait_ms=PATIENCE).output, "yes\n")
         self.assertEqual(len(session.list(all=True).jobs), 1)
 
     def test_a_models_calls_run_in_each_dialect_and_its_mistakes_are_results(self) -> None:

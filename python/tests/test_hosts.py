@@ -51,5 +51,5 @@ class Hosts(unittest.TestCase):
             session.start("cat", name="cat", stdin=True, wait_ms=0)
         with jobwarden.open(home=home, session="kept", on_start=lambda _: False) as session:
             self.assertRaises(jobwarden.DeniedError, session.start, name="cat", replace=True)
-            self.assertEqual(session.send("cat", "hi\n", eof=True, wait_ms=PATIENCE).output, "hi\n")
+            self.assertEqual(session.send("cat", "hi\n", eof=True, until="hi", wait_ms=PATIENCE).output, "hi\n")
             self.assertEqual([event.event for event in session.events("cat", output=False)], ["started", "ended"])
