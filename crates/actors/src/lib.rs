@@ -31,7 +31,6 @@ pub use jobwarden_process::faults;
 #[doc(hidden)]
 pub use jobwarden_process::is_in_front;
 #[doc(hidden)]
-#[allow(unused_imports, reason = "it is empty on Unix")]
 pub use jobwarden_process::program::*;
 #[doc(hidden)]
 pub use on_end::THREAD_LABEL;

@@ -31,6 +31,8 @@ use windows as system;
 
 /// What a program, unlike a library, may do to its own process on this system.
 pub mod program {
+    #[cfg(unix)]
+    pub use crate::unix::start_session;
     #[cfg(windows)]
     pub use crate::windows::program::*;
 }

@@ -77,6 +77,13 @@ pub fn is_exhaustion(error: &io::Error) -> bool {
     error.raw_os_error().is_some_and(|code| codes.contains(&code))
 }
 
+/// Makes this process the leader of a new session. rustix's call panics on gVisor, which answers
+/// with zero and not with the session's id.
+pub fn start_session() -> io::Result<()> {
+    // SAFETY: the call takes no argument.
+    if unsafe { libc::setsid() } < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
 pub fn user_id() -> u32 {
     rustix::process::geteuid().as_raw()
 }

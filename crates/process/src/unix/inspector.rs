@@ -54,12 +54,12 @@ impl Inspector for ScanningInspector {
 
     fn usage(&self, ended_cpu: Duration) -> BoxFuture<'_, Option<(Usage, Duration)>> {
         Box::pin(async move {
-            // Until the command is reaped, the times of its dead children are still part of its own.
+            // While the command lives, the times of its dead children are still part of its own.
             let leader = locked(&self.query).leader.clone();
-            let is_reaped = leader.is_none_or(|leader| !leader.is_unreaped());
+            let has_ended = leader.is_none_or(|leader| !matches!(leader.exit(), Ok(None)));
             let members = self.members().await?;
             let live_cpu: Duration = members.iter().map(|member| member.cpu).sum();
-            let cpu = if is_reaped { ended_cpu + live_cpu } else { live_cpu };
+            let cpu = if has_ended { ended_cpu + live_cpu } else { live_cpu };
             Some((ask(move || measure(&members)).await?, cpu))
         })
     }

@@ -9,8 +9,12 @@ mod input;
 mod inspector;
 #[cfg(target_os = "linux")]
 mod linux;
+mod listening;
 #[cfg(target_os = "macos")]
 mod macos;
+#[cfg(all(test, not(target_os = "macos")))]
+#[path = "macos/family.rs"]
+mod macos_family;
 mod named_pipe;
 mod output;
 mod pipe;

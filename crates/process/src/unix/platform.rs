@@ -102,14 +102,14 @@ impl Platform for Unix {
         let guard = self.watchdog.guard(tag, grace);
         let mut guard = guard.map_err(|error| cannot_create("the watchdog", &error))?;
         let containment = if release { Containment::Group } else { self.containment };
-        env.retain(|(name, _)| name != unix::MARKER);
+        env.retain(|(name, _)| !unix::WITHHELD.iter().any(|withheld| name == withheld));
         if !release {
             env.push((unix::MARKER.into(), tag.to_string().into()));
         }
 
         let Streams { output, input, child } =
             self.open_streams(stdio).map_err(|error| cannot_create("the job's stdio", &error))?;
-        let (since, earliest) = (Instant::now(), unix::ticks_now());
+        let (since, earliest) = (Instant::now(), *unix::start_if_born_now().start());
         let leader = unix::spawn(&Spawn {
             programs: exec.paths.iter().map(c_string).collect(),
             argv: exec.argv,
@@ -124,7 +124,7 @@ impl Platform for Unix {
         .map_err(|error| explain(error, &exec.name, &cwd))?;
         drop((child, rules));
 
-        let born = (earliest, unix::ticks_now());
+        let born = (earliest, *unix::start_if_born_now().end());
         let fingerprint = Fingerprint { containment, tag, pid: leader.pid(), born };
         let query = Query { since: Some(since), ..Query::from(fingerprint) };
         guard.note_command(&fingerprint);

@@ -275,7 +275,7 @@ mod tests {
 
     async fn terminate_a_sleeper_despite(mishap: fn()) {
         let null = std::fs::File::open("/dev/null").unwrap();
-        let earliest = unix::ticks_now();
+        let earliest = *unix::start_if_born_now().start();
         let child = unix::spawn(&unix::Spawn {
             programs: vec![c"/bin/sleep".into()],
             argv: vec![c"sleep".into(), c"300".into()],
@@ -288,7 +288,7 @@ mod tests {
             rules: None,
         });
         let child = Arc::new(child.unwrap());
-        let (pid, born) = (child.pid(), (earliest, unix::ticks_now()));
+        let (pid, born) = (child.pid(), (earliest, *unix::start_if_born_now().end()));
         let job = Fingerprint { containment: Containment::Group, tag: 1, pid, born };
 
         let scanner = Scanner::start().unwrap();

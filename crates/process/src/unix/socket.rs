@@ -10,6 +10,7 @@ use tokio::net::UnixListener;
 pub use tokio::net::UnixStream as Socket;
 pub use tokio::net::unix::{OwnedReadHalf as ReadHalf, OwnedWriteHalf as WriteHalf};
 
+use super::listening::{self, Listening, REFUSES_WHEN_BUSY};
 use super::user_id;
 use crate::link::SOCKET_FILE;
 
@@ -61,7 +62,10 @@ impl Drop for ShortPath {
 
 /// Connects to the socket of a session's directory. A busy server gives `WouldBlock`.
 pub async fn connect(directory: &Path) -> io::Result<Socket> {
-    Socket::connect(ShortPath::new(directory, SOCKET_FILE)?.path()).await
+    match Socket::connect(ShortPath::new(directory, SOCKET_FILE)?.path()).await {
+        Err(error) if REFUSES_WHEN_BUSY => Err(listening::explain(error, directory)),
+        connected => connected,
+    }
 }
 
 /// Whose the process at the other end is, unless it is this user's.
@@ -92,7 +96,10 @@ pub fn how_to_wake(pid: u32) -> String {
 
 /// Where a session's clients arrive.
 #[derive(Debug)]
-pub struct SocketListener(UnixListener);
+pub struct SocketListener {
+    _listening: Option<Listening>,
+    listener: UnixListener,
+}
 
 impl SocketListener {
     /// Takes any socket in the directory for stale, and replaces it.
@@ -106,12 +113,13 @@ impl SocketListener {
         let _ = fs::remove_file(&path);
         let listener = UnixListener::bind(ShortPath::new(directory, SOCKET_FILE)?.path())?;
         fs::set_permissions(&path, Permissions::from_mode(0o600))?;
-        Ok((Self(listener), SocketFile { inode: fs::metadata(&path)?.ino(), path }))
+        let _listening = if REFUSES_WHEN_BUSY { Listening::announce(directory) } else { None };
+        Ok((Self { _listening, listener }, SocketFile { inode: fs::metadata(&path)?.ino(), path }))
     }
 
     /// The next client.
     pub async fn accept(&mut self) -> io::Result<Socket> {
-        Ok(self.0.accept().await?.0)
+        Ok(self.listener.accept().await?.0)
     }
 }
 

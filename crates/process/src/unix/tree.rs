@@ -22,6 +22,9 @@ use crate::{Inspector, Tree};
 /// How often to look where the kernel gives no event, and for forks that raced with a KILL.
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
 
+/// How seldom to look at a process that goes on living, where the kernel will not tell of its end.
+const SLOWEST_LOOK: Duration = Duration::from_millis(200);
+
 /// How often a count of leftovers is put off for processes that are dying.
 const MOST_RECOUNTS: u8 = 8;
 
@@ -206,12 +209,21 @@ impl Tree for ScannedTree {
 
     /// Until now the command's zombie has kept the ids of its group and session from being reused.
     fn reap(&mut self) {
-        if self.exit.is_none() {
-            if let Some(guard) = &mut self.guard {
-                guard.forget_pid();
-            }
-            self.cpu = self.cpu.max(self.leader.reap().unwrap_or_default());
+        if self.exit.is_some() {
+            return;
         }
+        // Without a tag, the session may be all that leads to the leftovers, so the zombie stays.
+        if self.query.containment == Containment::Marker
+            && !self.members.is_empty()
+            && self.leader.is_unreaped()
+        {
+            self.cpu = self.cpu.max(unix::cpu_of(self.leader.pid()).unwrap_or_default());
+            return;
+        }
+        if let Some(guard) = &mut self.guard {
+            guard.forget_pid();
+        }
+        self.cpu = self.cpu.max(self.leader.reap().unwrap_or_default());
     }
 
     fn release(&mut self) {
@@ -267,6 +279,13 @@ async fn all_gone(processes: Vec<Identity>) {
         if let Some(notice) = notice.and_then(|fd| unix::watch(fd, Interest::READABLE).ok()) {
             waited = notice.readable().await.is_ok();
         } else {
+            // The kernel has no such notice, or no descriptor to spare. A look costs less than a scan.
+            let mut pause = Duration::from_millis(1);
+            while unix::start_of(process.pid).is_ok_and(|start| start == Some(process.start)) {
+                tokio::time::sleep(pause).await;
+                pause = (pause * 2).min(SLOWEST_LOOK);
+                waited = true;
+            }
             waited |= !unix::process_exists(process.pid);
         }
     }

@@ -58,7 +58,7 @@ impl Watchdog {
             _token: self.guards.token(),
         };
         self.ensure()?;
-        guard.tell('J', format!("{}:{}", unix::ticks_now(), guard.grace));
+        guard.tell('J', format!("{}:{}", unix::start_if_born_now().start(), guard.grace));
         self.send();
         Ok(guard)
     }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
+use super::gvisor;
 use super::stat::Stat;
 use crate::unix::{Blocked, Member, line_mode};
 
@@ -32,7 +33,9 @@ pub fn blocked_on(members: &[Member], input: BorrowedFd<'_>) -> Blocked {
         Process { pid, name: &name, on_terminal: device != 0 && stat.terminal == device }.blocked()
     };
     match members.iter().filter_map(look).max().unwrap_or(Blocked::No) {
-        Blocked::Unknown if device != 0 => ask_terminal(input).unwrap_or(Blocked::Unknown),
+        Blocked::Unknown if device != 0 && !gvisor::is_the_kernel() => {
+            ask_terminal(input).unwrap_or(Blocked::Unknown)
+        }
         blocked => blocked,
     }
 }

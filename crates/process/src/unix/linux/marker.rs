@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use rustix::process::{DumpableBehavior, dumpable_behavior, set_dumpable_behavior};
 
+use super::gvisor;
 use super::stat::Stat;
 use crate::pool::locked;
 use crate::unix::{MARKER, user_id};
@@ -51,7 +52,11 @@ fn read_environment(pid: u32) -> io::Result<(Vec<u8>, Option<usize>)> {
     let mut environment = Vec::with_capacity(8 << 10);
     // Through `take`, which spares the calls that ask for a size that `/proc` does not know.
     File::open(format!("/proc/{pid}/environ"))?.take(u64::MAX).read_to_end(&mut environment)?;
-    Ok((environment, Stat::of(pid)?.environment_bytes))
+    let length = match gvisor::is_the_kernel() {
+        true => Some(environment.len()),
+        false => Stat::of(pid)?.environment_bytes,
+    };
+    Ok((environment, length))
 }
 
 /// Root in a container usually lacks `CAP_SYS_PTRACE`, and may then read the environment of a job

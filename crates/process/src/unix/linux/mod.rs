@@ -2,6 +2,7 @@
 
 mod blocked;
 mod confine;
+mod gvisor;
 mod hosts;
 mod marker;
 mod pipes;
@@ -16,10 +17,13 @@ pub use blocked::blocked_on;
 pub use confine::write_rules;
 pub use hosts::{has_watchdog, process_space, start_of};
 pub use pipes::{open_pty, pipe, resize_pipe, write_quietly};
-pub use process::{containment, exit_notice, signal_process, ticks_now, umask};
+pub use process::{containment, cpu_of, exit_notice, signal_process, start_if_born_now, umask};
 pub use spawn::spawn;
 pub use table::{ProcessTable, is_surely_alone};
 pub use usage::{command_line, is_port_taken, listening_ports, memory_bytes};
+
+/// The variables that a job must not inherit.
+pub const WITHHELD: [&str; 1] = [super::MARKER];
 
 /// The script of the watchdog, for `/bin/sh`.
 pub const WATCHDOG_SCRIPT: &str = include_str!("watchdog.sh");

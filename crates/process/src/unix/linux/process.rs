@@ -1,29 +1,46 @@
 //! Signals and awaits single processes, by pidfd so that a reused pid is never hit.
 
+use std::ops::RangeInclusive;
 use std::os::fd::OwnedFd;
+use std::time::Duration;
 
 use jobwarden_core::{Containment, Signal};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Resource};
 use rustix::time::ClockId;
 
+use super::gvisor;
 use super::stat::Stat;
 use super::table::{UNKNOWN_START, tag_of};
 use crate::unix::Identity;
 
 /// The strongest containment that this process can give its jobs.
 pub fn containment() -> Containment {
-    let roomy = rustix::process::getrlimit(Resource::Locks)
-        .maximum
-        .is_none_or(|hard| hard >= i64::MAX as u64);
-    if roomy && size_of::<libc::rlim_t>() == 8 { Containment::Tag } else { Containment::Marker }
+    let limit = rustix::process::getrlimit(Resource::Locks);
+    let roomy = limit.maximum.is_none_or(|hard| hard >= i64::MAX as u64);
+    // A sandbox can show the limit and still refuse to set it, even to what it is.
+    let can_tag = roomy
+        && size_of::<libc::rlim_t>() == 8
+        && !gvisor::is_the_kernel()
+        && rustix::process::setrlimit(Resource::Locks, limit).is_ok();
+    if can_tag { Containment::Tag } else { Containment::Marker }
 }
 
-/// The start time that a process born now would have.
-pub fn ticks_now() -> u64 {
+/// The bounds of the start time that a process born now would have.
+pub fn start_if_born_now() -> RangeInclusive<u64> {
     let (now, rate) =
         (rustix::time::clock_gettime(ClockId::Boottime), rustix::param::clock_ticks_per_second());
-    now.tv_sec as u64 * rate + now.tv_nsec as u64 * rate / 1_000_000_000
+    let ticks = now.tv_sec as u64 * rate + now.tv_nsec as u64 * rate / 1_000_000_000;
+    if gvisor::is_the_kernel() {
+        let rounded = gvisor::uptime().unwrap_or(ticks);
+        return rounded.saturating_sub(1)..=rounded;
+    }
+    ticks..=ticks
+}
+
+/// The CPU time of a process, which may be a zombie, and of the children that it waited for.
+pub fn cpu_of(pid: u32) -> Option<Duration> {
+    Some(Stat::of(pid).ok()?.member.cpu)
 }
 
 /// This process's umask. The system call cannot read it without changing it for every thread.

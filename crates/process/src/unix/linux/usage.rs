@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
 
+use super::gvisor;
 use crate::unix::Member;
 
 /// A process's command line, cut at 256 bytes.
@@ -63,10 +64,12 @@ fn listeners(process: &str) -> Vec<(u16, u64)> {
     let files = ["tcp", "tcp6"]
         .into_iter()
         .filter_map(|name| File::open(format!("/proc/{process}/net/{name}")).ok());
-    // The kernel lists the listeners first, and the connections after them can be very many.
+    // Linux lists the listeners first, and the connections after them can be very many.
+    let is_sorted = !gvisor::is_the_kernel();
     files
         .flat_map(|file| {
-            BufReader::new(file).lines().skip(1).map_while(Result::ok).map_while(parse)
+            let sockets = BufReader::new(file).lines().skip(1).map_while(Result::ok).map(parse);
+            sockets.take_while(move |listener| listener.is_some() || !is_sorted).flatten()
         })
         .collect()
 }

@@ -1,7 +1,7 @@
 //! The arguments and the environment that a process was started with.
 
+use super::family::own_marker;
 use super::kernel;
-use crate::unix::MARKER;
 
 /// Reads them for one process after another.
 #[derive(Debug)]
@@ -25,10 +25,7 @@ impl ArgumentReader {
     /// programs, such as `/bin/sh`. A marker among the arguments is not the process's own.
     pub fn marker(&mut self, pid: u32) -> Option<u64> {
         let (count, strings) = self.read(pid)?;
-        let value = strings
-            .skip(count)
-            .find_map(|variable| variable.strip_prefix(MARKER.as_bytes())?.strip_prefix(b"="))?;
-        str::from_utf8(value).ok()?.parse().ok()
+        own_marker(strings.skip(count))
     }
 
     /// The number of arguments, and the arguments followed by the variables.

@@ -8,6 +8,8 @@ use crate::unix::Identity;
 
 /// The size of `struct kinfo_proc`, from `sys/sysctl.h`.
 const ENTRY_BYTES: usize = 648;
+/// From `sys/proc.h`.
+const P_TRACED: u32 = 0x800;
 /// How often to ask again for a table that outgrew the room made for it.
 const MOST_TRIES: usize = 6;
 
@@ -17,6 +19,8 @@ pub(super) struct Entry {
     /// The start is in microseconds of the wall clock, and is kept through an exec.
     pub id: Identity,
     pub parent: u32,
+    /// The parent that a debugger has taken it from.
+    pub parent_before_trace: Option<u32>,
     pub group: u32,
     /// The device of its controlling terminal, and the group in that terminal's foreground.
     pub terminal: u32,
@@ -76,10 +80,13 @@ impl Entry {
         let ([state], pid, name) =
             (record.bytes::<36, 1>(), record.u32::<40>(), record.bytes::<243, 17>());
         let start = seconds.wrapping_mul(1_000_000).wrapping_add(micros.into());
+        // `p_flag` and `p_oppid`.
+        let is_traced = record.u32::<32>() & P_TRACED != 0;
+        let parent_before_trace = Some(record.u32::<44>()).filter(|pid| is_traced && *pid != 0);
         // `kp_eproc`: `e_ppid`, `e_pgid`, `e_tdev` and `e_tpgid`.
         let (parent, group) = (record.u32::<560>(), record.u32::<564>());
         let (terminal, foreground) = (record.u32::<572>(), record.u32::<576>());
         let (id, state) = (Identity { pid, start }, state.into());
-        Self { id, parent, group, terminal, foreground, state, name }
+        Self { id, parent, parent_before_trace, group, terminal, foreground, state, name }
     }
 }

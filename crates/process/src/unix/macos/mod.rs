@@ -3,6 +3,7 @@
 mod arguments;
 mod blocked;
 mod entry;
+mod family;
 mod kernel;
 mod pipes;
 mod process;
@@ -13,12 +14,15 @@ mod usage;
 pub use blocked::blocked_on;
 pub use pipes::{open_pty, pipe, resize_pipe, write_quietly};
 pub use process::{
-    containment, exit_notice, has_watchdog, process_space, signal_process, start_of, ticks_now,
-    umask,
+    containment, exit_notice, has_watchdog, process_space, signal_process, start_if_born_now,
+    start_of, umask,
 };
 pub use spawn::{spawn, write_rules};
 pub use table::{ProcessTable, is_surely_alone};
-pub use usage::{command_line, is_port_taken, listening_ports, memory_bytes};
+pub use usage::{command_line, cpu_of, is_port_taken, listening_ports, memory_bytes};
+
+/// The variables that a job must not inherit.
+pub const WITHHELD: [&str; 2] = [super::MARKER, family::APPLICATION];
 
 /// The script of the watchdog, for `/bin/sh`.
 pub const WATCHDOG_SCRIPT: &str = include_str!("watchdog.sh");

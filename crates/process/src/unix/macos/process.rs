@@ -1,6 +1,7 @@
 //! Signals and awaits single processes, known by pid and start time.
 
 use std::fs::{self, OpenOptions};
+use std::ops::RangeInclusive;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::ptr::{null, null_mut};
@@ -8,9 +9,10 @@ use std::time::SystemTime;
 
 use jobwarden_core::{Containment, Signal};
 
+use super::arguments::ArgumentReader;
 use super::entry::Entry;
 use super::kernel;
-use crate::unix::Identity;
+use crate::unix::{Identity, WATCHDOG_NAME};
 
 /// macOS has no inherited limit that it leaves unenforced, and so no place for a tag.
 pub fn containment() -> Containment {
@@ -33,14 +35,20 @@ pub fn start_of(pid: u32) -> std::io::Result<Option<u64>> {
     }
 }
 
-/// The watchdog here gives every job the same short grace, so recovery does not wait for it.
-pub fn has_watchdog(_prefix: u64) -> bool {
-    false
+/// Whether the watchdog of the system with this prefix lives, and is not suspended.
+pub fn has_watchdog(prefix: u64) -> bool {
+    let (prefix, mut reader) = (prefix.to_string(), ArgumentReader::new());
+    // They follow `sh -c SCRIPT`.
+    let arguments = [WATCHDOG_NAME.as_bytes(), prefix.as_bytes()];
+    Entry::all().unwrap_or_default().iter().any(|entry| {
+        !entry.is_stopped() && reader.arguments(entry.id.pid).skip(3).take(2).eq(arguments)
+    })
 }
 
-/// The start time that a process born now would have.
-pub fn ticks_now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_micros() as u64)
+/// The bounds of the start time that a process born now would have.
+pub fn start_if_born_now() -> RangeInclusive<u64> {
+    let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_micros() as u64);
+    now..=now
 }
 
 /// This process's umask, read off a new file. The system call cannot read it without changing it

@@ -1,12 +1,11 @@
 //! Finds the processes of jobs in the process table. One pass serves any number of jobs.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::io;
-
-use jobwarden_core::Containment;
 
 use super::arguments::ArgumentReader;
 use super::entry::Entry;
+use super::family::{Family, Row};
 use super::usage::member;
 use crate::unix::{Identity, Member, Query, group_of, session_of};
 
@@ -19,13 +18,6 @@ const CLOCK_SLACK: u64 = 3_600_000_000;
 #[derive(Debug)]
 pub struct ProcessTable {
     reader: ArgumentReader,
-}
-
-/// A process that is young enough to be a job's.
-struct Candidate {
-    entry: Entry,
-    session: Option<u32>,
-    marker: Option<u64>,
 }
 
 impl ProcessTable {
@@ -55,14 +47,14 @@ impl ProcessTable {
         // A process can fork and exit between the listing and the look at it, and cannot be read
         // in the middle of an exec. So the pass is over only when a round shows no new process.
         for round in 0..MOST_ROUNDS {
-            let candidates = self.candidates(queries);
-            let family = Family::of(&candidates);
+            let rows = self.rows(queries);
+            let family = Family::of(&rows, std::process::id());
             for (at, query) in queries.iter().enumerate() {
-                for id in family.of_job(query, &claimed[at]) {
+                // Asked after the sessions were read, since the job's actor may reap its leader.
+                for id in family.of_job(query, owns_session(query), &claimed[at], is_replaced) {
                     // Looking again shows that the session and the marker were this process's.
                     if !claimed[at].contains(&id)
                         && let Some(entry) = Entry::of_live(id)
-                        && (query.containment != Containment::Group || entry.group == query.pid)
                     {
                         if round > 0 {
                             newborn(at, id);
@@ -73,7 +65,7 @@ impl ProcessTable {
                 }
             }
             let before = seen.len();
-            seen.extend(candidates.iter().map(|candidate| candidate.entry.id));
+            seen.extend(rows.iter().map(|row| row.id));
             if round > 0 && seen.len() == before {
                 break;
             }
@@ -82,73 +74,27 @@ impl ProcessTable {
         found
     }
 
-    fn candidates(&mut self, queries: &[&Query]) -> Vec<Candidate> {
+    fn rows(&mut self, queries: &[&Query]) -> Vec<Row> {
         let oldest = queries.iter().map(|query| query.born.0).min().unwrap_or(u64::MAX);
         // Without the table, a job must still not pass for one that has nothing left.
-        let mut entries = Entry::all().unwrap_or_else(|_| {
+        let entries = Entry::all().unwrap_or_else(|_| {
             let known = queries.iter().flat_map(|query| query.known.iter().map(|id| id.pid));
             let pids: HashSet<u32> = known.chain(queries.iter().map(|query| query.pid)).collect();
             pids.into_iter().filter_map(Entry::of).filter(Entry::is_alive).collect()
         });
-        entries.retain(|Entry { id, .. }| {
-            id.pid > 1
-                && id.pid != std::process::id()
-                && id.start >= oldest.saturating_sub(CLOCK_SLACK)
-        });
-        let look = |entry: Entry| Candidate {
-            entry,
-            session: session_of(entry.id.pid),
-            marker: self.reader.marker(entry.id.pid),
+        let look = |Entry { id, parent, parent_before_trace, group, .. }| {
+            // The older ones are there only to show how old their sessions are.
+            let is_young = id.start >= oldest.saturating_sub(CLOCK_SLACK);
+            let session = if is_young { session_of(id.pid) } else { None };
+            let marker = if id.start >= oldest { self.reader.marker(id.pid) } else { None };
+            Row { id, parent, parent_before_trace, group, session, marker }
         };
         entries.into_iter().map(look).collect()
     }
 }
 
-/// The candidates of one round, by each thing that can tie them to a job.
-#[derive(Default)]
-struct Family {
-    all: HashSet<Identity>,
-    by_marker: HashMap<u64, Vec<Identity>>,
-    by_session: HashMap<u32, Vec<Identity>>,
-    by_parent: HashMap<u32, Vec<Identity>>,
-}
-
-impl Family {
-    fn of(candidates: &[Candidate]) -> Self {
-        let mut family = Self::default();
-        for Candidate { entry, session, marker } in candidates {
-            family.all.insert(entry.id);
-            family.by_parent.entry(entry.parent).or_default().push(entry.id);
-            if let Some(session) = session {
-                family.by_session.entry(*session).or_default().push(entry.id);
-            }
-            if let Some(marker) = marker {
-                family.by_marker.entry(*marker).or_default().push(entry.id);
-            }
-        }
-        family
-    }
-
-    /// The job's processes. `claimed` are those of earlier rounds.
-    fn of_job(&self, query: &Query, claimed: &HashSet<Identity>) -> HashSet<Identity> {
-        let marked = self.by_marker.get(&query.tag);
-        let marked = marked.filter(|_| query.containment != Containment::Group);
-        // Asked after the sessions were read, since the job's actor may reap its leader meanwhile.
-        let in_session = self.by_session.get(&query.pid).filter(|_| owns_session(query));
-        let known = query.known.iter().chain(claimed).filter(|id| self.all.contains(id));
-        let mut waiting: Vec<Identity> =
-            marked.into_iter().chain(in_session).flatten().chain(known).copied().collect();
-        let mut ours = HashSet::new();
-        while let Some(id) = waiting.pop() {
-            // Unless its pid has been reused since the listing, it names no stranger. A session is
-            // entered only by birth, so all in it descend from the one that began it.
-            if ours.insert(id) && Entry::of(id.pid).is_none_or(|now| now.id == id) {
-                let kin = [&self.by_parent, &self.by_session];
-                waiting.extend(kin.into_iter().filter_map(|by| by.get(&id.pid)).flatten());
-            }
-        }
-        ours
-    }
+fn is_replaced(id: Identity) -> bool {
+    Entry::of(id.pid).is_some_and(|now| now.id != id)
 }
 
 /// Whether the session with the command's pid is still the job's. For a job of a dead host, that

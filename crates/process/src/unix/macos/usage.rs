@@ -17,22 +17,26 @@ const TSI_S_LISTEN: u32 = 1;
 
 /// A process with what it has used, which is nothing where the kernel will not say.
 pub(super) fn member(entry: &Entry) -> Member {
-    let (ticks, resident_bytes) = kernel::resource_usage(entry.id.pid).map_or((0, 0), |used| {
-        let own = used.ri_user_time + used.ri_system_time;
-        (own + used.ri_child_user_time + used.ri_child_system_time, used.ri_resident_size)
-    });
+    let used = kernel::resource_usage(entry.id.pid);
     Member {
         is_dying: false,
         id: entry.id,
         group: entry.group,
-        cpu: duration(ticks),
-        resident_bytes,
+        cpu: used.as_ref().map(cpu).unwrap_or_default(),
+        resident_bytes: used.map_or(0, |used| used.ri_resident_size),
     }
+}
+
+/// The CPU time of a process, which may be a zombie, and of the children that it waited for.
+pub fn cpu_of(pid: u32) -> Option<Duration> {
+    kernel::resource_usage(pid).as_ref().map(cpu)
 }
 
 /// The kernel counts CPU time in Mach ticks, which are nanoseconds only on Intel.
 #[allow(deprecated, reason = "the libc crate would rather have another crate for this one call")]
-fn duration(ticks: u64) -> Duration {
+fn cpu(used: &libc::rusage_info_v2) -> Duration {
+    let own = used.ri_user_time + used.ri_system_time;
+    let ticks = own + used.ri_child_user_time + used.ri_child_system_time;
     let mut base = libc::mach_timebase_info { numer: 1, denom: 1 };
     // SAFETY: the call fills a local.
     unsafe { libc::mach_timebase_info(&mut base) };

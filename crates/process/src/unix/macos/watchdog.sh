@@ -2,27 +2,32 @@
 # Ends a system's jobs when its host dies. Only the host holds the other end of stdin.
 # The newest lines wait until then in a pipe, which is given in the place of stdout.
 #
-# $1 is the start that all markers of the system share. For each job the host writes
-# "G<pid>=<time>" (its group counts) or "S<pid>=<time>" (its descendants count too), where the time
-# is the latest microsecond at which that pid can have started. It takes that back with "-G<pid>" or
-# "-S<pid>", and writes "done" when nothing is left. What follows a colon in those lines, and lines
-# with other names, are for the script of Linux.
+# $1 is the start that all markers of the system share. The host writes these lines, takes each back
+# with "-" and its name, and writes "done" when nothing is left. <job> is the rest of a marker as a
+# plain number, a time is in microseconds, and a grace is in hundredths of a second.
 #
-# The ps of macOS shows no sessions, so a job's session is known here only by its first group.
+#   J<job>=<time>:<grace>     The job starts no earlier than this.
+#   S<pid>=<time>:<job>       Its command starts no later than this. Its group and descendants count.
+#   G<pid>=<time>:<job>       The same, but only its group counts.
+#   K<job>=<pid>:<time>:...   A scan has found these processes of it.
+#   E<job>=<grace>            It has been asked to end already.
+#
+# The ps of macOS shows no sessions, and gives times in whole seconds. Otherwise this follows the
+# rules of family.rs.
 
 list() {
     echo "$1"
     TZ=UTC0 ps "$2" -o pid= -o ppid= -o pgid= -o stat= -o lstart= -o command=
 }
 
-# Prints each live process as TARGET:PID:START:KIND. TARGET is what to signal for it: its pid, its
-# group, or nothing if the group has been named already. $found holds those of the last look.
+# Prints each live process as TARGET:PID:START:KIND:JOB. TARGET is what to signal for it: its pid,
+# its group, or nothing if the group has been named already. $found holds those of the last look.
 select_members() {
     # ps prints the environment as more arguments. A stranger can have the marker as an argument,
     # so it counts only if the listings without the environment, before and after, both lack it.
     # shellcheck disable=SC2016
     { list before -axww; list environment -axwwE; list after -axww; } |
-        awk -v last="$found" -v prefix="$prefix" -v looks="$looks" '
+        FOUND=$found awk -v prefix="$prefix" -v looks="$looks" '
         function seconds(name, day, time, year,    month, days, part) {
             month = (index("JanFebMarAprMayJunJulAugSepOctNovDec", name) + 2) / 3
             if (month <= 2) { year--; month += 12 }
@@ -31,75 +36,160 @@ select_members() {
             split(time, part, ":")
             return sprintf("%.0f", days * 86400 + part[1] * 3600 + part[2] * 60 + part[3])
         }
+        function second_of(micros) { return int(micros / 1000000) }
         # An id is not reused while it has a member, and the host held it until a moment ago.
         function is_held(kind, id) {
             if (!((kind id) in ENVIRON)) return 0
-            if (id in start) return start[id] * 1000000 <= ENVIRON[kind id] + 0
+            if (id in start) return start[id] + 0 <= second_of(ENVIRON[kind id] + 0)
             return looks == 0 || (id in inhabited)
+        }
+        function holder(kind, id,    part) { split(ENVIRON[kind id], part, ":"); return part[2] }
+        # A marker can be copied. No process of a job is older than it, or in an older group.
+        function can_descend(pid, job,    born) {
+            if (!(("J" job) in ENVIRON)) return 0
+            born = second_of(ENVIRON["J" job] + 0)
+            if (group[pid] in start && start[group[pid]] + 0 < born) return 0
+            return start[pid] + 0 >= born
         }
         NF == 1 { listing = $1; next }
         $1 !~ /^[0-9]+$/ || $8 !~ /^[0-9]+:[0-9]+:[0-9]+$/ { next }
         {
             born = seconds($6, $7, $8, $9)
-            marked = index($0, " JOBWARDEN_JOB=" prefix) > 0
-            if (marked == (listing == "environment")) signs[$1 ":" born]++
+            at = index($0, " JOBWARDEN_JOB=" prefix)
+        }
+        listing != "environment" && !at { lacks[$1 ":" born]++ }
+        listing == "environment" && at && !index($0, " __CFBundleIdentifier=") {
+            marker[$1 ":" born] = substr($0, at + 25, 9) + 0
         }
         listing == "after" {
-            live[$1] = $4 !~ /^Z/; parent[$1] = $2; group[$1] = $3; start[$1] = born; rows++
+            live[$1] = $4 !~ /^Z/; group[$1] = $3; start[$1] = born; rows++
+            # A traced process shows its debugger as its parent.
+            parent[$1] = $4 ~ /X/ ? 0 : $2
         }
         END {
             if (rows == 0) exit 1
-            for (i = split(last, members, " "); i > 0; i--) {
+            for (i = split(ENVIRON["FOUND"], members, " "); i > 0; i--) {
                 split(members[i], part, ":"); pid = part[2]
+                if (part[4] == "blind") inhabited[pid] = 1
                 if (!(pid in start) || start[pid] != part[3]) continue
                 inhabited[group[pid]] = 1
-                if (part[4] == "tree") ours[pid] = 1
+                if (part[4] == "tree") ours[pid] = part[5]
             }
-            for (pid in start)
-                if (signs[pid ":" start[pid]] == 3 || is_held("S", group[pid])) ours[pid] = 1
+            for (name in ENVIRON) {
+                if (name !~ /^K[0-9]+$/) continue
+                for (i = split(ENVIRON[name], part, ":"); i > 1; i -= 2) {
+                    pid = part[i - 1]
+                    if (pid in start && start[pid] + 0 == second_of(part[i])) ours[pid] = substr(name, 2)
+                }
+            }
+            for (pid in start) {
+                id = pid ":" start[pid]
+                if (is_held("S", group[pid])) ours[pid] = holder("S", group[pid])
+                else if (id in marker && lacks[id] == 2 && can_descend(pid, marker[id])) ours[pid] = marker[id]
+            }
             do {
                 grew = 0
-                for (pid in start)
-                    if (!(pid in ours) && (parent[pid] in ours)) grew = ours[pid] = 1
+                for (pid in start) {
+                    up = parent[pid]
+                    if (pid in ours || !(up in ours) || start[pid] + 0 < start[up] + 0) continue
+                    ours[pid] = ours[up]; grew = 1
+                }
             } while (grew)
             for (pid in start) {
                 whole = is_held("S", group[pid]) || is_held("G", group[pid])
                 if (!live[pid] || pid + 0 <= 1 || !(whole || (pid in ours))) continue
                 target = pid
                 if (whole) target = named[group[pid]]++ ? "" : "-" group[pid]
-                printf "%s:%s:%s:%s ", target, pid, start[pid], ((pid in ours) ? "tree" : "group")
+                kind = (pid in ours) ? "tree:" ours[pid] : "group:" holder("G", group[pid])
+                printf "%s:%s:%s:%s ", target, pid, start[pid], kind
             }
         }'
 }
 
-signal() {
+# For a sandbox, which refuses to run the setuid ps. The groups that the host held until a moment
+# ago are still the jobs'. Each is dropped for good once it is empty, long before its id comes again.
+look_blindly() {
+    if [ "$looks" -eq 0 ]; then
+        found=$(awk 'BEGIN {
+            for (name in ENVIRON) {
+                if (name !~ /^[SG][0-9]+$/) continue
+                split(ENVIRON[name], part, ":")
+                printf "-%s:%s:0:blind:%s ", substr(name, 2), substr(name, 2), part[2]
+            }
+        }')
+    fi
+    left=
     for member in $found; do
-        case ${member%%:*} in
-        '' | 0 | 1 | -0 | -1) ;;
-        *) kill "-$1" "${member%%:*}" ;;
-        esac
+        if send 0 "$member"; then left="$left $member"; fi
+    done
+    found=$left
+}
+
+look() {
+    if listed=$(select_members); then found=$listed; else look_blindly; fi
+    looks=$((looks + 1))
+}
+
+# Sends the signal $1 to the target of the member $2.
+send() {
+    case ${2%%:*} in
+    '' | 0 | 1 | -0 | -1) return 1 ;;
+    *) kill "-$1" "${2%%:*}" ;;
+    esac
+}
+
+# Sets $stage for the job $1: "unasked" or "asked" to end by the host, or "due" to be killed.
+judge() {
+    grace='' asked=''
+    eval "grace=\${J$1:-200} asked=\${E$1:-}"
+    grace=${asked:-${grace#*:}}
+    if [ -n "$began" ] && [ "$waited" -ge "$grace" ]; then
+        stage=due
+    elif [ -n "$asked" ]; then
+        stage=asked
+    else
+        stage=unasked
+    fi
+}
+
+# Sends $1 to what was found at the stage $2, and sets $others if there is more at another.
+signal() {
+    others=
+    for member in $found; do
+        judge "${member##*:}"
+        if [ "$stage" = "$2" ]; then send "$1" "$member"; else others=1; fi
     done
 }
 
+# Sleeps, and raises $waited to the hundredths of a second that have surely passed since $began.
+pause() {
+    if [ "$kills" -eq 0 ] && [ "$waited" -gt 300 ]; then nap=25; else nap=05; fi
+    sleep "0.$nap"
+    [ -n "$began" ] || return 0
+    waited=$((waited + ${nap#0}))
+    # Looks take time too, and the clock has only whole seconds.
+    now=$(date +%s)
+    by_clock=$(((${now:-0} - began - 1) * 100))
+    if [ "$began" -gt 0 ] && [ "$by_clock" -gt "$waited" ]; then waited=$by_clock; fi
+}
+
 sweep() {
-    found='' looks=0 empty=0 kills=0 grace=''
-    while [ "$kills" -lt 60 ]; do
-        # Without a listing, no id can be told from a stranger's.
-        found=$(select_members) || return
-        looks=$((looks + 1))
+    found='' began='' waited=0 looks=0 empty=0 kills=0
+    while [ "$kills" -le 60 ]; do
+        look
         if [ -z "$found" ]; then
             # One look can miss a process that forks or execs meanwhile.
             [ "$((empty += 1))" -ge 2 ] && return
-        elif [ -z "$grace" ]; then
-            signal TERM
-            signal CONT
-            sleep 2 &
-            grace=$! empty=0
-        elif [ "$kills" -gt 0 ] || ! kill -0 "$grace"; then
-            signal KILL
-            kills=$((kills + 1)) empty=0
+        else
+            if [ -z "$began" ] || [ "$empty" -gt 0 ]; then
+                signal TERM unasked
+                signal CONT unasked
+            fi
+            signal KILL due
+            if [ -z "$others" ]; then kills=$((kills + 1)); else kills=0; fi
+            empty=0 began=${began:-$(date +%s || echo 0)}
         fi
-        sleep 0.05
+        pause
     done
 }
 
