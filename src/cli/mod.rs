@@ -93,6 +93,9 @@ enum Command {
     /// Print the manual page
     #[command(hide = true)]
     Man,
+    /// Play a part in one of doctor's trials
+    #[command(hide = true, subcommand, name = doctor::puppet::COMMAND)]
+    Puppet(doctor::puppet::Part),
 }
 
 impl Command {
@@ -118,6 +121,7 @@ impl Command {
             Self::Completions(command) => command.execute(Cli::command()),
             Self::Mcp(command) => command.execute(settings).await,
             Self::Serve(command) => command.execute(settings).await,
+            Self::Puppet(part) => part.execute().await,
             Self::Man => man::execute(Cli::command()),
         }
     }

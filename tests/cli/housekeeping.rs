@@ -28,10 +28,12 @@ fn clean_removes_ended_jobs_and_spares_live_ones() {
 fn doctor_runs_real_jobs_and_leaves_none_in_the_history() {
     let home = Home::new();
     let report = home.json(&["doctor"]);
-    for name in ["socket", "shell", "terminal", "containment"] {
+    for name in ["socket", "shell", "terminal", "port", "containment", "killed host"] {
         let check =
             report["checks"].as_array().unwrap().iter().find(|check| check["check"] == name);
-        assert!(check.unwrap()["status"] == "ok" || cfg!(not(target_os = "linux")), "{report}");
+        let check = check.unwrap();
+        let is_by_marker = check["detail"].as_str().unwrap().starts_with("by marker: a daemon was");
+        assert!(check["status"] == "ok" || is_by_marker, "{report}");
     }
     assert_eq!(home.start(&["true"]), "j1");
     let broken = home.run(&["doctor", "--home", "/dev/null/home"]);

@@ -1,22 +1,26 @@
 //! `jobwarden doctor`: tries on this machine what jobwarden promises.
 
-use std::os::unix::fs::PermissionsExt;
+mod far;
+pub mod puppet;
+mod trials;
+
+use std::path::Path;
+use std::time::Duration;
 
 use anstyle::AnsiColor;
 use clap::Args;
-use jobwarden::{Containment, JobSpec, JobSystem, Kill, Reason, Result, Session, Size, Wait};
+use jobwarden::{JobSystem, Result, Session, Wait};
 use jobwarden_core::text::inert;
-use rustix::process::{Resource, getrlimit};
 use serde_json::json;
 
+use self::trials::Trials;
 use super::exit::{FAILED, Outcome, SUCCESS};
 use super::settings::Settings;
 use super::table::{self, Cell};
 use super::{describe, json, reach, setup, spinner};
 
-/// A job holds its pipes, its log and the notice of its exit.
-const FILES_PER_JOB: u64 = 6;
-const PATIENCE_SECS: u64 = 10;
+const PATIENCE: Duration = Duration::from_secs(15);
+const UNNOTICED_PROMPT: &str = "a prompt is not noticed: waits need an --until flag or a limit";
 
 /// Check that jobs can be run, contained and reached here, and how clients start jobwarden
 #[derive(Debug, Args)]
@@ -89,11 +93,16 @@ impl Checks {
             if !self.add("home", home(settings).await) {
                 return;
             }
+            #[cfg(unix)]
             self.add("open files", Ok(open_files(settings)));
             // The trial jobs stay out of the person's history, but on the same file system.
-            scratch =
-                tempfile::Builder::new().prefix("doctor-").tempdir_in(settings.config().home).ok();
-            trial.home = scratch.as_ref().map(|dir| dir.path().into()).or(trial.home);
+            match tempfile::Builder::new().prefix("doctor-").tempdir_in(settings.config().home) {
+                Ok(directory) => trial.home = Some(scratch.insert(directory).path().into()),
+                Err(error) => {
+                    let detail = format!("no scratch home can be made for them: {error}");
+                    self.add("trials", Ok((Verdict::Fail, detail)));
+                }
+            }
         }
         match reach::hold(&trial, "doctor").await {
             Ok(held) => {
@@ -105,15 +114,30 @@ impl Checks {
                         reached.map(|_| (Verdict::Ok, "a session can be reached".into())),
                     );
                 }
-                if self.add("shell", shell(&held.session).await) {
-                    self.add("terminal", prompt(&held.session).await);
-                    self.add("containment", containment(&held.session).await);
+                if self.add("shell", shell(&held.session).await) && settings.is_far() {
+                    self.add("terminal", far::terminal(&held.session).await);
+                    self.add("containment", far::containment(&held.session).await);
                 }
                 held.release().await;
             }
             Err(error) => _ = self.add("session", Err(error)),
         }
-        drop(scratch);
+        if let Some(scratch) = scratch {
+            self.try_jobs(scratch.path()).await;
+        }
+    }
+
+    async fn try_jobs(&mut self, scratch: &Path) {
+        match Trials::open(scratch).await {
+            Ok(trials) => {
+                self.add("terminal", trials.terminal().await);
+                self.add("port", trials.port().await);
+                self.add("containment", trials.containment().await);
+                self.add("killed host", trials.killed_host().await);
+                trials.close().await;
+            }
+            Err(error) => _ = self.add("trials", Err(error)),
+        }
     }
 
     /// A fault here is only a warning, since jobs run without any client.
@@ -131,22 +155,50 @@ async fn home(settings: &Settings) -> Result<Finding> {
     let system = JobSystem::open(settings.config()).await?;
     system.check_home().await?;
     let (home, shown) = (system.home(), system.home().display());
-    let free = rustix::fs::statvfs(home)
-        .map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
-    let mode = std::fs::metadata(home).map_or(0, |home| home.permissions().mode());
-    Ok(if mode & 0o022 != 0 {
-        (Verdict::Warn, format!("other users can write to {shown}: chmod 700 it"))
-    } else if free < settings.config().max_store_bytes {
-        (
+    Ok(match free_bytes(home) {
+        _ if is_shared(home) => {
+            (Verdict::Warn, format!("other users can write to {shown}: chmod 700 it"))
+        }
+        Some(free) if free < settings.config().max_store_bytes => (
             Verdict::Warn,
             format!("{shown} has {} free, less than --max-store-bytes", describe::size(free)),
-        )
-    } else {
-        (Verdict::Ok, format!("{shown}, with {} free", describe::size(free)))
+        ),
+        Some(free) => (Verdict::Ok, format!("{shown}, with {} free", describe::size(free))),
+        None => (Verdict::Ok, shown.to_string()),
     })
 }
 
+#[cfg(unix)]
+fn free_bytes(home: &Path) -> Option<u64> {
+    let disk = rustix::fs::statvfs(home).ok()?;
+    Some(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
+#[cfg(unix)]
+fn is_shared(home: &Path) -> bool {
+    use std::os::unix::fs::PermissionsExt;
+    std::fs::metadata(home).is_ok_and(|home| home.permissions().mode() & 0o022 != 0)
+}
+
+/// The standard library does not ask Windows for this.
+#[cfg(windows)]
+fn free_bytes(_: &Path) -> Option<u64> {
+    None
+}
+
+/// Windows has access lists and no modes, and those are not judged here.
+#[cfg(windows)]
+fn is_shared(_: &Path) -> bool {
+    false
+}
+
+#[cfg(unix)]
 fn open_files(settings: &Settings) -> Finding {
+    use rustix::process::{Resource, getrlimit};
+
+    /// A job holds its pipes, its log and the notice of its exit.
+    const FILES_PER_JOB: u64 = 6;
+
     let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     match limit / FILES_PER_JOB {
         jobs if jobs >= settings.config().max_jobs as u64 => {
@@ -162,39 +214,14 @@ fn open_files(settings: &Settings) -> Finding {
 }
 
 async fn shell(session: &Session) -> Result<Finding> {
-    let report = session.run("echo $0 $BASH_VERSION", Wait::secs(PATIENCE_SECS)).await?;
+    // Both kinds of shell take this, and each has only its own of these variables.
+    let script = r#"echo "$0 $BASH_VERSION$ShellId""#;
+    let report = session.run(script, Wait::up_to(PATIENCE)).await?;
     Ok(match (report.job.exit_code(), report.output().trim()) {
         (Some(0), "sh") => (Verdict::Warn, "there is no bash, so commands run with sh".into()),
         (Some(0), shell) => (Verdict::Ok, format!("commands run with {shell}")),
         (_, output) => {
             (Verdict::Fail, format!("a trial job gave {}: {output}", describe::state(&report.job)))
         }
-    })
-}
-
-async fn prompt(session: &Session) -> Result<Finding> {
-    let spec = JobSpec::sh("printf 'name: '; read name").pty(Size::default());
-    let report = session.run(spec, Wait::secs(PATIENCE_SECS)).await?;
-    session.kill(report.job.id, Kill::default()).await?;
-    Ok(match report.reason {
-        Some(Reason::Input) => (Verdict::Ok, "a terminal opens, and its prompt is noticed".into()),
-        _ => {
-            (Verdict::Warn, "a prompt is not noticed: waits need an --until flag or a limit".into())
-        }
-    })
-}
-
-/// Leaves an orphan with no environment, in a session of its own where there is `setsid`.
-async fn containment(session: &Session) -> Result<Finding> {
-    let script = "set -m; env -i $(command -v setsid) $(command -v sleep) 20 >/dev/null 2>&1 &";
-    let job = session.start(script).await?;
-    job.wait(Wait::secs(PATIENCE_SECS)).await?;
-    let found = job.inspect().await?;
-    let left = job.kill(Kill::default()).await?.job.leftover;
-    let way = found.containment.as_str();
-    Ok(match (found.containment, found.leftover, left) {
-        (_, _, 1..) => (Verdict::Fail, format!("by {way}: a process outlived its kill")),
-        (Containment::Tag, 1.., _) => (Verdict::Ok, "by tag: a daemon was found and ended".into()),
-        _ => (Verdict::Warn, format!("by {way}: a daemon that clears its environment can escape")),
     })
 }
