@@ -53,6 +53,7 @@ fn persist_works_behind_a_link() {
 }
 
 #[test]
+#[cfg_attr(target_os = "macos", ignore = "needs Landlock")]
 fn a_confined_client_gets_confined_jobs_from_a_server_that_was_running() {
     let home = Home::new();
     home.start(&["sleep 600"]);

@@ -12,7 +12,8 @@ use tempfile::TempDir;
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Leaves a process in a session of its own, and prints its pid.
-pub const DAEMON: &str = "setsid sleep 300 & echo $!; sleep 300";
+pub const DAEMON: &str =
+    concat!(env!("CARGO_BIN_EXE_misbehave"), " setsid sleep & echo $!; sleep 300");
 
 #[derive(Clone)]
 pub struct Host {

@@ -39,6 +39,9 @@ async fn a_server_outlives_the_job_that_launched_it() {
     system.shutdown().await;
 
     assert_eq!(server_pid(&site.connect(Link::socket()).await).await, server);
+    if cfg!(not(target_os = "linux")) {
+        return;
+    }
     let link = |name| std::fs::read_link(format!("/proc/{server}/{name}")).unwrap();
     assert_eq!([link("cwd"), link("fd/0")], ["/", "/dev/null"].map(std::path::PathBuf::from));
     assert!(link("fd/1").ends_with("server.log") && link("fd/2").ends_with("server.log"));

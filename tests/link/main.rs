@@ -7,6 +7,8 @@ mod listening;
 mod released;
 mod servers;
 mod site;
+#[path = "../shared/state.rs"]
+mod state;
 mod unreachable;
 mod via;
 mod wire;

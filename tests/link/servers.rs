@@ -216,7 +216,8 @@ async fn slurm_places_sessions_on_nodes_queues_the_next_and_ends_their_jobs() {
     mcp.send(Input::text(format!("{ready}\n")), jobwarden::Wait::secs(1)).await.unwrap();
     until("the agent's session is queued", async || !queue("pending").await.is_empty()).await;
 
-    let job = first.start("setsid sleep 600 & echo $!.; wait").await.unwrap();
+    let script = concat!(env!("CARGO_BIN_EXE_misbehave"), " setsid sleep & echo $!.; wait");
+    let job = first.start(script).await.unwrap();
     let daemon = job.wait(long().until(r"\.")).await.unwrap();
     let mut scancel = Command::new("scancel");
     scancel.arg(output_of(&first, "echo $SLURM_JOB_ID").await);

@@ -146,8 +146,7 @@ pub fn signal(pid: i32, signal: Signal) {
 
 /// A zombie counts as gone, since an orphan's reaper is not the test's to hurry.
 pub fn is_alive(pid: i32) -> bool {
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"));
-    stat.is_ok_and(|stat| !stat.contains(") Z "))
+    crate::state::state(pid as u32).is_some()
 }
 
 pub async fn gone(pid: i32) {

@@ -8,12 +8,16 @@ both! {
     a_leftover_does_not_hold_up_the_result_and_a_kill_ends_it,
     a_leftover_that_floods_the_pipe_does_not_hold_up_the_result_and_is_logged,
     a_job_is_over_when_its_last_leftover_ends_by_itself,
+    #[cfg_attr(target_os = "macos", ignore = "needs a tag, and the setsid program")]
     every_escape_is_gone_when_a_kill_returns,
+    #[cfg_attr(target_os = "macos", ignore = "needs a tag, and the setsid program")]
     every_escape_is_gone_when_the_session_has_closed,
+    #[cfg_attr(target_os = "macos", ignore = "needs a tag, and the setsid program")]
     every_escape_is_gone_when_a_token_has_cancelled_the_job,
     a_job_that_ignores_term_is_killed_after_its_grace,
     a_kill_returns_the_last_words_and_keeps_its_reason,
     a_stopped_job_does_not_sit_out_its_grace,
+    #[cfg_attr(target_os = "macos", ignore = "needs a tag, and the setsid program")]
     a_loop_that_forks_escapes_leaves_none,
     a_signal_is_reported_without_an_exit_code,
     kill_zero_ends_that_job_only,
@@ -193,7 +197,7 @@ async fn release_lets_a_daemon_go(rig: &Rig) {
 async fn the_full_record_covers_the_whole_tree(rig: &Rig) {
     let misbehave = env!("CARGO_BIN_EXE_misbehave");
     let id = rig
-        .ready(format!("(setsid {misbehave} hold 64 say ready sleep &); sleep 300"))
+        .ready(format!("({misbehave} setsid hold 64 say ready sleep &); sleep 300"))
         .await
         .job
         .id;
@@ -204,14 +208,18 @@ async fn the_full_record_covers_the_whole_tree(rig: &Rig) {
     );
     assert!(usage.memory_bytes >= 64 << 20);
 
-    let busy = rig.start("(setsid sh -c 'while :; do :; done' &); sleep 300").await.unwrap();
+    let spinner = format!("{misbehave} setsid exec sh -c 'while :; do :; done'");
+    // macOS hides the marker of its own sh, so there the daemon keeps its parent.
+    let daemon =
+        if cfg!(target_os = "macos") { format!("{spinner} &") } else { format!("({spinner} &);") };
+    let busy = rig.start(format!("{daemon} sleep 300")).await.unwrap();
     eventually(async || busy.inspect().await.unwrap().cpu >= ms(50)).await;
     assert!(busy.kill(Kill::default()).await.unwrap().job.cpu >= ms(50));
 }
 
 async fn a_memory_limit_ends_the_job_and_says_so(rig: &Rig) {
     let script = format!(
-        "(setsid {} hold 64 say ready sleep &); sleep 300",
+        "({} setsid hold 64 say ready sleep &); sleep 300",
         env!("CARGO_BIN_EXE_misbehave")
     );
     let job = rig.finish(JobSpec::shell(script).max_memory(32 << 20)).await.job;

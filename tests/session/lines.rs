@@ -73,8 +73,8 @@ async fn an_over_long_line_is_an_item_and_the_stream_goes_on(rig: &Rig) {
 async fn dropping_or_cancelling_the_stream_ends_the_whole_tree(rig: &Rig) {
     for dropped in [true, false] {
         let token = CancellationToken::new();
-        let mut lines =
-            rig.lines("setsid sleep 300 & echo $!; yes 1", token.clone(), numbers).await.unwrap();
+        let script = concat!(env!("CARGO_BIN_EXE_misbehave"), " setsid sleep & echo $!; yes 1");
+        let mut lines = rig.lines(script, token.clone(), numbers).await.unwrap();
         let pid = lines.next().await.unwrap().unwrap().event;
         let _kept = (!dropped).then_some(lines).inspect(|_| token.cancel());
         eventually(async || !is_alive(&pid)).await;

@@ -2,10 +2,9 @@
 
 /// Makes two tests of each `async fn(&Rig)`, which may name a function that changes the settings.
 ///
-/// `#[wine = "why"]` marks one that is left out under Wine, and runs on Windows.
+/// An attribute goes to both. One that ignores a test for `wine` leaves it to run on Windows.
 macro_rules! both {
-    ($($(#[cfg($system:meta)])? $(#[wine = $lack:literal])? $name:ident $(: $settings:expr)?),* $(,)?) => {$(
-        $(#[cfg($system)])?
+    ($($(#[$mark:meta])? $name:ident $(: $settings:expr)?),* $(,)?) => {$(
         mod $name {
             #[allow(unused_imports, reason = "only the settings use it")]
             use super::*;
@@ -16,13 +15,13 @@ macro_rules! both {
             };
 
             #[test]
-            $(#[cfg_attr(wine, ignore = $lack)])?
+            $(#[$mark])?
             fn embedded() {
                 CASE.run(false);
             }
 
             #[test]
-            $(#[cfg_attr(wine, ignore = $lack)])?
+            $(#[$mark])?
             fn socket() {
                 CASE.run(true);
             }

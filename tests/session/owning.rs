@@ -78,7 +78,8 @@ async fn two_systems_share_a_home_but_not_a_session_or_an_ending(rig: &Rig) {
     let system = JobSystem::open(rig.config.clone()).await.unwrap();
     assert_error(system.session("test").await, ErrorKind::NameInUse, &["test"]);
     let session = system.session("other").await.unwrap();
-    let theirs = session.run("setsid sleep 300 & echo $!", long()).await.unwrap();
+    let daemon = concat!(env!("CARGO_BIN_EXE_misbehave"), " setsid sleep & echo $!");
+    let theirs = session.run(daemon, long()).await.unwrap();
     assert!(theirs.job.id > mine.job.id);
     drop(system);
     eventually(async || !pids(theirs.output()).iter().any(is_alive)).await;

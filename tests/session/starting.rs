@@ -109,6 +109,7 @@ async fn a_job_sees_no_descriptor_and_no_ignored_signal_of_its_host(rig: &Rig) {
     rig.start(pty("sleep 300")).await.unwrap();
     rig.start(JobSpec::shell("sleep 300").stdin()).await.unwrap();
     // The fourth is the listing's own.
+    #[cfg(target_os = "linux")]
     assert_eq!(rig.finish("ls /proc/self/fd").await.output(), "0\n1\n2\n3\n");
     assert_eq!(rig.finish("yes | head -1").await.output(), "y\n");
 }

@@ -1,10 +1,12 @@
 //! The project's chores. Each is a module with its `Args` and a `run`.
 
+#[cfg(target_os = "linux")]
 mod bench;
 mod dist;
 mod fitting;
 mod packages;
 mod program;
+#[cfg(target_os = "linux")]
 mod remote;
 #[cfg(target_os = "linux")]
 mod stress;
@@ -17,6 +19,7 @@ use clap::Parser;
 #[command(bin_name = "cargo xtask", about = "The project's chores")]
 enum Chore {
     /// Measure jobwarden beside the bare system calls and its peers
+    #[cfg(target_os = "linux")]
     Bench(bench::Args),
     /// Build the release program and print its path
     Build,
@@ -25,6 +28,7 @@ enum Chore {
     /// Measure how often fitted output holds the cause, on an archive of labelled failure logs
     Fitting(fitting::Args),
     /// Test links against a real sshd and Slurm cluster (needs root)
+    #[cfg(target_os = "linux")]
     Remote(remote::Args),
     /// Run a seeded mix of jobs and host kills, and check that nothing is left behind
     #[cfg(target_os = "linux")]
@@ -35,10 +39,12 @@ enum Chore {
 
 fn main() -> anyhow::Result<()> {
     match Chore::parse() {
+        #[cfg(target_os = "linux")]
         Chore::Bench(args) => bench::run(&args),
         Chore::Build => program::build().map(|path| println!("{}", path.display())),
         Chore::Dist(args) => dist::run(args),
         Chore::Fitting(args) => fitting::run(&args),
+        #[cfg(target_os = "linux")]
         Chore::Remote(args) => remote::run(args),
         #[cfg(target_os = "linux")]
         Chore::Stress(args) => stress::run(args),
