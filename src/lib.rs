@@ -17,7 +17,9 @@
 //! ```
 //!
 //! A [`JobSystem`] holds [`Session`]s, and a session owns [`Job`]s. With `default-features = false`
-//! a host compiles no command line, terminal UI or MCP server; the feature `mcp` adds the server.
+//! a host compiles no command line, terminal UI or MCP server; the feature `mcp` adds the server,
+//! and `testing` a scripted session for the host's own tests. A host without an async runtime uses
+//! [`blocking`].
 
 pub use jobwarden_actors::*;
 pub use jobwarden_core::terminal::{Highlight, Key, Screen, Size};

@@ -39,7 +39,9 @@ impl Failure {
     /// Tells the person, and gives the exit code.
     pub fn report(self) -> u8 {
         let Self::Error(error) = self else { return SUCCESS };
-        output::note(&error.message);
+        // The library's errors name no flag.
+        let flag = if error.message.contains("choose another home") { " (--home)" } else { "" };
+        output::note(format!("{}{flag}", error.message));
         if error.kind == ErrorKind::InvalidArgument { USAGE } else { FAILED }
     }
 }

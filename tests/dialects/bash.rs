@@ -45,6 +45,20 @@ async fn a_spawn_returns_a_handle_the_real_pid_and_the_log() {
     assert_eq!(result["log_path"], host.newest().await.log_path.to_str().unwrap());
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_spawn_that_does_not_block_is_running_however_soon_its_command_ends() {
+    let host = Host::new("bash").await;
+    for _ in 0..100 {
+        assert_eq!(
+            host.json("bash.spawn", json!({"cmd": "echo hello"})).await["status"],
+            "running"
+        );
+    }
+    let mut nowhere = host.clone();
+    nowhere.context = nowhere.context.cwd(host.path("absent"));
+    assert_eq!(nowhere.json("bash.spawn", json!({"cmd": "true"})).await["status"], "failed");
+}
+
 #[tokio::test]
 async fn a_blocking_spawn_runs_sh_without_stdin_and_returns_the_outcome() {
     let host = Host::new("bash").await;

@@ -71,12 +71,12 @@ async fn longer_output_comes_with_an_output_id_that_stands_for_the_handle() {
     let host = Host::new("bash").await;
     let job = run(&host, "seq 20000").await;
     assert_eq!(job["output_id"], "out_my_agent_1");
-    assert_eq!((&job["content"], &job["next"]["has_more"]), (&job["output"], &json!(true)));
+    assert_eq!(job["next"]["has_more"], true);
     let by_id = json!({"handle": job["output_id"]});
     let second = page(&host, &by_id, &job["next"]["offset"], None).await;
     assert!((31_980..=32_000).contains(&string(&second["chunk"]).len()));
     let all = pages(&host, &by_id, 32_000).await;
-    assert_eq!((&all[0]["chunk"], &all[1]), (&job["output"], &second));
+    assert_eq!((&all[0]["chunk"], &all[1]), (&job["content"], &second));
     assert_eq!(joined(&all), (1..=20_000).map(|n| format!("[out] {n}\n")).collect::<String>());
     for page in &all {
         let (offset, has_more) = (&page["next_cursor"], page["eof"] == false);
@@ -86,7 +86,7 @@ async fn longer_output_comes_with_an_output_id_that_stands_for_the_handle() {
 }
 
 #[tokio::test]
-async fn a_page_is_cut_to_the_hosts_budget() {
+async fn a_budget_that_is_too_small_for_the_fields_still_caps_the_page() {
     let host = Host::new("bash").await.budget(100);
     let job = run(&host, "seq 1000").await;
     assert!(string(&job["output"]).len() <= 100);
@@ -117,6 +117,34 @@ async fn a_line_that_the_other_stream_interrupts_is_put_together_again() {
         let text = joined(&pages(&host, &job, limit).await);
         assert_eq!(text, "[out] one\n[err] oops\n[out] two\n[out] three\n");
     }
+}
+
+#[tokio::test]
+async fn a_blocking_spawn_shows_the_end_of_long_output() {
+    let host = Host::new("bash").await;
+    let output = run(&host, "seq 20000; echo FAILED").await["output"].take();
+    let all: String = (1..=20_000).map(|n| format!("[out] {n}\n")).collect();
+    let output = string(&output);
+    assert!((all + "[out] FAILED\n").ends_with(output) && output.starts_with("[out] "));
+    assert!((31_980..=32_000).contains(&output.len()));
+
+    let line = run(&host, "yes é | head -n 40000 | tr -d '\\n' >&2; printf end >&2").await;
+    assert_eq!(line["output"], format!("[err] {}end", "é".repeat(15_995)));
+
+    let capped = Host::with("bash", |config| config.max_log_bytes = 4096).await;
+    let job = run(&capped, "seq 400000").await;
+    assert!(string(&job["output"]).ends_with("\n[out] 400000\n"));
+}
+
+#[tokio::test]
+async fn prefixes_do_not_count_against_max_output_bytes() {
+    let host = Host::new("bash").await;
+    let call = |cmd| json!({"cmd": cmd, "block": true, "max_output_bytes": 6});
+    let exact = host.json("bash.spawn", call(r"printf 'first\n'")).await;
+    assert_eq!((&exact["output"], exact.get("next")), (&json!("[out] first\n"), None));
+    let longer = host.json("bash.spawn", call(r"printf 'first\nlast\n'")).await;
+    let ends = ["content", "output"].map(|name| &longer[name]);
+    assert_eq!(json!(ends), json!(["[out] first\n", "[out] last\n"]));
 }
 
 #[tokio::test]

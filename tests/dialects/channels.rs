@@ -50,7 +50,7 @@ async fn a_kill_gives_the_signal_and_the_reason_once_every_process_is_gone() {
     let host = Host::new("channels").await;
     for (reason, status) in [
         (None, "[status: killed, SIGTERM]"),
-        (Some("not needed"), "[status: killed, SIGTERM; not needed]"),
+        (Some("not needed"), "[status: killed, signal: SIGTERM; not needed]"),
     ] {
         let id = background(&host, DAEMON).await;
         let daemon = host.printed_pid().await;
@@ -67,7 +67,10 @@ async fn a_job_that_catches_the_signal_is_killed_and_its_reason_stays_on_the_lin
     let id = background(&host, "trap 'exit 0' TERM; echo $$; sleep 300 & wait").await;
     host.printed_pid().await;
     let text = host.text("job_kill", json!({"job_id": id["job_id"], "reason": "a\nb"})).await;
-    assert!(text.starts_with("[status: killed, SIGTERM; a") && text.lines().count() == 1, "{text}");
+    assert!(
+        text.starts_with("[status: killed, signal: SIGTERM; a") && text.lines().count() == 1,
+        "{text}"
+    );
 }
 
 #[tokio::test]
@@ -87,6 +90,7 @@ async fn a_background_command_that_cannot_start_still_gets_an_id() {
     let text = host.text("job_output", json!({"job_id": "bash-1"})).await;
     let [heading, cause, status] = text.lines().collect::<Vec<_>>()[..] else { panic!("{text}") };
     assert_eq!((heading, status), ("[stderr]", "[status: killed, killed before exit]"));
+    assert!(cause.starts_with("subprocess failed before reporting an outcome: the directory"));
     assert!(cause.contains("absent cannot be entered"), "{cause}");
 }
 
@@ -131,7 +135,7 @@ async fn another_sessions_job_is_refused() {
 async fn a_flood_on_stdout_does_not_hide_stderr_even_past_the_logs_cap() {
     let host = Host::with("channels", |config| config.max_log_bytes = 64 << 10).await.budget(2000);
     let text = host.text("bash", json!({"command": "seq 900000; echo oops >&2"})).await;
-    assert!(text.len() < 2100 && text.starts_with("1\n2\n") && text.contains("omitted"), "{text}");
+    assert!(text.len() <= 2000 && text.starts_with("1\n2\n") && text.contains("omitted"), "{text}");
     assert!(
         text.ends_with("\n900000\n[stderr]\noops\n[status: completed, exit code: 0]"),
         "{text}"

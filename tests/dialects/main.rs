@@ -2,6 +2,7 @@
 
 mod bash;
 mod bash_paging;
+mod budget;
 mod channels;
 mod host;
 #[cfg(feature = "cli")]

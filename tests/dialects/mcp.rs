@@ -120,7 +120,7 @@ fn channels_answers_with_the_exact_text() {
         json!([{"type": "text", "text": "started background job bash-1"}])
     );
     let killed = server.call("job_kill", json!({"job_id": "bash-1", "reason": "done"}));
-    assert_eq!(killed["content"][0]["text"], "[status: killed, SIGTERM; done]");
+    assert_eq!(killed["content"][0]["text"], "[status: killed, signal: SIGTERM; done]");
 }
 
 #[tokio::test]

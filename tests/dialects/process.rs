@@ -4,7 +4,7 @@ use jobwarden::tools::ToolSet;
 use jobwarden::{Command, EnvPolicy, Signal};
 use serde_json::{Value, json};
 
-use crate::host::{DAEMON, Host, is_alive, names, signatures, string};
+use crate::host::{DAEMON, Host, eventually, is_alive, names, signatures, string};
 
 async fn spawn(host: &Host, command: &str) -> Value {
     let call = json!({"action": "spawn", "command": command, "timeout": 0});
@@ -170,6 +170,36 @@ async fn a_kill_returns_once_every_process_is_gone() {
         let outcome = ["status", "exit_code", "exit_signal"].map(|name| &data[name]);
         assert_eq!(json!(outcome), json!(["killed", null, signal]));
     }
+}
+
+#[tokio::test]
+async fn a_kill_with_a_signal_that_the_job_handles_is_only_delivered() {
+    let host = Host::new("process").await;
+    let id = spawn(&host, "trap 'echo reloaded' HUP; echo $$; while :; do read _; done").await;
+    host.printed_pid().await;
+    let data = act(&host, "kill", &id, json!({"signal": "SIGHUP"})).await;
+    assert_eq!(data, json!({"session_id": id, "signal": "SIGHUP"}));
+    eventually(async || string(&read(&host, &id).await["stdout"]).contains("reloaded")).await;
+    assert_eq!(read(&host, &id).await["status"], "running");
+    act(&host, "kill", &id, json!({"signal": "SIGUSR1"})).await;
+    assert_eq!(host.ended().await.signal(), Some(Signal::Usr1));
+}
+
+#[tokio::test]
+async fn the_message_of_a_read_has_the_output_too() {
+    let host = Host::new("process").await;
+    let id = spawn(&host, "printf out; echo err >&2; read _").await;
+    host.written(7).await;
+    let message = async || {
+        host.json("process", json!({"action": "read", "session_id": id})).await["message"].take()
+    };
+    assert_eq!(message().await, "calm-otter: running\nout\n[stderr]\nerr\n");
+    assert_eq!(message().await, "calm-otter: running");
+    act(&host, "send_key", &id, json!({"key": "Enter"})).await;
+    host.ended().await;
+    let ended = message().await;
+    let output = string(&ended).strip_prefix("calm-otter: completed, exit code 0\n").unwrap();
+    assert!(["outerr\n", "err\nout"].contains(&output), "{output}");
 }
 
 #[tokio::test]

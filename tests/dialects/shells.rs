@@ -71,6 +71,19 @@ async fn reads_that_race_with_each_other_and_the_job_get_every_line_once() {
 }
 
 #[tokio::test]
+async fn a_read_moves_the_read_cursor_and_takes_no_other_jobs_news() {
+    let host = Host::new("shells").await;
+    let id = background(&host, "echo a").await;
+    let job = host.ended().await.id;
+    let other = host.session.start("exit 1").await.unwrap().id();
+    host.ended().await;
+    assert_eq!(host.json("bash_output", id).await["output"], "a\n");
+    let report = host.session.read(job, jobwarden::Read::new_output()).await.unwrap();
+    let finished: Vec<_> = report.finished.iter().map(|it| it.job).collect();
+    assert_eq!((report.output(), finished), ("", vec![other]));
+}
+
+#[tokio::test]
 async fn a_kill_takes_either_name_and_says_whether_the_job_was_running() {
     let host = Host::new("shells").await;
     for name in ["bash_id", "shell_id"] {
@@ -138,7 +151,8 @@ async fn long_output_keeps_its_start_and_end_within_the_budget_and_names_the_log
         let result =
             host.budget(budget).json("bash", json!({"command": format!("seq {last}")})).await;
         let output = string(&result["output"]);
-        assert!((most - 20..=most).contains(&output.len()));
+        let capped = if budget == most { result.to_string().len() } else { output.len() };
+        assert!((most - 20..=most).contains(&capped));
         assert!(output.starts_with("1\n2\n") && output.ends_with(&format!("\n{last}\n")));
         assert!(output.contains(host.newest().await.log_path.to_str().unwrap()));
     }

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::process::Stdio;
 
-use serde_json::Value;
+use jobwarden::tools::{Context, ToolSet};
+use jobwarden::{ErrorKind, JobSpec, Link};
+use serde_json::{Value, json};
 
 use crate::site::*;
 
@@ -136,4 +138,28 @@ fn the_release_reads_queued_jobs_and_shares_their_home() {
     new.text(&["stop"]);
     assert_says(old(&["status", "j3"]), &["it never ran"]);
     old(&["stop", "--session", "beside"]);
+}
+
+#[tokio::test]
+#[ignore = "needs the last release"]
+async fn a_released_server_refuses_input_and_removals_and_serves_the_dialects() {
+    let pair = Pair::new(PROGRAM.into(), released(), None);
+    let session = pair.site.connect(Link::socket()).await;
+    let cat = || JobSpec::shell("cat");
+    for (feature, spec) in [("input", cat().input("")), ("env_remove", cat().env_remove("A"))] {
+        let error = session.start(spec).await.unwrap_err();
+        assert_eq!(error.kind, ErrorKind::Unsupported);
+        assert_says(error.message, &[feature]);
+    }
+    assert_eq!(pair.text(&["ls", "--all", "--quiet"]), "j1\n");
+
+    let context = Context::new(session).cwd(pair.site.path("home")).env("WHO", "host").budget(500);
+    let tools = ToolSet::channels();
+    let call = async |tool, arguments| tools.call(tool, arguments, &context).await.unwrap().text;
+    let command = "echo $WHO in ${PWD##*/}; seq 300000; echo é >&2";
+    let text = call("bash", json!({"command": command})).await;
+    let status = "[status: completed, exit code: 0]";
+    assert!(text.starts_with("host in home\n1\n") && text.len() <= 500, "{text}");
+    assert!(text.ends_with(&format!("\n300000\n[stderr]\né\n{status}")), "{text}");
+    assert_eq!(call("job_output", json!({"job_id": "bash-2"})).await, status);
 }

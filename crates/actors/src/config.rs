@@ -113,7 +113,7 @@ impl Config {
 
     pub(crate) fn validate(&self) -> Result<()> {
         let fault: String = if self.home.as_os_str().is_empty() {
-            "there is no home directory to keep logs in: name one with --home".into()
+            "the user has no directory to keep logs in, so choose another home: a small temporary directory will do".into()
         } else if self.confine.iter().any(|dir| dir.as_os_str().is_empty()) {
             "confine has an empty path: name a directory that jobs may write to".into()
         } else if self.max_jobs == 0 {

@@ -3,6 +3,7 @@
 //! Depend on the `jobwarden` crate, which re-exports the stable part of this one.
 
 mod alert;
+pub mod blocking;
 mod clients;
 mod config;
 mod disk;
@@ -14,6 +15,8 @@ mod on_end;
 mod policy;
 mod remote;
 mod supervisor;
+#[cfg(feature = "testing")]
+pub mod testing;
 #[cfg(test)]
 mod tests;
 mod undo;

@@ -98,6 +98,15 @@ impl fmt::Display for EnvPolicy {
     }
 }
 
+/// Variables for `Debug`, which shows only their names: a value may be a secret.
+pub(crate) struct Names<'a>(pub &'a [(OsString, OsString)]);
+
+impl fmt::Debug for Names<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.iter().map(|(name, _)| name)).finish()
+    }
+}
+
 /// The whole environment of a job: what it inherits, then jobwarden's defaults, then its own.
 pub fn job_environment(
     spec: &JobSpec,
@@ -110,6 +119,7 @@ pub fn job_environment(
         spec.env_policy.keeps(name, value) && !(terminal && (name == "LINES" || name == "COLUMNS"))
     });
     variables.extend(defaults.map(|(name, value)| (name.into(), value.into())));
+    variables.retain(|(name, _)| !spec.removes(name));
     variables.extend(spec.env.iter().cloned());
     // The sort is stable, so of equal names the last one given comes first and stays.
     variables.reverse();
@@ -118,7 +128,8 @@ pub fn job_environment(
 
     let mut set_unless = |name: &str, value: &str, others: &[&str]| {
         let counts = |other: &OsString| other == name || others.iter().any(|it| other == it);
-        if !variables.iter().any(|(other, value)| counts(other) && !value.is_empty()) {
+        let is_set = variables.iter().any(|(other, value)| counts(other) && !value.is_empty());
+        if !is_set && !spec.removes(name.as_ref()) {
             variables.retain(|(other, _)| other != name);
             variables.push((name.into(), value.into()));
         }

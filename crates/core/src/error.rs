@@ -1,5 +1,7 @@
 //! The one error type of every call.
 
+use std::io;
+
 use serde::{Deserialize, Serialize};
 
 use crate::JobId;
@@ -18,6 +20,24 @@ pub struct Error {
     pub message: String,
     /// The `failed` job that records a start which went wrong.
     pub job: Option<JobId>,
+    /// The system's number for why a job could not start or a home cannot be written: `errno` on the
+    /// machine where that happened. A server of release 0.1 gives none.
+    #[serde(default)]
+    pub os_error: Option<i32>,
+}
+
+impl Error {
+    /// The class of [`os_error`](Self::os_error), such as `NotFound` for a missing program and
+    /// `PermissionDenied` for one that may not be run. The number is read as this system's.
+    pub fn io_kind(&self) -> Option<io::ErrorKind> {
+        self.os_error.map(|number| io::Error::from_raw_os_error(number).kind())
+    }
+
+    /// Notes the system's number for the cause.
+    #[doc(hidden)]
+    pub fn caused_by(self, cause: &io::Error) -> Self {
+        Self { os_error: cause.raw_os_error(), ..self }
+    }
 }
 
 /// The classes of [`Error`].
@@ -68,6 +88,6 @@ impl ErrorKind {
 
     /// An error of this kind.
     pub fn error(self, message: impl Into<String>) -> Error {
-        Error { kind: self, message: message.into(), job: None }
+        Error { kind: self, message: message.into(), job: None, os_error: None }
     }
 }

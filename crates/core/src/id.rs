@@ -9,6 +9,7 @@ use uuid::Uuid;
 use crate::{Error, ErrorKind, Result};
 
 /// A job's short id, such as `j3`. Ids count up across all sessions of a home and are never reused.
+/// It parses from `j3` or `3`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct JobId(u64);
 
@@ -27,6 +28,18 @@ impl JobId {
 impl fmt::Display for JobId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&format!("j{}", self.0))
+    }
+}
+
+impl FromStr for JobId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        if let JobRef::Id(id) = text.into() {
+            return Ok(id);
+        }
+        let shown: String = text.chars().take(80).collect();
+        Err(ErrorKind::InvalidArgument.error(format!("{shown:?} is not a job's id, such as j3")))
     }
 }
 

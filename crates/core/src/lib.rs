@@ -34,6 +34,8 @@ pub mod shell;
 mod signal;
 mod spec;
 mod status;
+#[doc(hidden)]
+pub mod take;
 pub mod terminal;
 pub mod text;
 #[doc(hidden)]

@@ -86,6 +86,18 @@ impl Report {
     pub fn output(&self) -> &str {
         &self.text.output
     }
+
+    /// Whether the command has exited by itself, with code 0.
+    pub fn success(&self) -> bool {
+        self.job.success()
+    }
+}
+
+impl Reports {
+    /// Whether every command has exited by itself, with code 0.
+    pub fn success(&self) -> bool {
+        self.jobs.iter().all(Report::success)
+    }
 }
 
 /// Why a wait returned.

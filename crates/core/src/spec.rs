@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::environment::{Names, compare_names};
 use crate::terminal::Size;
-use crate::{Encoding, EnvPolicy, ErrorKind, JobRef, MAX_BATCH, Result};
+use crate::{Encoding, EnvPolicy, ErrorKind, JobRef, MAX_BATCH, MAX_SEND_BYTES, Result};
 
 /// The most bytes in a command, or in all the words of an argv.
 pub const MAX_COMMAND_BYTES: usize = 1 << 20;
@@ -93,7 +95,9 @@ impl Queue {
 }
 
 /// A job to start. Text converts to a shell command with every default.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+///
+/// `Debug` shows the names of its variables and the size of its input, and no more of either.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct JobSpec {
     /// What runs.
@@ -155,6 +159,14 @@ pub struct JobSpec {
     #[doc(hidden)]
     #[serde(default)]
     pub stdin_is_terminal: bool,
+    /// Up to 16 MiB for its stdin, written as fast as it reads, whether or not a call waits. The end
+    /// of the input follows, unless `stdin` keeps it open.
+    #[serde(default, with = "serde_bytes")]
+    pub input: Option<Vec<u8>>,
+    /// Variables that it does not get, be they inherited, persisted or jobwarden's defaults. One that
+    /// is also in `env` is set.
+    #[serde(default)]
+    pub env_remove: Vec<OsString>,
 }
 
 impl JobSpec {
@@ -183,6 +195,8 @@ impl JobSpec {
             restart: 0,
             alert: None,
             stdin_is_terminal: false,
+            input: None,
+            env_remove: Vec::new(),
         }
     }
 
@@ -211,6 +225,25 @@ impl JobSpec {
     pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
         self.env.push((name.into(), value.into()));
         self
+    }
+
+    /// Removes a variable, also one that [`env`](Self::env) has added.
+    pub fn env_remove(mut self, name: impl Into<OsString>) -> Self {
+        let name = name.into();
+        self.env.retain(|(other, _)| compare_names(other, &name).is_ne());
+        self.env_remove.push(name);
+        self
+    }
+
+    /// Whether `env_remove` has this name, as this system compares names.
+    #[doc(hidden)]
+    pub fn removes(&self, name: &OsStr) -> bool {
+        self.env_remove.iter().any(|removed| compare_names(removed, name).is_eq())
+    }
+
+    /// Gives the job its whole input.
+    pub fn input(self, bytes: impl Into<Vec<u8>>) -> Self {
+        Self { input: Some(bytes.into()), ..self }
     }
 
     /// Adds a label.
@@ -309,9 +342,14 @@ impl JobSpec {
     pub fn validate(&self) -> Result<()> {
         self.validate_command()?;
         self.validate_name()?;
+        self.validate_input()?;
+        if !self.env_remove.iter().all(|name| is_variable_name(name)) {
+            return invalid(
+                "env_remove has a name that is empty or holds '=' or a NUL: give the name alone",
+            );
+        }
         for (name, value) in &self.env {
-            let bytes = name.as_encoded_bytes();
-            if bytes.is_empty() || bytes.contains(&b'=') || has_nul(name) {
+            if !is_variable_name(name) {
                 return invalid(
                     "env has a name that is empty or holds '=' or a NUL: use NAME=value",
                 );
@@ -379,6 +417,22 @@ impl JobSpec {
         Ok(())
     }
 
+    fn validate_input(&self) -> Result<()> {
+        let Some(input) = &self.input else { return Ok(()) };
+        if self.pty.is_some() {
+            return invalid(
+                "input and pty do not go together, as a terminal edits what it is given: send it instead",
+            );
+        }
+        if input.len() > MAX_SEND_BYTES {
+            return Err(ErrorKind::Limit.error(format!(
+                "the input has {} bytes, and the limit is 16 MiB: send it in parts, or use a file",
+                input.len()
+            )));
+        }
+        Ok(())
+    }
+
     fn validate_name(&self) -> Result<()> {
         let Some(name) = &self.name else {
             return if self.replace {
@@ -397,6 +451,36 @@ impl JobSpec {
     }
 }
 
+impl fmt::Debug for JobSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("JobSpec")
+            .field("command", &self.command)
+            .field("cwd", &self.cwd)
+            .field("env", &Names(&self.env))
+            .field("env_policy", &self.env_policy)
+            .field("name", &self.name)
+            .field("replace", &self.replace)
+            .field("stdin", &self.stdin)
+            .field("split", &self.split)
+            .field("pty", &self.pty)
+            .field("timeout", &self.timeout)
+            .field("grace", &self.grace)
+            .field("max_memory", &self.max_memory)
+            .field("release", &self.release)
+            .field("labels", &self.labels)
+            .field("persist", &self.persist)
+            .field("fresh", &self.fresh)
+            .field("encoding", &self.encoding)
+            .field("after", &self.after)
+            .field("queue", &self.queue)
+            .field("restart", &self.restart)
+            .field("alert", &self.alert)
+            .field("input", &self.input.as_ref().map(|input| format!("{} bytes", input.len())))
+            .field("env_remove", &self.env_remove)
+            .finish_non_exhaustive()
+    }
+}
+
 impl From<&str> for JobSpec {
     fn from(script: &str) -> Self {
         Self::shell(script)
@@ -411,6 +495,10 @@ impl From<String> for JobSpec {
 
 fn is_name(name: &str) -> bool {
     (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control)
+}
+
+fn is_variable_name(name: &OsStr) -> bool {
+    !name.is_empty() && !name.as_encoded_bytes().contains(&b'=') && !has_nul(name)
 }
 
 fn has_nul(text: &OsStr) -> bool {

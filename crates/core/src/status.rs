@@ -219,6 +219,11 @@ impl JobInfo {
         }
     }
 
+    /// Whether the command has exited by itself, with code 0.
+    pub fn success(&self) -> bool {
+        self.outcome() == Some(Outcome::Ok)
+    }
+
     /// The signal that ended the command, if one did.
     pub fn signal(&self) -> Option<Signal> {
         match self.exit {

@@ -12,7 +12,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, ready};
 use jobwarden_core::terminal::Size;
-use jobwarden_core::{Containment, Error, Exit, Result, Signal, Stream, Usage};
+use jobwarden_core::{Containment, Error, ErrorKind, Exit, Result, Signal, Stream, Usage};
 use tokio::sync::Notify;
 
 use crate::pool::locked;
@@ -27,9 +27,21 @@ pub struct FakePlatform {
     processes: Mutex<Vec<FakeProcess>>,
     next_failure: Mutex<Option<Error>>,
     started: Notify,
+    director: Option<Box<dyn Director>>,
+}
+
+/// Decides what each process of a [`FakePlatform`] does, in place of a test that drives them.
+pub trait Director: std::fmt::Debug + Send + Sync {
+    /// Takes charge of a new process. An error fails its start.
+    fn start(&self, program: &Program, process: FakeProcess) -> Result<()>;
 }
 
 impl FakePlatform {
+    /// A platform whose processes `director` drives.
+    pub fn directed_by(director: impl Director + 'static) -> Self {
+        Self { director: Some(Box::new(director)), ..Self::default() }
+    }
+
     /// Waits for the process of this number, counting from zero.
     pub async fn process(&self, number: usize) -> FakeProcess {
         loop {
@@ -80,6 +92,9 @@ impl Platform for FakePlatform {
         let mut processes = locked(&self.processes);
         let pid = 1000 + processes.len() as u32;
         let process = FakeProcess(Arc::new(Mutex::new(State { pid, ..State::default() })));
+        if let Some(director) = &self.director {
+            director.start(&program, process.clone())?;
+        }
         processes.push(process.clone());
         self.started.notify_waiters();
         let has_input = !matches!(program.stdio, Stdio::Pipes { stdin: false, .. });
@@ -92,6 +107,11 @@ impl Platform for FakePlatform {
     }
 
     fn named_pipe(&self, _: &Path) -> Result<Box<dyn Output>> {
+        if self.director.is_some() {
+            return Err(ErrorKind::Unsupported.error(
+                "a scripted process has no shell whose state could persist: leave out persist",
+            ));
+        }
         Ok(Box::new(FakeProcess(Arc::default())))
     }
 
@@ -134,12 +154,44 @@ struct State {
     blocked: Option<Blocked>,
     ports: Vec<u16>,
     waker: Option<Waker>,
+    changed: Arc<Notify>,
 }
 
 impl FakeProcess {
     /// Writes to stdout.
     pub fn write(&self, bytes: impl Into<Vec<u8>>) {
-        self.change(|state| state.unread.push_back((Stream::Stdout, bytes.into())));
+        self.write_to(Stream::Stdout, bytes);
+    }
+
+    /// Writes to a stream.
+    pub fn write_to(&self, stream: Stream, bytes: impl Into<Vec<u8>>) {
+        self.change(|state| state.unread.push_back((stream, bytes.into())));
+    }
+
+    /// Waits for input until there is `text` past the first `from` bytes, and gives where that ends.
+    pub async fn read_until(&self, from: usize, text: &[u8]) -> usize {
+        self.until(|state| {
+            let found = memchr::memmem::find(&state.input[from..], text);
+            state.blocked = Some(if found.is_some() { Blocked::No } else { Blocked::Reading });
+            found.map(|at| from + at + text.len())
+        })
+        .await
+    }
+
+    /// Waits for the command's end.
+    pub async fn ended(&self) {
+        self.until(|state| state.exit).await;
+    }
+
+    async fn until<T>(&self, look: impl Fn(&mut State) -> Option<T>) -> T {
+        let changed = locked(&self.0).changed.clone();
+        loop {
+            let next = changed.notified();
+            if let Some(found) = look(&mut locked(&self.0)) {
+                return found;
+            }
+            next.await;
+        }
     }
 
     /// Ends the command with this code.
@@ -196,6 +248,7 @@ impl FakeProcess {
     fn change(&self, change: impl FnOnce(&mut State)) {
         let mut state = locked(&self.0);
         change(&mut state);
+        state.changed.notify_waiters();
         if let Some(waker) = state.waker.take() {
             waker.wake();
         }
@@ -327,7 +380,9 @@ impl Output for FakeProcess {
 
 impl Input for FakeProcess {
     fn poll_write(&mut self, _: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        locked(&self.0).input.extend_from_slice(bytes);
+        let mut state = locked(&self.0);
+        state.input.extend_from_slice(bytes);
+        state.changed.notify_waiters();
         Poll::Ready(Ok(bytes.len()))
     }
 

@@ -173,7 +173,7 @@ fn check_format(root: &Path) -> Result<bool> {
 
 fn unwritable(root: &Path, error: &io::Error) -> Error {
     ErrorKind::Storage.error(format!(
-        "the home {} cannot be written: {error}; fix that, or choose another with --home",
+        "the home {} cannot be written: {error}; fix that, or choose another home: a small temporary directory will do",
         root.display()
-    ))
+    )).caused_by(error)
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use jobwarden_actors::{CancellationToken, Session};
 use jobwarden_core::{Error, MAX_OUTPUT_BYTES, Result};
 use serde_json::{Map, Value};
+use tracing::Instrument;
 
 use crate::arguments::Arguments;
 use crate::fields::{self, Fields};
@@ -47,6 +48,8 @@ pub struct Context {
     pub(crate) session: Session,
     /// The most output in one result: the host's budget, or the fixed limit.
     pub(crate) budget: usize,
+    /// The most bytes in the text form of a dialect's page.
+    pub(crate) text_budget: usize,
     /// What is left of the client's patience, when the call has already waited for its session.
     pub(crate) time_left: Option<Duration>,
     /// The longest wait that the client puts up with.
@@ -66,6 +69,7 @@ impl Context {
         Self {
             session,
             budget: MAX_OUTPUT_BYTES,
+            text_budget: usize::MAX,
             time_left: None,
             max_wait: Duration::MAX,
             end_wait: None,
@@ -96,10 +100,11 @@ impl Context {
         Self { session: self.session.with_label(key, value), ..self }
     }
 
-    /// Caps the output or screen in a result, whatever the model asks for. The fields around it
-    /// come on top, so leave a few hundred bytes for them.
+    /// Caps the output or screen in a result, whatever the model asks for. In the native tools the
+    /// fields around it come on top, so leave a few hundred bytes for them. A dialect shrinks its
+    /// page until the whole text form fits.
     pub fn budget(self, bytes: usize) -> Self {
-        Self { budget: bytes.clamp(1, MAX_OUTPUT_BYTES), ..self }
+        Self { budget: bytes.clamp(1, MAX_OUTPUT_BYTES), text_budget: bytes, ..self }
     }
 }
 
@@ -200,12 +205,16 @@ impl Tool {
 
     pub(crate) async fn run(&self, arguments: Value, context: Context) -> ToolResult {
         let session = context.session.clone();
+        let span = tracing::info_span!(
+            "tool", name = self.name, session = %session.name(), labels = ?session.span_labels()
+        );
         let result = match Arguments::read(self.name, &self.schema, arguments) {
-            Ok(arguments) => (self.run)(arguments, context).await,
+            Ok(arguments) => (self.run)(arguments, context).instrument(span.clone()).await,
             Err(error) => Err(error),
         };
         result.unwrap_or_else(|mut error| {
             error.message = session.redact(error.message);
+            tracing::info!(parent: &span, kind = error.kind.as_str(), %error, "the call failed");
             (self.word_error)(error)
         })
     }

@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use chrono::{DateTime, Utc};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
-use jobwarden_core::{Chunk, Error, JobInfo, JobSpec, Outcome, Result};
+use jobwarden_core::{Chunk, Error, JobInfo, JobSpec, Result};
 use tokio_util::sync::CancellationToken;
 
 use super::{Follow, Job, Session};
@@ -107,8 +107,12 @@ impl Session {
     /// Starts a program and turns each line of its stdout into any number of events.
     ///
     /// No line is lost, even past the log's cap: a slow consumer slows the program. Blank lines are
-    /// skipped, and a last line needs no newline. The stream ends with the command, and takes any
-    /// leftovers with it. Cancelling `token` ends the job, even while nobody polls the stream.
+    /// skipped, and a last line needs no newline. Cancelling `token` ends the stream at once, with no
+    /// further item, and ends the job even while nobody polls the stream.
+    ///
+    /// The stream ends with the command, and takes any leftovers with it. So a line that a child
+    /// would print later is lost. To get it, end the script with `wait`, pipe the program through
+    /// `cat`, or read with [`pipe`](Self::pipe), which goes on until no process is left.
     pub async fn lines<T, E, I>(
         &self,
         spec: impl Into<JobSpec>,
@@ -122,7 +126,7 @@ impl Session {
     {
         let follow = self.pipe(spec.into().split()).await?;
         let job = follow.job().clone();
-        job.cancel_on(token);
+        job.cancel_on(token.clone());
         let (line, stderr, chunks, items) = Default::default();
         let reader = Reader {
             follow: Some(follow),
@@ -135,8 +139,11 @@ impl Session {
             last: None,
             items,
         };
-        let items =
-            stream::unfold(reader, |mut reader| async { Some((reader.next().await?, reader)) });
+        let items = stream::unfold((reader, token), |(mut reader, token)| async move {
+            let item = token.run_until_cancelled(reader.next()).await??;
+            // The cancel may have ended the job first, which is no failure to report.
+            (!token.is_cancelled()).then_some((item, (reader, token)))
+        });
         Ok(Lines { job, items: items.fuse().boxed() })
     }
 }
@@ -164,7 +171,7 @@ impl<P: FnMut(&str) -> Result<I, E>, I: IntoIterator<Item = T>, T, E> Reader<P, 
             } else if let Some(job) = self.last.take() {
                 self.end_line(job.ended_at.unwrap_or(job.started_at));
                 let stderr = String::from_utf8_lossy(self.stderr.make_contiguous()).into_owned();
-                let failed = job.outcome() != Some(Outcome::Ok);
+                let failed = !job.success();
                 self.items.extend(
                     failed.then(|| Err(StreamError::Failed { job: Box::new(job), stderr })),
                 );

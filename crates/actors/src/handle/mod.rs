@@ -8,6 +8,7 @@ mod lines;
 mod scope;
 mod session;
 mod system;
+mod take;
 mod transport;
 
 pub use events::{Event, EventKind, Events};

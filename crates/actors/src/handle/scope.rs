@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use jobwarden_core::JobSpec;
 use jobwarden_core::protocol::ClientSettings;
+use jobwarden_core::{JobSpec, compare_names};
 
 use super::Session;
 
@@ -23,7 +23,9 @@ impl Scope {
             client.cwd = Some(cwd.into());
         }
         for (name, value) in &self.env {
-            if !spec.env.iter().any(|(own, _)| own == name) {
+            if !spec.env.iter().any(|(own, _)| compare_names(own, name).is_eq())
+                && !spec.removes(name)
+            {
                 spec.env.push((name.clone(), value.clone()));
             }
         }
@@ -51,8 +53,9 @@ impl Session {
         self
     }
 
-    /// The labels that this handle gives its jobs.
-    pub fn labels(&self) -> &BTreeMap<String, String> {
-        &self.scope.labels
+    /// The labels that this handle gives its jobs, masked for a span.
+    #[doc(hidden)]
+    pub fn span_labels(&self) -> BTreeMap<String, String> {
+        self.masked(&self.scope.labels, Vec::new())
     }
 }

@@ -1,5 +1,6 @@
 //! A session: the jobs of one agent, in this process or another.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -13,6 +14,7 @@ use jobwarden_core::{
     Result, SessionName, Wait,
 };
 use jobwarden_process::pool::locked;
+use tracing::{Instrument, Span};
 
 use super::Job;
 use super::scope::Scope;
@@ -167,7 +169,8 @@ impl Session {
         self.report(Request::Read { job: job.into(), read }).await
     }
 
-    /// Sends input, then waits for the answer. What the job has not taken in time is dropped.
+    /// Sends input, then waits for the answer. What the job has not taken in time is dropped, and
+    /// the report has [`sent`](Report::sent) and a note. [`JobSpec::input`] needs no wait.
     ///
     /// # Errors
     ///
@@ -175,7 +178,13 @@ impl Session {
     /// by the policy, and `Limit` for input that does not [validate](Input::validate).
     pub async fn send(&self, job: impl Into<JobRef>, input: Input, wait: Wait) -> Result<Report> {
         input.validate()?;
-        self.waiting(wait, |wait| Request::Send { job: job.into(), input, wait }).await
+        let rest = if input.eof { "the rest and the end-of-file were" } else { "the rest was" };
+        let request = |wait| Request::Send { job: job.into(), input, wait };
+        let mut report = self.waiting(wait, request).await?;
+        report.notes.extend(report.sent.map(|sent| {
+            format!("the job took only {sent} bytes, and {rest} dropped: send that again, with a longer wait")
+        }));
+        Ok(report)
     }
 
     /// Ends a job, and returns when all its processes are gone. A job that is over stays as it is.
@@ -256,16 +265,36 @@ impl Session {
         }
     }
 
-    pub(super) async fn call(&self, request: Request) -> Result<Reply> {
-        let env = match &request {
-            Request::Start(start) if self.shared.config.redact => start.spec.env.clone(),
-            _ => Vec::new(),
-        };
+    pub(super) async fn call(&self, mut request: Request) -> Result<Reply> {
+        let spec = request.starts().first().map(|start| &start.spec);
+        let env = spec.filter(|_| self.shared.config.redact).map(|spec| spec.env.clone());
+        let env = env.unwrap_or_default();
+        // A start that is refused never has a job, and so no job's span.
+        let span = spec.map(|spec| {
+            let labels = || self.masked(&spec.labels, env.clone());
+            tracing::info_span!("start", session = %self.name(), labels = ?labels())
+        });
         let reply = async { self.shared.transport.call(self.vet(request).await?).await };
+        let reply = reply.instrument(span.clone().unwrap_or_else(Span::none));
         reply.await.map_err(|mut error| {
             self.secrets(env).mask(&mut error.message);
+            if let Some(span) = &span {
+                tracing::info!(parent: span, kind = error.kind.as_str(), %error, "the start failed");
+            }
             error
         })
+    }
+
+    pub(super) fn masked(
+        &self,
+        labels: &BTreeMap<String, String>,
+        env: Vec<(OsString, OsString)>,
+    ) -> BTreeMap<String, String> {
+        let (mut labels, secrets) = (labels.clone(), self.secrets(env));
+        for value in labels.values_mut() {
+            secrets.mask(value);
+        }
+        labels
     }
 
     /// Masks a text of the host's own, as [`Config::redact`] and [`Config::secrets`] ask. The

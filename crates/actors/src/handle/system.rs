@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jobwarden_core::{Containment, Error, ErrorKind, JobId, Result, SessionName};
+use jobwarden_process::Platform;
 use jobwarden_store::{Record, SessionStore};
 use ractor::Actor;
 use tokio::sync::oneshot;
@@ -20,7 +21,9 @@ use crate::supervisor::{
     end_orphans, open_session,
 };
 
-/// Runs jobs on the current tokio runtime, which needs its I/O and time drivers.
+/// Runs jobs on the current tokio runtime, which needs its I/O and time drivers. Timeouts fire and
+/// output is read only while that runtime runs, so a host that only enters one for its calls should
+/// use [`blocking`](crate::blocking).
 ///
 /// [`open`](Self::open) it, take a [`session`](Self::session) for each agent, and at the end
 /// [`shutdown`](Self::shutdown). [`Session`] has an example.
@@ -65,7 +68,14 @@ impl JobSystem {
     ///
     /// `InvalidArgument` for an impossible limit, and `Storage` or `Denied` for a home that cannot be used.
     pub async fn open(config: Config) -> Result<Self> {
-        let open = || Engine::open(config, jobwarden_process::native()?);
+        Self::open_on(config, jobwarden_process::native).await
+    }
+
+    pub(crate) async fn open_on(
+        config: Config,
+        platform: impl FnOnce() -> Result<Arc<dyn Platform>> + Send + 'static,
+    ) -> Result<Self> {
+        let open = || Engine::open(config, platform()?);
         Self::with_engine(crate::disk::read(open).await??).await
     }
 

@@ -72,7 +72,7 @@ impl From<Cause> for Stop {
 
 /// Gives a job an actor, which ends when `supervisor` does.
 pub(crate) fn spawn_actor(job: Box<Job>, supervisor: ActorCell) -> Result<JobPort, SpawnErr> {
-    let span = tracing::info_span!("job", id = %job.info.id, session = %job.info.session);
+    let span = tracing::info_span!("job", id = %job.info.id, session = %job.info.session, labels = ?job.info.labels);
     let owned = OwnedJob { job: Some(job), span };
     ActorRuntime::spawn_linked_instant(None, JobActor, owned, supervisor).map(|(port, _)| port)
 }

@@ -225,8 +225,10 @@ impl Launch {
         if let Some(state) = &state {
             // What a job has set counts as the call's own variables do, only less.
             inherited.retain(|(name, _)| !state.env.contains_key(name.as_encoded_bytes()));
-            spec.env.clear();
-            apply(&state.env, &mut spec.env);
+            let mut persisted = Environment::new();
+            apply(&state.env, &mut persisted);
+            persisted.retain(|(name, _)| !spec.removes(name));
+            spec.env = persisted;
             spec.env.extend_from_slice(&own_env);
         }
         let mut program =
@@ -250,7 +252,7 @@ impl Launch {
         let pipes = if spec.stdin && spec.stdin_is_terminal {
             Stdio::TerminalInput { split: spec.split }
         } else {
-            Stdio::Pipes { stdin: spec.stdin, split: spec.split }
+            Stdio::Pipes { stdin: spec.stdin || spec.input.is_some(), split: spec.split }
         };
         program.stdio = spec.pty.map_or(pipes, Stdio::Terminal);
         program.umask = state.map(|state| state.umask).or(origin.and_then(|origin| origin.umask));

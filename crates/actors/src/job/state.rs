@@ -96,7 +96,7 @@ impl Job {
             life: Lifecycle::new(spec.timeout.filter(|timeout| !timeout.is_zero()), spec.grace),
             tree: None,
             output: Output::new(Log::new(&writer, spec.split), &launch),
-            stdin: info.interactive.then(Stdin::default),
+            stdin: Stdin::of(spec),
             waiters: Vec::new(),
             saver: Saver::new(engine.clone(), index, paths, writer),
             trace: None,
@@ -166,6 +166,7 @@ impl Job {
             Err(mut error) => {
                 error.job = Some(self.info.id);
                 self.launch.secrets.mask(&mut error.message);
+                tracing::info!(%error, "the job could not start");
                 let why = self.spawn_error.insert(Box::new(error)).message.clone();
                 return Some(Event::SpawnFailed(why));
             }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Context, Poll};
 
 use jobwarden_core::terminal::{Key, Modes, PipeKey, Size, encode_text};
-use jobwarden_core::{ErrorKind, JobId, Result};
+use jobwarden_core::{ErrorKind, JobId, JobSpec, Result};
 use jobwarden_process::Input;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
@@ -39,7 +39,7 @@ struct Outgoing {
     bytes: Vec<u8>,
     taken: Arc<AtomicU64>,
     then_close: bool,
-    /// `None` for an answer of the terminal itself.
+    /// `None` for a start's input, and for an answer of the terminal itself.
     done: Option<oneshot::Sender<bool>>,
 }
 
@@ -56,6 +56,18 @@ pub(super) struct Stdin {
 }
 
 impl Stdin {
+    /// The stdin of a job with this spec, if it has one. A start's input is its first send.
+    pub fn of(spec: &JobSpec) -> Option<Self> {
+        let first = spec.input.clone().map(|bytes| Outgoing {
+            bytes,
+            taken: Arc::default(),
+            then_close: !spec.stdin,
+            done: None,
+        });
+        (spec.stdin || spec.pty.is_some() || first.is_some())
+            .then(|| Self { queue: first.into_iter().collect(), ..Self::default() })
+    }
+
     pub fn connect(&mut self, input: Option<Box<dyn Input>>) {
         self.input = input;
     }

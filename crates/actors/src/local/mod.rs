@@ -20,6 +20,7 @@ mod send;
 mod served;
 mod start;
 mod status;
+mod take;
 mod wait;
 
 use std::sync::Arc;
@@ -71,6 +72,7 @@ impl Local {
             Request::Pull { job: id, pull } => {
                 Ok(Reply::Raw(Box::new(Box::pin(self.pull(id, pull)).await?)).into())
             }
+            Request::Take(id) => Box::pin(self.take(id)).await,
             Request::Repaint(id) => Ok(Box::pin(self.repaint(id)).await?.into()),
             Request::Gone(id) => {
                 Box::pin(async {

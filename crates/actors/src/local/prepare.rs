@@ -8,7 +8,7 @@ use jobwarden_core::protocol::{ClientSettings, Origin, Start};
 use jobwarden_core::redact::Secrets;
 use jobwarden_core::schedule::Dependency;
 use jobwarden_core::text::Pattern;
-use jobwarden_core::{Error, ErrorKind, JobId, JobRef, JobSpec, Outcome, Result, Secret};
+use jobwarden_core::{Error, ErrorKind, JobId, JobRef, JobSpec, Result, Secret};
 
 use super::Local;
 use crate::alert::AlertSearch;
@@ -118,7 +118,7 @@ impl Local {
             dependencies.push(Dependency {
                 job: target.id,
                 by_name: matches!(job, JobRef::Name(_)),
-                has_succeeded: target.ended().is_some_and(|it| it.outcome() == Some(Outcome::Ok)),
+                has_succeeded: target.ended().is_some_and(|it| it.success()),
             });
         }
         Ok(dependencies)

@@ -27,9 +27,8 @@ pub(super) struct Address {
 impl Address {
     pub fn new(home: &Path, name: &SessionName) -> Result<Self> {
         let home = std::path::absolute(home).map_err(|error| {
-            ErrorKind::Storage.error(format!(
-                "the home {home:?} cannot be used: {error}; choose another with --home"
-            ))
+            ErrorKind::Storage
+                .error(format!("the home {home:?} cannot be used: {error}; choose another home"))
         })?;
         Ok(Self { name: name.clone(), directory: Store::session_dir(&home, name), home })
     }
@@ -119,7 +118,7 @@ impl Address {
             _ => ErrorKind::Storage,
         };
         kind.error(format!(
-            "the socket {} cannot be used: {error}; fix that, or choose another home with --home",
+            "the socket {} cannot be used: {error}; fix that, or choose another home",
             self.directory.join(link::SOCKET_FILE).display()
         ))
     }

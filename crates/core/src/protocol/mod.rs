@@ -6,11 +6,14 @@
 pub mod v1;
 
 use std::ffi::OsString;
+use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use v1::Frozen;
 
+use crate::environment::Names;
+use crate::take::Taken;
 use crate::{
     Cursor, Input, JobId, JobInfo, JobRef, JobSpec, Kill, List, Listing, RawPage, Read, Report,
     Reports, Secret, Stream, Wait,
@@ -59,6 +62,8 @@ pub enum Request {
     KillAll { jobs: Vec<JobRef>, kill: Kill },
     /// Asks how to start a job again. `Recipe`.
     Recipe(JobRef),
+    /// Reads new raw output, and moves the read cursor past it. `Taken`.
+    Take(JobId),
 }
 
 impl Request {
@@ -126,6 +131,8 @@ pub enum Reply {
     Reports(Box<Reports>),
     /// The start that would run a job again.
     Recipe(Box<Start>),
+    /// New raw output.
+    Taken(Box<Taken>),
 }
 
 /// A start and its first wait.
@@ -188,6 +195,7 @@ impl Start {
             let mut probe = JobSpec::shell(script).env_policy(spec.env_policy);
             probe.cwd.clone_from(&spec.cwd);
             probe.env.clone_from(&spec.env);
+            probe.env_remove.clone_from(&spec.env_remove);
             probe.labels.clone_from(&spec.labels);
             Box::new(probe)
         });
@@ -198,7 +206,7 @@ impl Start {
 
 /// What a job inherits from a starter in another process. A client's first frame has one, so this
 /// cannot gain a field.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
     /// Its directory, or why that cannot be named.
     #[serde(with = "crate::os_text")]
@@ -208,6 +216,17 @@ pub struct Origin {
     pub env: Vec<(OsString, OsString)>,
     /// Its umask, where it can be read.
     pub umask: Option<u32>,
+}
+
+impl fmt::Debug for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { cwd, env, umask } = self;
+        f.debug_struct("Origin")
+            .field("cwd", cwd)
+            .field("env", &Names(env))
+            .field("umask", umask)
+            .finish()
+    }
 }
 
 /// A read of raw output.

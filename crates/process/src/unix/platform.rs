@@ -239,9 +239,9 @@ fn cannot_create(what: &str, error: &io::Error) -> Error {
         return ErrorKind::Limit.error(format!(
             "{what} cannot be created, as a limit on processes, open files or memory is reached: {error}; \
              end some jobs, or raise the limit"
-        ));
+        )).caused_by(error);
     }
-    ErrorKind::SpawnFailed.error(format!("{what} cannot be created: {error}"))
+    ErrorKind::SpawnFailed.error(format!("{what} cannot be created: {error}")).caused_by(error)
 }
 
 fn unconfinable(error: io::Error) -> Error {
@@ -249,7 +249,7 @@ fn unconfinable(error: io::Error) -> Error {
         io::ErrorKind::Unsupported => ErrorKind::Unsupported,
         _ => ErrorKind::SpawnFailed,
     };
-    kind.error(format!("nothing ran, as the job cannot be confined: {error}"))
+    kind.error(format!("nothing ran, as the job cannot be confined: {error}")).caused_by(&error)
 }
 
 fn explain(error: SpawnError, program: &OsStr, cwd: &Path) -> Error {
@@ -258,13 +258,13 @@ fn explain(error: SpawnError, program: &OsStr, cwd: &Path) -> Error {
         SpawnError::Directory(error) => ErrorKind::SpawnFailed.error(format!(
             "the directory {:.1000} cannot be entered: {error}; give a cwd that exists and may be entered",
             cwd.display().to_string()
-        )),
+        )).caused_by(&error),
         SpawnError::Program(error) if error.kind() == io::ErrorKind::ArgumentListTooLong => ErrorKind::Limit.error(
             "an argument or a variable is longer than the kernel takes, or all of them together are: pass it in a file",
-        ),
+        ).caused_by(&error),
         SpawnError::Program(error) if !unix::is_exhaustion(&error) => ErrorKind::SpawnFailed.error(format!(
             "the program {program:?} cannot be run: {error}; check its name, PATH and permissions"
-        )),
+        )).caused_by(&error),
         SpawnError::Program(error) | SpawnError::Process(error) => cannot_create("the job's process", &error),
     }
 }

@@ -240,16 +240,16 @@ fn cannot_create(what: &str, error: &io::Error) -> Error {
     if is_exhaustion(error) {
         return ErrorKind::Limit.error(format!(
             "{what} cannot be created, as handles or memory have run out: {error}; end some jobs"
-        ));
+        )).caused_by(error);
     }
-    ErrorKind::SpawnFailed.error(format!("{what} cannot be created: {error}"))
+    ErrorKind::SpawnFailed.error(format!("{what} cannot be created: {error}")).caused_by(error)
 }
 
 fn cannot_enter(cwd: &Path, error: &io::Error) -> Error {
     ErrorKind::SpawnFailed.error(format!(
         "the directory {:.1000} cannot be entered: {error}; give a cwd that exists and may be entered",
         cwd.display().to_string()
-    ))
+    )).caused_by(error)
 }
 
 fn cannot_run(error: &io::Error, file: Option<&Path>, cwd: &Path) -> Error {
@@ -262,8 +262,10 @@ fn cannot_run(error: &io::Error, file: Option<&Path>, cwd: &Path) -> Error {
         }
         io::ErrorKind::InvalidInput if file.is_empty() => ErrorKind::InvalidArgument
             .error(format!("nothing ran, as {error}: pass it in a file or a variable")),
-        _ => ErrorKind::SpawnFailed.error(format!(
-            "the program{file} cannot be run: {error}; check its name, PATH and permissions"
-        )),
+        _ => ErrorKind::SpawnFailed
+            .error(format!(
+                "the program{file} cannot be run: {error}; check its name, PATH and permissions"
+            ))
+            .caused_by(error),
     }
 }

@@ -6,11 +6,11 @@ use jobwarden_core::text::inert;
 use jobwarden_core::{Exit, JobInfo, JobSpec, Kill, Result, Signal, Status};
 use serde_json::json;
 
-use super::ending;
 use super::id::Alias;
 use super::roster::{MOST_ROWS, roster};
 use super::start::{TO_THE_END, start};
-use super::unread::{self, SHOWN_BYTES};
+use super::unread::{self, SHOWN_BYTES, Unread};
+use super::{budget, ending};
 use crate::arguments::Arguments;
 use crate::schema::{Kind, Schema};
 use crate::{Context, Risk, Tool, ToolResult, ToolSet};
@@ -62,18 +62,12 @@ async fn bash(mut arguments: Arguments, context: Context) -> Result<ToolResult> 
         return Ok(text_result(format!("started background job {}", id.text)));
     }
     let job = start(&context, spec.label(FOREGROUND_LABEL, "true"), TO_THE_END).await?;
-    let id = Alias::numbered(PREFIX, job.id);
-    let (job, mut text) = new_output(&id, &context).await?;
-    if !job.status.has_ended() {
-        text += &format!("[still running as background job {}]\n", id.text);
-    }
-    Ok(text_result(text + &status_line(&job)))
+    new_output(&Alias::numbered(PREFIX, job.id), &context, true).await
 }
 
 async fn output(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
     let id = Alias::parse(PREFIX, &arguments.needed("job_id")?)?;
-    let (job, text) = new_output(&id, &context).await?;
-    Ok(text_result(text + &status_line(&job)))
+    new_output(&id, &context, false).await
 }
 
 async fn kill(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
@@ -96,19 +90,28 @@ async fn list(_: Arguments, context: Context) -> Result<ToolResult> {
     Ok(text_result(if lines.is_empty() { "(no background jobs)".into() } else { lines.join("\n") }))
 }
 
-/// Whole lines, so that the status line stands alone.
-async fn new_output(id: &Alias, context: &Context) -> Result<(JobInfo, String)> {
+/// The result of a start also has the id of a job that goes on.
+async fn new_output(id: &Alias, context: &Context, is_start: bool) -> Result<ToolResult> {
     let new = unread::take(&context.session, id.job).await.map_err(|error| id.reword(error))?;
-    let (job, room) = (new.job, context.budget.min(SHOWN_BYTES));
-    let (out, err) = unread::share(room, new.stdout.size(), new.stderr.size());
-    let mut stderr = lines(new.stderr.fit(err, &job));
-    let failure = job.detail.as_ref().filter(|_| job.status == Status::Failed);
-    for cause in failure.into_iter().chain(&job.log_error) {
+    let mut last_lines = status_line(&new.job);
+    if is_start && !new.job.status.has_ended() {
+        last_lines.insert_str(0, &format!("[still running as background job {}]\n", id.text));
+    }
+    Ok(budget::fit(context, SHOWN_BYTES, |room| text_result(streams(&new, room) + &last_lines)))
+}
+
+/// Whole lines, so that the status line stands alone.
+fn streams(Unread { job, stdout, stderr }: &Unread, room: usize) -> String {
+    let (out, err) = unread::share(room, stdout.size(), stderr.size());
+    let mut stderr = lines(stderr.fit(err, job));
+    if let Some(cause) = job.detail.as_ref().filter(|_| job.status == Status::Failed) {
+        stderr += &format!("subprocess failed before reporting an outcome: {}\n", inert(cause));
+    }
+    if let Some(cause) = &job.log_error {
         stderr += &format!("{}\n", inert(cause));
     }
     let heading = if stderr.is_empty() { "" } else { "[stderr]\n" };
-    let text = lines(new.stdout.fit(out, &job)) + heading + &stderr;
-    Ok((job, text))
+    lines(stdout.fit(out, job)) + heading + &stderr
 }
 
 fn lines(text: String) -> String {
@@ -116,14 +119,15 @@ fn lines(text: String) -> String {
 }
 
 fn status_line(job: &JobInfo) -> String {
+    let label = if job.kill_reason.is_some() { "signal: " } else { "" };
     let how = match (job.status, job.exit) {
         (Status::Running | Status::Queued, _) => return "[status: running]".into(),
         (Status::Exited, Some(Exit::Code(code))) => {
             return format!("[status: completed, exit code: {code}]");
         }
-        (_, Some(Exit::Signal(signal))) => signal.to_string(),
+        (_, Some(Exit::Signal(signal))) => format!("{label}{signal}"),
         // It caught the signal with which an ending begins.
-        (_, Some(_)) => Signal::Term.to_string(),
+        (_, Some(_)) => format!("{label}{}", Signal::Term),
         (_, None) => "killed before exit".into(),
     };
     let why = match job.status {

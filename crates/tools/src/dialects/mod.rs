@@ -4,6 +4,7 @@
 //! so a look-up needs no table and the session's own fence holds.
 
 mod bash;
+mod budget;
 mod channels;
 mod ending;
 mod id;

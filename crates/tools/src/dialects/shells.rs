@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use jobwarden_core::{JobInfo, JobSpec, Kill, Result};
-use serde_json::{Value, json};
+use jobwarden_core::{JobSpec, Kill, Result};
+use serde_json::json;
 
 use super::id::Alias;
 use super::start::{TO_THE_END, start};
-use super::unread::{self, SHOWN_BYTES};
-use super::{ending, json_result};
+use super::unread::{self, SHOWN_BYTES, Unread};
+use super::{budget, ending, json_result};
 use crate::arguments::{Arguments, invalid};
 use crate::schema::{Kind, Schema};
 use crate::{Context, Risk, Tool, ToolResult, ToolSet};
@@ -53,30 +53,32 @@ async fn bash(mut arguments: Arguments, context: Context) -> Result<ToolResult> 
     if in_background {
         return Ok(json_result(json!({"bash_id": id.text})));
     }
-    let (job, mut result) = new_output(&id, &context).await?;
-    if job.is_alive() {
-        result["bash_id"] = id.text.into();
-    }
-    Ok(json_result(result))
+    new_output(&id, &context, true).await
 }
 
 async fn output(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
     let id = Alias::parse(PREFIX, &arguments.needed("bash_id")?)?;
-    Ok(json_result(new_output(&id, &context).await?.1))
+    new_output(&id, &context, false).await
 }
 
-async fn new_output(id: &Alias, context: &Context) -> Result<(JobInfo, Value)> {
-    let new = unread::take(&context.session, id.job).await.map_err(|error| id.reword(error))?;
-    let (job, room) = (new.job, context.budget.min(SHOWN_BYTES));
-    // Only a job that other tools started keeps its stderr apart.
-    let (out, err) = unread::share(room, new.stdout.size(), new.stderr.size());
-    let result = json!({
-        "output": new.stdout.fit(out, &job) + &new.stderr.fit(err, &job),
-        "status": if !job.status.has_ended() { "running" } else { "exited" },
-        "exit_code": job.exit_code(),
-        "error": ending::error(&job),
-    });
-    Ok((job, result))
+/// The result of a start also has the id of a job that goes on.
+async fn new_output(id: &Alias, context: &Context, is_start: bool) -> Result<ToolResult> {
+    let Unread { job, stdout, stderr } =
+        unread::take(&context.session, id.job).await.map_err(|error| id.reword(error))?;
+    Ok(budget::fit(context, SHOWN_BYTES, |room| {
+        // Only a job that other tools started keeps its stderr apart.
+        let (out, err) = unread::share(room, stdout.size(), stderr.size());
+        let mut result = json!({
+            "output": stdout.fit(out, &job) + &stderr.fit(err, &job),
+            "status": if !job.status.has_ended() { "running" } else { "exited" },
+            "exit_code": job.exit_code(),
+            "error": ending::error(&job),
+        });
+        if is_start && job.is_alive() {
+            result["bash_id"] = id.text.as_str().into();
+        }
+        json_result(result)
+    }))
 }
 
 async fn kill(mut arguments: Arguments, context: Context) -> Result<ToolResult> {

@@ -37,7 +37,7 @@ frozen_enum!(Request = protocol::Request {
     Close,
 } later {
     StartAll "commands" => Observe, WaitAll "all" => Observe, KillAll "jobs" => Observe,
-    Recipe "restart" => Observe,
+    Recipe "restart" => Observe, Take "take" => Observe,
 });
 
 frozen_struct!(Start = protocol::Start {
@@ -50,7 +50,8 @@ frozen_struct!(JobSpec = crate::JobSpec {
     name: Option<String>, replace: bool, stdin: bool, split: bool, pty: Option<Size>,
     timeout: Option<Duration>, grace: Duration, max_memory: Option<u64>, release: bool,
     labels: BTreeMap<String, String>,
-} later { encoding, after, queue, restart, alert, persist } dropped { fresh, stdin_is_terminal });
+} later { encoding, after, queue, restart, alert, persist, input, env_remove }
+    dropped { fresh, stdin_is_terminal });
 
 // Version 1 has none of these.
 frozen_struct!(ClientSettings = protocol::ClientSettings {}
@@ -114,7 +115,7 @@ frozen_enum!(Reply = protocol::Reply {
     Repaint { sequences: Bytes, cursor: Cursor },
     Observing(observer: u64),
     Jobs(jobs: Vec<JobId>),
-} later { Reports "commands" => Done, Recipe "restart" => Done });
+} later { Reports "commands" => Done, Recipe "restart" => Done, Taken "take" => Done });
 
 frozen_struct!(Report = crate::Report {
     job: JobInfo, reason: Option<Reason>, matched: Option<String>, text: Text,
@@ -175,7 +176,8 @@ frozen_struct!(Chunk = crate::Chunk {
     at: Cursor, stream_offset: u64, stream: Stream, time: DateTime<Utc>, bytes: Bytes,
 });
 
-frozen_struct!(Error = crate::Error { kind: ErrorKind, message: String, job: Option<JobId> });
+frozen_struct!(Error = crate::Error { kind: ErrorKind, message: String, job: Option<JobId> }
+    dropped { os_error });
 
 frozen_enum!(
     ErrorKind = crate::ErrorKind {

@@ -4,14 +4,16 @@
 //! open is always that of its last byte. A line that the other stream interrupts is put together
 //! again within a page, and broken in two only where a page must end inside it.
 
+use jobwarden_core::take::PARTIAL_BYTES;
 use jobwarden_core::{Chunk, Stream};
 
-use crate::dialects::raw::{PARTIAL_BYTES, continues_character, whole_len};
+use crate::dialects::raw::{continues_character, whole_len};
 
 const PREFIXES: [&str; 2] = ["[out] ", "[err] "];
+pub(super) const PREFIX_BYTES: usize = PREFIXES[0].len();
 
 /// What came before a page.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Before {
     /// The stream whose line the last page left open.
     pub open: Option<Stream>,
@@ -50,14 +52,14 @@ impl<'a> Stretch<'a> {
         Self { pieces: pieces.collect(), len, before, is_last }
     }
 
-    /// The text that fits in `limit`, and how many bytes it stands for. However small the limit, it
-    /// has one character.
-    pub fn page(&self, limit: usize) -> (String, usize) {
+    /// The text that fits in `limit`, and how many bytes it stands for, which is at most
+    /// `most_raw`. However small either is, it has one character.
+    pub fn page(&self, limit: usize, most_raw: usize) -> (String, usize) {
         let all = self.text(self.len);
-        if all.len() <= limit {
+        if all.len() <= limit && self.len <= most_raw {
             return (all, self.len);
         }
-        let (mut fits, mut too_long) = (0, self.len);
+        let (mut fits, mut too_long) = (0, self.len.min(most_raw.saturating_add(1)));
         while fits + 1 < too_long {
             let middle = fits.midpoint(too_long);
             *if self.text(middle).len() <= limit { &mut fits } else { &mut too_long } = middle;

@@ -8,15 +8,15 @@ mod run;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jobwarden_core::{JobInfo, JobSpec, Kill, Result, Signal, Status};
+use jobwarden_core::{JobId, JobInfo, JobSpec, Kill, Result, Signal, Status};
 use serde_json::{Value, json};
 
 use self::handle::{find, handle, output_id};
-use self::page::{Page, page};
+use self::page::{Page, Window};
 use self::run::Run;
 use super::roster::roster;
 use super::start::{TO_THE_END, start};
-use super::{ending, json_result};
+use super::{budget, ending, json_result};
 use crate::arguments::Arguments;
 use crate::schema::{Kind, Schema};
 use crate::{Context, Risk, Tool, ToolResult, ToolSet};
@@ -34,7 +34,7 @@ its output and exit code in one call. For a server or a long task spawn without 
 nohup. Read output a page at a time, passing each next_cursor back as cursor.";
 
 const SPAWN: &str = "Start a command with sh -c and no stdin, and return its handle. With block, \
-    wait for its end and return its output too. If status is still running then, it goes on.";
+    wait for its end and return its output too, or the end of long output. If status is still running then, it goes on.";
 const STATUS: &str = "Get a command's status, times, exit code and amount of output.";
 const OUTPUT: &str = "Read a page of a command's output, each line marked [out] or [err]. Pass \
     next_cursor back as cursor to go on. eof means that there is no more for now.";
@@ -90,21 +90,47 @@ async fn spawn(mut arguments: Arguments, context: Context, run: Arc<Run>) -> Res
     let mut result = summary(&job);
     extend(&mut result, json!({"pid": job.pid, "log_path": job.log_path.to_string_lossy()}));
     if blocks {
-        let limit = PAGE_BYTES.min(context.budget).min(max_output);
-        let page = page(&context.session.job(job.id).await?, 0, limit).await?;
+        return outcome(&context, job.id, result, max_output).await;
+    }
+    // The answer describes the start, however soon the command ends.
+    if job.pid.is_some() {
+        result["status"] = Status::Running.as_str().into();
+    }
+    Ok(json_result(result))
+}
+
+/// The result of a spawn that has blocked. Long output is shown by its end, where the verdict is.
+async fn outcome(
+    context: &Context,
+    id: JobId,
+    started: Value,
+    max_output: usize,
+) -> Result<ToolResult> {
+    let job = context.session.job(id).await?;
+    let most_raw = PAGE_BYTES.min(context.budget).min(max_output);
+    let first = Window::at(&job, 0, most_raw).await?;
+    let info = first.job();
+    let last = if first.page(usize::MAX).has_more {
+        Some(Window::ending_at(&job, info.bytes, most_raw).await?)
+    } else {
+        None
+    };
+    Ok(budget::fit(context, PAGE_BYTES, |limit| {
+        let (mut result, page) = (started.clone(), first.page(limit));
         let outcome = json!({
-            "status": status_word(&page.job),
-            "exit_code": page.job.exit_code(),
-            "error": ending::error(&page.job),
+            "status": status_word(info),
+            "exit_code": info.exit_code(),
+            "error": ending::error(info),
             "output": page.text,
-            "bytes_total": page.job.bytes,
+            "bytes_total": info.bytes,
         });
         extend(&mut result, outcome);
         if page.has_more {
-            extend(&mut result, paging(&page));
+            result["output"] = last.as_ref().unwrap_or(&first).last_lines(limit).into();
+            extend(&mut result, paging(info, &page));
         }
-    }
-    Ok(json_result(result))
+        json_result(result)
+    }))
 }
 
 async fn status(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
@@ -126,24 +152,36 @@ async fn output(mut arguments: Arguments, context: Context, run: Arc<Run>) -> Re
     let id = find(&context.session, arguments.needed("handle")?).await?.id;
     let job = context.session.job(id).await?;
     let limit = arguments.size("limit_bytes").unwrap_or(PAGE_BYTES).min(context.budget);
-    let read = page(&job, arguments.number("cursor").unwrap_or(0), limit).await?;
+    let window = Window::at(&job, arguments.number("cursor").unwrap_or(0), limit).await?;
+    let fitted = |window: &Window, follows_a_page| {
+        budget::fit(&context, limit, |limit| page_result(window, limit, follows_a_page, &run))
+    };
+    // Prefixes and the budget can make more than one page of fewer than `limit` bytes.
+    let follows_a_page = window.cursor > 0
+        && (window.job().bytes > limit as u64 || {
+            let first = Window::at(&job, 0, limit).await?;
+            fitted(&first, false).structured["eof"] == false
+        });
+    Ok(fitted(&window, follows_a_page))
+}
+
+fn page_result(window: &Window, limit: usize, follows_a_page: bool, run: &Run) -> ToolResult {
+    let (job, page) = (window.job(), window.page(limit));
     let mut result = json!({
-        "handle": handle(&read.job),
-        "status": status_word(&read.job),
-        "chunk": read.text,
-        "cursor": read.cursor,
-        "next_cursor": read.next,
-        "continuation": {"type": "ByteCursor", "next_byte": read.next, "has_more": read.has_more},
-        "eof": !read.has_more,
-        "truncated": read.has_gap || is_truncated(&read.job),
-        "live": run.is_live(&read.job),
+        "handle": handle(job),
+        "status": status_word(job),
+        "chunk": page.text,
+        "cursor": window.cursor,
+        "next_cursor": page.next,
+        "continuation": {"type": "ByteCursor", "next_byte": page.next, "has_more": page.has_more},
+        "eof": !page.has_more,
+        "truncated": window.has_gap() || is_truncated(job),
+        "live": run.is_live(job),
     });
-    // The prefixes alone can make the output longer than a page.
-    let is_long = read.has_more || read.job.bytes > limit as u64;
-    if is_long || (read.cursor > 0 && page(&job, 0, limit).await?.has_more) {
-        extend(&mut result, paging(&read));
+    if page.has_more || follows_a_page || job.bytes > limit as u64 {
+        extend(&mut result, paging(job, &page));
     }
-    Ok(json_result(result))
+    json_result(result)
 }
 
 async fn kill(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
@@ -174,11 +212,11 @@ fn summary(job: &JobInfo) -> Value {
     json!({"handle": handle(job), "status": status_word(job)})
 }
 
-fn paging(page: &Page) -> Value {
+fn paging(job: &JobInfo, page: &Page) -> Value {
     json!({
-        "output_id": output_id(&page.job),
+        "output_id": output_id(job),
         "content": page.text,
-        "total_bytes": page.job.bytes,
+        "total_bytes": job.bytes,
         "next": {"mode": "bytes", "offset": page.next, "has_more": page.has_more},
     })
 }

@@ -6,21 +6,25 @@ use jobwarden_core::terminal::{Key, PipeKey};
 use jobwarden_core::{EnvPolicy, ErrorKind, Input, JobSpec, Kill, Result, Signal};
 use serde_json::json;
 
-use super::look::tail;
+use super::look::Tail;
 use super::slug::slug;
 use super::{Answer, state};
-use crate::Context;
 use crate::arguments::{Arguments, quoted};
+use crate::dialects::budget;
 use crate::dialects::id::Alias;
 use crate::dialects::start::wait;
+use crate::dialects::unread::last_bytes;
+use crate::{Context, ToolResult};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(300);
 const FIRST_OUTPUT: Duration = Duration::from_millis(200);
+/// How long the answer waits to see whether a signal that is only delivered ends the job.
+const SIGNAL_EFFECT: Duration = Duration::from_millis(200);
 /// How long a job has to take what it is sent.
 const SEND_LIMIT: Duration = Duration::from_secs(5);
 
-pub(super) async fn spawn(mut arguments: Arguments, context: &Context) -> Result<Answer> {
+pub(super) async fn spawn(mut arguments: Arguments, context: &Context) -> Result<ToolResult> {
     let spec = JobSpec::sh(arguments.needed("command")?)
         .stdin()
         .split()
@@ -28,12 +32,12 @@ pub(super) async fn spawn(mut arguments: Arguments, context: &Context) -> Result
         .timeout(arguments.millis("timeout").unwrap_or(TIMEOUT).min(LONGEST_TIMEOUT));
     let id = slug(context.session.run(spec, wait(context, FIRST_OUTPUT)).await?.job.id);
     // This leaves the output unread, for a host that takes it only from `data`.
-    let (job, output, _) = tail(&id, context).await?;
-    let mut message = format!("started {}: {}", id.text, state(&job));
-    if !output.is_empty() {
-        message += &format!("\n{output}");
-    }
-    Ok(Answer::new(message, json!({"session_id": id.text, "pid": job.pid})))
+    let Tail { job, output, .. } = Tail::of(&id, context).await?;
+    Ok(budget::fit(context, usize::MAX, |room| {
+        let message = format!("started {}: {}", id.text, state(&job));
+        let answer = Answer::new(message, json!({"session_id": id.text, "pid": job.pid}));
+        answer.with_output(last_bytes(&output, room)).into()
+    }))
 }
 
 pub(super) async fn write(id: &Alias, mut given: Arguments, context: &Context) -> Result<Answer> {
@@ -81,7 +85,12 @@ pub(super) async fn kill(id: &Alias, mut given: Arguments, context: &Context) ->
         let message = format!("{} has ended already: {}", id.text, state(&job));
         return Err(ErrorKind::NotRunning.error(message));
     }
-    let report = context.session.kill(id.job, Kill::default().signal(signal).max_bytes(0)).await?;
+    let report = if matches!(signal, Signal::Term | Signal::Kill) {
+        context.session.kill(id.job, Kill::default().signal(signal).max_bytes(0)).await?
+    } else {
+        let delivery = Input::default().signal(signal);
+        context.session.send(id.job, delivery, wait(context, SIGNAL_EFFECT)).await?
+    };
     let message = format!("sent {signal} to {}: {}", id.text, state(&report.job));
     Ok(Answer::new(message, json!({"signal": signal.to_string()})))
 }

@@ -25,7 +25,7 @@ A command is ended after 30 s unless spawn is given another timeout, so give 0 f
 const DESCRIPTION: &str = "Run and control background commands. spawn starts command with sh -c and \
     returns a session_id. read returns its new output, or once it has ended the end of all its \
     output. write sends input to its stdin, and send_key one key. kill ends it with every process \
-    that it started. list shows them all.";
+    that it started, or only delivers a signal other than SIGTERM and SIGKILL. list shows them all.";
 
 pub(super) fn set() -> ToolSet {
     let schema = Schema::default()
@@ -35,7 +35,7 @@ pub(super) fn set() -> ToolSet {
         .optional("session_id", Kind::Text, "For read, write, send_key and kill")
         .optional("input", Kind::Text, "For write: sent as is; no newline is added")
         .optional("key", Kind::Text, "For send_key: Enter, Tab, Ctrl+C, Ctrl+D, ...")
-        .optional("signal", Kind::Word, "For kill: the first signal (default SIGTERM)");
+        .optional("signal", Kind::Word, "For kill (default SIGTERM)");
     let tally = Arc::new(Tally::default());
     let run = move |arguments, context| act(arguments, context, tally.clone());
     let mut tool = Tool::new("process", DESCRIPTION, Risk::High, schema, run);
@@ -46,24 +46,26 @@ pub(super) fn set() -> ToolSet {
 async fn act(mut arguments: Arguments, context: Context, tally: Arc<Tally>) -> Result<ToolResult> {
     let action = arguments.needed("action")?;
     match action.as_str() {
-        "spawn" => return control::spawn(arguments, &context).await.map(Into::into),
+        "spawn" => return control::spawn(arguments, &context).await,
         "list" => return look::list(&context, &tally).await.map(Into::into),
         _ => {}
     }
     let text = arguments.needed("session_id")?;
-    let answer = async {
-        let id = slug::parse(&text)?;
-        let answer = match action.as_str() {
-            "read" => look::read(&id, &context, &tally).await,
-            "write" => control::write(&id, arguments, &context).await,
-            "send_key" => control::send_key(&id, arguments, &context).await,
-            _ => control::kill(&id, arguments, &context).await,
-        };
-        answer.map_err(|error| id.reword(error))
+    let with_id = |mut answer: Answer| {
+        answer.data["session_id"] = text.as_str().into();
+        ToolResult::from(answer)
     };
-    let mut answer = answer.await.unwrap_or_else(Answer::from);
-    answer.data["session_id"] = text.into();
-    Ok(answer.into())
+    let result = async {
+        let id = slug::parse(&text)?;
+        let result = match action.as_str() {
+            "read" => look::read(&id, &context, &tally).await,
+            "write" => control::write(&id, arguments, &context).await.map(with_id),
+            "send_key" => control::send_key(&id, arguments, &context).await.map(with_id),
+            _ => control::kill(&id, arguments, &context).await.map(with_id),
+        };
+        result.map_err(|error| id.reword(error))
+    };
+    Ok(result.await.unwrap_or_else(|error: Error| with_id(error.into())))
 }
 
 struct Answer {
@@ -75,6 +77,14 @@ struct Answer {
 impl Answer {
     fn new(message: String, data: Value) -> Self {
         Self { success: true, message, data }
+    }
+
+    /// Some hosts show the model nothing but the message.
+    fn with_output(mut self, output: &str) -> Self {
+        if !output.is_empty() {
+            self.message += &format!("\n{output}");
+        }
+        self
     }
 }
 
