@@ -2,8 +2,11 @@
 //! the last release, which `.ci/run upgrade` builds.
 #![cfg(unix)]
 
+mod guide;
 mod launching;
 mod listening;
+#[path = "../shared/needs.rs"]
+mod needs;
 mod released;
 mod servers;
 mod site;
