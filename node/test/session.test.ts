@@ -29,7 +29,8 @@ function open(options: OpenOptions = {}): Promise<Session> {
 function isAlive(pid: number | undefined): boolean {
   assert(pid);
   try {
-    return process.platform === "linux" ? readFileSync(`/proc/${String(pid)}/cmdline`).length > 0 : process.kill(pid, 0);
+    if (process.platform !== "linux") return process.kill(pid, 0);
+    return readFileSync(`/proc/${String(pid)}/cmdline`).length > 0;
   } catch {
     return false;
   }
