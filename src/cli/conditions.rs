@@ -45,7 +45,7 @@ impl Conditions {
     }
 
     /// The exit code: 0 only if no condition was given, or one was met. Stderr says why not.
-    pub fn judge(&self, report: &Report) -> u8 {
+    pub fn judge(&self, report: &Report) -> i32 {
         let (job, state) = (&report.job, describe::state(&report.job));
         let (code, why) = match report.reason {
             _ if !self.are_given() => return SUCCESS,

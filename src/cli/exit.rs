@@ -6,15 +6,15 @@ use jobwarden::{Error, ErrorKind, Exit, JobInfo, Signal, Status};
 
 use super::output;
 
-pub const SUCCESS: u8 = 0;
+pub const SUCCESS: i32 = 0;
 /// A condition was not met, and no other code says why.
-pub const UNMET: u8 = 1;
-const USAGE: u8 = 2;
-pub const TIMED_OUT: u8 = 124;
-pub const FAILED: u8 = 125;
+pub const UNMET: i32 = 1;
+const USAGE: i32 = 2;
+pub const TIMED_OUT: i32 = 124;
+pub const FAILED: i32 = 125;
 
 /// The exit code of a command that did its work.
-pub type Outcome<T = u8> = Result<T, Failure>;
+pub type Outcome<T = i32> = Result<T, Failure>;
 
 #[derive(Debug)]
 pub enum Failure {
@@ -37,7 +37,7 @@ impl Failure {
     }
 
     /// Tells the person, and gives the exit code.
-    pub fn report(self) -> u8 {
+    pub fn report(self) -> i32 {
         let Self::Error(error) = self else { return SUCCESS };
         // The library's errors name no flag.
         let flag = if error.message.contains("choose another home") { " (--home)" } else { "" };
@@ -53,16 +53,21 @@ impl From<Error> for Failure {
 }
 
 /// What a shell reports for a process that this signal ended.
-pub fn of_signal(signal: Signal) -> u8 {
-    signal.number().saturating_add(128)
+pub fn of_signal(signal: Signal) -> i32 {
+    signal.number().saturating_add(128).into()
 }
 
 /// The exit code that stands for how a job ended.
-pub fn of_job(job: &JobInfo) -> u8 {
+pub fn of_job(job: &JobInfo) -> i32 {
     match (job.status, job.exit) {
         (Status::TimedOut, _) => TIMED_OUT,
-        (Status::Exited | Status::Killed, Some(Exit::Code(code))) => code as u8,
+        (Status::Exited | Status::Killed, Some(Exit::Code(code))) => fitted(code),
         (Status::Exited | Status::Killed, Some(Exit::Signal(signal))) => of_signal(signal),
         _ => FAILED,
     }
+}
+
+/// Windows has codes that a Unix process cannot exit with, and 256 must not become a success.
+fn fitted(code: i32) -> i32 {
+    if cfg!(windows) || (0..=255).contains(&code) { code } else { 255 }
 }

@@ -1,7 +1,6 @@
 //! The flags that describe a job, for `run` and `start`.
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -146,9 +145,10 @@ impl JobOptions {
 }
 
 fn assignment(pair: &OsStr) -> Outcome<(OsString, OsString)> {
-    let mut parts = pair.as_bytes().splitn(2, |byte| *byte == b'=').map(OsStr::from_bytes);
+    let parts = pair.as_encoded_bytes().splitn(2, |byte| *byte == b'=');
+    let mut parts = parts.map(|part| jobwarden_core::os_text::os_string(part.to_vec()));
     match (parts.next(), parts.next()) {
-        (Some(name), Some(value)) => Ok((name.into(), value.into())),
+        (Some(name), Some(value)) => Ok((name, value)),
         _ => Err(Failure::usage(format!("--env {pair:?} has no value: write NAME=value"))),
     }
 }

@@ -1,18 +1,11 @@
 //! `jobwarden mcp`: the MCP server on stdio.
 
-use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use jobwarden::tools::{Profile, ToolSet, mcp};
-use rustix::fs::{FileType, OFlags};
-use rustix::stdio::{stdin, stdout};
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::UnixStream;
-use tokio::net::unix::pipe;
 use tokio::sync::SetOnce;
 
 use super::exit::{Failure, Outcome, SUCCESS};
@@ -20,6 +13,7 @@ use super::parent;
 use super::reach::{self, Held};
 use super::settings::Settings;
 use super::signals::{ENDINGS, Signals};
+use super::stdio;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -83,9 +77,17 @@ impl Mcp {
         options.max_wait =
             settings.max_wait.map(|limit| if limit.is_zero() { Duration::MAX } else { limit });
         let mut signals = Signals::catch(ENDINGS)?;
-        let _flags = [stdin(), stdout()].map(Flags::keep);
-        let read = reader().map_err(Failure::of("stdin cannot be used"))?;
-        let write = writer().map_err(Failure::of("stdout cannot be used"))?;
+        #[cfg(unix)]
+        let _flags = stdio::keep_flags();
+        let read = stdio::reader().map_err(Failure::of("stdin cannot be used"))?;
+        let write = stdio::writer().map_err(Failure::of("stdout cannot be used"))?;
+
+        let tools = match &settings.shell {
+            Some(shell) => self.tools.with_shell(shell),
+            // The shell of this machine says nothing about the other's.
+            None if settings.is_far() => self.tools.with_shell("bash"),
+            None => self.tools,
+        };
 
         let held = SetOnce::<Held>::new();
         let open = async {
@@ -95,7 +97,7 @@ impl Mcp {
             Ok(session)
         };
         tokio::select! {
-            () = mcp::serve_with(open, self.tools, options, read, write) => {}
+            () = mcp::serve_with(open, tools, options, read, write) => {}
             () = async { held.wait().await.stopped().await } => {}
             _ = signals.next() => {}
             () = parent::ended(), if self.exit_with_parent => {}
@@ -105,47 +107,4 @@ impl Mcp {
         }
         Ok(SUCCESS)
     }
-}
-
-/// A descriptor's flags, put back on drop: others may share the open file, and expect it to block.
-struct Flags(BorrowedFd<'static>, Option<OFlags>);
-
-impl Flags {
-    fn keep(fd: BorrowedFd<'static>) -> Self {
-        Self(fd, rustix::fs::fcntl_getfl(fd).ok())
-    }
-}
-
-impl Drop for Flags {
-    fn drop(&mut self) {
-        let _ = self.1.map(|flags| rustix::fs::fcntl_setfl(self.0, flags));
-    }
-}
-
-/// tokio's own stdio goes through a pool thread for each message, so it is only for files and terminals.
-fn reader() -> io::Result<Box<dyn AsyncRead + Send + Unpin>> {
-    Ok(match duplicate(stdin())? {
-        (FileType::Fifo, fd) => Box::new(pipe::Receiver::from_owned_fd(fd)?),
-        (FileType::Socket, fd) => Box::new(socket(fd)?),
-        _ => Box::new(tokio::io::stdin()),
-    })
-}
-
-fn writer() -> io::Result<Box<dyn AsyncWrite + Send + Unpin>> {
-    Ok(match duplicate(stdout())? {
-        (FileType::Fifo, fd) => Box::new(pipe::Sender::from_owned_fd(fd)?),
-        (FileType::Socket, fd) => Box::new(socket(fd)?),
-        _ => Box::new(tokio::io::stdout()),
-    })
-}
-
-fn duplicate(fd: BorrowedFd<'_>) -> io::Result<(FileType, OwnedFd)> {
-    Ok((FileType::from_raw_mode(rustix::fs::fstat(fd)?.st_mode), fd.try_clone_to_owned()?))
-}
-
-/// Node gives its children sockets for stdio.
-fn socket(fd: OwnedFd) -> io::Result<UnixStream> {
-    let socket = std::os::unix::net::UnixStream::from(fd);
-    socket.set_nonblocking(true)?;
-    UnixStream::from_std(socket)
 }

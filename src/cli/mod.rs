@@ -20,6 +20,7 @@ mod parent;
 mod reach;
 mod restart;
 mod run;
+#[cfg(unix)]
 mod sandbox;
 mod screen;
 mod send;
@@ -31,14 +32,13 @@ mod signals;
 mod spinner;
 mod start;
 mod status;
+mod stdio;
 mod stop;
 mod table;
 mod terminal;
 mod top;
 mod units;
 mod wait;
-
-use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing_subscriber::filter::Targets;
@@ -136,7 +136,9 @@ impl Command {
     }
 }
 
-pub fn main() -> ExitCode {
+pub fn main() -> ! {
+    #[cfg(windows)]
+    terminal::heed_escape_sequences();
     let matches = Cli::command().get_matches();
     let outcome = execute(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()));
     let wants_json = |flags: &clap::ArgMatches| matches!(flags.try_get_one("json"), Ok(Some(true)));
@@ -145,7 +147,7 @@ pub fn main() -> ExitCode {
     {
         let _ = json::print(json::error(error));
     }
-    ExitCode::from(outcome.unwrap_or_else(Failure::report))
+    std::process::exit(outcome.unwrap_or_else(Failure::report))
 }
 
 fn execute(Cli { command, settings }: Cli) -> Outcome {
@@ -156,7 +158,7 @@ fn execute(Cli { command, settings }: Cli) -> Outcome {
     // Dropping a start that is still in flight would end a job of the detached session.
     let keeps_calls = matches!(command, Command::Mcp(_));
     let outcome = runtime.block_on(async {
-        signals::keep_exit_statuses()?;
+        signals::prepare_for_children().map_err(Failure::of("signals cannot be caught"))?;
         command.execute(&settings).await
     });
     if keeps_calls {
@@ -165,7 +167,9 @@ fn execute(Cli { command, settings }: Cli) -> Outcome {
         // A thread may be blocked for ever on a pipe that nobody reads.
         runtime.shutdown_background();
     }
-    outcome.map_err(|failure| sandbox::explain(failure, &settings))
+    #[cfg(unix)]
+    let outcome = outcome.map_err(|failure| sandbox::explain(failure, &settings));
+    outcome
 }
 
 fn trace_to_stderr() {

@@ -1,21 +1,17 @@
 //! Writes to stdout and stderr, without the panic of `println!` on a closed pipe.
 
-use std::os::fd::BorrowedFd;
-
 use jobwarden::{Chunk, Stream};
 use jobwarden_core::text::inert;
-use rustix::event::{PollFd, PollFlags};
-use rustix::io::Errno;
-use rustix::stdio::{stderr, stdout};
 
 use super::exit::{Failure, Outcome};
+use super::stdio;
 
 pub fn print(bytes: impl AsRef<[u8]>) -> Outcome<()> {
-    write_all(stdout(), bytes.as_ref()).map_err(Failure::of("stdout cannot be written"))
+    stdio::write(Stream::Stdout, bytes.as_ref()).map_err(Failure::of("stdout cannot be written"))
 }
 
 pub fn print_to_stderr(bytes: impl AsRef<[u8]>) -> Outcome<()> {
-    write_all(stderr(), bytes.as_ref()).map_err(Failure::of("stderr cannot be written"))
+    stdio::write(Stream::Stderr, bytes.as_ref()).map_err(Failure::of("stderr cannot be written"))
 }
 
 /// One line of jobwarden's own on stderr. It may quote a job, so it is made inert.
@@ -35,21 +31,6 @@ pub async fn pass_on(chunks: Vec<Chunk>) -> Outcome<()> {
         })
     });
     written.await.map_err(Failure::of("the output cannot be passed on"))?
-}
-
-/// Another process may have made the shared descriptor non-blocking.
-fn write_all(fd: BorrowedFd<'_>, mut bytes: &[u8]) -> Result<(), Errno> {
-    while !bytes.is_empty() {
-        match rustix::io::write(fd, bytes) {
-            Ok(count) => bytes = &bytes[count..],
-            Err(Errno::AGAIN) => {
-                _ = rustix::event::poll(&mut [PollFd::new(&fd, PollFlags::OUT)], None)
-            }
-            Err(Errno::INTR) => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(())
 }
 
 /// Text that ends with a newline, unless it is empty.

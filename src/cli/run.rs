@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use clap::Args;
 use jobwarden::{ErrorKind, Follow, Input, Job, JobInfo, JobSpec, Kill, Session, Signal, Status};
-use rustix::fs::FileType;
 
 use super::exit::{self, Failure, Outcome};
 use super::job_options::JobOptions;
 use super::settings::Settings;
 use super::signals::{ENDINGS, Signals};
 use super::terminal::{self, Keyboard, Mode, Relay, deliver};
-use super::{output, reach};
+use super::{output, reach, stdio};
 
 /// How long the last output of a job that was told to end may wait for a slow reader.
 const LAST_OUTPUT: Duration = Duration::from_secs(1);
@@ -48,7 +47,7 @@ impl Run {
         let mut spec = self.job.spec(settings, terminal::size().unwrap_or_default())?;
         // A program such as rg searches a pipe on its stdin, and files if it has a device there.
         spec.stdin_is_terminal = std::io::stdin().is_terminal();
-        self.no_stdin |= !self.job.pty && stdin_is_null();
+        self.no_stdin |= !self.job.pty && stdio::stdin_is_null();
         spec.split = !self.job.pty;
         spec.stdin = !self.no_stdin;
         let mut signals = Signals::catch(ENDINGS.into_iter().chain([Signal::Winch]))?;
@@ -120,12 +119,6 @@ async fn pass_output(follow: &mut Follow, mut relay: Option<&mut Relay>) -> Outc
     Ok(job.status().await?)
 }
 
-fn stdin_is_null() -> bool {
-    let device = |file: rustix::fs::Stat| (FileType::from_raw_mode(file.st_mode), file.st_rdev);
-    let null = rustix::fs::stat("/dev/null").map(device);
-    null.is_ok() && null == rustix::fs::fstat(std::io::stdin()).map(device)
-}
-
 async fn pass_stdin(job: Job) {
     let mut keyboard = Keyboard::open();
     while let Some(bytes) = keyboard.next().await {
@@ -154,6 +147,7 @@ async fn pass_signals(job: &Job, mut signals: Signals, resizes: bool) -> Outcome
                 }
                 continue;
             }
+            #[cfg(unix)]
             Signal::Tstp => {
                 suspend(job).await;
                 continue;
@@ -177,6 +171,7 @@ async fn pass_signals(job: &Job, mut signals: Signals, resizes: bool) -> Outcome
 }
 
 /// The job is in a session of its own, where the terminal's Ctrl+Z does not reach it.
+#[cfg(unix)]
 async fn suspend(job: &Job) {
     let _ = deliver(job, Input::default().signal(Signal::Stop)).await;
     let _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::STOP);

@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::io::Read as _;
-use std::os::unix::ffi::OsStringExt;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args};
@@ -111,7 +110,7 @@ impl Send {
     }
 
     fn input(&self) -> Outcome<Input> {
-        let mut input = Input::text(self.text.clone().unwrap_or_default().into_vec());
+        let mut input = Input::text(self.text.clone().unwrap_or_default().into_encoded_bytes());
         if self.stdin {
             // One byte past the limit is enough to be refused.
             let mut stdin = std::io::stdin().take(MAX_SEND_BYTES as u64 + 1);

@@ -1,26 +1,20 @@
 //! `jobwarden serve`: a session's server, in the foreground, detached, or at the far end of a link.
 
-use std::io::{Read, Write};
-use std::net::Shutdown;
-use std::os::unix::net::UnixStream;
+use std::fs::File;
 use std::time::Duration;
 
 use clap::Args;
 use jobwarden::{CancellationToken, JobSystem, Link, Listener, Result};
-use rustix::event::{PollFd, PollFlags};
-use rustix::io::Errno;
-use rustix::stdio::stdin;
 
 use super::exit::{FAILED, Failure, Outcome, SUCCESS};
 use super::settings::Settings;
 use super::signals::{ENDINGS, Signals};
 use super::units::parse_duration;
-use super::{output, reach};
+use super::{output, reach, stdio};
 
 const DETACHED_IDLE: Duration = Duration::from_secs(60);
 /// How long the last frames may wait for a link that has stopped taking them.
 const LAST_FRAMES: Duration = Duration::from_secs(2);
-const COPY_BYTES: usize = 64 << 10;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -89,51 +83,19 @@ async fn open(settings: &Settings) -> Result<(JobSystem, Listener)> {
 
 /// From here on a panic, or what `JOBWARDEN_LOG` asks for, goes to a file beside the socket.
 fn leave_launcher(system: &JobSystem, session: &str) {
-    let path = system.home().join("sessions").join(session).join("server.log");
-    if let Ok(log) = std::fs::File::create(path).or_else(|_| std::fs::File::create("/dev/null")) {
-        let _ = rustix::stdio::dup2_stdout(&log);
-        let _ = rustix::stdio::dup2_stderr(&log);
+    let log = system.session_dir(session).and_then(|dir| File::create(dir.join("server.log")).ok());
+    if let Some(log) = log.or_else(|| File::create(stdio::NULL).ok()) {
+        stdio::redirect_output(log);
     }
 }
 
-/// Stdio may be anything, and shared with the parent, so threads copy it to and from a socket.
 async fn answer_stdio(settings: &Settings, mut signals: Signals) -> Outcome {
-    let pair = || {
-        let (ours, theirs) = UnixStream::pair()?;
-        theirs.set_nonblocking(true)?;
-        std::io::Result::Ok((ours.try_clone()?, ours, tokio::net::UnixStream::from_std(theirs)?))
-    };
-    let (input, output, link) = pair().map_err(Failure::of("the link cannot be set up"))?;
-    tokio::task::spawn_blocking(|| copy_stdin(input));
-    let written = tokio::task::spawn_blocking(|| copy_to_stdout(output));
+    let (link, written) =
+        stdio::stdio_socket().map_err(Failure::of("the link cannot be set up"))?;
     let stop = CancellationToken::new();
     let stopping = stop.clone().drop_guard();
     tokio::spawn(async move { (signals.next().await, stopping).0 });
     Link::answer(link, &reach::program(), settings.config(), stop).await;
     let _ = tokio::time::timeout(LAST_FRAMES, written).await;
     Ok(SUCCESS)
-}
-
-fn copy_stdin(mut socket: UnixStream) {
-    let mut buffer = vec![0; COPY_BYTES];
-    loop {
-        match rustix::io::read(stdin(), &mut buffer) {
-            Ok(count @ 1..) if socket.write_all(&buffer[..count]).is_ok() => {}
-            Err(Errno::AGAIN | Errno::INTR) => {
-                let _ = rustix::event::poll(&mut [PollFd::new(&stdin(), PollFlags::IN)], None);
-            }
-            _ => return drop(socket.shutdown(Shutdown::Write)),
-        }
-    }
-}
-
-fn copy_to_stdout(mut socket: UnixStream) {
-    let mut buffer = vec![0; COPY_BYTES];
-    loop {
-        match socket.read(&mut buffer) {
-            Ok(count @ 1..) if output::print(&buffer[..count]).is_ok() => {}
-            Err(error) if error.kind() == std::io::ErrorKind::Interrupted => {}
-            _ => return drop(socket.shutdown(Shutdown::Both)),
-        }
-    }
 }

@@ -63,7 +63,8 @@ pub struct Settings {
     #[arg(long, global = true, env = "JOBWARDEN_LOGIN", hide_short_help = true)]
     #[arg(value_parser = BoolishValueParser::new())]
     pub login: bool,
-    /// What runs a COMMAND [default: bash, or sh]
+    #[cfg_attr(unix, doc = "What runs a COMMAND [default: bash, or sh]")]
+    #[cfg_attr(windows, doc = "What runs a COMMAND [default: Git Bash, or PowerShell]")]
     #[arg(
         id = "job_shell",
         long = "shell",
@@ -79,7 +80,7 @@ pub struct Settings {
     pub wrap: Option<Words>,
     /// Let jobs write only there, in the temporary directory and to devices; may be repeated
     #[arg(long, global = true, env = "JOBWARDEN_CONFINE", value_name = "DIR")]
-    #[arg(value_delimiter = ':', hide_short_help = true)]
+    #[arg(value_delimiter = if cfg!(windows) { ';' } else { ':' }, hide_short_help = true)]
     pub confine: Vec<PathBuf>,
     /// Mask the values of variables that look like secrets, in output, records and errors
     #[arg(long, global = true, env = "JOBWARDEN_REDACT", hide_short_help = true)]
@@ -154,9 +155,11 @@ impl Settings {
 }
 
 fn parse_words(text: &str) -> Result<Words, &'static str> {
-    match shlex::split(text) {
+    // On Windows a backslash is part of a path, and escapes nothing. No argument holds a NUL.
+    let text = if cfg!(windows) { text.replace('\\', "\0") } else { text.into() };
+    match shlex::split(&text) {
         None => Err("a quote is not closed"),
         Some(words) if words.is_empty() => Err("give a command, such as 'docker exec -i box'"),
-        Some(words) => Ok(Words(words)),
+        Some(words) => Ok(Words(words.iter().map(|word| word.replace('\0', "\\")).collect())),
     }
 }

@@ -1,9 +1,9 @@
 //! A sign of life on stderr during a long wait.
 
+use std::io::{IsTerminal, stderr};
 use std::time::Duration;
 
-use rustix::stdio::stderr;
-use rustix::termios::tcgetwinsize;
+use jobwarden::Stream;
 use tokio::time::Instant;
 
 use super::{describe, output, table, terminal};
@@ -15,7 +15,7 @@ const FRAME: Duration = Duration::from_millis(100);
 /// Does the work. If it takes a while and stderr is the terminal in front, a spinner shows meanwhile.
 pub async fn during<T>(what: &str, work: impl Future<Output = T>) -> T {
     let mut work = std::pin::pin!(work);
-    let is_in_front = || jobwarden::is_in_front(stderr()) == Some(true);
+    let is_in_front = || stderr().is_terminal() && jobwarden::is_in_front(stderr()) == Some(true);
     if !is_in_front() || terminal::is_dumb() {
         return work.await;
     }
@@ -27,7 +27,7 @@ pub async fn during<T>(what: &str, work: impl Future<Output = T>) -> T {
             Err(_) if is_in_front() => {
                 let (frame, time) =
                     (FRAMES[frames % FRAMES.len()], describe::duration(began.elapsed()));
-                let cols = tcgetwinsize(stderr()).map_or(0, |size| usize::from(size.ws_col));
+                let cols = terminal::cells(Stream::Stderr).map_or(0, |(cols, _)| usize::from(cols));
                 let line = table::cut(&format!("{frame} {what} ({time})"), cols.max(20) - 1);
                 let _ = output::print_to_stderr(format!("\r{line}\x1b[K"));
                 frames += 1;

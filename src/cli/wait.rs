@@ -79,7 +79,7 @@ impl Wait {
         let mut reports = spinner::during(&what, gather).await?;
         reports.sort_by_key(|(place, _)| *place);
 
-        let codes: Vec<u8> = reports.iter().map(|(_, report)| self.judge(report)).collect();
+        let codes: Vec<i32> = reports.iter().map(|(_, report)| self.judge(report)).collect();
         let printed = reports.iter().try_for_each(|(_, report)| self.print(report));
         // A reader that has gone must not turn a failed job into a success.
         codes.into_iter().find(|code| *code != SUCCESS).map_or(printed.map(|()| SUCCESS), Ok)
@@ -98,7 +98,7 @@ impl Wait {
         Ok(report)
     }
 
-    fn judge(&self, report: &Report) -> u8 {
+    fn judge(&self, report: &Report) -> i32 {
         let (job, label) = (&report.job, describe::label(&report.job));
         if self.conditions.are_given() {
             return self.conditions.judge(report);

@@ -35,6 +35,7 @@ fn the_tools_and_their_arguments_have_the_stated_names() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_spawn_returns_a_handle_the_real_pid_and_the_log() {
     let host = Host::new("bash").await;
     let result = host.json("bash_spawn", json!({"cmd": "echo $$; sleep 300"})).await;
@@ -122,6 +123,7 @@ async fn a_status_has_times_in_unix_milliseconds() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_crash_is_an_exit_whose_error_names_the_signal() {
     let result = block(&Host::new("bash").await, "kill -USR1 $$").await;
     let outcome = ["status", "exit_code", "error"].map(|name| &result[name]);
@@ -139,6 +141,7 @@ async fn a_job_that_could_not_start_is_failed() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_kill_returns_once_every_process_is_gone() {
     let host = Host::new("bash").await;
     for (word, signal) in [(None, Signal::Term), (Some("kill"), Signal::Kill)] {
@@ -174,6 +177,7 @@ async fn another_sessions_handle_is_refused_whether_its_job_is_live_or_on_disk()
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_list_has_all_of_this_run_and_earlier_runs_only_on_request() {
     let host = Host::new("bash").await;
     let old = json!({"handle": block(&host, "echo old").await["handle"]});
@@ -207,6 +211,7 @@ async fn a_list_of_a_long_history_has_the_newest_thousand_and_all_that_are_alive
 }
 
 #[tokio::test]
+#[cfg_attr(wine, ignore = "needs Git Bash")]
 async fn output_past_max_output_bytes_is_marked_and_still_logged() {
     let host = Host::new("bash").await;
     let call = json!({"cmd": "seq 1000", "block": true, "max_output_bytes": 100});

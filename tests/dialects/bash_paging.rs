@@ -95,6 +95,7 @@ async fn a_budget_that_is_too_small_for_the_fields_still_caps_the_page() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_line_and_a_character_that_arrive_in_parts_are_continued_without_a_prefix() {
     let host = Host::new("bash").await;
     let cmd = format!(r"printf 'caf\303'; {}; printf '\251\nnext'", host.gate("go"));
@@ -120,6 +121,7 @@ async fn a_line_that_the_other_stream_interrupts_is_put_together_again() {
 }
 
 #[tokio::test]
+#[cfg_attr(wine, ignore = "needs Git Bash")]
 async fn a_blocking_spawn_shows_the_end_of_long_output() {
     let host = Host::new("bash").await;
     let output = run(&host, "seq 20000; echo FAILED").await["output"].take();

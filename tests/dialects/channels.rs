@@ -30,6 +30,7 @@ async fn the_foreground_gives_the_output_and_the_status_line() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn output_is_what_is_new_of_each_stream_even_after_a_restart() {
     let host = Host::new("channels").await;
     let script =
@@ -46,6 +47,7 @@ async fn output_is_what_is_new_of_each_stream_even_after_a_restart() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_kill_gives_the_signal_and_the_reason_once_every_process_is_gone() {
     let host = Host::new("channels").await;
     for (reason, status) in [
@@ -62,6 +64,7 @@ async fn a_kill_gives_the_signal_and_the_reason_once_every_process_is_gone() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_job_that_catches_the_signal_is_killed_and_its_reason_stays_on_the_line() {
     let host = Host::new("channels").await;
     let id = background(&host, "trap 'exit 0' TERM; echo $$; sleep 300 & wait").await;
@@ -74,6 +77,7 @@ async fn a_job_that_catches_the_signal_is_killed_and_its_reason_stays_on_the_lin
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_timeout_is_killed_with_the_cause() {
     let timeout = Some(Duration::from_millis(20));
     let host = Host::with("channels", |config| config.default_timeout = timeout).await;

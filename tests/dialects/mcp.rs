@@ -96,6 +96,7 @@ async fn a_job_whose_host_died_is_killed_with_the_cause_in_every_dialect() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 fn shells_hands_over_a_command_at_max_wait_and_ends_it_when_the_client_goes() {
     let home = tempfile::tempdir().unwrap();
     let mut server = Server::start(home.path(), "shells", &["--max-wait", "100ms"]);
@@ -110,6 +111,7 @@ fn shells_hands_over_a_command_at_max_wait_and_ends_it_when_the_client_goes() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 fn channels_answers_with_the_exact_text() {
     let home = tempfile::tempdir().unwrap();
     let mut server = Server::start(home.path(), "channels", &[]);

@@ -38,6 +38,7 @@ fn there_is_one_tool() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_spawn_runs_sh_with_stdin_and_scrub_under_a_slug() {
     let host = Host::new("process").await;
     let result = host.json("process", json!({"action": "spawn", "command": "echo $$; cat"})).await;
@@ -80,6 +81,7 @@ async fn the_timeout_is_30_s_by_default_none_at_zero_and_300_s_at_most() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_read_of_a_running_job_gives_what_is_new_on_each_stream() {
     let host = Host::new("process").await;
     let id = spawn(&host, "echo é; echo oops >&2; cat").await;
@@ -114,6 +116,7 @@ async fn a_read_of_an_ended_job_gives_its_tail_even_after_a_restart() {
 }
 
 #[tokio::test]
+#[cfg_attr(wine, ignore = "needs Git Bash")]
 async fn a_read_gives_at_most_the_newest_200_000_characters() {
     let host = Host::new("process").await;
     let id = spawn(&host, "yes é | head -n 150000; echo end; cat").await;
@@ -130,6 +133,7 @@ async fn a_read_gives_at_most_the_newest_200_000_characters() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn keys_end_a_line_end_the_input_and_warn_when_they_are_not_keys() {
     let host = Host::new("process").await;
     let id = spawn(&host, "cat").await;
@@ -147,6 +151,7 @@ async fn keys_end_a_line_end_the_input_and_warn_when_they_are_not_keys() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_write_that_the_job_does_not_take_says_how_much_it_did() {
     let cut = Some(Duration::from_millis(300));
     let host = Host::with("process", |config| config.max_wait = cut).await;
@@ -158,6 +163,7 @@ async fn a_write_that_the_job_does_not_take_says_how_much_it_did() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_kill_returns_once_every_process_is_gone() {
     let host = Host::new("process").await;
     for (asked, signal) in [(None, "SIGTERM"), (Some("SIGKILL"), "SIGKILL")] {
@@ -173,6 +179,7 @@ async fn a_kill_returns_once_every_process_is_gone() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_kill_with_a_signal_that_the_job_handles_is_only_delivered() {
     let host = Host::new("process").await;
     let id = spawn(&host, "trap 'echo reloaded' HUP; echo $$; while :; do read _; done").await;
@@ -223,6 +230,7 @@ async fn a_list_gives_a_pid_or_an_exit_code_and_times_in_rfc_3339() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn every_failure_is_a_result_with_the_reason() {
     let host = Host::new("process").await;
     let other = host.in_session("other").await;

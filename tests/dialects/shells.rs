@@ -37,6 +37,7 @@ async fn the_background_gives_ids_that_count_up() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn output_is_only_what_is_new_even_after_a_restart() {
     let host = Host::new("shells").await;
     let id = background(&host, &format!("echo a; {}; echo b >&2", host.gate("go"))).await;
@@ -84,6 +85,7 @@ async fn a_read_moves_the_read_cursor_and_takes_no_other_jobs_news() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_kill_takes_either_name_and_says_whether_the_job_was_running() {
     let host = Host::new("shells").await;
     for name in ["bash_id", "shell_id"] {
@@ -119,6 +121,7 @@ async fn a_foreground_command_that_outlasts_max_wait_goes_on_under_an_id() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_background_job_outlives_its_turn_and_ends_with_the_session() {
     let (mut host, turn) = (Host::new("shells").await, CancellationToken::new());
     let later = host.clone();

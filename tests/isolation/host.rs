@@ -1,23 +1,41 @@
 //! The two kinds of host: a process of its own that a test can kill, and the test's own process.
 
 use std::io::{BufRead, BufReader, Write};
+#[cfg(unix)]
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jobwarden::{
     Config, Containment, Input, JobId, JobInfo, JobSpec, JobSystem, Report, Result, Session, Wait,
 };
+#[cfg(target_os = "linux")]
 use rustix::process::{Pid, Signal};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::processes::{MISBEHAVE, Process, until};
+#[cfg(target_os = "linux")]
+use crate::processes::Process;
+
+pub const MISBEHAVE: &str = env!("CARGO_BIN_EXE_misbehave");
 
 /// The session that a [`Host`] serves.
 pub const SESSION: &str = "hosted";
+
+/// Waits for a condition, and fails the test if a minute is not enough.
+#[track_caller]
+pub fn until<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(start.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
 
 pub fn temp() -> TempDir {
     tempfile::tempdir().unwrap()
@@ -31,6 +49,7 @@ pub fn at_once() -> Wait {
     Wait::up_to(Duration::ZERO).peek()
 }
 
+#[cfg(target_os = "linux")]
 pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
@@ -62,6 +81,7 @@ impl Host {
     pub fn after(steps: &str, home: impl AsRef<Path>) -> Self {
         let mut command = Command::new(MISBEHAVE);
         command.args(steps.split_whitespace()).arg("host").arg(home.as_ref());
+        #[cfg(unix)]
         if !steps.contains("setsid") {
             command.process_group(0);
         }
@@ -120,22 +140,26 @@ impl Host {
         self.output(JobSpec::shell("echo $JOBWARDEN_JOB").cwd("/"))
     }
 
+    #[cfg(target_os = "linux")]
     pub fn watchdog(&mut self) -> Process {
         Process::watchdog(&self.tag())
     }
 
     /// Signals the host, and returns when it has died of that.
+    #[cfg(target_os = "linux")]
     pub fn die_of(&mut self, signal: Signal) {
         rustix::process::kill_process(Pid::from_child(&self.child), signal).unwrap();
         self.await_death(signal);
     }
 
+    #[cfg(target_os = "linux")]
     pub fn die_with_group(&mut self, signal: Signal) {
         rustix::process::kill_process_group(Pid::from_child(&self.child), signal).unwrap();
         self.await_death(signal);
     }
 
     /// Kills the host where its watchdog can do nothing about it.
+    #[cfg(target_os = "linux")]
     pub fn die_unwatched(&mut self) {
         let watchdog = self.watchdog();
         watchdog.signal(Signal::STOP);
@@ -149,6 +173,7 @@ impl Host {
         assert!(until("the host has exited", || self.child.try_wait().unwrap()).success());
     }
 
+    #[cfg(target_os = "linux")]
     fn await_death(&mut self, signal: Signal) {
         use std::os::unix::process::ExitStatusExt;
         let status = until("the host has died", || self.child.try_wait().unwrap());

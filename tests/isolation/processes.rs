@@ -3,13 +3,13 @@
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jobwarden::{JobInfo, JobSpec};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Pid, PidfdFlags, Signal};
 
-pub const MISBEHAVE: &str = env!("CARGO_BIN_EXE_misbehave");
+pub use crate::host::{MISBEHAVE, until};
 
 /// Each line is one way out of a job, and prints its pid once it has taken it.
 const WAYS_OUT: [&str; 9] = [
@@ -32,19 +32,6 @@ pub fn script(script: &str) -> JobSpec {
 /// A job that takes every way out that a tag closes.
 pub fn escapers() -> JobSpec {
     script(&format!("{}\necho $$; wait", WAYS_OUT.join("\n")))
-}
-
-/// Waits for a condition, and fails the test if a minute is not enough.
-#[track_caller]
-pub fn until<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
-    let start = Instant::now();
-    loop {
-        if let Some(found) = look() {
-            return found;
-        }
-        assert!(start.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(5));
-    }
 }
 
 /// The field of `/proc/PID/stat` that has this number in proc(5).

@@ -5,12 +5,18 @@ use jobwarden::*;
 use crate::rig::*;
 
 both! {
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
     a_flood_runs_on_within_the_cap_and_its_tail_is_current: log_cap,
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
     a_flood_past_the_cap_does_not_rewrite_the_disk_at_its_own_speed: log_cap,
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
     a_pattern_is_found_in_what_the_cap_drops: log_cap,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_job_that_feeds_on_its_own_log_stops_growing_at_the_cap: log_cap,
+    #[cfg_attr(wine, ignore = "takes too long under Wine")]
     the_oldest_logs_of_any_session_go_first_and_a_live_one_stays: store_cap,
     a_live_job_that_fills_the_store_adds_only_its_newest_output: store_cap,
+    #[cfg_attr(wine, ignore = "under Wine a deleted file stays until it is closed")]
     the_age_limit_removes_ended_jobs_and_their_sessions_but_no_id_comes_again,
 }
 

@@ -5,28 +5,46 @@ use jobwarden::*;
 use crate::rig::*;
 
 both! {
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_leftover_does_not_hold_up_the_result_and_a_kill_ends_it,
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
     a_leftover_that_floods_the_pipe_does_not_hold_up_the_result_and_is_logged,
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
     a_job_is_over_when_its_last_leftover_ends_by_itself,
     #[cfg_attr(target_os = "macos", ignore = "needs a tag, and the setsid program")]
+    #[cfg_attr(windows, ignore = "needs Unix")]
     every_escape_is_gone_when_a_kill_returns,
     #[cfg_attr(target_os = "macos", ignore = "needs a tag, and the setsid program")]
+    #[cfg_attr(windows, ignore = "needs Unix")]
     every_escape_is_gone_when_the_session_has_closed,
     #[cfg_attr(target_os = "macos", ignore = "needs a tag, and the setsid program")]
+    #[cfg_attr(windows, ignore = "needs Unix")]
     every_escape_is_gone_when_a_token_has_cancelled_the_job,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_job_that_ignores_term_is_killed_after_its_grace,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_kill_returns_the_last_words_and_keeps_its_reason,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_stopped_job_does_not_sit_out_its_grace,
     #[cfg_attr(target_os = "macos", ignore = "needs a tag, and the setsid program")]
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_loop_that_forks_escapes_leaves_none,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_signal_is_reported_without_an_exit_code,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     kill_zero_ends_that_job_only,
     a_timeout_ends_the_job_unless_it_is_zero: short_timeout,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     the_timeout_ends_with_the_command_and_the_name_is_free,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     closed_pipes_do_not_end_a_job,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_dead_command_is_not_running_while_its_child_sits_out_the_grace,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     release_lets_a_daemon_go,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     the_full_record_covers_the_whole_tree,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_memory_limit_ends_the_job_and_says_so,
 }
 

@@ -6,7 +6,9 @@ use crate::rig::*;
 
 both! {
     each_observer_gets_start_output_and_end_with_the_labels_and_consumes_nothing,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     an_observer_hears_of_a_job_that_was_already_waiting_for_input,
+    #[cfg_attr(wine, ignore = "takes too long under Wine")]
     an_observer_that_sleeps_slows_nothing_is_told_and_misses_nothing,
     an_observer_is_told_what_the_cap_dropped: log_cap,
 }

@@ -7,18 +7,25 @@ use jobwarden::*;
 use crate::rig::*;
 
 both! {
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
     no_secret_reaches_a_result_or_a_file: redact,
     a_secret_is_masked_across_writes_on_each_stream: redact,
     the_start_of_a_secret_is_held_only_briefly_and_its_rest_is_masked: redact,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     all_that_was_held_is_there_when_the_job_ends: redact,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     secrets_are_masked_on_a_terminal_and_its_screen: redact,
+    #[cfg_attr(windows, ignore = "there a script is on no command line")]
     a_command_line_is_masked_in_records_processes_and_events: redact,
     errors_and_reasons_are_masked: redact,
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
     a_persisted_secret_is_masked_in_later_jobs: redact,
     a_flood_loses_nothing_but_its_secrets: redact,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     decoded_output_is_masked: redact,
     nothing_is_masked_by_default,
     output_is_decoded_across_writes_on_each_stream,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_terminal_shows_decoded_output,
     bytes_that_are_not_utf8_bring_a_hint,
 }

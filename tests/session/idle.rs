@@ -9,6 +9,7 @@ use crate::rig::*;
 
 /// The runtime goes to sleep once after each time that something has woken it.
 #[test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 fn idle_jobs_and_a_plain_wait_poll_nothing() {
     let sleeps = Arc::new(AtomicUsize::new(0));
     let counter = sleeps.clone();

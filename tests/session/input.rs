@@ -5,23 +5,41 @@ use jobwarden::*;
 use crate::rig::*;
 
 both! {
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_prompt_ends_one_wait_and_its_answer_leads_to_the_next,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_job_that_sleeps_computes_or_reads_its_own_pipe_is_not_waiting,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_prompt_ends_a_wait_for_something_else_only_after_two_silent_seconds,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_password_on_the_terminal_is_asked_for_and_stored_nowhere,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     until_in_a_send_passes_over_the_echo_and_what_came_before,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_job_that_never_reads_takes_what_fits_and_can_be_killed,
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
     what_a_job_did_not_take_is_dropped_and_the_count_is_exact,
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
     a_large_send_arrives_whole_and_a_larger_one_is_refused,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_send_needs_an_open_stdin_and_a_live_job,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     control_keys_work_on_pipes_and_terminals,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_signal_is_only_delivered,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_line_that_a_terminal_would_cut_is_refused,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_terminal_never_loses_its_last_line,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_terminal_answers_queries,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     keys_and_pastes_follow_the_modes_that_the_program_set,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_leftover_of_a_terminal_job_is_counted_and_killed,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_program_sees_a_resize,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_full_screen_program_gives_its_screen_and_until_matches_there,
 }
 

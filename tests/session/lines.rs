@@ -8,10 +8,14 @@ use crate::rig::*;
 
 both! {
     a_line_yields_any_number_of_events_and_a_bad_one_is_an_item,
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
     a_failing_exit_is_the_last_item_with_the_end_of_stderr,
     a_slow_consumer_slows_the_job_and_loses_no_line_past_the_cap: log_cap,
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
     an_over_long_line_is_an_item_and_the_stream_goes_on,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     dropping_or_cancelling_the_stream_ends_the_whole_tree,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     the_stream_ends_with_its_command_and_takes_the_leftovers,
 }
 

@@ -2,9 +2,9 @@
 
 /// Makes two tests of each `async fn(&Rig)`, which may name a function that changes the settings.
 ///
-/// An attribute goes to both. One that ignores a test for `wine` leaves it to run on Windows.
+/// Attributes go to both. One that ignores a test for `wine` leaves it to run on Windows.
 macro_rules! both {
-    ($($(#[$mark:meta])? $name:ident $(: $settings:expr)?),* $(,)?) => {$(
+    ($($(#[$mark:meta])* $name:ident $(: $settings:expr)?),* $(,)?) => {$(
         mod $name {
             #[allow(unused_imports, reason = "only the settings use it")]
             use super::*;
@@ -15,13 +15,13 @@ macro_rules! both {
             };
 
             #[test]
-            $(#[$mark])?
+            $(#[$mark])*
             fn embedded() {
                 CASE.run(false);
             }
 
             #[test]
-            $(#[$mark])?
+            $(#[$mark])*
             fn socket() {
                 CASE.run(true);
             }
@@ -29,6 +29,7 @@ macro_rules! both {
     )*};
 }
 
+mod anywhere;
 mod caps;
 mod ending;
 mod events;
@@ -47,3 +48,5 @@ mod starting;
 #[path = "../shared/state.rs"]
 mod state;
 mod waiting;
+#[cfg(windows)]
+mod windows_shells;

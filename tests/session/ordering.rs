@@ -5,16 +5,20 @@ use jobwarden::*;
 use crate::rig::*;
 
 both! {
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
     a_batch_runs_two_at_a_time_and_gives_failures_the_room,
     a_batch_that_outlasts_its_wait_is_collected_by_one_more_call,
     a_bad_batch_is_refused_before_anything_runs: no_rm,
     a_dropped_batch_runs_no_further_job,
     a_batch_waits_for_room_that_another_session_holds: two_jobs,
     a_queued_job_that_is_killed_or_closed_never_runs_and_its_record_says_so,
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
     a_job_starts_when_all_before_it_are_ready_or_have_succeeded,
     a_failed_dependency_fails_the_whole_chain_unrun,
     a_queued_jobs_timeout_and_replacement_wait_for_its_start,
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
     a_job_that_left_a_daemon_is_awaited_until_that_is_ready,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     until_ok_runs_in_the_jobs_surroundings_and_gives_its_last_words,
     until_ok_passes_the_policy: no_rm,
     events_tell_of_the_queue_readiness_and_alerts,

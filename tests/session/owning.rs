@@ -5,10 +5,12 @@ use jobwarden::*;
 use crate::rig::*;
 
 both! {
+    #[cfg_attr(wine, ignore = "takes too long under Wine")]
     a_job_is_found_by_id_name_and_uuid_long_after_it_has_left_memory,
     another_sessions_job_is_out_of_reach_alive_or_on_disk,
     a_list_has_the_live_and_the_last_ten_and_the_history_has_all,
     a_session_that_is_opened_again_knows_what_was_unread_and_unreported,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     two_systems_share_a_home_but_not_a_session_or_an_ending,
 }
 
@@ -87,6 +89,7 @@ async fn two_systems_share_a_home_but_not_a_session_or_an_ending(rig: &Rig) {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_home_that_cannot_be_written_is_named() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let home = file.path().join("home");

@@ -5,13 +5,19 @@ use jobwarden::*;
 use crate::rig::*;
 
 both! {
+    #[cfg_attr(windows, ignore = "needs Unix")]
     the_directory_variables_functions_and_umask_last,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_real_venv_is_activated_once_and_deactivated_by_its_function,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     any_exit_code_persists_and_a_kill_or_an_exec_does_not,
     the_calls_own_env_is_left_out_and_fresh_resets,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_later_job_is_still_its_own_command,
     a_job_takes_the_state_at_its_call_and_the_last_to_end_wins,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     bad_input_is_named_and_leaves_the_state_as_it_was,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     sh_persists_its_directory_and_variables,
 }
 

@@ -5,6 +5,7 @@ use jobwarden::*;
 use crate::rig::*;
 
 both! {
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
     a_policy_changes_or_denies_starts_and_sends: rules,
     an_undecided_policy_holds_up_no_other_job: rules,
     the_systems_environment_policy_binds_every_job: clean,

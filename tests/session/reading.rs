@@ -8,13 +8,18 @@ both! {
     bytes_that_are_not_text_are_replaced_and_the_log_keeps_them,
     a_character_or_an_escape_that_a_read_cuts_comes_once_and_whole,
     a_raw_page_runs_on_from_the_disk_into_memory,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     floods_that_come_and_go_keep_their_order,
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
     progress_frames_come_as_the_last_one,
     one_pipe_keeps_the_order_of_both_streams,
     an_error_in_the_middle_is_shown_and_the_rest_pages_back,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_loose_sign_of_an_error_counts_only_if_the_job_failed,
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
     one_line_of_50_mb_pages_and_is_searched,
     looking_back_leaves_the_read_cursor_alone,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     each_stream_of_a_split_job_is_read_alone,
 }
 

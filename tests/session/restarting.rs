@@ -5,9 +5,12 @@ use jobwarden::*;
 use crate::rig::*;
 
 both! {
+    #[cfg_attr(windows, ignore = "needs Unix")]
     each_run_is_a_new_job_that_starts_after_the_last_is_gone,
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
     a_name_in_after_is_followed_across_restarts_and_an_id_is_not,
     a_kill_a_timeout_or_a_replacement_stops_the_restarts,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_job_is_started_again_as_it_was_and_passes_the_policy_once: prefixed,
     a_spec_that_has_left_memory_cannot_be_started_again,
     a_replacement_is_no_news_and_a_crash_has_its_name_and_cause,

@@ -116,6 +116,13 @@ pub fn ms(milliseconds: u64) -> Duration {
     Duration::from_millis(milliseconds)
 }
 
+/// A job in which the fixture program takes these steps.
+pub fn steps(steps: &[&str]) -> JobSpec {
+    // A cross build gives a path without a drive.
+    let program = std::path::absolute(env!("CARGO_BIN_EXE_misbehave")).unwrap();
+    JobSpec::argv([program].into_iter().chain(steps.iter().map(PathBuf::from)))
+}
+
 pub fn pty(spec: impl Into<JobSpec>) -> JobSpec {
     spec.into().pty(Size::default())
 }

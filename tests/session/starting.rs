@@ -6,16 +6,25 @@ use crate::rig::*;
 
 both! {
     a_short_command_is_one_call,
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
     an_argv_meets_no_shell,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_shell_under_sshd_runs_no_bashrc,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_job_gets_its_directory_and_environment_and_the_store_keeps_no_value,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_directory_that_cannot_be_entered_is_named,
     a_missing_program_is_named_and_never_running,
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
     a_script_longer_than_one_argument_runs,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     impossible_specs_are_refused_and_nothing_runs,
     a_job_without_stdin_reads_its_end,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_job_sees_no_descriptor_and_no_ignored_signal_of_its_host,
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
     max_jobs_refuses_and_never_evicts: two_jobs,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_name_has_one_running_job_and_replace_restarts_it,
     of_many_starts_that_race_for_a_name_one_wins,
     a_cancelled_start_ends_its_job,

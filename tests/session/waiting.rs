@@ -7,6 +7,7 @@ use jobwarden::*;
 use crate::rig::*;
 
 both! {
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
     a_slow_pattern_does_not_stretch_its_wait,
     a_prompt_without_a_newline_is_readable_and_matches,
     a_pattern_matches_across_writes_reads_and_colours,
@@ -15,7 +16,9 @@ both! {
     a_flood_does_not_keep_a_wait_past_its_deadline,
     a_wait_is_cut_to_max_wait_and_says_so: short_waits,
     quiet_ends_a_wait,
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
     a_port_counts_only_when_this_job_listens_on_it,
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
     a_clean_exit_does_not_end_a_wait_that_its_leftovers_may_meet,
     a_cancelled_wait_consumes_nothing,
     concurrent_readers_get_each_byte_once,

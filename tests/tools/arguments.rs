@@ -21,6 +21,7 @@ async fn a_job_is_found_by_number_id_name_or_uuid() {
 }
 
 #[tokio::test]
+#[cfg_attr(wine, ignore = "needs Git Bash")]
 async fn lists_come_as_lists_json_text_or_lone_strings_and_env_as_an_object() {
     let agent = Agent::new().await;
     let spellings = [
@@ -46,6 +47,7 @@ async fn lists_come_as_lists_json_text_or_lone_strings_and_env_as_an_object() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn null_is_text_where_text_is_expected() {
     let agent = Agent::new().await;
     agent.run("true").await;
@@ -58,6 +60,7 @@ async fn null_is_text_where_text_is_expected() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_model_that_fills_in_every_argument_gets_the_defaults() {
     let agent = Agent::new().await;
     let start = json!({
@@ -97,6 +100,7 @@ async fn an_unknown_argument_is_named_with_the_valid_ones() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn an_impossible_start_names_its_argument_and_runs_nothing() {
     let agent = Agent::new().await;
     let faults = [
@@ -128,6 +132,7 @@ async fn an_impossible_start_names_its_argument_and_runs_nothing() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn arguments_that_contradict_each_other_are_refused() {
     let agent = Agent::new().await;
     agent.gated("true").await;
@@ -150,6 +155,7 @@ async fn arguments_that_contradict_each_other_are_refused() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn input_past_a_fixed_limit_is_refused_without_being_repeated() {
     let agent = Agent::new().await;
     agent.gated("true").await;

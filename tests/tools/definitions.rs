@@ -12,6 +12,7 @@ fn every_set() -> impl Iterator<Item = ToolSet> {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 fn schemas_are_flat_and_have_only_keywords_that_every_client_takes() {
     for tool in every_set().flat_map(|set| set.tools().to_vec()) {
         let schema = tool.schema();
@@ -111,6 +112,7 @@ fn the_reference_has_exactly_each_tools_arguments_with_their_types_and_defaults(
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn the_reference_names_every_field_of_results_rows_and_records() {
     let agent = Agent::new().await;
     let flood =

@@ -6,6 +6,7 @@ use crate::agent::{assert_has, eventually, text};
 use crate::client::{Client, program};
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn cwd_is_where_jobs_start_and_the_instructions_name_it() {
     let home = tempfile::tempdir().unwrap();
     let (mut client, _server) = Client::of_program(home.path(), &["--cwd", "/usr"]);
@@ -16,6 +17,7 @@ async fn cwd_is_where_jobs_start_and_the_instructions_name_it() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_server_that_was_started_nowhere_takes_the_clients_first_root() {
     let home = tempfile::tempdir().unwrap();
     let root = home.path().join("my shop");

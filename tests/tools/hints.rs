@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::agent::{Agent, assert_has, assert_shows};
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_command_that_is_not_found_points_to_persist_or_login() {
     let agent = Agent::new().await;
     assert_shows(&agent.run("no-such-tool").await, "detail", "--login");
@@ -36,6 +37,7 @@ async fn git_opens_no_editor_on_a_pipe() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn an_unmet_condition_points_to_stdin_or_pty() {
     let agent = Agent::new().await;
     let watcher = agent.patient("job_start", json!({"command": "cat", "until": "ready"})).await;
@@ -46,6 +48,7 @@ async fn an_unmet_condition_points_to_stdin_or_pty() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_loop_that_finds_its_own_shell_is_told_so() {
     let command = "while pgrep -f absent-server >/dev/null; do sleep 0.1; done";
     let start = json!({"command": command, "wait_ms": 300});
@@ -53,6 +56,7 @@ async fn a_loop_that_finds_its_own_shell_is_told_so() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_job_without_a_locale_gets_one_with_utf8() {
     let agent = Agent::new().await;
     std::fs::write(agent.path("größe"), "").unwrap();
@@ -62,6 +66,7 @@ async fn a_job_without_a_locale_gets_one_with_utf8() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn nohup_outlives_a_terminals_shell() {
     let agent = Agent::new().await;
     for _ in 0..10 {

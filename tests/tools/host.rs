@@ -22,6 +22,7 @@ async fn cancelled(agent: &Agent, tool: &str, mut arguments: Value) {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_cancelled_turn_ends_its_wait_and_leaves_the_job_and_its_output() {
     let agent = Agent::new().await;
     let start = json!({"command": "read; echo kept; sleep 300", "stdin": true, "name": "subject"});
@@ -51,6 +52,7 @@ async fn nothing_runs_under_a_token_that_is_already_cancelled() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn the_budget_caps_output_and_screens_whatever_the_model_asks_for() {
     let mut agent = Agent::new().await;
     agent.context = agent.context.clone().budget(100);

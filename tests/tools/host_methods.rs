@@ -37,6 +37,7 @@ async fn events(client: &mut Client, subscription: &Value, last: &str) -> Vec<Va
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn events_carry_the_labels_of_the_call_and_whole_characters() {
     let (mut client, _server, _home) = open(&[]).await;
     let subscription = result(&mut client, "jobwarden/subscribe", json!({})).await;
@@ -81,6 +82,7 @@ async fn unsubscribing_answers_a_pull_that_is_waiting() {
 }
 
 #[tokio::test]
+#[cfg_attr(wine, ignore = "needs Git Bash")]
 async fn only_the_clients_yes_lets_a_job_start() {
     let (mut client, _server, _home) = open(&["--ask", "start"]).await;
     let answers = [

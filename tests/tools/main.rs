@@ -2,6 +2,7 @@
 #![cfg(feature = "cli")]
 
 mod agent;
+mod anywhere;
 mod arguments;
 mod client;
 mod definitions;

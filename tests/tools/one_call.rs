@@ -31,6 +31,7 @@ async fn a_server_until_it_is_ready_is_one_call() {
 }
 
 #[tokio::test]
+#[cfg_attr(wine, ignore = "needs Git Bash")]
 async fn a_noisy_failing_build_to_its_cause_is_one_call() {
     let agent = Agent::new().await;
     std::fs::write(agent.path("main.rs"), "fn main() { let total: u32 = \"seven\"; }").unwrap();
@@ -50,6 +51,7 @@ async fn a_noisy_failing_build_to_its_cause_is_one_call() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn the_first_of_three_parallel_runs_to_end_is_one_call() {
     let agent = Agent::new().await;
     let jobs = [

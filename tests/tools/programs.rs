@@ -61,6 +61,7 @@ fn at_prompt(result: Value) -> Value {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn the_python_repl_answers_each_line() {
     let Some(python) = Program::find("python3").await else { return };
     assert_shows(&python.start("python3 -q").await, "output", ">>>");
@@ -101,6 +102,7 @@ async fn sqlite_runs_a_statement_of_two_lines() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn pdb_stops_at_a_breakpoint() {
     let Some(pdb) = Program::find("python3").await else { return };
     pdb.write("sums.py", "def add(a, b):\n    return a + b\n\nprint(add(1200, 34))\n");
@@ -147,6 +149,7 @@ async fn what_vim_drew_is_not_output_when_it_is_left() {
 }
 
 #[tokio::test]
+#[cfg_attr(wine, ignore = "needs Git Bash")]
 async fn npm_init_gets_an_answer_to_each_question() {
     let Some(npm) = Program::find("npm").await else { return };
     let mut asked = npm.start("mkdir shop && cd shop && npm init").await;
@@ -167,6 +170,7 @@ async fn npm_init_gets_an_answer_to_each_question() {
 }
 
 #[tokio::test]
+#[cfg_attr(wine, ignore = "needs Git Bash")]
 async fn ssh_keygen_takes_a_passphrase_that_reaches_no_log() {
     const PASSPHRASE: &str = "only for this test";
     let Some(keygen) = Program::find("ssh-keygen").await else { return };

@@ -46,6 +46,7 @@ async fn the_revision_without_a_handshake_is_spoken() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn only_calls_wait_for_a_session_that_is_slow_to_open() {
     let agent = Agent::new().await;
     let (open, opened) = tokio::sync::oneshot::channel();
@@ -94,6 +95,7 @@ async fn a_last_request_without_a_newline_is_answered_after_the_input_ends() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn garbage_is_answered_with_its_id_where_it_has_one_and_serving_goes_on() {
     let agent = Agent::new().await;
     let mut client = client_of(&agent);

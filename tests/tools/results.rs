@@ -11,6 +11,7 @@ fn keys(result: &Value) -> Vec<&str> {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_field_that_does_not_apply_is_left_out() {
     let agent = Agent::new().await;
     let ended = agent.run("true").await;
@@ -26,6 +27,7 @@ async fn a_field_that_does_not_apply_is_left_out() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn start_arguments_reach_the_job() {
     let agent = Agent::new().await;
     let cwd = agent.path("home").canonicalize().unwrap();
@@ -49,6 +51,7 @@ async fn start_arguments_reach_the_job() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_send_resizes_signals_and_ends_input_and_says_what_was_not_taken() {
     let agent = Agent::new().await;
     agent.patient("job_start", json!({"command": "read; stty size", "pty": true})).await;
@@ -67,6 +70,7 @@ async fn a_send_resizes_signals_and_ends_input_and_says_what_was_not_taken() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_kill_gives_the_last_output_and_its_reason_and_can_be_repeated() {
     let agent = Agent::new().await;
     let command = "trap 'echo bye; exit' USR1; echo up; read; sleep 300";
@@ -99,6 +103,7 @@ async fn what_was_omitted_pages_back_and_can_be_searched() {
 }
 
 #[tokio::test]
+#[cfg_attr(wine, ignore = "needs Git Bash")]
 async fn what_was_dropped_replaced_cut_or_left_over_is_said() {
     let agent = Agent::with(|mut config| {
         (config.max_log_bytes, config.max_wait) = (64 << 10, Some(Duration::from_secs(39)));
@@ -112,6 +117,7 @@ async fn what_was_dropped_replaced_cut_or_left_over_is_said() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn another_jobs_end_is_mentioned_once_and_can_still_be_waited_for() {
     let agent = Agent::new().await;
     let job = agent.gated("echo late; exit 4").await;
@@ -124,6 +130,7 @@ async fn another_jobs_end_is_mentioned_once_and_can_still_be_waited_for() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_row_is_enough_for_an_agent_that_has_forgotten_everything() {
     let agent = Agent::new().await;
     let job = agent.gated("echo unseen; exit 2").await;
@@ -179,6 +186,7 @@ fn a_record_that_cannot_be_read_is_shown_in_the_list() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_screen_comes_with_its_cursor_and_highlights_and_fits_max_bytes() {
     let agent = Agent::new().await;
     let menu = r"printf '\e[?1049h\e[H'; seq -f 'row é %g' 20; printf '\e[7mchosen\e[m\n> '; read";

@@ -52,6 +52,7 @@ async fn a_wait_holds_up_no_other_call() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_long_wait_reports_progress_if_asked_and_consumes_nothing_if_cancelled() {
     let (mut client, _server, _home) = connect(&[]).await;
     let start = json!({"command": "read; echo kept; sleep 300", "stdin": true, "name": "nap"});

@@ -37,6 +37,7 @@ async fn a_long_queue_makes_neither_a_long_text_nor_a_long_list() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_name_and_replace_alone_start_a_job_again_and_can_change_nothing() {
     let agent = Agent::new().await;
     agent
@@ -65,6 +66,7 @@ async fn a_name_and_replace_alone_start_a_job_again_and_can_change_nothing() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_server_that_moved_to_another_port_is_shown_there() {
     let agent = Agent::new().await;
     let stranger = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
@@ -83,6 +85,7 @@ async fn a_server_that_moved_to_another_port_is_shown_there() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_list_tells_an_alert_too() {
     let agent = Agent::new().await;
     let start = json!({"command": "read; echo ERROR", "stdin": true, "alert": "ERROR"});

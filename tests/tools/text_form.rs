@@ -19,6 +19,7 @@ async fn said(agent: &Agent, tool: &str, mut arguments: Value) -> String {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_short_commands_wrapper_is_at_most_32_bytes() {
     let agent = Agent::new().await;
     let cases = [
@@ -34,6 +35,7 @@ async fn a_short_commands_wrapper_is_at_most_32_bytes() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_job_that_goes_on_says_why_the_call_returned_and_nothing_twice() {
     let agent = Agent::new().await;
     let start = json!({"command": "echo ready; read; sleep 300", "until": "^r", "stdin": true, "name": "a b"});
@@ -71,6 +73,7 @@ async fn a_cut_wait_is_told_only_when_it_ran_out() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn the_text_alone_pages_through_a_log_and_on_into_what_a_live_job_adds() {
     let agent = Agent::new().await;
     let start = json!({"command": "seq 5000; read; echo last", "stdin": true});
@@ -92,6 +95,7 @@ async fn the_text_alone_pages_through_a_log_and_on_into_what_a_live_job_adds() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_list_of_two_live_jobs_and_ten_ended_is_under_1000_bytes_and_tells_them_apart() {
     for directories in [1, 2] {
         let agent = Agent::new().await;

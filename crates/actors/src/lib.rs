@@ -32,9 +32,9 @@ pub use handle::{Lines, MAX_LINE_BYTES, StreamError, Timed};
 pub use jobwarden_process::faults;
 // For the command line. Not part of the stable interface.
 #[doc(hidden)]
-pub use jobwarden_process::is_in_front;
-#[doc(hidden)]
 pub use jobwarden_process::program::*;
+#[doc(hidden)]
+pub use jobwarden_process::{is_in_front, usual_shell};
 #[doc(hidden)]
 pub use on_end::THREAD_LABEL;
 pub use policy::Policy;

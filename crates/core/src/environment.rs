@@ -135,6 +135,10 @@ pub fn job_environment(
         }
     };
     set_unless("LANG", UTF8_LOCALE, &["LC_ALL", "LC_CTYPE"]);
+    if cfg!(windows) {
+        // On a pipe, Python would write in the system's legacy code page.
+        set_unless("PYTHONIOENCODING", "utf-8", &[]);
+    }
     if !terminal {
         // An editor on a pipe would wait for ever.
         set_unless("GIT_EDITOR", "true", &[]);

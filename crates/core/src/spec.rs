@@ -24,7 +24,8 @@ const MAX_LABEL_BYTES: usize = 16 << 10;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Command {
-    /// A script for bash, or for `sh` where there is no bash.
+    /// A script for bash, or for `sh` where there is no bash. On Windows it is for Git Bash, or for
+    /// PowerShell where Git is not installed.
     Shell(String),
     /// A script for `sh`.
     Sh(String),

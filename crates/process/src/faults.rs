@@ -109,3 +109,6 @@ pub fn heap_in_use() -> Option<u64> {
     #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
     None
 }
+
+#[cfg(windows)]
+pub use crate::windows::is_running;

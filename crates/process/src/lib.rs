@@ -28,6 +28,14 @@ pub use system::{is_exhaustion, is_in_front, native, raise_open_file_limit, stat
 use unix as system;
 #[cfg(windows)]
 use windows as system;
+#[cfg(windows)]
+pub use windows::usual_shell;
+
+/// What runs a script by default, on a system where that need not be bash or `sh`.
+#[cfg(unix)]
+pub fn usual_shell() -> Option<std::path::PathBuf> {
+    None
+}
 
 /// What a program, unlike a library, may do to its own process on this system.
 pub mod program {

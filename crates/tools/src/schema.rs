@@ -1,5 +1,7 @@
 //! The arguments that a tool takes: one list, which gives both its JSON Schema and its checks.
 
+use std::borrow::Cow;
+
 use serde_json::{Map, Value, json};
 
 /// What an argument holds, which decides the other spellings that are taken for it.
@@ -24,13 +26,13 @@ pub(crate) enum Kind {
     Variables,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(crate) struct Parameter {
     pub name: &'static str,
     pub kind: Kind,
     pub required: bool,
     /// `None` for one that is taken, and that no model is told about.
-    description: Option<&'static str>,
+    description: Option<Cow<'static, str>>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -38,11 +40,11 @@ pub(crate) struct Schema(Vec<Parameter>);
 
 impl Schema {
     pub fn required(self, name: &'static str, kind: Kind, description: &'static str) -> Self {
-        self.with(Parameter { name, kind, required: true, description: Some(description) })
+        self.with(Parameter { name, kind, required: true, description: Some(description.into()) })
     }
 
     pub fn optional(self, name: &'static str, kind: Kind, description: &'static str) -> Self {
-        self.with(Parameter { name, kind, required: false, description: Some(description) })
+        self.with(Parameter { name, kind, required: false, description: Some(description.into()) })
     }
 
     pub fn unlisted(self, name: &'static str, kind: Kind) -> Self {
@@ -52,6 +54,18 @@ impl Schema {
     fn with(mut self, parameter: Parameter) -> Self {
         self.0.push(parameter);
         self
+    }
+
+    /// Says of `command` which shell's script it is. A dialect that always uses `sh` has other
+    /// words for it, and keeps them.
+    pub fn name_shell(&mut self, shell: &str) {
+        let is_script = |each: &&mut Parameter| {
+            each.name == "command"
+                && each.description.as_ref().is_some_and(|it| it.ends_with(" script"))
+        };
+        if let Some(command) = self.0.iter_mut().find(is_script) {
+            command.description = Some(format!("{shell} script").into());
+        }
     }
 
     pub fn parameters(&self) -> &[Parameter] {
@@ -79,7 +93,7 @@ impl Schema {
 }
 
 impl Parameter {
-    fn to_json(self) -> Value {
+    fn to_json(&self) -> Value {
         let mut property = match self.kind {
             Kind::Text | Kind::Script | Kind::Word => json!({"type": "string"}),
             Kind::Choice(words) => json!({"type": "string", "enum": words}),
@@ -87,7 +101,7 @@ impl Parameter {
             Kind::Flag => json!({"type": "boolean"}),
             Kind::List | Kind::Variables => json!({"type": "array", "items": {"type": "string"}}),
         };
-        property["description"] = self.description.into();
+        property["description"] = self.description.as_deref().into();
         property
     }
 }

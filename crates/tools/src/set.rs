@@ -1,9 +1,10 @@
 //! A vocabulary of tools, and its definitions for the model APIs.
 
+use std::ffi::OsStr;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use jobwarden_core::{Error, Result};
+use jobwarden_core::{Error, Result, shell};
 use serde_json::{Value, json};
 
 use crate::arguments::{invalid, quoted};
@@ -46,7 +47,22 @@ pub enum Api {
 
 impl ToolSet {
     pub(crate) fn new(name: &'static str, instructions: &'static str, tools: Vec<Tool>) -> Self {
-        Self { name, instructions, tools: tools.into() }
+        let set = Self { name, instructions, tools: tools.into() };
+        match jobwarden_actors::usual_shell() {
+            Some(shell) => set.with_shell(shell),
+            None => set,
+        }
+    }
+
+    /// Tells the model that its commands are scripts for `program`. Give it the session's
+    /// [`shell`](jobwarden_actors::Config::shell), if that is set: by default the tools name the
+    /// usual shell of this machine.
+    pub fn with_shell(self, program: impl AsRef<OsStr>) -> Self {
+        let title = shell::title(program.as_ref());
+        Self {
+            tools: self.tools.iter().map(|tool| tool.clone().with_shell(&title)).collect(),
+            ..self
+        }
     }
 
     /// The native six: `job_start`, `job_wait`, `job_read`, `job_send`, `job_kill` and `job_list`.

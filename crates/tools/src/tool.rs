@@ -161,6 +161,11 @@ impl Tool {
         Self { name, description, risk, schema: schema.into(), run, word_error: ToolResult::from }
     }
 
+    pub(crate) fn with_shell(mut self, shell: &str) -> Self {
+        Arc::make_mut(&mut self.schema).name_shell(shell);
+        self
+    }
+
     /// Its name.
     pub fn name(&self) -> &str {
         self.name

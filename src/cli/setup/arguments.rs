@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use rustix::fs::Access;
+use jobwarden_core::shell::ShellKind;
 
 use super::client::{Client, user_home};
 use crate::cli::exit::{Failure, Outcome};
@@ -86,7 +86,7 @@ pub fn server_command(client: Client, given: &Given, settings: &Settings) -> Out
             Typed::Value(_) if flag == "--home" && is_here => {}
             Typed::Value(value) => {
                 let mut value = text(value)?;
-                let is_relative = !value.starts_with(['/', '~', '$']);
+                let is_relative = !value.starts_with(['~', '$']) && !Path::new(&value).has_root();
                 if flag == "--confine" && client == Client::Cursor && is_here && is_relative {
                     value = format!("{CURSOR_FOLDER}/{value}");
                 }
@@ -105,7 +105,12 @@ pub fn server_command(client: Client, given: &Given, settings: &Settings) -> Out
     match client {
         // The script runs where the job does, and Codex is here.
         Client::Codex if is_here && !is_given("--on-end") => {
-            words.extend(["--on-end", WAKE_CODEX].map(String::from))
+            let script =
+                match jobwarden::usual_shell().map(|shell| ShellKind::of(shell.as_os_str())) {
+                    Some(ShellKind::PowerShell) => WAKE_CODEX.replace('$', "$env:"),
+                    _ => WAKE_CODEX.into(),
+                };
+            words.extend(["--on-end".into(), script])
         }
         Client::Cursor if is_here => words.extend(["--cwd", CURSOR_FOLDER].map(String::from)),
         _ => {}
@@ -120,7 +125,8 @@ pub fn home(settings: &Settings) -> Outcome<PathBuf> {
 
 /// The home of a server that gets no flag or variable for it.
 pub fn usual_home() -> Outcome<PathBuf> {
-    Ok(user_home()?.join(".local/state/jobwarden"))
+    let state = if cfg!(windows) { r"AppData\Local" } else { ".local/state" };
+    Ok(user_home()?.join(state).join("jobwarden"))
 }
 
 /// A full path, as a client on the desktop has a short `PATH`. A link in `PATH` is preferred to its
@@ -138,9 +144,22 @@ pub fn is_this_program(path: &Path) -> bool {
 /// The executable file that a name in `PATH`, or a full path, stands for.
 pub fn find_program(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&path).map(|folder| folder.join(name)).find(|file| {
-        file.is_absolute() && file.is_file() && rustix::fs::access(file, Access::EXEC_OK).is_ok()
-    })
+    let files = std::env::split_paths(&path).map(|folder| folder.join(name));
+    files.filter(|file| file.is_absolute()).find_map(executable)
+}
+
+#[cfg(unix)]
+fn executable(file: PathBuf) -> Option<PathBuf> {
+    let may_run = rustix::fs::access(&file, rustix::fs::Access::EXEC_OK).is_ok();
+    (may_run && file.is_file()).then_some(file)
+}
+
+/// npm installs a program as `NAME.cmd`, beside a `NAME` that only bash can run.
+#[cfg(windows)]
+fn executable(file: PathBuf) -> Option<PathBuf> {
+    let extended = ["exe", "cmd"].map(|extension| file.with_added_extension(extension));
+    let whole = file.extension().is_some().then_some(file);
+    whole.into_iter().chain(extended).find(|file| file.is_file())
 }
 
 pub fn has_flag(command: &[String], flag: &str) -> bool {

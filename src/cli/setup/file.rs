@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{self, Write};
+#[cfg(unix)]
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -128,6 +129,7 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
             return Err(io::Error::other("it is read-only"));
         }
         // Only root may give a file away. Anyone else keeps it, as with an editor.
+        #[cfg(unix)]
         let _ = std::os::unix::fs::fchown(new.as_file(), Some(old.uid()), Some(old.gid()));
         new.as_file().set_permissions(old.permissions())?;
     }

@@ -1,16 +1,12 @@
 //! Reads stdin, and hands what was read to a job.
 
+use std::io::IsTerminal;
 use std::time::Duration;
 
 use jobwarden::{Input, Job, Result, Wait};
-use rustix::event::{PollFd, PollFlags};
-use rustix::io::Errno;
-use rustix::stdio::stdin;
 use tokio::sync::mpsc;
 
 const READ_BYTES: usize = 64 << 10;
-/// No event says that a process has been brought to the foreground.
-const BACKGROUND_PAUSE: Duration = Duration::from_millis(200);
 
 /// Stdin, read on a thread of its own: the shell shares it, so it must not be made non-blocking.
 pub struct Keyboard(mpsc::Receiver<Vec<u8>>);
@@ -20,9 +16,9 @@ impl Keyboard {
         let (sender, receiver) = mpsc::channel(1);
         tokio::task::spawn_blocking(move || {
             // A terminal goes on after Ctrl+D.
-            let goes_on = || rustix::termios::isatty(stdin());
+            let goes_on = || std::io::stdin().is_terminal();
             loop {
-                let bytes = read();
+                let bytes = super::system::read(READ_BYTES);
                 let is_last = bytes.as_ref().is_none_or(|bytes| bytes.is_empty() && !goes_on());
                 if sender.blocking_send(bytes.unwrap_or_default()).is_err() || is_last {
                     return;
@@ -35,23 +31,6 @@ impl Keyboard {
     /// The next bytes, which are empty for an end-of-file. `None` when no more can come.
     pub async fn next(&mut self) -> Option<Vec<u8>> {
         self.0.recv().await
-    }
-}
-
-fn read() -> Option<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(READ_BYTES);
-    loop {
-        let _ = rustix::event::poll(&mut [PollFd::new(&stdin(), PollFlags::IN)], None);
-        // What is typed now is for the shell, and reading it would stop this process.
-        if super::is_background() {
-            std::thread::sleep(BACKGROUND_PAUSE);
-            continue;
-        }
-        match rustix::io::read(stdin(), rustix::buffer::spare_capacity(&mut bytes)) {
-            Ok(_) => return Some(bytes),
-            Err(Errno::AGAIN | Errno::INTR) => {}
-            Err(_) => return None,
-        }
     }
 }
 

@@ -14,7 +14,7 @@ use jobwarden_core::{
     Command, Containment, Error, ErrorKind, JobId, JobInfo, JobSpec, Reason, Result, SessionName,
     Wait, job_environment,
 };
-use jobwarden_process::{Program, Stdio, os_string};
+use jobwarden_process::{Program, Stdio, os_string, usual_shell};
 use uuid::Uuid;
 
 use super::output::Bookmark;
@@ -177,11 +177,15 @@ impl Launch {
         Ok(())
     }
 
-    /// Whether its command is a script for bash or `sh`.
-    pub fn is_sh_script(&self) -> bool {
+    /// The language of its command, which is `Other` for a program and its arguments.
+    pub fn shell_kind(&self) -> ShellKind {
         match (&self.spec.command, &self.settings.shell) {
-            (Command::Shell(_), Some(shell)) => ShellKind::of(shell) != ShellKind::Other,
-            (command, _) => matches!(command, Command::Shell(_) | Command::Sh(_)),
+            (Command::Shell(_), Some(shell)) => ShellKind::of(shell),
+            (Command::Shell(_), None) => {
+                usual_shell().map_or(ShellKind::Sh, |shell| ShellKind::of(shell.as_os_str()))
+            }
+            (Command::Sh(_), _) => ShellKind::Sh,
+            _ => ShellKind::Other,
         }
     }
 
@@ -212,7 +216,7 @@ impl Launch {
 
     /// The program, which writes its last state to the named pipe `save_to`.
     pub fn into_program(self, save_to: Option<&Path>) -> Result<Program> {
-        let (cwd, is_sh_script) = (self.directory()?, self.is_sh_script());
+        let (cwd, kind) = (self.directory()?, self.shell_kind());
         let writable = self.writable(save_to)?;
         let mut inherited = self.inherited();
         // Neither the call nor an earlier job gets to choose what a wrapper's name means.
@@ -235,15 +239,23 @@ impl Launch {
             Program::new(spec.command.clone(), cwd, job_environment(&spec, inherited));
 
         if let Command::Shell(script) | Command::Sh(script) = &mut program.command
-            && is_sh_script
+            && kind != ShellKind::Other
         {
             // The hang-up at the shell's exit would reach `nohup` before that has ignored it.
-            if spec.pty.is_some() && script.split_whitespace().any(|word| word == "nohup") {
+            if cfg!(unix)
+                && spec.pty.is_some()
+                && script.split_whitespace().any(|word| word == "nohup")
+            {
                 script.insert_str(0, "trap '' HUP; ");
             }
             let save_to = save_to.map(|pipe| pipe.as_os_str().as_encoded_bytes());
+            let prepare = if kind == ShellKind::PowerShell {
+                shell::prepare_powershell
+            } else {
+                shell::prepare
+            };
             let Prepared { script: prepared, env } =
-                shell::prepare(std::mem::take(script), state.as_deref(), &own_env, save_to);
+                prepare(std::mem::take(script), state.as_deref(), &own_env, save_to);
             *script = prepared;
             program
                 .env

@@ -7,6 +7,7 @@ use jobwarden_core::hint::Circumstances;
 use jobwarden_core::protocol::{ClientSettings, Origin, Start};
 use jobwarden_core::redact::Secrets;
 use jobwarden_core::schedule::Dependency;
+use jobwarden_core::shell::ShellKind;
 use jobwarden_core::text::Pattern;
 use jobwarden_core::{Error, ErrorKind, JobId, JobRef, JobSpec, Result, Secret};
 
@@ -68,7 +69,11 @@ impl Local {
         };
         let mut launch = Launch {
             secrets: Secrets::default(),
-            circumstances: Circumstances::new(&spec, settings.login, client.note_start(&spec)),
+            circumstances: Circumstances::new(
+                &spec,
+                settings.login || cfg!(windows),
+                client.note_start(&spec),
+            ),
             after: self.dependencies(&spec).await?,
             alert: alert.map(|pattern| Arc::new(AlertSearch::new(pattern))),
             readiness: wait.conditions(),
@@ -90,9 +95,10 @@ impl Local {
         let alike = first.filter(|first| first.spec.env == launch.spec.env);
         launch.secrets = alike.map_or_else(|| launch.find_secrets(), |first| first.secrets.clone());
         launch.check_directory()?;
-        if launch.spec.persist && !launch.is_sh_script() {
+        if launch.spec.persist && launch.shell_kind() == ShellKind::Other {
             return Err(ErrorKind::Unsupported.error(format!(
-                "persist works in bash and sh, and commands are set to run in {:?}: give cwd and env instead",
+                "persist works in {}, and commands are set to run in {:?}: give cwd and env instead",
+ if cfg!(windows) { "bash and PowerShell" } else { "bash and sh" },
                 launch.settings.shell.unwrap_or_default()
             )));
         }
@@ -106,8 +112,8 @@ impl Local {
         origin: Option<&Origin>,
     ) -> Option<PendingLogin> {
         let env = || origin.map_or_else(|| std::env::vars_os().collect(), |it| it.env.clone());
-        settings
-            .login
+        // On Windows every program gets the variables of its user, and no profile adds to them.
+        (settings.login && cfg!(unix))
             .then(|| self.clients.get(&settings.name).login(&self.engine, &self.port, env))
     }
 

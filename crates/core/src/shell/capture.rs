@@ -1,9 +1,9 @@
-//! Reads what `save.sh` wrote.
+//! Reads what `save.sh` or `save.ps1` wrote.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use super::{ShellState, assignment, note_changes, quoted};
+use super::{ShellKind, ShellState, assignment, note_changes, quoted};
 
 /// What every shell sets for itself. `TERM` is jobwarden's, and bash makes one up if there is none.
 const SHELLS_OWN: &str = "_ BASH BASHOPTS BASHPID COLUMNS COMP_WORDBREAKS DIRSTACK EPOCHREALTIME \
@@ -26,13 +26,22 @@ impl ShellState {
     /// jobwarden's.
     pub fn after(&self, began_with: &[(OsString, OsString)], capture: &[u8]) -> Option<Self> {
         let mut fields = capture.strip_suffix(b"\0end\0")?.split(|byte| *byte == 0);
-        let is_bash = fields.next()? == b"bash";
+        let kind = match fields.next()? {
+            b"bash" => ShellKind::Bash,
+            b"powershell" => ShellKind::PowerShell,
+            _ => ShellKind::Sh,
+        };
         let cwd = fields.next()?.strip_suffix(b"\n")?.to_vec();
         let umask = u32::from_str_radix(str::from_utf8(fields.next()?).ok()?.trim(), 8).ok()?;
-        let (Variables { exported, mut declared }, functions) = if is_bash {
-            (bash_variables(&mut fields)?, bash_functions(fields.next()?, fields.next()?))
-        } else {
-            (sh_variables(fields.next()?, fields.next()?)?, Vec::new())
+        let (Variables { exported, mut declared }, functions) = match kind {
+            ShellKind::Bash => {
+                (bash_variables(&mut fields)?, bash_functions(fields.next()?, fields.next()?))
+            }
+            ShellKind::PowerShell => {
+                let (exported, declared) = (pairs(&mut fields)?, pairs(&mut fields)?);
+                (Variables { exported, declared }, fields.next()?.to_vec())
+            }
+            _ => (sh_variables(fields.next()?, fields.next()?)?, Vec::new()),
         };
         let mut env = self.env.clone();
         note_changes(&mut env, began_with, exported, lasts);
@@ -50,7 +59,7 @@ impl ShellState {
             env,
             variables: declared,
             functions,
-            is_bash,
+            kind,
         })
     }
 }
@@ -62,13 +71,27 @@ fn lasts(name: &[u8]) -> bool {
     let is_of_bash = name.starts_with(b"BASH_") && name != b"BASH_ENV";
     let is_ours = [&b"JOBWARDEN_STATE"[..], b"__jobwarden_"].iter().any(|it| name.starts_with(it))
         || name == b"JOBWARDEN_JOB";
+    // PowerShell sets these for itself, and each edition differently.
+    let is_of_powershell = cfg!(windows)
+        && [&b"PSModulePath"[..], b"PSExecutionPolicyPreference"]
+            .iter()
+            .any(|it| it.eq_ignore_ascii_case(name));
     is_identifier
-        && !(is_of_bash || is_ours)
+        && !(is_of_bash || is_of_powershell || is_ours)
         && !SHELLS_OWN.split(' ').any(|own| own.as_bytes() == name)
 }
 
 fn is_default(name: &[u8], value: &[u8]) -> bool {
     matches!((name, value), (b"IFS", b" \t\n") | (b"PS4", b"+ ") | (b"PS2", b"> "))
+}
+
+/// Names with their values, up to an empty name.
+fn pairs<'a>(fields: &mut impl Iterator<Item = &'a [u8]>) -> Option<BTreeMap<Vec<u8>, Vec<u8>>> {
+    let mut pairs = BTreeMap::new();
+    while let name @ [_, ..] = fields.next()? {
+        pairs.insert(name.to_vec(), fields.next()?.to_vec());
+    }
+    Some(pairs)
 }
 
 fn bash_variables<'a>(fields: &mut impl Iterator<Item = &'a [u8]>) -> Option<Variables> {
@@ -141,6 +164,19 @@ mod tests {
             prop_assert_eq!(state.env, [(b"GONE".to_vec(), None), (b"NEW".to_vec(), Some(value))].into());
             let part = &capture[..cut.index(capture.len())];
             prop_assert!(ShellState::default().after(&began_with, part).is_none());
+        }
+
+        #[test]
+        fn any_value_of_powershell_comes_back_and_no_part_of_its_capture_counts(
+            value in "[^\0]{0,40}",
+            cut in any::<prop::sample::Index>(),
+        ) {
+            let fields = ["powershell", "C:\\dir\n", "0", "NEW", &value, "", "x", &value, "", "f", "end", ""];
+            let capture = fields.join("\0").into_bytes();
+            let state = ShellState::default().after(&[], &capture).unwrap();
+            prop_assert_eq!(state.declarations(&[]), format!("{value}f").into_bytes());
+            prop_assert_eq!(state.env, [(b"NEW".to_vec(), Some(value.into_bytes()))].into());
+            prop_assert!(ShellState::default().after(&[], &capture[..cut.index(capture.len())]).is_none());
         }
     }
 }

@@ -7,6 +7,7 @@
 
 mod capture;
 mod login;
+mod powershell;
 mod script;
 
 use std::collections::BTreeMap;
@@ -14,7 +15,8 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 pub use login::{LOGIN_SCRIPT, login_changes};
-pub use script::{Prepared, prepare};
+pub use powershell::prepare as prepare_powershell;
+pub use script::{Prepared, parts, prepare};
 
 /// The most that a state may hold. The kernel takes about 2 MiB of arguments and variables.
 pub const MAX_STATE_BYTES: usize = 1 << 20;
@@ -34,17 +36,20 @@ pub struct ShellState {
     /// The line that declares each other variable.
     variables: BTreeMap<Vec<u8>, Vec<u8>>,
     functions: Vec<u8>,
-    /// The declarations and functions are in bash's syntax.
-    is_bash: bool,
+    /// The language of the declarations and functions.
+    kind: ShellKind,
 }
 
 /// The languages of shells.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum ShellKind {
     /// bash.
     Bash,
     /// A POSIX `sh`.
+    #[default]
     Sh,
+    /// Either edition of PowerShell, on Windows.
+    PowerShell,
     /// Any other, of which only `-c` is assumed.
     Other,
 }
@@ -52,11 +57,30 @@ pub enum ShellKind {
 impl ShellKind {
     /// Judges by the program's name.
     pub fn of(program: &OsStr) -> Self {
-        match Path::new(program).file_name().and_then(OsStr::to_str) {
-            Some("bash") => Self::Bash,
-            Some("sh" | "dash" | "ash") => Self::Sh,
+        match &*program_name(program) {
+            "bash" => Self::Bash,
+            "sh" | "dash" | "ash" => Self::Sh,
+            "pwsh" | "powershell" if cfg!(windows) => Self::PowerShell,
             _ => Self::Other,
         }
+    }
+}
+
+/// A program's name without its directory, and on Windows in lower case and without `.exe`.
+pub fn program_name(program: &OsStr) -> String {
+    let name = Path::new(program).file_name().unwrap_or(program).to_string_lossy();
+    if cfg!(windows) { name.to_lowercase().trim_end_matches(".exe").into() } else { name.into() }
+}
+
+/// What a model knows a shell as. The two editions of PowerShell differ in their syntax.
+pub fn title(program: &OsStr) -> String {
+    let name = program_name(program);
+    match &*name {
+        "bash" if cfg!(windows) && Path::new(program).is_absolute() => "Git Bash".into(),
+        "bash" => "Bash".into(),
+        "pwsh" => "PowerShell".into(),
+        "powershell" => "Windows PowerShell 5.1".into(),
+        _ => name,
     }
 }
 
@@ -70,7 +94,12 @@ fn note_changes(
     after.retain(|name, _| counts(name));
     for (name, old) in before {
         let name = name.as_encoded_bytes();
-        let new = after.remove(name);
+        let mut new = after.remove(name);
+        // Windows ignores the case of a name, and Git Bash changes it.
+        if cfg!(windows) && new.is_none() {
+            let other = after.keys().find(|other| other.eq_ignore_ascii_case(name)).cloned();
+            new = other.and_then(|other| after.remove(&other));
+        }
         if counts(name) && new.as_deref() != Some(old.as_encoded_bytes()) {
             changes.insert(name.to_vec(), new);
         }

@@ -6,15 +6,13 @@
 # the job's own finds all as the job left it.
 __jobwarden_save() {
     __jobwarden_code=$?
-    if [ -z "${__jobwarden_saved-}" ] && [ -p "$__jobwarden_pipe" ]; then
+    if [ -z "${__jobwarden_saved-}" ] && [ -e "$__jobwarden_pipe" ]; then
         __jobwarden_saved=1
         (
             set +aefuvx
             trap - EXIT
             if [ -n "${BASH_VERSION-}" ]; then printf 'bash\000'; else printf 'sh\000'; fi
-            command pwd
-            printf '\000'
-            umask
+            eval "$__jobwarden_place"
             printf '\000'
             if [ -n "${BASH_VERSION-}" ]; then
                 eval "$__jobwarden_bash"
@@ -29,6 +27,9 @@ __jobwarden_save() {
     return "$__jobwarden_code"
 }
 
+# The directory and the umask.
+__jobwarden_place='command pwd; printf "\000"; umask'
+
 # The name, declaration and value of each variable, an empty name, whether extglob is on, and the
 # functions.
 __jobwarden_bash='
@@ -37,7 +38,7 @@ __jobwarden_bash='
     for __jobwarden_letter in _ {A..Z} {a..z}; do
         eval "set -- \"\${!$__jobwarden_letter@}\""
         for __jobwarden_name; do
-            case $__jobwarden_name in __jobwarden_*) continue ;; esac
+            case $__jobwarden_name in __jobwarden_* | *[![:alnum:]_]*) continue ;; esac
             printf "%s\000" "$__jobwarden_name"
             declare -p "$__jobwarden_name"
             printf "\000%s\000" "${!__jobwarden_name}"

@@ -61,7 +61,7 @@ impl Exec {
             // With sshd's variables around it, even `bash -c` would run `.bashrc` first.
             ShellKind::Bash => shell_argv(&[name, "--norc"], script),
             ShellKind::Sh => shell_argv(&[name], script),
-            ShellKind::Other => [name, "-c", script].map(c_string).into(),
+            ShellKind::PowerShell | ShellKind::Other => [name, "-c", script].map(c_string).into(),
         };
         Self { name: shell.into(), paths, argv }
     }

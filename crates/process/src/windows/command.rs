@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use jobwarden_core::{Command, compare_names};
 
 use super::process::MOST_UNITS;
-use super::{arguments, shell, system_dir};
+use super::{arguments, system_dir};
 use crate::Program;
 
 /// What can be started, in the order of a usual `PATHEXT`.
@@ -22,25 +22,23 @@ pub(super) struct CommandLine {
 }
 
 impl CommandLine {
-    /// The spec has been checked for NULs.
+    /// The spec has been checked for NULs, and its shell resolved, so a script is one for `cmd`.
     pub fn of(program: &Program) -> io::Result<Self> {
         let Program { command, cwd, env, shell, wrap, search_path, .. } = program;
         let search_path = search_path.as_deref();
-        let (mut argv, path) = match command {
-            Command::Argv(argv) => (argv.clone(), variable(env, "PATH")),
-            _ => {
-                let is_sh = matches!(command, Command::Sh(_));
-                (shell::argv(&command.line(), is_sh, shell.as_deref(), search_path)?, search_path)
+        match command {
+            Command::Argv(argv) if wrap.is_empty() => {
+                Self::of_argv(argv, variable(env, "PATH"), cwd)
             }
-        };
-        if wrap.is_empty() {
-            return Self::of_argv(&argv, path, cwd);
+            Command::Argv(argv) => Self::of_argv(&[&wrap[..], argv].concat(), search_path, cwd),
+            script => {
+                let cmd =
+                    [shell.clone().unwrap_or_default(), "/d".into(), "/s".into(), "/c".into()];
+                let mut start = Self::of_argv(&[&wrap[..], &cmd].concat(), search_path, cwd)?;
+                start.line.push(format!(" \"{}\"", script.line().trim_end()));
+                within(MOST_BATCH_UNITS, &start.line).map(|()| start)
+            }
         }
-        // The wrapper would look for a shell on the job's PATH, which may be anything.
-        if !matches!(command, Command::Argv(_)) {
-            argv[0] = find(&argv[0], path, cwd)?.into();
-        }
-        Self::of_argv(&[&wrap[..], &argv].concat(), search_path, cwd)
     }
 
     /// For a program that is found as this process's own shell would find it.
@@ -60,12 +58,17 @@ impl CommandLine {
             let line = arguments::for_program(file.as_os_str(), rest);
             (file, line, MOST_UNITS - 1)
         };
-        if line.encode_wide().count() > most {
-            let why = format!("its command line is over the limit of {most} characters");
-            return Err(io::Error::new(io::ErrorKind::ArgumentListTooLong, why));
-        }
+        within(most, &line)?;
         Ok(Self { program, line })
     }
+}
+
+fn within(most: usize, line: &OsStr) -> io::Result<()> {
+    if line.encode_wide().count() > most {
+        let why = format!("its command line is over the limit of {most} characters");
+        return Err(io::Error::new(io::ErrorKind::ArgumentListTooLong, why));
+    }
+    Ok(())
 }
 
 pub(super) fn variable<'a>(env: &'a [(OsString, OsString)], name: &str) -> Option<&'a OsStr> {

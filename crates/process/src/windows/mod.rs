@@ -34,6 +34,7 @@ use std::os::windows::io::{AsHandle, FromRawHandle, OwnedHandle};
 use std::path::PathBuf;
 
 pub use platform::native;
+pub use shell::usual_shell;
 use windows_sys::Win32::Foundation::*;
 
 /// Whether the machine or this process has run out of handles, memory or quota.
@@ -47,6 +48,12 @@ pub fn is_exhaustion(error: &io::Error) -> bool {
         ERROR_NOT_ENOUGH_QUOTA,
     ];
     codes.into_iter().any(|code| is_code(error, code))
+}
+
+/// Whether a process has this id and has not ended.
+#[cfg(feature = "faults")]
+pub fn is_running(pid: u32) -> bool {
+    process::Process::open(pid).is_ok_and(|process| !process.has_ended())
 }
 
 /// A console has no background.

@@ -97,12 +97,15 @@ impl Platform for Windows {
         if let (None, Some(root)) = (variable(&program.env, "SystemRoot"), system_dir().parent()) {
             program.env.push(("SystemRoot".into(), root.into()));
         }
+        let resolved = shell::resolve(&mut program);
         let cwd = plain(&program.cwd);
         if !cwd.is_dir() {
             let cause = cwd.metadata().err().unwrap_or(io::ErrorKind::NotADirectory.into());
             return Err(cannot_enter(cwd, &cause));
         }
-        let command = CommandLine::of(&program).map_err(|error| cannot_run(&error, None, cwd))?;
+        let command = resolved
+            .and_then(|()| CommandLine::of(&program))
+            .map_err(|error| cannot_run(&error, None, cwd))?;
         let tag = self.tag_prefix + self.jobs_started.fetch_add(1, Ordering::Relaxed);
         let job = JobObject::create(Some(tag), job::CONTAINED)
             .map_err(|error| cannot_create("the job object", &error))?;
@@ -147,7 +150,7 @@ impl Platform for Windows {
     }
 
     fn login_shell(&self) -> OsString {
-        shell::login_shell()
+        shell::usual_shell().unwrap_or_default().into()
     }
 
     /// The job object has gone with its host, unless some other program had opened it.

@@ -23,6 +23,8 @@ pub(super) async fn first(request: &RequestContext<RoleServer>) -> Option<PathBu
     let uri = roots.into_iter().next()?.uri;
     let encoded = uri.strip_prefix("file://")?;
     let encoded = encoded.strip_prefix("localhost").unwrap_or(encoded);
+    // As in `file:///C:/work`.
+    let encoded = if cfg!(windows) { encoded.strip_prefix('/')? } else { encoded };
     let path = PathBuf::from(&*percent_encoding::percent_decode_str(encoded).decode_utf8().ok()?);
     (path.is_absolute() && path.is_dir()).then_some(path)
 }

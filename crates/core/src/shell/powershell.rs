@@ -1,0 +1,33 @@
+//! Has PowerShell start from a state, and save the one that it ends with.
+
+use std::ffi::OsString;
+
+use super::script::STATE;
+use super::{Prepared, ShellKind, ShellState, parts};
+
+/// Where `save.ps1` writes.
+const FILE: &str = "JOBWARDEN_STATE_FILE";
+
+/// Makes `script` start from `state`, and write its last state to the file `save_to`. The script
+/// stays as it is, since `using` and `param` must come first: whatever starts PowerShell runs the
+/// text of `JOBWARDEN_STATE_1` and those after it beforehand.
+pub fn prepare(
+    script: String,
+    state: Option<&ShellState>,
+    _own_env: &[(OsString, OsString)],
+    save_to: Option<&[u8]>,
+) -> Prepared {
+    let (mut env, mut first) = (Vec::new(), Vec::new());
+    if let Some(file) = save_to {
+        env.push((FILE.into(), file.to_vec()));
+        first.extend(include_bytes!("save.ps1"));
+    }
+    // PowerShell's variables are apart from the environment, so the call's own hide none of them.
+    if let Some(state) = state.filter(|state| state.kind == ShellKind::PowerShell) {
+        first.extend(state.declarations(&[]));
+    }
+    env.extend(
+        parts(&first).zip(1..).map(|(part, number)| (format!("{STATE}_{number}"), part.to_vec())),
+    );
+    Prepared { script, env }
+}
