@@ -160,8 +160,8 @@ impl SessionStore {
     pub fn unlock(&self) {
         let len = locked(&self.len);
         locked(&self.claim).take();
-        if let Some(_held) = locked(&self.lock).take().filter(|_| *len == 0) {
-            remove_session(&self.dir);
+        if let Some(held) = locked(&self.lock).take().filter(|_| *len == 0) {
+            remove_session(&self.dir, held);
         }
     }
 
@@ -350,8 +350,8 @@ impl Store {
     }
 }
 
-/// Removes a session's directory. The caller holds its lock, so that file goes last.
-pub(crate) fn remove_session(dir: &Path) {
+/// Removes a session's directory. The file of its lock goes last.
+pub(crate) fn remove_session(dir: &Path, lock: Held) {
     let Ok(entries) = disk::list(dir) else { return };
     for entry in entries {
         if entry.file_name() != "lock" {
@@ -359,6 +359,8 @@ pub(crate) fn remove_session(dir: &Path) {
         }
     }
     let _ = fs::remove_file(dir.join("lock"));
+    // Some file systems keep a deleted file in its directory until it is closed.
+    drop(lock);
     let _ = fs::remove_dir(dir);
 }
 

@@ -221,10 +221,10 @@ impl Store {
             let is_empty = || self.has_jobs(&name).is_ok_and(|has_jobs| !has_jobs);
             let dir = Self::session_dir(self.root(), &name);
             if is_empty()
-                && let Ok(_held) = lock_session(&dir, Duration::ZERO)
+                && let Ok(held) = lock_session(&dir, Duration::ZERO)
                 && is_empty()
             {
-                remove_session(&dir);
+                remove_session(&dir, held);
             }
         }
     }
