@@ -11,6 +11,7 @@ mod spawn;
 mod stack;
 mod stat;
 mod table;
+mod units;
 mod usage;
 
 pub use blocked::blocked_on;

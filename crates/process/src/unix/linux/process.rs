@@ -29,7 +29,7 @@ pub fn containment() -> Containment {
 /// The bounds of the start time that a process born now would have.
 pub fn start_if_born_now() -> RangeInclusive<u64> {
     let (now, rate) =
-        (rustix::time::clock_gettime(ClockId::Boottime), rustix::param::clock_ticks_per_second());
+        (rustix::time::clock_gettime(ClockId::Boottime), super::units::ticks_per_second());
     let ticks = now.tv_sec as u64 * rate + now.tv_nsec as u64 * rate / 1_000_000_000;
     if gvisor::is_the_kernel() {
         let rounded = gvisor::uptime().unwrap_or(ticks);

@@ -26,7 +26,7 @@ impl Stack {
         if let Some(stack) = locked(&SPARE).pop() {
             return Ok(stack);
         }
-        let guard = rustix::param::page_size();
+        let guard = super::units::page_size();
         let flags = MapFlags::PRIVATE | MapFlags::STACK;
         // SAFETY: the kernel picks the address of a new mapping, and only that mapping is changed.
         unsafe {
@@ -43,7 +43,7 @@ impl Stack {
 
     /// Where the stack begins: it grows down from here.
     pub fn top(&self) -> *mut c_void {
-        std::ptr::with_exposed_provenance_mut(self.0 + rustix::param::page_size() + STACK_BYTES)
+        std::ptr::with_exposed_provenance_mut(self.0 + super::units::page_size() + STACK_BYTES)
     }
 
     /// Call this once the child has called exec or exited.

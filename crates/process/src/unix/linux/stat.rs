@@ -48,8 +48,8 @@ impl Stat {
             is_dying: is_killed || is_exiting,
             id: Identity { pid, start: field(22)? as u64 },
             group: field(5)? as u32,
-            cpu: Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()),
-            resident_bytes: field(24)? as u64 * rustix::param::page_size() as u64,
+            cpu: Duration::from_millis(ticks * 1000 / super::units::ticks_per_second()),
+            resident_bytes: field(24)? as u64 * super::units::page_size() as u64,
         };
         let (parent, terminal, threads) = (field(4)? as u32, field(7)? as u64, field(20)? as u64);
         let is_thread = field(38) == Some(-1);
