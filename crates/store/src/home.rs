@@ -10,7 +10,7 @@ use jobwarden_core::{Error, ErrorKind, JobId, Result, SessionName};
 use crate::disk::{self, fault};
 use crate::job_files::{JobFiles, highest_id};
 use crate::ledger::{Ledger, Totals};
-use crate::limits::{Budget, Limits};
+use crate::limits::{Budget, Limits, PREPAID_OUTPUT, RECORD_BLOCK};
 use crate::{file_name, platform};
 
 /// The version of the files in a home.
@@ -109,6 +109,7 @@ impl Store {
     pub(crate) fn next_id(&self) -> Result<JobId> {
         let taken = self.update(|totals| {
             totals.last_id += 1;
+            totals.bytes += RECORD_BLOCK + PREPAID_OUTPUT;
             // The ledger is never synced, so a power cut can leave it behind the records.
             while self.files(JobId::new(totals.last_id)).record().exists() {
                 totals.last_id += 1;

@@ -42,3 +42,8 @@ impl Budget {
         (self.tail / 16 / MARK_BYTES).max(2) as usize
     }
 }
+
+/// What a record takes on the disk.
+pub(crate) const RECORD_BLOCK: u64 = 4096;
+/// So much output is entered in the ledger along with a job's id, which spares most jobs a second entry.
+pub(crate) const PREPAID_OUTPUT: u64 = 1024;

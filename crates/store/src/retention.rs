@@ -14,6 +14,7 @@ use crate::disk::{self, fault};
 use crate::home::Store;
 use crate::index::{SessionStore, lock_session, remove_session};
 use crate::job_files::{buckets, files_in};
+use crate::limits::RECORD_BLOCK;
 use crate::lock::{Held, lock_within};
 use crate::platform;
 
@@ -74,6 +75,11 @@ impl Store {
                 fault: Some(cap_fault(error)),
             },
         }
+    }
+
+    /// Whether the home was full at this process's last look. This reads no file.
+    pub(crate) fn seems_full(&self) -> bool {
+        self.totals().bytes > self.room()
     }
 
     /// Tries all that a run needs, and removes nothing.
@@ -250,7 +256,7 @@ fn stored_jobs(buckets: &[PathBuf]) -> io::Result<Vec<Stored>> {
             });
             job.changed = job.changed.max(metadata.modified()?);
             if entry.file_name().as_encoded_bytes().ends_with(b"record") {
-                job.record_bytes += metadata.len().next_multiple_of(4096);
+                job.record_bytes += metadata.len().next_multiple_of(RECORD_BLOCK);
             } else {
                 job.log_bytes += metadata.len();
             }

@@ -10,7 +10,7 @@ use crate::batch::Batch;
 use crate::disk;
 use crate::home::Store;
 use crate::job_files::JobFiles;
-use crate::limits::Budget;
+use crate::limits::{Budget, PREPAID_OUTPUT};
 use crate::marks::{MARK_BYTES, Mark};
 use crate::platform::{AtOffset, is_deleted};
 use crate::retention::Charged;
@@ -55,8 +55,7 @@ impl LogWriter {
     pub fn new(store: Store, files: JobFiles, unix_ms: i64) -> Self {
         let head = Head::empty(Mark::first(unix_ms));
         let state = Written { head, closed: false, saved: 0, error: None };
-        // The record takes a block, whatever the job writes.
-        Self { store, files, state, marked: None, tail: None, uncharged: 4096, write_fault: None }
+        Self { store, files, state, marked: None, tail: None, uncharged: 0, write_fault: None }
     }
 
     /// Creates the log file, unless that has been tried. The next write reports how it went.
@@ -102,7 +101,7 @@ impl LogWriter {
             self.state.saved = batch.ring.end();
             self.describe_loss();
         }
-        if settle && self.uncharged > 0 {
+        if settle && (self.uncharged > PREPAID_OUTPUT || self.store.seems_full()) {
             self.charge(0);
         }
         self.written()
