@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Wake, Waker};
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -133,8 +133,21 @@ impl Actor for JobActor {
         message: JobMsg,
         (owned, ready): &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
-        let _in_span = owned.span.clone().entered();
-        let Some(job) = &mut owned.job else { return Ok(()) };
+        if owned.receive(message, ready).is_ready() {
+            owned.job = None;
+            // The job's last answers reach their callers before the actor is taken down.
+            tokio::task::yield_now().await;
+            myself.stop(None);
+        }
+        Ok(())
+    }
+}
+
+impl OwnedJob {
+    /// Ready once the job needs its actor no more.
+    fn receive(&mut self, message: JobMsg, ready: &Arc<ReadyWaker>) -> Poll<()> {
+        let _in_span = self.span.clone().entered();
+        let Some(job) = &mut self.job else { return Poll::Pending };
         let waker = Waker::from(ready.clone());
         match message {
             JobMsg::Ready => _ = ready.is_queued.swap(false, Ordering::AcqRel),
@@ -153,10 +166,6 @@ impl Actor for JobActor {
             #[cfg(feature = "faults")]
             JobMsg::Panic => panic!("an injected panic in the actor of {}", job.info.id),
         }
-        if job.poll(&mut Context::from_waker(&waker)).is_ready() {
-            owned.job = None;
-            myself.stop(None);
-        }
-        Ok(())
+        job.poll(&mut Context::from_waker(&waker))
     }
 }
