@@ -3,7 +3,10 @@
 
 use jobwarden_core::terminal::{Emulator, Size};
 
-libfuzzer_sys::fuzz_target!(|turns: Vec<(Option<(u8, u8)>, &[u8])>| {
+/// Perhaps a new size, and some output.
+type Turn<'a> = (Option<(u8, u8)>, &'a [u8]);
+
+libfuzzer_sys::fuzz_target!(|turns: Vec<Turn<'_>>| {
     let mut terminal = Emulator::new(Size::new(20, 6).unwrap());
     for (size, mut bytes) in turns {
         if let Some((cols, rows)) = size {

@@ -10,7 +10,10 @@ fn frame(kind: u8, id: u8, body: &[u8]) -> Vec<u8> {
     [&(body.len() as u32).to_le_bytes()[..], &[kind], &u64::from(id).to_le_bytes(), body].concat()
 }
 
-libfuzzer_sys::fuzz_target!(|input: (Vec<(u8, u8, &[u8])>, &[u8])| {
+/// Whole frames, as their kind, number and body, and then any bytes.
+type Input<'a> = (Vec<(u8, u8, &'a [u8])>, &'a [u8]);
+
+libfuzzer_sys::fuzz_target!(|input: Input<'_>| {
     let mut bytes = [&b"\0jobwarden\n\0\x01\0\0\0"[..], &frame(0, 0, &[7, 0, 0])].concat();
     bytes.extend(input.0.iter().flat_map(|(kind, id, body)| frame(kind % 10, *id, body)));
     bytes.extend(input.1);

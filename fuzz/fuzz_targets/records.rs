@@ -7,7 +7,9 @@ use jobwarden_store::{LogView, Record, Store};
 
 const RELEASED: &[u8] = include_bytes!("../../tests/fixtures/store-1/jobs/0/j3.record");
 
-libfuzzer_sys::fuzz_target!(|input: (Vec<(u16, u8)>, &[u8], &[u8], &[u8])| {
+type Input<'a> = (Vec<(u16, u8)>, &'a [u8], &'a [u8], &'a [u8]);
+
+libfuzzer_sys::fuzz_target!(|input: Input<'_>| {
     let (changes, rest, marks, tail) = input;
     let files = STORE.files(JobId::new(3));
     Store::make_dir(files.record().parent().unwrap()).unwrap();
