@@ -144,6 +144,12 @@ pub fn signal(pid: i32, signal: Signal) {
     rustix::process::kill_process(Pid::from_raw(pid).unwrap(), signal).unwrap();
 }
 
+/// Until one thread has acted on STOP, the others run on and may answer a call.
+pub async fn suspend(pid: i32) {
+    signal(pid, Signal::STOP);
+    until("it has stopped", async || crate::state::state(pid as u32) == Some('T')).await;
+}
+
 /// A zombie counts as gone, since an orphan's reaper is not the test's to hurry.
 pub fn is_alive(pid: i32) -> bool {
     crate::state::state(pid as u32).is_some()

@@ -56,7 +56,7 @@ async fn a_suspended_server_fails_every_call_in_time_and_loses_nothing() {
     let job = session.start(format!("{}; echo done", site.gate("gate"))).await.unwrap();
     let far = site.connect(site.via("")).await;
     let continues = Finally(server, Signal::CONT);
-    signal(server, Signal::STOP);
+    suspend(server).await;
 
     let began = Instant::now();
     let (near_wait, far_wait, ()) = tokio::join!(
@@ -84,7 +84,7 @@ async fn a_start_is_not_sent_to_a_server_that_has_long_been_suspended() {
     let session = site.connect(Link::launching(PROGRAM).heartbeat(heartbeat)).await;
     let server = server_pid(&session).await;
     let continues = Finally(server, Signal::CONT);
-    signal(server, Signal::STOP);
+    suspend(server).await;
     session.list(Default::default()).await.unwrap_err();
     assert_eq!(session.start("true").await.unwrap_err().kind, ErrorKind::Limit);
     drop(continues);

@@ -73,7 +73,7 @@ async fn a_silent_link_is_noticed_and_gives_back_the_output_that_it_swallowed() 
     let waiting = in_flight(job.wait(long().until("news"))).await;
     job.status().await.unwrap();
     let frozen = *site.links().last().unwrap();
-    signal(frozen, Signal::STOP);
+    suspend(frozen).await;
     site.open("gate");
     let report = waiting.await.unwrap();
     assert_eq!((report.reason, report.output()), (Some(Reason::Pattern), "news\n"));
@@ -85,7 +85,7 @@ async fn a_start_after_a_quiet_spell_tries_the_link_first() {
     let site = Site::new();
     let heartbeat = Duration::from_millis(700);
     let session = site.connect(site.via("").heartbeat(heartbeat)).await;
-    signal(site.links()[0], Signal::STOP);
+    suspend(site.links()[0]).await;
     tokio::time::sleep(heartbeat).await;
     assert_eq!(output_of(&session, "echo once").await, "once");
     assert_eq!(jobs(&session).await.len(), 1);

@@ -47,6 +47,13 @@ impl Process {
         Ok(rustix::process::pidfd_send_signal(&self.fd, signal)?)
     }
 
+    /// Until its main thread has stopped, another may still answer a call.
+    pub fn suspend(&self) -> Result<()> {
+        self.signal(Signal::STOP)?;
+        let stat = format!("/proc/{}/stat", self.pid);
+        super::until("it has stopped", || Ok(std::fs::read_to_string(&stat)?.contains(") T ")))
+    }
+
     pub fn await_end(&self) -> Result<()> {
         super::until("a killed process has died", || Ok(!self.is_alive()?))
     }

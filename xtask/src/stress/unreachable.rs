@@ -45,7 +45,7 @@ pub async fn check(dir: &Path, server: &Process, fault: Fault) -> Result<()> {
 
     let files = config.home.join("sessions").join(SESSION);
     match fault {
-        Fault::Suspended => server.signal(Signal::STOP)?,
+        Fault::Suspended => server.suspend()?,
         Fault::SocketDeleted => std::fs::remove_file(files.join("socket"))?,
         Fault::SocketAndLockDeleted => {
             std::fs::remove_file(files.join("socket"))?;
