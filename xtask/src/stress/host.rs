@@ -47,20 +47,30 @@ fn tell_end(job: &JobInfo) -> Result<()> {
 }
 
 /// With no number of `jobs`, it works until it is killed.
-pub fn run(dir: &Path, seed: u64, jobs: Option<u64>, can_su: bool) -> Result<()> {
+pub fn run(
+    dir: &Path,
+    seed: u64,
+    jobs: Option<u64>,
+    untagged: &'static [&'static str],
+) -> Result<()> {
     std::panic::set_hook(Box::new(|panic| {
         if !panic.payload_as_str().is_some_and(|message| message.contains("injected panic")) {
             let _ = tell(&format!("fault: {panic}"));
         }
     }));
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-    match runtime.block_on(work(dir, seed, jobs, can_su)) {
+    match runtime.block_on(work(dir, seed, jobs, untagged)) {
         Ok(summary) => tell(&format!("done {summary}")),
         Err(fault) => tell(&format!("fault: {fault:#}")),
     }
 }
 
-async fn work(dir: &Path, seed: u64, jobs: Option<u64>, can_su: bool) -> Result<String> {
+async fn work(
+    dir: &Path,
+    seed: u64,
+    jobs: Option<u64>,
+    untagged: &'static [&'static str],
+) -> Result<String> {
     let (mut rng, tether_dir) = (Rng::with_seed(seed), Tether::dir(dir, seed));
     let system = JobSystem::open(Config::at(dir.join("home"))).await?;
     std::fs::create_dir_all(&tether_dir)?;
@@ -76,7 +86,13 @@ async fn work(dir: &Path, seed: u64, jobs: Option<u64>, can_su: bool) -> Result<
         for tethers in &tethers {
             let share = left.min(JOBS_PER_SESSION);
             left -= share;
-            sessions.spawn(use_session(system.clone(), rng.fork(), tethers.clone(), share, can_su));
+            sessions.spawn(use_session(
+                system.clone(),
+                rng.fork(),
+                tethers.clone(),
+                share,
+                untagged,
+            ));
         }
         while let Some(session) = sessions.join_next().await {
             session??;
@@ -106,13 +122,13 @@ async fn use_session(
     rng: Rng,
     tethers: Arc<[Tether; 2]>,
     jobs: u64,
-    can_su: bool,
+    untagged: &'static [&'static str],
 ) -> Result<()> {
     let session = system.new_session("stress").await?;
     let observer = tokio::spawn(observe(session.subscribe().await?));
     let [job_tether, session_tether] = &*tethers;
     let mut stage =
-        Stage { session: &session, rng, can_su, job_tether, session_tether, extra_jobs: 0 };
+        Stage { session: &session, rng, untagged, job_tether, session_tether, extra_jobs: 0 };
     let mut told = HashMap::new();
     for _ in 0..jobs {
         let ended =

@@ -97,8 +97,8 @@ pub fn run(args: Args) -> Result<()> {
             return runtime()?.block_on(unreachable::serve(dir));
         }
         // Recovery needs a job's record to trust its marker, and a job that is starting has none.
-        let with_su = scenario::can_su() && !args.unwatched;
-        return host::run(dir, seed, (!args.doomed).then_some(args.jobs), with_su);
+        let untagged = if args.unwatched { &[] } else { scenario::untagged_escapes() };
+        return host::run(dir, seed, (!args.doomed).then_some(args.jobs), untagged);
     }
     println!("seed {seed}");
     if !scenario::can_su() {

@@ -14,7 +14,7 @@ use super::audit::{self, MOST_LINES};
 use super::tether::Tether;
 
 /// Each leaves at least one process that would run for minutes.
-const ESCAPES: [&str; 8] = [
+const ESCAPES: [&str; 7] = [
     "sleep 300 &",
     "setsid sleep 300 &",
     "(env -i setsid sleep 300 >/dev/null &);",
@@ -22,13 +22,18 @@ const ESCAPES: [&str; 8] = [
     "setsid sh -c 'kill -STOP $$; sleep 300' &",
     "setsid sh -c 'setsid sleep 300 & setsid sleep 300 &' &",
     "(for _ in 1 2 3 4 5 6; do setsid sleep 300 & done) &",
-    "(prlimit --locks=unlimited: setsid sleep 300 &);",
 ];
-/// The same under `su`, which resets the tag.
-const ESCAPES_OF_ROOT: [&str; 2] = [
+/// The same without the tag, so that only the marker leads to them. All but the first take root.
+const UNTAGGED_ESCAPES: [&str; 3] = [
+    "(prlimit --locks=unlimited: setsid sleep 300 &);",
     "su nobody -s /bin/sh -c 'setsid sleep 300 &';",
     "su nobody -s /bin/sh -c 'sleep 300; true' &",
 ];
+
+/// The escapes that shed the tag and that this process can run.
+pub fn untagged_escapes() -> &'static [&'static str] {
+    if can_su() { &UNTAGGED_ESCAPES } else { &UNTAGGED_ESCAPES[..1] }
+}
 
 /// Whether this is root, with the right to trace that a watchdog needs to see through `su`.
 pub fn can_su() -> bool {
@@ -43,7 +48,7 @@ pub fn can_su() -> bool {
 pub struct Stage<'a> {
     pub session: &'a Session,
     pub rng: Rng,
-    pub can_su: bool,
+    pub untagged: &'static [&'static str],
     /// Held by the current job.
     pub job_tether: &'a Tether,
     /// Held by the jobs that are left for the session's close.
@@ -91,8 +96,8 @@ impl Stage<'_> {
     }
 
     fn escape(&mut self) -> &'static str {
-        if self.rng.u8(..10) == 0 && self.can_su {
-            return ESCAPES_OF_ROOT[self.rng.usize(..ESCAPES_OF_ROOT.len())];
+        if self.rng.u8(..5) == 0 && !self.untagged.is_empty() {
+            return self.untagged[self.rng.usize(..self.untagged.len())];
         }
         ESCAPES[self.rng.usize(..ESCAPES.len())]
     }
