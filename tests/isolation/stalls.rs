@@ -74,16 +74,33 @@ async fn a_job_that_is_starting_is_running_or_not_found_and_never_lost() {
     for number in 0..150 {
         let name = format!("job-{number}");
         let spec = JobSpec::argv(["sleep", "300"]).name(&name);
-        let (started, first_seen) = tokio::join!(session.start(spec), async {
-            loop {
-                match session.status(name.as_str()).await {
-                    Err(error) if error.kind == ErrorKind::NotFound => {}
-                    found => break found.unwrap().status,
-                }
-            }
-        });
+        let (started, first_seen) =
+            tokio::join!(session.start(spec), first_status(&session, &name));
         assert_eq!(first_seen, Status::Running);
         started.unwrap().cancel().await.unwrap();
+    }
+}
+
+/// The first of a batch has its record long before the last has an id, and only then gets its row.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_job_that_is_being_queued_is_never_lost() {
+    let home = temp();
+    let (_system, session) = open(&home).await;
+    let specs =
+        (0..500).map(|number| JobSpec::argv(["sleep", "300"]).name(format!("job-{number}")));
+    let batch = session.run_all(specs, Some(1), Wait::secs(0));
+    let (batch, first_seen) = tokio::join!(batch, first_status(&session, "job-1"));
+    batch.unwrap();
+    assert_eq!(first_seen, Status::Queued);
+    session.close().await.unwrap();
+}
+
+async fn first_status(session: &jobwarden::Session, name: &str) -> Status {
+    loop {
+        match session.status(name).await {
+            Err(error) if error.kind == ErrorKind::NotFound => {}
+            found => break found.unwrap().status,
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use jobwarden_core::lifecycle::START_PATIENCE;
 use jobwarden_core::{Cursor, Error, ErrorKind, JobId, JobInfo, JobRef, Result, Status};
 use jobwarden_store::{Log, LogView, LogWriter, Record, SessionStore, Store};
 use tokio::sync::oneshot;
@@ -60,17 +61,27 @@ impl Local {
             return Ok(Target { id, location, seen: seen.unwrap_or_default(), launch });
         }
         // The disk gives the id, but only the table knows whether the job is alive.
-        let mut stored = self.load(job.clone()).await?;
-        let id = stored.record.info.id;
-        let Lookup { job: in_table, seen, launch } = self.look_up(id.into()).await;
-        let seen = seen.unwrap_or(stored.seen);
-        if let Some((_, location)) = in_table {
+        let stored = self.load(job.clone()).await;
+        // A job that has begun since the first look has a record that is unfinished or still empty.
+        let may_be_new = stored
+            .as_ref()
+            .map_or_else(|error| error.kind == ErrorKind::Storage, |stored| stored.was_unfinished);
+        if may_be_new {
+            let entered = self.port.ask(|reply| SessionMsg::AwaitEntered { reply });
+            let _ = tokio::time::timeout(START_PATIENCE, entered).await;
+        }
+        let job = stored.as_ref().map_or_else(|_| job.clone(), |it| it.record.info.id.into());
+        let Lookup { job: in_table, seen, launch } = self.look_up(job.clone()).await;
+        let seen = seen.or(stored.as_ref().ok().map(|stored| stored.seen)).unwrap_or_default();
+        if let Some((id, location)) = in_table {
             return Ok(Target { id, location, seen, launch });
         }
+        let mut stored = stored?;
         if stored.was_unfinished {
             // It is not alive now, but may have been when its record was read.
-            stored = self.load(id.into()).await?;
+            stored = self.load(job).await?;
         }
+        let id = stored.record.info.id;
         let ended = Arc::new(Ended::from(stored.record));
         Ok(Target { id, location: Location::Ended(ended), seen, launch })
     }

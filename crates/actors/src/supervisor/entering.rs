@@ -28,6 +28,8 @@ pub(super) struct Reserved {
     names: Vec<String>,
     /// Callers who ask for a name that is about to pass to a restart.
     pub finds: Vec<(String, oneshot::Sender<Lookup>)>,
+    /// Dropped when none that may be queued is left. Only those have a record before their row.
+    waiters: Vec<oneshot::Sender<()>>,
 }
 
 impl Reserved {
@@ -45,6 +47,14 @@ impl Reserved {
         if let Some(at) = self.names.iter().position(|it| Some(it) == launch.spec.name.as_ref()) {
             self.names.swap_remove(at);
         }
+        if self.queued == 0 {
+            self.waiters.clear();
+        }
+    }
+
+    pub fn await_entered(&mut self, reply: oneshot::Sender<()>) {
+        self.waiters.retain(|waiter| !waiter.is_closed());
+        self.waiters.extend((self.queued > 0).then_some(reply));
     }
 }
 

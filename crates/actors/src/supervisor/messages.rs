@@ -62,6 +62,10 @@ pub(crate) enum SessionMsg {
     Ready(JobId),
     /// Lines have matched one job's alert.
     Alerts(Vec<Alert>),
+    /// Drops the reply when no queued job is between its first record and its row in the table.
+    AwaitEntered {
+        reply: Sender<()>,
+    },
     /// Drops the reply when the job is not queued any more.
     AwaitActor {
         job: JobId,

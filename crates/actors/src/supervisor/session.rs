@@ -102,6 +102,7 @@ impl OpenSession {
                 table.send(id, JobMsg::MarkReady);
             }
             SessionMsg::PauseOver => self.timer = None,
+            SessionMsg::AwaitEntered { reply } => self.reserved.await_entered(reply),
             SessionMsg::AwaitActor { job, reply } => {
                 if let Some(Place::Queued(queued)) = table.row(job).map(|row| &mut row.place) {
                     queued.waiters.retain(|waiter| !waiter.is_closed());
