@@ -1,9 +1,11 @@
 //! What the actors of one system share. None of it is a table of jobs.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use jobwarden_core::text::Pattern;
 use jobwarden_core::{Result, SessionName};
+use jobwarden_process::pool::locked;
 use jobwarden_process::{HostId, Platform};
 use jobwarden_store::{Claim, Limits, Store};
 use tokio::time::Instant;
@@ -19,6 +21,7 @@ pub(crate) struct Engine {
     pub disk: Disk,
     /// This process, as its claims and its jobs' records name it.
     pub host: HostId,
+    last_pattern: Mutex<Option<Pattern>>,
 }
 
 impl Engine {
@@ -34,7 +37,25 @@ impl Engine {
         let Config { max_log_bytes, max_store_bytes, keep, .. } = config;
         let store = Store::open(&config.home, Limits { max_log_bytes, max_store_bytes, keep })?;
         let host = platform.host(store.root());
-        Ok(Self { config, store, platform, disk: Disk::new(), host })
+        Ok(Self {
+            config,
+            store,
+            platform,
+            disk: Disk::new(),
+            host,
+            last_pattern: Mutex::default(),
+        })
+    }
+
+    /// Compiles a wait's pattern. The last one is kept, since a conversation awaits the same prompt
+    /// again and again, and so that no answer waits for it to be freed.
+    pub fn pattern(&self, source: &str) -> Result<Pattern> {
+        if let Some(last) = locked(&self.last_pattern).clone().filter(|it| it.as_str() == source) {
+            return Ok(last);
+        }
+        let pattern = Pattern::new(source)?;
+        *locked(&self.last_pattern) = (!pattern.is_costly()).then(|| pattern.clone());
+        Ok(pattern)
     }
 
     /// Whether a host is in the same place as this one, and not known to have died. This blocks.
@@ -52,4 +73,11 @@ impl Engine {
 /// The instant `span` after `start`. Beyond ten years, never and ten years are the same.
 pub(crate) fn after(start: Instant, span: Duration) -> Instant {
     start + span.min(Duration::from_secs(10 * 365 * 24 * 3600))
+}
+
+/// Sleeps, but sets its timer only after the tasks that are ready have run, so that an answer on its
+/// way does not wait for that.
+pub(crate) async fn sleep_after_answers(span: Duration) {
+    tokio::task::yield_now().await;
+    tokio::time::sleep(span).await;
 }

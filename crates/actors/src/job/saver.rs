@@ -13,7 +13,7 @@ use jobwarden_store::{Batch, JobFiles, Log, LogWriter, Record, SessionStore, Wri
 use tokio::time::{Sleep, sleep};
 
 use crate::disk::Work;
-use crate::engine::Engine;
+use crate::engine::{Engine, sleep_after_answers};
 
 /// Less output than this waits a moment for more, and lets its waiters be answered first.
 const GATHER_BYTES: u64 = 64 << 10;
@@ -75,7 +75,7 @@ pub(super) struct Saver {
     record: Option<Box<Record>>,
     /// Past the cap, the tail file rests between writes, so that a flood does not wear the disk.
     rest: Option<Pin<Box<Sleep>>>,
-    gathering: Option<Pin<Box<Sleep>>>,
+    gathering: Option<BoxFuture<'static, ()>>,
 }
 
 impl Saver {
@@ -133,11 +133,14 @@ impl Saver {
     }
 
     fn is_write_due(&mut self, log: &Log, cx: &mut Context<'_>) -> bool {
-        let mut is_over = |pause: &mut Pin<Box<Sleep>>| pause.poll_unpin(cx).is_ready();
-        let gather = || Box::pin(sleep(GATHER_TIME));
-        log.unsaved() > 0
-            && self.rest.as_mut().is_none_or(&mut is_over)
-            && (log.unsaved() >= GATHER_BYTES || is_over(self.gathering.get_or_insert_with(gather)))
+        if log.unsaved() == 0
+            || self.rest.as_mut().is_some_and(|rest| rest.poll_unpin(cx).is_pending())
+        {
+            return false;
+        }
+        let gather = || sleep_after_answers(GATHER_TIME).boxed();
+        log.unsaved() >= GATHER_BYTES
+            || self.gathering.get_or_insert_with(gather).poll_unpin(cx).is_ready()
     }
 
     /// Writes the last record of a job that no actor is left to finish. With `wait`, this blocks

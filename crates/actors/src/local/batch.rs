@@ -10,7 +10,6 @@ use jobwarden_core::{
     Result, Wait,
 };
 use jobwarden_process::pool::locked;
-use tokio::time::Instant;
 
 use super::Local;
 use super::deliver::NewOutput;
@@ -30,7 +29,7 @@ impl Local {
         caller: &Caller,
     ) -> Result<Served> {
         check_count(starts.len())?;
-        let watch = Watch::new(starts[0].wait.clone(), Instant::now())?;
+        let watch = Watch::new(&self.engine, starts[0].wait.clone())?;
         let mut launches: Vec<Arc<Launch>> = Vec::new();
         for start in starts {
             let launch = self.prepare(start, launches.first().map(Arc::as_ref)).await?;
@@ -54,7 +53,7 @@ impl Local {
         jobs: Vec<JobRef>,
         wait: Wait,
     ) -> Result<Served> {
-        let watch = Watch::new(wait, Instant::now())?;
+        let watch = Watch::new(&self.engine, wait)?;
         let jobs = if jobs.is_empty() {
             let all = self.port.ask(|reply| SessionMsg::ToEnd { all: true, reply }).await;
             all.into_iter().flatten().take(MAX_BATCH).map(JobRef::Id).collect()

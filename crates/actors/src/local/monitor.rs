@@ -40,7 +40,7 @@ impl Local {
             wait.until_port = None;
             wait.until_ok = None;
         }
-        self.watch(target, &Watch::new(wait, Instant::now())?.unseen()).await.map(drop)
+        self.watch(target, &Watch::new(&self.engine, wait)?.unseen()).await.map(drop)
     }
 
     async fn watch_alerts(self: &Arc<Self>, mut target: Target) -> Result<()> {

@@ -31,7 +31,7 @@ impl Local {
         input: Input,
         wait: Wait,
     ) -> Result<Served> {
-        let mut watch = Watch::new(wait, Instant::now())?;
+        let mut watch = Watch::new(&self.engine, wait)?;
         input.validate()?;
         let mut target = self.find(&job).await?;
         let id = target.id;

@@ -9,7 +9,7 @@ use jobwarden_core::protocol::{Lease, Reply, Start};
 use jobwarden_core::{Error, ErrorKind, JobId, JobRef, Kill, Result, Signal};
 use jobwarden_process::pool::locked;
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::Local;
 use super::deliver::NewOutput;
@@ -27,7 +27,7 @@ const LEAST_FILES_PATIENCE: Duration = Duration::from_millis(500);
 impl Local {
     pub(super) async fn start(self: &Arc<Self>, start: Start, caller: &Caller) -> Result<Served> {
         let files_patience = start.wait.limit.clamp(LEAST_FILES_PATIENCE, START_PATIENCE);
-        let mut watch = Watch::new(start.wait.clone(), Instant::now())?;
+        let mut watch = Watch::new(&self.engine, start.wait.clone())?;
         let bookmark = watch.has_pattern().then(Arc::<Bookmark>::default);
         let mut launch = self.prepare(start, None).await?;
         launch.bookmark = bookmark.as_ref().map(Arc::downgrade);

@@ -29,7 +29,7 @@ use super::probe::until_ok;
 use super::prompt::PromptCheck;
 use super::search::{Search, Sent};
 use super::served::Served;
-use crate::engine::after;
+use crate::engine::{Engine, after};
 use crate::job::{Bookmark, Snapshot, SnapshotRequest, Wake};
 use crate::supervisor::SessionMsg;
 
@@ -71,8 +71,9 @@ impl WaitOutcome {
 }
 
 impl Watch {
-    pub fn new(wait: Wait, began: Instant) -> Result<Self> {
-        let pattern = wait.until.as_deref().map(Pattern::new).transpose()?;
+    pub fn new(engine: &Engine, wait: Wait) -> Result<Self> {
+        let began = Instant::now();
+        let pattern = wait.until.as_deref().map(|source| engine.pattern(source)).transpose()?;
         Ok(Self { wait, pattern, began, bookmark: None, sent: None, is_of_call: true })
     }
 
@@ -130,7 +131,7 @@ impl Local {
         mut jobs: Vec<JobRef>,
         wait: Wait,
     ) -> Result<Served> {
-        let watch = Watch::new(wait, Instant::now())?;
+        let watch = Watch::new(&self.engine, wait)?;
         if jobs.len() > MAX_BATCH {
             return Err(ErrorKind::Limit.error(format!("one wait takes at most {MAX_BATCH} jobs")));
         }

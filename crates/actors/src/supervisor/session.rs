@@ -14,11 +14,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::alerts::Alerts;
 use super::entering::Reserved;
-use super::messages::{Receipt, SessionMsg, SessionPort, SupervisorMsg};
+use super::messages::{Receipt, SessionMsg, SessionPort};
 use super::news::Delivery;
 use super::recovery::Opened;
 use super::table::{Place, Table};
-use crate::engine::Engine;
+use crate::engine::{Engine, sleep_after_answers};
 use crate::job::{Job, JobMsg, Launch, Notice, spawn_actor};
 use crate::on_end;
 use crate::undo::Undo;
@@ -240,9 +240,11 @@ impl OpenSession {
             });
         } else if self.table.news.has_unwritten() && !self.is_flushing {
             self.is_flushing = true;
-            let key = self.port.key;
-            let flush = move || SupervisorMsg::Session(key, SessionMsg::Flush);
-            self.port.supervisor.send_after(FLUSH_AFTER, flush);
+            let port = self.port.clone();
+            tokio::spawn(async move {
+                sleep_after_answers(FLUSH_AFTER).await;
+                port.send(SessionMsg::Flush);
+            });
         }
     }
 

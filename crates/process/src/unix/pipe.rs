@@ -136,7 +136,8 @@ impl Pipe {
             result = unix::read_into(&**fd, &mut buffer);
         }
         let dry = match result {
-            Ok(1..) => false,
+            // A pipe gives all that it has. Not asking again spares a line a system call.
+            Ok(1..) => !self.is_terminal && buffer.len() < READ_BYTES,
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => true,
             Ok(0) | Err(_) => {
                 self.state = State::Ended;
