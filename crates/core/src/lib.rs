@@ -7,6 +7,7 @@
 compile_error!("jobwarden runs on Linux, macOS and Windows only.");
 
 mod call;
+mod colour;
 #[doc(hidden)]
 pub mod encoding;
 mod environment;

@@ -3,20 +3,12 @@
 
 use std::ops::Range;
 
-const ESC: u8 = 0x1b;
-/// More parameters than a colour takes.
-const MOST_PARAMETER_BYTES: usize = 64;
+use crate::colour::{ESC, Escape, escape};
 
 /// Where the text is in some output.
 pub(super) struct Layout {
     /// The runs of text, in order. Colour sequences lie between them, and an unfinished one after.
     pub runs: Vec<Range<usize>>,
-}
-
-enum Escape {
-    Colour { length: usize },
-    Unfinished,
-    Other,
 }
 
 pub(super) fn has_escape(bytes: &[u8]) -> bool {
@@ -29,7 +21,7 @@ impl Layout {
         let (mut runs, mut from, mut end) = (Vec::new(), 0, output.len());
         for at in memchr::memchr_iter(ESC, output) {
             match escape(&output[at + 1..]) {
-                Escape::Colour { length } => {
+                Escape::Colour { length } | Escape::Erase { length } => {
                     runs.push(from..at);
                     from = at + length;
                 }
@@ -45,23 +37,5 @@ impl Layout {
         for run in &self.runs {
             text.extend_from_slice(&output[run.clone()]);
         }
-    }
-}
-
-/// grep follows each colour with an erase (`K`), and `tput sgr0` includes `ESC ( B`.
-fn escape(after_esc: &[u8]) -> Escape {
-    match after_esc {
-        [] | [b'('] => Escape::Unfinished,
-        [b'(', b'B', ..] => Escape::Colour { length: 3 },
-        [b'[', rest @ ..] => {
-            let parameters = rest.iter().take(MOST_PARAMETER_BYTES);
-            let count = parameters.take_while(|byte| matches!(byte, b'0'..=b';')).count();
-            match rest.get(count) {
-                Some(b'm' | b'K') => Escape::Colour { length: count + 3 },
-                Some(_) => Escape::Other,
-                None => Escape::Unfinished,
-            }
-        }
-        _ => Escape::Other,
     }
 }

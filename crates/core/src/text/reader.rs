@@ -6,6 +6,7 @@ use super::line::{LINE_MAX, Line};
 use super::source::Log;
 use super::token::{self, Edit, Move, Token};
 use super::{Pattern, colour, plain};
+use crate::colour::ESC;
 
 /// Reads start small, so that a small page stays cheap, and double up to [`BLOCK_MAX`].
 const BLOCK_MIN: usize = 8 * 1024;
@@ -265,8 +266,8 @@ impl Reader {
         }
         let ahead = &self.buf[self.taken..self.filled];
         let is_coloured = plain < PLAIN_RUN
-            && memchr::memchr2(colour::ESC, b'\n', &ahead[plain..])
-                .is_some_and(|at| ahead[plain + at] == colour::ESC);
+            && memchr::memchr2(ESC, b'\n', &ahead[plain..])
+                .is_some_and(|at| ahead[plain + at] == ESC);
         let unmatched = if is_coloured {
             let wanted = self.colour_window.min(ahead.len());
             let line_end = memchr::memchr(b'\n', &ahead[wanted..]).map(|at| wanted + at + 1);
