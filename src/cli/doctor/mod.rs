@@ -219,6 +219,7 @@ async fn shell(session: &Session) -> Result<Finding> {
     let report = session.run(script, Wait::up_to(PATIENCE)).await?;
     Ok(match (report.job.exit_code(), report.output().trim()) {
         (Some(0), "sh") => (Verdict::Warn, "there is no bash, so commands run with sh".into()),
+        (Some(0), "") => (Verdict::Fail, "a trial job's shell printed nothing".into()),
         (Some(0), shell) => (Verdict::Ok, format!("commands run with {shell}")),
         (_, output) => {
             (Verdict::Fail, format!("a trial job gave {}: {output}", describe::state(&report.job)))
