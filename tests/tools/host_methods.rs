@@ -108,6 +108,16 @@ async fn only_the_clients_yes_lets_a_job_start() {
 }
 
 #[tokio::test]
+async fn every_set_names_the_shell_of_the_server() {
+    let (mut client, _server, _home) = open(&["--shell", "pwsh"]).await;
+    for name in ["jobs", "shells"] {
+        let set = result(&mut client, "jobwarden/tools", json!({"tools": name})).await;
+        let command = &set["tools"][0]["schema"]["properties"]["command"];
+        assert_eq!(command["description"], "PowerShell script", "{name}");
+    }
+}
+
+#[tokio::test]
 async fn a_host_describes_and_calls_any_set_whatever_is_served() {
     let (mut client, _server, _home) = open(&["--client", "claude"]).await;
     let set = result(&mut client, "jobwarden/tools", json!({"tools": "shells"})).await;

@@ -29,6 +29,8 @@ pub struct ToolSet {
     name: &'static str,
     instructions: &'static str,
     tools: Arc<[Tool]>,
+    /// The shell that the tools name.
+    shell: Option<Arc<OsStr>>,
 }
 
 /// A model API, each of which takes tool definitions in a form of its own.
@@ -47,7 +49,7 @@ pub enum Api {
 
 impl ToolSet {
     pub(crate) fn new(name: &'static str, instructions: &'static str, tools: Vec<Tool>) -> Self {
-        let set = Self { name, instructions, tools: tools.into() };
+        let set = Self { name, instructions, tools: tools.into(), shell: None };
         match jobwarden_actors::usual_shell() {
             Some(shell) => set.with_shell(shell),
             None => set,
@@ -61,8 +63,19 @@ impl ToolSet {
         let title = shell::title(program.as_ref());
         Self {
             tools: self.tools.iter().map(|tool| tool.clone().with_shell(&title)).collect(),
+            shell: Some(program.as_ref().into()),
             ..self
         }
+    }
+
+    /// A new set of this name, for the same shell.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn sibling(&self, name: &str) -> Result<Self> {
+        let set: Self = name.parse()?;
+        Ok(match &self.shell {
+            Some(shell) => set.with_shell(shell),
+            None => set,
+        })
     }
 
     /// The native six: `job_start`, `job_wait`, `job_read`, `job_send`, `job_kill` and `job_list`.

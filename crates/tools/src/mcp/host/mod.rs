@@ -57,7 +57,7 @@ impl Host {
         };
         let mut others = self.others.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
         if !others.contains_key(name) {
-            others.insert(name.to_owned(), name.parse()?);
+            others.insert(name.to_owned(), self.served.sibling(name)?);
         }
         Ok(others[name].clone())
     }
