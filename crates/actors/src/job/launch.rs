@@ -79,6 +79,12 @@ pub(crate) struct Launch {
     pub piped: bool,
 }
 
+/// How a sentence names a job, such as `j3` or `j3 (db)`.
+pub(crate) fn label(id: JobId, launch: Option<&Launch>) -> String {
+    let name = launch.and_then(|launch| launch.spec.name.as_ref());
+    name.map_or_else(|| id.to_string(), |name| format!("{id} ({name})"))
+}
+
 impl Launch {
     /// Whether callers may see it `queued`.
     pub fn may_queue(&self) -> bool {

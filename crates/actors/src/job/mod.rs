@@ -14,7 +14,7 @@ mod state;
 mod stdin;
 
 pub(crate) use actor::{JobMsg, JobPort, Stop, spawn_actor};
-pub(crate) use launch::Launch;
+pub(crate) use launch::{Launch, label};
 pub(crate) use output::Bookmark;
 pub(crate) use snapshot::{Ended, InputState, Snapshot, SnapshotRequest, Wake};
 pub(crate) use state::{Job, Notice};

@@ -98,7 +98,7 @@ impl Local {
         if launch.spec.persist && launch.shell_kind() == ShellKind::Other {
             return Err(ErrorKind::Unsupported.error(format!(
                 "persist works in {}, and commands are set to run in {:?}: give cwd and env instead",
- if cfg!(windows) { "bash and PowerShell" } else { "bash and sh" },
+                if cfg!(windows) { "bash and PowerShell" } else { "bash and sh" },
                 launch.settings.shell.unwrap_or_default()
             )));
         }

@@ -16,7 +16,6 @@ use jobwarden_core::{
     Cursor, Error, ErrorKind, Exit, JobId, JobInfo, JobRef, MAX_BATCH, Outcome, Reason, Report,
     Result, Wait,
 };
-use jobwarden_process::Platform;
 use jobwarden_process::pool::locked;
 use tokio::time::Instant;
 
@@ -30,12 +29,11 @@ use super::prompt::PromptCheck;
 use super::search::{Search, Sent};
 use super::served::Served;
 use crate::engine::{Engine, after};
-use crate::job::{Bookmark, Snapshot, SnapshotRequest, Wake};
+use crate::job::{Bookmark, Snapshot, SnapshotRequest, Wake, label};
 use crate::supervisor::SessionMsg;
 
 /// How far back a wait that ran out looks for its pattern in delivered output.
 const LOOK_BACK: u64 = 8 << 20;
-const PORT_TAKEN: &str = "something else listens on port";
 /// How many jobs a note names.
 const NAMED_IN_NOTE: usize = 10;
 
@@ -331,8 +329,17 @@ impl Local {
         let mut report = Report::new(snapshot.info.clone());
         report.reason = Some(reason);
         report.matched = matched;
+        let mut is_port_elsewhere = false;
         if matches!(reason, Reason::Deadline | Reason::Exit) && !target.is_queued() {
-            report.notes = explain(&*self.engine.platform, &target, &snapshot, watch).await?;
+            report.notes.extend(matched_earlier(&target, &snapshot, watch).await?);
+            if let Some(port) = watch.wait.until_port
+                && self.engine.platform.is_port_taken(port).await
+            {
+                is_port_elsewhere = true;
+                let note =
+                    format!("something else listens on port {port}, not a process of this job");
+                report.notes.push(note);
+            }
             report.notes.extend(last_probe.filter(|_| !watch.wait.limit.is_zero()));
             if let Some(processes) =
                 snapshot.inspector.as_ref().filter(|_| watch.wait.until_port.is_some())
@@ -341,7 +348,6 @@ impl Local {
             }
         }
         let circumstances = target.launch.as_ref().map(|it| it.circumstances).unwrap_or_default();
-        let is_port_elsewhere = report.notes.iter().any(|note| note.starts_with(PORT_TAKEN));
         let hint = match reason {
             Reason::Input if prompt.is_guess() => Some(Hint::GuessedPrompt),
             _ if is_port_elsewhere
@@ -367,11 +373,7 @@ pub(super) fn nothing_to_wait_for() -> Error {
 }
 
 fn still_running(targets: &[Target]) -> String {
-    let label = |target: &Target| match target.launch.as_ref().and_then(|it| it.spec.name.as_ref())
-    {
-        Some(name) => format!("{} ({name})", target.id),
-        None => target.id.to_string(),
-    };
+    let label = |target: &Target| label(target.id, target.launch.as_deref());
     let named: Vec<String> = targets.iter().take(NAMED_IN_NOTE).map(label).collect();
     let more = match targets.len() - named.len() {
         0 => String::new(),
@@ -398,36 +400,23 @@ async fn listens(snapshot: &Snapshot, port: u16) -> bool {
     processes.ports().await.is_some_and(|ports| ports.contains(&port))
 }
 
-/// Says what the caller may have overlooked, when a condition was not met.
-async fn explain(
-    platform: &dyn Platform,
+/// A note, if the pattern is in output that was delivered before this wait.
+async fn matched_earlier(
     target: &Target,
     snapshot: &Snapshot,
     watch: &Watch,
-) -> Result<Vec<String>> {
-    let mut notes = Vec::new();
+) -> Result<Option<String>> {
     let from = watch.search_start(target).offset();
-    if let Some(pattern) = watch
-        .pattern
-        .clone()
-        .filter(|_| from > 0 && watch.sent.is_none() && watch.wait.grep.is_none())
-    {
-        let (start, until) =
-            (Cursor::new(from.saturating_sub(LOOK_BACK)), Instant::now() + SEARCH_GRACE);
-        let same = pattern.clone();
-        let searching = Searching { pattern: &pattern, lane: None, from: 0, limit: Some(until) };
-        let earlier = searching.run(&snapshot.view, move |view, _| {
-            let mut matcher = Matcher::new(same, view, start);
-            matcher.advance(view, &|| Instant::now() > until).or_else(|| matcher.try_unfinished())
-        });
-        notes.extend(earlier.await?.flatten().map(|_| {
-            "the pattern appeared earlier, in output that was already delivered: wait with cursor 0, or read with grep, to look there".to_owned()
-        }));
-    }
-    if let Some(port) = watch.wait.until_port
-        && platform.is_port_taken(port).await
-    {
-        notes.push(format!("{PORT_TAKEN} {port}, not a process of this job"));
-    }
-    Ok(notes)
+    let can_have_missed = from > 0 && watch.sent.is_none() && watch.wait.grep.is_none();
+    let Some(pattern) = watch.pattern.as_ref().filter(|_| can_have_missed) else { return Ok(None) };
+    let start = Cursor::new(from.saturating_sub(LOOK_BACK));
+    let (same, until) = (pattern.clone(), Instant::now() + SEARCH_GRACE);
+    let searching = Searching { pattern, lane: None, from: 0, limit: Some(until) };
+    let earlier = searching.run(&snapshot.view, move |view, _| {
+        let mut matcher = Matcher::new(same, view, start);
+        matcher.advance(view, &|| Instant::now() > until).or_else(|| matcher.try_unfinished())
+    });
+    let note = "the pattern appeared earlier, in output that was already delivered: wait with \
+                cursor 0, or read with grep, to look there";
+    Ok(earlier.await?.flatten().map(|_| note.to_owned()))
 }

@@ -102,7 +102,7 @@ impl Address {
                 "the session {name} is held by pid {pid}, which does not listen on its socket: that \
                  was deleted, or the process is closing or embeds jobwarden. {} ends it \
                  and its jobs; or use another session",
- link::how_to_end(pid)
+                link::how_to_end(pid)
             ),
             None => format!(
                 "the session {name} is held by a process that does not listen on its socket, in this or \

@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::messages::{Location, Lookup, Monitor, Roster};
 use super::news::News;
-use crate::job::{Ended, JobMsg, JobPort, Launch};
+use crate::job::{Ended, JobMsg, JobPort, Launch, label};
 
 /// How many ended jobs stay in memory, and how many of them a list shows.
 const RECENT: usize = 16;
@@ -117,10 +117,8 @@ impl Table {
         }
     }
 
-    /// Such as `j3` or `j3 (db)`.
     pub fn label(&self, id: JobId) -> String {
-        let name = self.launch(id).and_then(|launch| launch.spec.name.clone());
-        name.map_or_else(|| id.to_string(), |name| format!("{id} ({name})"))
+        label(id, self.launch(id).as_deref())
     }
 
     pub fn launch(&self, id: JobId) -> Option<Arc<Launch>> {
