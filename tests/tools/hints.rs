@@ -17,6 +17,7 @@ async fn a_command_that_is_not_found_points_to_persist_or_login() {
 }
 
 #[tokio::test]
+#[cfg_attr(wine, ignore = "needs Git Bash")]
 async fn a_variable_in_env_is_literal_and_a_tilde_in_cwd_is_not() {
     let agent = Agent::new().await;
     let start = json!({"command": "ls", "env": ["PATH=./bin:$PATH"]});
@@ -26,6 +27,7 @@ async fn a_variable_in_env_is_literal_and_a_tilde_in_cwd_is_not() {
 }
 
 #[tokio::test]
+#[cfg_attr(wine, ignore = "needs Git Bash")]
 async fn git_opens_no_editor_on_a_pipe() {
     let agent = Agent::new().await;
     let git = "git -c user.name=a -c user.email=a@b commit -q --allow-empty";

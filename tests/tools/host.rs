@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::agent::{Agent, PATIENCE_MS, assert_has, eventually, text};
 
-const SHOW: &str = r#"echo "$WHO in ${PWD##*/}""#;
+const SHOW: &str = r#"echo "$WHO in ${PWD##*[/\\]}""#;
 
 /// Makes a call, and cancels it once the job `subject` has written something.
 async fn cancelled(agent: &Agent, tool: &str, mut arguments: Value) {

@@ -146,11 +146,12 @@ async fn answers_that_are_written_in_parts_never_mix() {
     let agent = Agent::new().await;
     let mut client = client_of(&agent);
     let mut calls = Vec::new();
-    for first in 1..=20 {
-        let start = json!({"argv": ["seq", first, 1000], "wait_ms": PATIENCE_MS});
-        calls.push((first, client.begin("job_start", start).await));
+    for lines in 981..=1000 {
+        let argv = json!([env!("CARGO_BIN_EXE_misbehave"), "count", lines]);
+        let start = json!({"argv": argv, "wait_ms": PATIENCE_MS});
+        calls.push((lines, client.begin("job_start", start).await));
     }
-    for (first, id) in calls {
-        assert_eq!(text(&client.fields(id).await["output"]).lines().count(), 1001 - first);
+    for (lines, id) in calls {
+        assert_eq!(text(&client.fields(id).await["output"]).lines().count(), lines);
     }
 }

@@ -160,7 +160,7 @@ async fn a_row_is_enough_for_an_agent_that_has_forgotten_everything() {
 async fn the_history_comes_in_pages_that_a_budget_shortens() {
     let mut agent = Agent::new().await;
     for _ in 0..55 {
-        agent.patient("job_start", json!({"argv": "true"})).await;
+        agent.run("true").await;
     }
     assert_eq!(agent.call("job_list", json!({})).await["jobs"].as_array().unwrap().len(), 10);
     for (budget, expected_pages) in [(1 << 20, 2), (1, 55)] {

@@ -15,7 +15,9 @@ async fn connect(flags: &[&str]) -> (Client, Server, TempDir) {
 
 /// A start that stays in flight.
 fn sleeper(name: &str) -> Value {
-    json!({"command": "echo up; exec sleep 300", "name": name, "wait_ms": 55_000})
+    // Windows has no `exec`.
+    let command = if cfg!(windows) { "echo up; sleep 300" } else { "echo up; exec sleep 300" };
+    json!({"command": command, "name": name, "wait_ms": 55_000})
 }
 
 fn is_alive(record: &Value) -> bool {
