@@ -20,7 +20,7 @@ pub struct Args {
     /// Do a little of everything, to show that it runs
     #[arg(long)]
     quick: bool,
-    /// Run only these: trip, languages, venv, tasks, batch, queue, flood, redact, terminal, line, kill, host, idle, busy, scale, launch, leaks
+    /// Run only these: trip, languages, venv, tasks, batch, queue, flood, redact, terminal, line, frequent, kill, host, idle, busy, scale, launch, leaks
     #[arg(long, value_delimiter = ',')]
     only: Vec<String>,
     /// A directory outside the tree that holds the peers
@@ -32,9 +32,9 @@ pub struct Args {
     /// Also draw the results
     #[arg(long, value_name = "FILE.svg")]
     chart: Option<PathBuf>,
-    /// Be the job that prints this many times of day
-    #[arg(long, hide = true)]
-    stamps: Option<u32>,
+    /// Be the job that prints this many times of day, this far apart
+    #[arg(long, hide = true, num_args = 2, value_names = ["COUNT", "MS"])]
+    stamps: Vec<u32>,
     /// Measure this program, which is built already
     #[arg(long, hide = true)]
     program: Option<PathBuf>,
@@ -73,8 +73,8 @@ fn restart_with(program: &Path) -> io::Error {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    if let Some(count) = args.stamps {
-        return work::print_stamps(count);
+    if let [count, pause_ms] = args.stamps[..] {
+        return work::print_stamps(count, pause_ms);
     }
     for name in &args.only {
         ensure!(

@@ -51,10 +51,11 @@ pub fn with_a_venv(bench: &Bench) -> Result<Vec<Row>> {
     Ok(compared(rows))
 }
 
-/// The job of [`line()`]: the time of day in nanoseconds, at uneven intervals.
-pub fn print_stamps(count: u32) -> Result<()> {
+/// The job of [`stamped_lines`]: the time of day in nanoseconds, about `pause_ms` apart.
+pub fn print_stamps(count: u32, pause_ms: u32) -> Result<()> {
     for number in 0..count {
-        std::thread::sleep(Duration::from_millis(60 + u64::from(number * 37 % 80)));
+        let percent = 60 + number * 37 % 80;
+        std::thread::sleep(Duration::from_millis(pause_ms.into()) * percent / 100);
         println!("{}", UNIX_EPOCH.elapsed()?.as_nanos());
     }
     // Longer than any subject takes to notice the last line, whose delivery an exit would hasten.
@@ -63,21 +64,34 @@ pub fn print_stamps(count: u32) -> Result<()> {
 }
 
 pub fn line(bench: &Bench) -> Result<Vec<Row>> {
-    let mut subjects = bench.open(&Kind::ALL)?;
-    let mut rows: Vec<Row> = subjects
-        .iter()
-        .map(|(kind, _)| Row::new("A printed line to a waiting caller", kind, "ms", vec![]))
-        .collect();
-    let count = bench.size(13, 3);
-    let script =
-        format!("exec '{}' bench --stamps {}", std::env::current_exe()?.display(), count + 2);
+    let work = "A printed line to a waiting caller";
+    stamped_lines(bench, work, &Kind::ALL, bench.size(13, 3), 100)
+}
+
+/// Lines this close together find the processor's caches warm. Peers that poll would miss most.
+pub fn frequent_line(bench: &Bench) -> Result<Vec<Row>> {
+    let kinds = [Kind::Floor, Kind::Library, Kind::Mcp, Kind::Codex, Kind::Tmux];
+    stamped_lines(bench, "The same, with lines 1 ms apart", &kinds, bench.size(300, 10), 1)
+}
+
+fn stamped_lines(
+    bench: &Bench,
+    work: &str,
+    kinds: &[Kind],
+    count: usize,
+    pause_ms: u32,
+) -> Result<Vec<Row>> {
+    let mut subjects = bench.open(kinds)?;
+    let mut rows: Vec<Row> =
+        subjects.iter().map(|(kind, _)| Row::new(work, kind, "ms", vec![])).collect();
+    let (program, printed) = (std::env::current_exe()?, count + 2);
+    let script = format!("exec '{}' bench --stamps {printed} {pause_ms}", program.display());
+    let patience = Duration::from_millis(u64::from(pause_ms) * printed as u64) * 14 / 10;
     for _ in 0..bench.size(3, 1) {
         for ((kind, subject), row) in subjects.iter_mut().zip(&mut rows) {
             let (job, wanted, mut newest) = (subject.start(&script)?, row.samples.len() + count, 0);
             let began = std::time::Instant::now();
-            while row.samples.len() < wanted
-                && began.elapsed() < Duration::from_millis(140 * (count as u64 + 2))
-            {
+            while newest == 0 || (row.samples.len() < wanted && began.elapsed() < patience) {
                 let output = subject.next_output(&job)?;
                 let now = UNIX_EPOCH.elapsed()?.as_nanos();
                 for stamp in output.lines().filter_map(|line| line.trim().parse::<u128>().ok()) {
@@ -85,8 +99,8 @@ pub fn line(bench: &Bench) -> Result<Vec<Row>> {
                         .extend((stamp > newest).then(|| now.saturating_sub(stamp) as f64 / 1e6));
                     newest = newest.max(stamp);
                 }
+                ensure!(newest > 0 || began.elapsed().as_secs() < 20, "{kind} delivered no line");
             }
-            ensure!(newest > 0, "{kind} delivered no line");
             subject.kill(&job)?;
         }
     }

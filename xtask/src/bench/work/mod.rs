@@ -28,6 +28,7 @@ pub const ALL: &[(&str, Work)] = &[
     ("redact", flood::redacted),
     ("terminal", flood::on_a_terminal),
     ("line", latency::line),
+    ("frequent", latency::frequent_line),
     ("kill", crowd::kill),
     ("host", scale::large_host),
     ("idle", crowd::idle_jobs),
