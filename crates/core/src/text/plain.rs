@@ -64,12 +64,34 @@ pub(super) fn lines(bytes: &[u8]) -> &[u8] {
 }
 
 fn leading_lines(bytes: &[u8]) -> &[u8] {
+    let whole = |len: usize| memchr::memrchr(b'\n', &bytes[..len]).map_or(0, |at| at + 1);
+    let ascii = plain_ascii_len(bytes);
+    let rest = &bytes[ascii..];
+    let rest = &rest[..whole(ascii + control_free_len(rest)).saturating_sub(ascii)];
+    if rest.is_ascii() {
+        return &bytes[..whole(ascii + rest.len())];
+    }
+    let valid = str::from_utf8(rest)
+        .or_else(|error| str::from_utf8(&rest[..error.valid_up_to()]))
+        .unwrap_or_default();
+    &bytes[..whole(ascii + inert::first_mark(valid).map_or(valid.len(), |(at, _)| at))]
+}
+
+/// How many leading bytes are surely printable ASCII, tabs and newlines, as most output is.
+fn plain_ascii_len(bytes: &[u8]) -> usize {
+    let fits = |byte: u8| (b' '..=b'~').contains(&byte) | (b'\t'..=b'\n').contains(&byte);
+    let clear = |chunk: &&[u8; 64]| chunk.iter().fold(0, |any, &b| any | u8::from(!fits(b))) == 0;
+    64 * bytes.as_chunks().0.iter().take_while(clear).count()
+}
+
+/// How many leading bytes hold no control character but tabs and line endings.
+fn control_free_len(bytes: &[u8]) -> usize {
     #[inline(always)]
     fn stops(byte: u8, next: u8) -> bool {
         let ends_line = (byte == b'\n') | (byte == b'\r') & (next == b'\n');
         is_control(byte) & !ends_line | (byte == C1_LEAD) & (next < 0xa0)
     }
-    let Some(shifted) = bytes.get(1..) else { return &[] };
+    let Some(shifted) = bytes.get(1..) else { return 0 };
     let pairs = bytes.as_chunks::<32>().0.iter().zip(shifted.as_chunks::<32>().0);
     let clear = |(chunk, next): &(&[u8; 32], &[u8; 32])| {
         chunk.iter().zip(*next).fold(0, |any, (&a, &b)| any | u8::from(stops(a, b))) == 0
@@ -78,15 +100,7 @@ fn leading_lines(bytes: &[u8]) -> &[u8] {
     while len < bytes.len() && !stops(bytes[len], shifted.get(len).copied().unwrap_or(0)) {
         len += 1;
     }
-    let whole = |len: usize| memchr::memrchr(b'\n', &bytes[..len]).map_or(0, |at| at + 1);
-    let len = whole(len);
-    if bytes[..len].is_ascii() {
-        return &bytes[..len];
-    }
-    let valid = str::from_utf8(&bytes[..len])
-        .or_else(|error| str::from_utf8(&bytes[..error.valid_up_to()]))
-        .unwrap_or_default();
-    &bytes[..whole(inert::first_mark(valid).map_or(valid.len(), |(at, _)| at))]
+    len
 }
 
 /// How many more times the first `period` bytes come, back to back.
