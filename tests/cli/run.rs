@@ -231,3 +231,16 @@ fn encoding_turns_the_output_into_utf8() {
         "日本"
     );
 }
+
+/// Authors of hosts look for their own faults with it.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_job_runs_in_a_host_under_valgrind() {
+    let home = Home::new();
+    if home.other("valgrind", &["--version"]).output().is_err() {
+        return crate::needs::skip_for_lack_of("valgrind");
+    }
+    let run = ["--quiet", "--tool=none", PROGRAM, "run", "echo $((6 * 7)); exit 3"];
+    let ran = Ran::of(&mut home.other("valgrind", &run));
+    assert_eq!((ran.code, &*ran.stdout), (3, "42\n"), "{}", ran.stderr);
+}
