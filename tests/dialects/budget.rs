@@ -6,6 +6,7 @@ use crate::host::{Host, string};
 const QUOTES: &str = r#"seq 30000 | sed 's/.*/"&"/'"#;
 
 #[tokio::test]
+#[cfg_attr(wine, ignore = "needs Git Bash")]
 async fn the_text_form_fills_the_budget_and_stays_within_it_in_every_dialect() {
     let running = format!("{QUOTES}; {QUOTES} >&2; cat");
     let read = json!({"action": "read", "session_id": "calm-otter"});

@@ -24,7 +24,7 @@ fn the_tools_and_their_arguments_have_the_stated_names() {
 #[tokio::test]
 async fn the_foreground_gives_the_output_and_the_status_line() {
     let host = Host::new("channels").await;
-    let command = "printf oops >&2; echo ${PWD##*/}; exit 2";
+    let command = r"printf oops >&2; echo ${PWD##*[/\\]}; exit 2";
     let text = host.text("bash", json!({"command": command, "workdir": host.path("home")})).await;
     assert_eq!(text, "home\n[stderr]\noops\n[status: completed, exit code: 2]");
 }

@@ -13,11 +13,15 @@ struct Server {
 
 impl Server {
     fn start(home: &Path, set: &str, flags: &[&str]) -> Self {
-        let mut child = Command::new(env!("CARGO_BIN_EXE_jobwarden"))
+        let mut command = Command::new(env!("CARGO_BIN_EXE_jobwarden"));
+        // Windows needs its variables to find a shell.
+        if cfg!(unix) {
+            command.env_clear().env("PATH", env!("PATH"));
+        }
+        let mut child = command
             .args(["mcp", "--tools", set])
             .args(flags)
-            .env_clear()
-            .envs([("PATH", env!("PATH")), ("PLAIN", "seen"), ("API_TOKEN", "made-up")])
+            .envs([("PLAIN", "seen"), ("API_TOKEN", "made-up")])
             .env("JOBWARDEN_HOME", home)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

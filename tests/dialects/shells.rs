@@ -103,6 +103,7 @@ async fn a_kill_takes_either_name_and_says_whether_the_job_was_running() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "there the shell may exit with a code at Ctrl+C")]
 async fn a_timeout_is_an_exit_with_the_cause_in_error() {
     let host = Host::new("shells").await;
     let result = host.json("bash", json!({"command": "sleep 300", "timeout": 20})).await;

@@ -11,6 +11,7 @@ use serde_json::json;
 use crate::{both_ways, eventually, long};
 
 #[test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 fn a_timeout_fires_while_the_host_makes_no_call() {
     both_ways(|session| {
         let dir = tempfile::tempdir().unwrap();
@@ -35,6 +36,7 @@ fn one_thread_waits_while_another_sends() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 fn dropping_the_system_returns_once_its_jobs_have_ended_in_order() {
     let dir = tempfile::tempdir().unwrap();
     let system = JobSystem::open(Config::at(dir.path().join("home"))).unwrap();

@@ -5,6 +5,7 @@ use jobwarden::*;
 use crate::{both_ways, long};
 
 #[test]
+#[cfg_attr(wine, ignore = "needs Git Bash")]
 fn a_start_is_given_its_whole_input_though_no_call_waits() {
     both_ways(|session| {
         for bytes in [0, 100_000, 16 << 20] {
@@ -49,6 +50,7 @@ fn a_short_send_is_said_in_words() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 fn a_removed_variable_is_gone_wherever_it_came_from_and_for_that_job_alone() {
     both_ways(|session| {
         let session = session.clone().with_env("OF_HANDLE", "1");
@@ -67,6 +69,7 @@ fn a_removed_variable_is_gone_wherever_it_came_from_and_for_that_job_alone() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 fn success_is_an_exit_with_zero_that_nobody_asked_for() {
     both_ways(|session| {
         assert!(session.run_all(["true", "true"], None, long()).unwrap().success());

@@ -11,6 +11,7 @@ fn number(line: &str) -> Result<Option<u32>, ParseIntError> {
 }
 
 #[test]
+#[cfg_attr(wine, ignore = "needs Git Bash")]
 fn a_cancelled_stream_ends_at_once_and_quietly() {
     both_ways(|session| {
         for script in ["yes 1", "echo 1; sleep 300"] {
@@ -25,6 +26,7 @@ fn a_cancelled_stream_ends_at_once_and_quietly() {
 }
 
 #[test]
+#[cfg_attr(wine, ignore = "needs Git Bash")]
 fn a_childs_late_line_is_lost_unless_the_command_waits_or_the_host_reads_a_pipe() {
     both_ways(|session| {
         let numbers = |script: &str| {
