@@ -27,11 +27,10 @@ pub enum Line {
 
 impl Line {
     pub fn parse(line: &str) -> Result<Self> {
-        match line.split_once(' ') {
-            Some(("done", summary)) => Ok(Self::Done(summary.into())),
-            Some((job, end)) if let Ok(number) = job.parse() => {
-                Ok(Self::End(JobId::new(number), end.into()))
-            }
+        let (first, rest) = line.split_once(' ').unwrap_or_default();
+        match (first, first.parse()) {
+            ("done", _) => Ok(Self::Done(rest.into())),
+            (_, Ok(number)) => Ok(Self::End(JobId::new(number), rest.into())),
             _ => bail!("a host says: {line}"),
         }
     }
