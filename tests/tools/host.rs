@@ -118,11 +118,12 @@ async fn a_call_has_the_last_word_on_its_directory_and_variables() {
 async fn events_and_raw_pages_have_the_json_form_of_the_tools() {
     let agent = Agent::new().await;
     let mut events = agent.session.subscribe().await.unwrap();
-    let spec = JobSpec::shell(r"printf 'a\377' >&2; exit 3").split().name("n").label("k", "v");
+    // One byte, since a shell may write two in two pieces, and each is an event.
+    let spec = JobSpec::shell(r"printf '\377' >&2; exit 3").split().name("n").label("k", "v");
     let job = agent.session.start(spec).await.unwrap();
     let cwd = std::env::current_dir().unwrap();
     let output = json!({
-        "stream": "stderr", "from": 0, "cursor": 2, "output": "a\u{fffd}", "base64": "Yf8=",
+        "stream": "stderr", "from": 0, "cursor": 1, "output": "\u{fffd}", "base64": "/w==",
     });
     for (name, expected) in [
         ("started", json!({"cwd": cwd, "pid": job.status().await.unwrap().pid})),
@@ -134,6 +135,6 @@ async fn events_and_raw_pages_have_the_json_form_of_the_tools() {
         assert_has(&event, expected);
     }
     let page = fields::page(&job.read_raw(Cursor::START, 100).await.unwrap()).into();
-    assert_has(&page, json!({"job": "j1", "exit_code": 3, "cursor": 2, "ended": true}));
+    assert_has(&page, json!({"job": "j1", "exit_code": 3, "cursor": 1, "ended": true}));
     assert_has(&page["chunks"][0], output);
 }
