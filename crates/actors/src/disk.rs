@@ -38,9 +38,11 @@ pub(crate) struct Disk {
 
 impl Disk {
     pub fn new() -> Self {
+        let starts = Lane::new(THREADS);
         Self {
-            starts: Lane::new(THREADS),
-            writes: Lane::new(THREADS),
+            // Another thread would wake on the core of the new process, and hold that up.
+            writes: starts.beside(THREADS),
+            starts,
             #[cfg(test)]
             stalled: Default::default(),
             blocked_since: Default::default(),

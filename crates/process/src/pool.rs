@@ -58,12 +58,38 @@ async fn outcome<T>(answer: oneshot::Receiver<T>) -> Result<T> {
 /// tokio counts a thread as busy until some time after its answer has woken the caller, so a quick
 /// series of calls starts dozens of threads, each with its own heap. A lane keeps to the same few.
 #[derive(Clone)]
-pub struct Lane(Arc<Shared>);
+pub struct Lane {
+    shared: Arc<Shared>,
+    /// Which of the queues is this lane's.
+    index: usize,
+}
 
+#[derive(Default)]
 struct Shared {
-    most: usize,
-    queue: Mutex<Queue>,
+    state: Mutex<State>,
     more: Condvar,
+}
+
+/// The queues of the lanes that share their threads, and how many threads they have.
+#[derive(Default)]
+struct State {
+    queues: Vec<Queue>,
+    workers: usize,
+}
+
+impl State {
+    fn wanted_workers(&self) -> usize {
+        self.queues.iter().map(|queue| queue.most.min(queue.busy + queue.tasks.len())).sum()
+    }
+
+    /// Begins a task of a lane that is under its limit, and says which lane that is.
+    fn take(&mut self) -> Option<(usize, Task)> {
+        let index = self.queues.iter().position(Queue::can_begin)?;
+        let queue = &mut self.queues[index];
+        queue.busy += 1;
+        queue.begun += 1;
+        Some((index, queue.tasks.pop_front()?))
+    }
 }
 
 /// Work, and then its answer. It calls its argument in between, which marks the thread as free.
@@ -72,17 +98,36 @@ type Task = Box<dyn FnOnce(&mut dyn FnMut()) + Send>;
 #[derive(Default)]
 struct Queue {
     tasks: VecDeque<Task>,
-    workers: usize,
+    most: usize,
     busy: usize,
     /// How many tasks have ever been taken from the queue.
     begun: u64,
 }
 
+impl Queue {
+    fn can_begin(&self) -> bool {
+        self.busy < self.most && !self.tasks.is_empty()
+    }
+}
+
 impl Lane {
     /// An empty lane, which starts its threads as it needs them.
     pub fn new(most_threads: usize) -> Self {
-        let (queue, more) = Default::default();
-        Self(Arc::new(Shared { most: most_threads, queue, more }))
+        Self::within(Arc::default(), most_threads)
+    }
+
+    /// Another lane, with a limit of its own, which shares idle threads with this one. Work that
+    /// passes from one to the other then stays on one thread and its core.
+    pub fn beside(&self, most_threads: usize) -> Self {
+        Self::within(self.shared.clone(), most_threads)
+    }
+
+    fn within(shared: Arc<Shared>, most: usize) -> Self {
+        let mut state = locked(&shared.state);
+        let index = state.queues.len();
+        state.queues.push(Queue { most, ..Queue::default() });
+        drop(state);
+        Self { shared, index }
     }
 
     /// Like [`blocking`]. The work is done even if the future is dropped after its first poll.
@@ -106,7 +151,7 @@ impl Lane {
         let (mut last_task, mut seen, mut still) = (None, None, 0);
         while still < STEPS {
             tokio::time::sleep(patience / STEPS).await;
-            let queue = locked(&self.0.queue);
+            let queue = &locked(&self.shared.state).queues[self.index];
             let last_task = *last_task.get_or_insert(queue.begun + queue.tasks.len() as u64);
             let begun = queue.begun.min(last_task);
             still =
@@ -115,24 +160,23 @@ impl Lane {
     }
 
     fn push(&self, task: Task) {
-        let mut queue = locked(&self.0.queue);
-        queue.tasks.push_back(task);
-        let is_short =
-            queue.busy + queue.tasks.len() > queue.workers && queue.workers < self.0.most;
-        queue.workers += usize::from(is_short);
-        drop(queue);
+        let mut state = locked(&self.shared.state);
+        state.queues[self.index].tasks.push_back(task);
+        let is_short = state.wanted_workers() > state.workers;
+        state.workers += usize::from(is_short);
+        drop(state);
         if is_short {
-            let worker = Worker(Some(self.0.clone()));
+            let worker = Worker(Some(self.shared.clone()));
             in_pool(move || worker.work());
         } else {
-            self.0.more.notify_one();
+            self.shared.more.notify_one();
         }
     }
 }
 
 impl std::fmt::Debug for Lane {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Lane").field(&self.0.most).finish()
+        f.debug_struct("Lane").finish_non_exhaustive()
     }
 }
 
@@ -141,19 +185,17 @@ struct Worker(Option<Arc<Shared>>);
 
 impl Worker {
     fn work(mut self) {
-        let Some(lane) = self.0.take() else { return };
+        let Some(shared) = self.0.take() else { return };
+        let is_idle = |state: &mut State| !state.queues.iter().any(Queue::can_begin);
         loop {
-            let waited =
-                lane.more.wait_timeout_while(locked(&lane.queue), LINGER, |q| q.tasks.is_empty());
-            let (mut queue, _) = waited.unwrap_or_else(PoisonError::into_inner);
-            let Some(task) = queue.tasks.pop_front() else {
-                queue.workers -= 1;
+            let waited = shared.more.wait_timeout_while(locked(&shared.state), LINGER, is_idle);
+            let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+            let Some((index, task)) = state.take() else {
+                state.workers -= 1;
                 return;
             };
-            queue.busy += 1;
-            queue.begun += 1;
-            drop(queue);
-            task(&mut || locked(&lane.queue).busy -= 1);
+            drop(state);
+            task(&mut || locked(&shared.state).queues[index].busy -= 1);
         }
     }
 }
@@ -161,11 +203,13 @@ impl Worker {
 /// A runtime that is ending drops its work unrun. Then tasks that nobody will do must go too.
 impl Drop for Worker {
     fn drop(&mut self) {
-        let Some(lane) = self.0.take() else { return };
-        let mut queue = locked(&lane.queue);
-        queue.workers -= 1;
-        let orphans = (queue.workers == 0).then(|| std::mem::take(&mut queue.tasks));
-        drop((queue, orphans));
+        let Some(shared) = self.0.take() else { return };
+        let mut state = locked(&shared.state);
+        state.workers -= 1;
+        let has_free_worker = state.workers > state.queues.iter().map(|queue| queue.busy).sum();
+        let unserved = state.queues.iter_mut().filter(|queue| queue.busy == 0 && !has_free_worker);
+        let orphans: Vec<_> = unserved.flat_map(|queue| queue.tasks.drain(..)).collect();
+        drop((state, orphans));
     }
 }
 
@@ -177,7 +221,7 @@ pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 #[cfg(test)]
 mod tests {
     use std::sync::Barrier;
-    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+    use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
     use futures_util::future::join_all;
 
@@ -197,6 +241,23 @@ mod tests {
             })
         });
         assert_eq!(join_all(tasks).await.into_iter().map(Result::unwrap).max(), Some(3));
+    }
+
+    #[tokio::test]
+    async fn a_lane_that_is_stuck_keeps_its_limit_and_does_not_hold_up_the_one_beside_it() {
+        let stuck = Lane::new(1);
+        let (free, (open, gate)) = (stuck.beside(1), std::sync::mpsc::channel());
+        let is_first_done = Arc::new(AtomicBool::new(false));
+        let same = is_first_done.clone();
+        let first = stuck.clone().run(move || same.store(gate.recv().unwrap(), SeqCst));
+        let second = stuck.run(move || is_first_done.load(SeqCst));
+        let others = async {
+            for _ in 0..20 {
+                free.clone().run(|| ()).await.unwrap();
+            }
+            open.send(true).unwrap();
+        };
+        assert!(tokio::join!(biased; first, second, others).1.unwrap());
     }
 
     #[tokio::test]
