@@ -19,7 +19,7 @@ pub fn draw(rows: &[Row]) -> String {
         let medians = || group.iter().map(Row::median);
         let (least, most) =
             (medians().fold(f64::MAX, f64::min) / 2.0, medians().fold(0.0, f64::max));
-        let better = if group[0].unit == "ms" { "shorter" } else { "longer" };
+        let better = if group[0].unit == "MB/s" { "longer" } else { "shorter" };
         y += STEP + 10;
         body += &format!(
             "<text x='12' y='{y}' font-weight='bold'>{} ({better} is better, log scale)</text>\n",
@@ -30,15 +30,18 @@ pub fn draw(rows: &[Row]) -> String {
             let width = BAR_WIDTH * (row.median() / least).ln() / (most / least).ln();
             let colour = if is_peer(row) {
                 "#d9904a"
-            } else if row.subject == Kind::Floor.to_string() {
-                "#9aa3ad"
-            } else {
+            } else if [Kind::Library, Kind::Mcp]
+                .iter()
+                .any(|ours| row.subject.starts_with(&ours.to_string()))
+            {
                 "#2f7ed8"
+            } else {
+                "#9aa3ad"
             };
             body += &format!(
                 "<text x='24' y='{y}'>{}</text><rect x='{BAR_LEFT}' y='{}' width='{width:.0}' height='14' fill='{colour}'/>\
                  <text x='{:.0}' y='{y}'>{} {}</text>\n",
-                row.subject,
+                row.subject.replace('`', ""),
                 y - 12,
                 BAR_LEFT + width + 6.0,
                 figure(row.median()),
