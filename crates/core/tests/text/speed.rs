@@ -1,4 +1,4 @@
-//! Prints the timings of `docs/output.md`. Only the results are asserted.
+//! Prints the timings of `docs/performance.md`. Only the results are asserted.
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};
