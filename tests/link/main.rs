@@ -1,5 +1,4 @@
-//! Sessions in other processes. The ignored tests need the servers of `cargo xtask remote`, or
-//! the last release, which `.ci/run upgrade` builds.
+//! Sessions in other processes. The ignored tests need the servers of `cargo xtask remote`.
 #![cfg(unix)]
 
 mod guide;
@@ -7,7 +6,6 @@ mod launching;
 mod listening;
 #[path = "../shared/needs.rs"]
 mod needs;
-mod released;
 mod servers;
 mod site;
 #[path = "../shared/state.rs"]

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use bincode::config::standard;
 use jobwarden::{Cursor, ErrorKind, JobId, Link, List, Read, Result, Session, Status};
-use jobwarden_core::protocol::v1::{self, Frozen};
+use jobwarden_core::protocol::handshake::Hello;
 use jobwarden_core::protocol::{Pull, Reply, Request, VERSION};
+use serde::Serialize;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 
@@ -23,12 +23,14 @@ fn frame(kind: u8, id: u64, body: &[u8]) -> Vec<u8> {
     [&(body.len() as u32).to_le_bytes()[..], &[kind], &id.to_le_bytes(), body].concat()
 }
 
-fn call(id: u64, request: &Request) -> Vec<u8> {
-    frame(
-        CALL,
-        id,
-        &bincode::serde::encode_to_vec(v1::Request::freeze(request), standard()).unwrap(),
-    )
+fn call(id: u64, request: &impl Serialize) -> Vec<u8> {
+    frame(CALL, id, &rmp_serde::to_vec_named(request).unwrap())
+}
+
+/// A greeting and a first frame. Every client that sends these is the same client.
+fn opening() -> Vec<u8> {
+    [greeting(VERSION), frame(OPEN, 0, &rmp_serde::to_vec_named(&Hello::default()).unwrap())]
+        .concat()
 }
 
 /// A client that writes its frames by hand.
@@ -37,9 +39,10 @@ struct Raw(UnixStream);
 impl Raw {
     async fn open(site: &Site) -> Self {
         let mut raw = Self(UnixStream::connect(site.socket("s")).await.unwrap());
-        raw.send(&[greeting(VERSION), frame(OPEN, 0, &[7, 0, 0])].concat()).await;
+        raw.send(&opening()).await;
         raw.0.read_exact(&mut greeting(0)).await.unwrap();
-        assert_eq!(raw.frame().await, (0, vec![0]));
+        let (id, body) = raw.frame().await;
+        assert_eq!((id, rmp_serde::from_slice::<Result<()>>(&body).unwrap()), (0, Ok(())));
         raw
     }
 
@@ -57,9 +60,7 @@ impl Raw {
 
     async fn answer(&mut self) -> (u64, Result<Reply>) {
         let (id, body) = self.frame().await;
-        let answer: Result<v1::Reply, v1::Error> =
-            bincode::serde::decode_from_slice(&body, standard()).unwrap().0;
-        (id, answer.map(Frozen::thaw).map_err(Frozen::thaw))
+        (id, rmp_serde::from_slice(&body).unwrap())
     }
 }
 
@@ -87,8 +88,8 @@ async fn garbled_clients_and_other_versions_are_dropped_and_cost_no_job() {
     let host = Host::new().await;
     let job = host.client().await.start("sleep 600").await.unwrap();
     let _mute = UnixStream::connect(host.site.socket("s")).await.unwrap();
-    let opened = [greeting(VERSION), frame(OPEN, 0, &[7, 0, 0])].concat();
-    for bytes in [vec![b'x'; 100_000], greeting(VERSION + 1), [opened, vec![0xff; 64]].concat()] {
+    for bytes in [vec![b'x'; 100_000], greeting(VERSION + 1), [opening(), vec![0xff; 64]].concat()]
+    {
         let mut stream = UnixStream::connect(host.site.socket("s")).await.unwrap();
         let (mut heard, _) = (Vec::new(), stream.write_all(&bytes).await);
         let _ = stream.read_to_end(&mut heard).await;

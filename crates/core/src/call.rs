@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::protocol::fields::{apply, request};
 use crate::terminal::{Key, Size};
 use crate::{Cursor, ErrorKind, JobId, Result, Signal, Stream};
 
@@ -21,7 +22,8 @@ const MAX_KEYS: usize = 10_000;
 
 /// What to wait for. The wait returns at the first condition that holds, when the command ends,
 /// or when it blocks on input. Running out of time never ends the job.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[apply(request)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Wait {
     /// A hard upper bound. Zero returns at once.
@@ -42,17 +44,13 @@ pub struct Wait {
     pub ignore_input: bool,
     /// A script that is run beside the job, in its directory and environment, until it exits with 0.
     /// A start passes it through the policy. A later wait can only repeat its start's.
-    #[serde(default)]
     pub until_ok: Option<String>,
     /// Go on with the `until_ok` of the job's start, if that has not been met yet.
-    #[serde(default)]
     pub until_ready: bool,
     /// Return only the lines that match `until`, with this many around each, and pass over the rest.
-    #[serde(default)]
     pub grep: Option<usize>,
     /// Any job's alert ends it. A session sets this on a wait that names no job.
     #[doc(hidden)]
-    #[serde(default)]
     pub until_alert: bool,
 }
 
@@ -153,10 +151,12 @@ impl Wait {
 }
 
 /// Which cleaned text to read.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[apply(request)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Read {
     /// The part of the log.
+    #[serde_with(skip_apply)]
     pub part: Part,
     /// Only this stream of a split job. Cursors still count both, and the read cursor stays.
     pub stream: Option<Stream>,
@@ -236,11 +236,11 @@ impl Read {
 }
 
 /// What to send to a job. The order is size, signal, text, keys, end-of-file.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[apply(request)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Input {
     /// Text. With an inner newline it goes as a paste, if the program asked for that.
-    #[serde(with = "serde_bytes")]
     pub text: Vec<u8>,
     /// The text is what a person's terminal sent: never wrap it, and never check its lines.
     pub typed: bool,
@@ -305,10 +305,12 @@ impl Input {
 }
 
 /// How to end a job. The default is TERM, the job's own grace, then KILL.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[apply(request)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Kill {
     /// The first signal.
+    #[serde_with(skip_apply)]
     pub signal: Signal,
     /// The time from it to KILL, if not the job's own.
     pub grace: Option<Duration>,
@@ -355,7 +357,8 @@ impl Kill {
 }
 
 /// Which jobs to list. The default is those with live processes and the last ten ended.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[apply(request)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct List {
     /// A page of the whole history instead: the jobs after this id, and at most this many.
@@ -363,7 +366,6 @@ pub struct List {
     /// Measure the usage of each live job.
     pub usage: bool,
     /// Also take the alerts that no result has told.
-    #[serde(default)]
     pub alerts: bool,
 }
 

@@ -5,12 +5,14 @@ use std::io;
 use serde::{Deserialize, Serialize};
 
 use crate::JobId;
+use crate::protocol::fields::{apply, reply};
 
 /// The result of a call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed. A command that fails is a normal result, not an error.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+#[apply(reply)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 #[non_exhaustive]
 pub struct Error {
@@ -21,9 +23,11 @@ pub struct Error {
     /// The `failed` job that records a start which went wrong.
     pub job: Option<JobId>,
     /// The system's number for why a job could not start or a home cannot be written: `errno` on the
-    /// machine where that happened. A server of release 0.1 gives none.
-    #[serde(default)]
+    /// machine where that happened.
     pub os_error: Option<i32>,
+    /// What went wrong, where jobwarden's own code acts on more than the kind.
+    #[doc(hidden)]
+    pub cause: Option<Cause>,
 }
 
 impl Error {
@@ -38,6 +42,31 @@ impl Error {
     pub fn caused_by(self, cause: &io::Error) -> Self {
         Self { os_error: cause.raw_os_error(), ..self }
     }
+
+    /// Notes what went wrong, for code that must not depend on the message's wording.
+    #[doc(hidden)]
+    pub fn because(self, cause: Cause) -> Self {
+        Self { cause: Some(cause), ..self }
+    }
+}
+
+/// The failures that jobwarden's own code tells apart within an [`ErrorKind`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Cause {
+    /// The session was closed before the call reached it.
+    SessionClosed,
+    /// The home cannot be written.
+    HomeUnwritable,
+    /// A session's socket cannot be made or connected to.
+    SocketUnusable,
+    /// `/proc` shows the processes of another pid namespace.
+    ForeignProc,
+    /// The session's server greets with another version of the protocol.
+    OtherProtocol,
+    /// The other side of a link gave a cause that this side does not know.
+    #[serde(other)]
+    Unknown,
 }
 
 /// The classes of [`Error`].
@@ -88,6 +117,6 @@ impl ErrorKind {
 
     /// An error of this kind.
     pub fn error(self, message: impl Into<String>) -> Error {
-        Error { kind: self, message: message.into(), job: None, os_error: None }
+        Error { kind: self, message: message.into(), job: None, os_error: None, cause: None }
     }
 }

@@ -48,6 +48,8 @@ pub use encoding::Encoding;
 #[doc(hidden)]
 pub use environment::compare_names;
 pub use environment::{EnvPolicy, job_environment};
+#[doc(hidden)]
+pub use error::Cause;
 pub use error::{Error, ErrorKind, Result};
 pub use id::{Cursor, JobId, JobRef, SessionName};
 pub use redact::Secret;

@@ -3,12 +3,14 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use crate::protocol::fields::{apply, reply};
 use crate::terminal::Screen;
 use crate::text::Text;
 use crate::{Cursor, Exit, JobId, JobInfo, Status};
 
 /// The answer to a wait, a read, a send or a kill.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[apply(reply)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Report {
     /// The job, when the call returned.
@@ -28,15 +30,14 @@ pub struct Report {
     /// Up to ten other jobs whose end no result had reported. Empty for a call that only peeks.
     pub finished: Vec<Finished>,
     /// Up to ten alerts that no result had told. Empty for a call that only peeks.
-    #[serde(default)]
     pub alerts: Vec<Alert>,
     /// Where the job does listen, if the port that was waited for is not among them.
-    #[serde(default)]
     pub ports: Vec<u16>,
 }
 
 /// The answer to a call on several jobs.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[apply(reply)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Reports {
     /// One for each job, in the order given.
@@ -52,7 +53,8 @@ pub struct Reports {
 }
 
 /// A line that matched a job's [`alert`](crate::JobSpec::alert).
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[apply(reply)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Alert {
     /// Which job.
@@ -139,7 +141,8 @@ impl Reason {
 }
 
 /// Another job that ended meanwhile.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[apply(reply)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Finished {
     /// Which job.
@@ -149,10 +152,8 @@ pub struct Finished {
     /// How its process ended.
     pub exit: Option<Exit>,
     /// Its name.
-    #[serde(default)]
     pub name: Option<String>,
     /// For a failure, its most telling line, of at most 200 bytes.
-    #[serde(default)]
     pub last: Option<String>,
 }
 
@@ -173,7 +174,8 @@ impl From<&JobInfo> for Finished {
 }
 
 /// Some of a session's jobs.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[apply(reply)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Listing {
     /// The jobs, in order of creation.
@@ -183,7 +185,6 @@ pub struct Listing {
     /// A sentence for each record that could not be read.
     pub damaged: Vec<String>,
     /// Up to ten alerts that no result had told, if they were asked for.
-    #[serde(default)]
     pub alerts: Vec<Alert>,
 }
 
@@ -208,7 +209,8 @@ impl Stream {
 }
 
 /// Raw bytes that arrived together on one stream.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[apply(reply)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Chunk {
     /// The cursor of the first byte.
@@ -220,7 +222,6 @@ pub struct Chunk {
     /// When it arrived, to within 100 ms.
     pub time: DateTime<Utc>,
     /// The bytes, unchanged.
-    #[serde(with = "serde_bytes")]
     pub bytes: Vec<u8>,
 }
 
@@ -233,7 +234,8 @@ impl Chunk {
 }
 
 /// A page of raw output.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[apply(reply)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RawPage {
     /// The job, when the page was read.

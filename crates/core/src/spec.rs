@@ -6,9 +6,8 @@ use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use crate::environment::{Names, compare_names};
+use crate::protocol::fields::{apply, portable, request};
 use crate::terminal::Size;
 use crate::{Encoding, EnvPolicy, ErrorKind, JobRef, MAX_BATCH, MAX_SEND_BYTES, Result};
 
@@ -21,7 +20,8 @@ const MAX_NAME_BYTES: usize = 128;
 const MAX_LABEL_BYTES: usize = 16 << 10;
 
 /// The thing that a job runs.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[apply(portable)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Command {
     /// A script for bash, or for `sh` where there is no bash. On Windows it is for Git Bash, or for
@@ -30,7 +30,7 @@ pub enum Command {
     /// A script for `sh`.
     Sh(String),
     /// A program and its arguments, with no shell.
-    Argv(#[serde(with = "crate::os_text")] Vec<OsString>),
+    Argv(Vec<OsString>),
 }
 
 impl Command {
@@ -60,7 +60,8 @@ fn quote(word: &OsStr) -> String {
 }
 
 /// A line of a session's jobs, which run in order and only so many at a time. It exists while it has a job.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[apply(request)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Queue {
     /// Its name.
@@ -98,17 +99,17 @@ impl Queue {
 /// A job to start. Text converts to a shell command with every default.
 ///
 /// `Debug` shows the names of its variables and the size of its input, and no more of either.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[apply(request)]
+#[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct JobSpec {
     /// What runs.
+    #[serde_with(skip_apply)]
     pub command: Command,
     /// Where it runs. A relative path starts from the persisted directory, or else the starter's. A
     /// leading `~` is the user's home.
-    #[serde(default, with = "crate::os_text")]
     pub cwd: Option<OsString>,
     /// Variables to set, over the inherited ones. No policy removes these.
-    #[serde(with = "crate::os_text")]
     pub env: Vec<(OsString, OsString)>,
     /// What to inherit. The stricter of this and the system's policy applies.
     pub env_policy: EnvPolicy,
@@ -134,39 +135,29 @@ pub struct JobSpec {
     pub labels: BTreeMap<String, String>,
     /// When the command ends by itself, make its directory, variables, functions and umask the
     /// starting point of this client's later jobs. It takes a script for bash or `sh`.
-    #[serde(default)]
     pub persist: bool,
     /// Ignore what earlier jobs persisted. With `persist`, that resets it.
-    #[serde(default)]
     pub fresh: bool,
     /// What the job writes, if not UTF-8. Its output is decoded before it reaches the log.
-    #[serde(default)]
     pub encoding: Option<Encoding>,
     /// Stay queued until each of these has exited with 0 or is ready. If one ends otherwise, fail
     /// without running. A name is followed across restarts.
-    #[serde(default)]
     pub after: Vec<JobRef>,
     /// Wait for a place in this queue.
-    #[serde(default)]
     pub queue: Option<Queue>,
     /// How many times to start it again, as a new job, after it fails by itself. The pause before
     /// each begins at 250 ms and doubles up to 30 s.
-    #[serde(default)]
     pub restart: u32,
     /// A pattern. Each line that matches is told once, in the `alerts` of the session's next result.
-    #[serde(default)]
     pub alert: Option<String>,
     /// With `stdin` and no `pty`: the job sees a terminal there, as it would in its starter's place.
     #[doc(hidden)]
-    #[serde(default)]
     pub stdin_is_terminal: bool,
     /// Up to 16 MiB for its stdin, written as fast as it reads, whether or not a call waits. The end
     /// of the input follows, unless `stdin` keeps it open.
-    #[serde(default, with = "serde_bytes")]
     pub input: Option<Vec<u8>>,
     /// Variables that it does not get, be they inherited, persisted or jobwarden's defaults. One that
     /// is also in `env` is set.
-    #[serde(default)]
     pub env_remove: Vec<OsString>,
 }
 

@@ -10,6 +10,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::protocol::fields::{apply, reply};
 use crate::{Cursor, JobId, SessionName, Signal};
 
 /// Where a job's command stands. Processes that outlive the command do not change it.
@@ -92,7 +93,8 @@ impl Containment {
 }
 
 /// A job at one moment.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[apply(reply)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct JobInfo {
     /// Its short id.
@@ -106,7 +108,6 @@ pub struct JobInfo {
     /// Its command line. One of more than 4 KiB is cut there.
     pub command: String,
     /// The directory that it started in.
-    #[serde(with = "crate::os_text")]
     pub cwd: PathBuf,
     /// The host's labels.
     pub labels: BTreeMap<String, String>,
@@ -139,7 +140,6 @@ pub struct JobInfo {
     /// How far output has been delivered.
     pub read_cursor: Cursor,
     /// The raw log, on the machine where the job runs.
-    #[serde(with = "crate::os_text")]
     pub log_path: PathBuf,
     /// Why output is being lost, if the log cannot be written or was removed.
     pub log_error: Option<String>,
@@ -154,19 +154,14 @@ pub struct JobInfo {
     /// Its live processes and what they hold. Only a full status and a list with usage have it.
     pub usage: Option<Usage>,
     /// The directory that it has persisted. This is not stored, so only a recent job has it.
-    #[serde(default, with = "crate::os_text")]
     pub persisted_cwd: Option<OsString>,
     /// Whether a condition of its start has been met. Like the next three, this is not stored.
-    #[serde(default)]
     pub ready: bool,
     /// How many runs before this one failed and were started again.
-    #[serde(default)]
     pub restarts: u32,
     /// How many lines have matched its alert.
-    #[serde(default)]
     pub alerts: u64,
     /// One of the newest of those lines.
-    #[serde(default)]
     pub last_alert: Option<String>,
 }
 
@@ -283,7 +278,8 @@ impl Outcome {
 }
 
 /// What a job's live processes hold.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[apply(reply)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Usage {
     /// The processes, oldest first.
@@ -295,7 +291,8 @@ pub struct Usage {
 }
 
 /// One process of a job.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[apply(reply)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Process {
     /// Its id.

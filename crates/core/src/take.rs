@@ -4,8 +4,7 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
-
+use crate::protocol::fields::{apply, reply};
 use crate::{JobInfo, MAX_OUTPUT_BYTES};
 
 /// The most bytes in [`NewBytes::first`].
@@ -14,7 +13,8 @@ pub const FIRST_BYTES: u64 = 64_000;
 pub const PARTIAL_BYTES: u64 = char::MAX_LEN_UTF8 as u64 - 1;
 
 /// A job's output from where its read cursor was, to where that is now.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[apply(reply)]
+#[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Taken {
     /// The job, when it was read.
@@ -33,16 +33,15 @@ impl Taken {
 }
 
 /// What was new on one stream.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[apply(reply)]
+#[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct NewBytes {
     /// Where it lies, in the stream's own offsets.
     pub range: Range<u64>,
     /// The bytes of [`first_range`](Self::first_range), unless the log's cap has dropped them.
-    #[serde(with = "serde_bytes")]
     pub first: Vec<u8>,
     /// The bytes of [`last_range`](Self::last_range). If the cap has dropped some, those after them.
-    #[serde(with = "serde_bytes")]
     pub last: Vec<u8>,
 }
 

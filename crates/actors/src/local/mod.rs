@@ -112,17 +112,14 @@ impl Local {
     }
 
     fn closed(&self) -> Error {
-        session_closed(&self.name)
+        let name = &self.name;
+        ErrorKind::NotRunning
+            .error(format!("the session {name} is closed: open it again to run jobs in it"))
+            .because(jobwarden_core::Cause::SessionClosed)
     }
 
     #[cfg(feature = "faults")]
     pub fn inject_panic(&self, id: jobwarden_core::JobId) {
         self.port.send(SessionMsg::Panic(id));
     }
-}
-
-/// Clients know this error by its words, also from an older server, so they cannot change.
-pub(crate) fn session_closed(name: &SessionName) -> Error {
-    ErrorKind::NotRunning
-        .error(format!("the session {name} is closed: open it again to run jobs in it"))
 }

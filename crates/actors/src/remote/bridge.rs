@@ -16,8 +16,7 @@ const PING_PATIENCE: Duration = Duration::from_secs(10);
 /// Frames pass unchanged, so acknowledgements and heartbeats hold from end to end. Neither side has
 /// spoken since its first frame, so the readers hold nothing.
 ///
-/// Only this end can tell a silent server from a silent link. It says so once for each silence: a
-/// client of version 1 takes any frame for a sign of life.
+/// Only this end can tell a silent server from a silent link. It says so once for each silence.
 pub(super) async fn bridge(mut client: Channel, server: Channel) {
     client.answer_open(Ok(())).await;
     let (pid, pinged) = (peer_pid(&server.writer), Notify::new());

@@ -4,8 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use jobwarden_core::protocol::handshake::{Hello, IfUnserved, Purpose};
 use jobwarden_core::protocol::{Lease, Reply, Request};
-use jobwarden_core::{Error, ErrorKind, Result, SessionName};
+use jobwarden_core::{Cause, Error, ErrorKind, Result, SessionName};
 use jobwarden_process::pool::locked;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
@@ -13,13 +14,12 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::{Connection, Failure, SOCKET_HEARTBEAT};
 use super::discovery::{Found, served_or_history};
-use super::handshake::{Hello, IfUnserved, Opening, Purpose, Settings, origin};
+use super::handshake::{hello, opening, origin};
 use super::launch::dial_or_launch;
 use super::link::{Link, Route};
 use super::link_command::{LastOutput, LinkCommand};
 use super::socket::{Address, silent};
 use crate::handle::Transport;
-use crate::local::session_closed;
 use crate::{Config, Session};
 
 /// The pauses between a call's tries to get its link back. A link that lasts begins them anew.
@@ -78,10 +78,6 @@ impl Session {
     }
 }
 
-pub(super) fn hello() -> Hello {
-    Hello { client: uuid::Uuid::now_v7().as_u128(), ..Hello::default() }
-}
-
 #[derive(Debug)]
 pub(crate) struct Remote {
     plan: Arc<Plan>,
@@ -134,13 +130,6 @@ impl Remote {
                 Ok((number, connection)) => {
                     if let Some(left) = left().filter(|_| is_resuming || began.elapsed() > SLOW) {
                         shorten(&mut request, left);
-                    }
-                    if let Request::Start(start) = &mut request
-                        && !connection.has_feature("cwd")
-                        && let Some(base) = start.client.cwd.take()
-                    {
-                        let own = start.spec.cwd.take().unwrap_or_default();
-                        start.spec.cwd = Some(std::path::Path::new(&base).join(own).into());
                     }
                     match self.send(&connection, number, &request).await {
                         Ok(reply) => return Ok(reply),
@@ -294,7 +283,7 @@ impl Remote {
     fn relaunches(&self, request: &Request, refusal: &Error) -> bool {
         matches!(request, Request::Start(_) | Request::StartAll(_))
             && self.plan.link.if_unserved == IfUnserved::Launch
-            && *refusal == session_closed(&self.plan.name)
+            && refusal.cause == Some(Cause::SessionClosed)
     }
 
     fn resumes(&self, request: &Request) -> bool {
@@ -332,17 +321,17 @@ impl Plan {
                     IfUnserved::Launch => dial_or_launch(&address, program, config, hello).await?,
                     _ => address.dial(hello).await?.ok_or_else(|| address.unserved())?,
                 };
-                Connection::new(channel, None, link.heartbeat.min(SOCKET_HEARTBEAT)).await
+                Ok(Connection::new(channel, None, link.heartbeat.min(SOCKET_HEARTBEAT)))
             }
             Route::Via(via) => {
                 // A client that is only suspended must not lose a session of its own.
                 let heartbeat = self.outlives_link().then_some(link.heartbeat);
                 let hello = Hello { heartbeat, ..hello.clone() };
                 let purpose = Purpose::Session(name.clone(), link.if_unserved, hello);
-                let opening = Opening { settings: Settings::of(config), purpose };
+                let opening = opening(purpose, config);
                 let (link_command, channel, ()) =
                     LinkCommand::open(link, via, &opening, last_output).await?;
-                Connection::new(channel, Some(link_command), link.heartbeat).await
+                Ok(Connection::new(channel, Some(link_command), link.heartbeat))
             }
         }
     }

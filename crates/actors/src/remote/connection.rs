@@ -5,20 +5,17 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use jobwarden_core::protocol::v1::{self, Frozen};
 use jobwarden_core::protocol::{Lease, Reply, Request};
-use jobwarden_core::{Error, ErrorKind, Result};
+use jobwarden_core::{Error, Result};
 use jobwarden_process::link::peer_pid;
 use jobwarden_process::pool::locked;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::encoding::{Agreement, Encoding};
 use super::frame::{self, Channel, Frame, Kind, Reader};
 use super::link_command::LinkCommand;
 use super::outbox::Outbox;
-use super::socket::GREETING_PATIENCE;
 use crate::engine::after;
 
 /// How many heartbeats go unanswered before a link counts as broken.
@@ -43,7 +40,6 @@ pub(super) enum Failure {
 #[derive(Debug)]
 pub(super) struct Connection {
     shared: Arc<Shared>,
-    agreement: Agreement,
     _hang_up: DropGuard,
 }
 
@@ -74,26 +70,27 @@ struct State {
 
 impl Connection {
     /// Without a `link_command`, the channel is the server's own socket.
-    pub async fn new(
-        mut channel: Channel,
-        link_command: Option<LinkCommand>,
-        heartbeat: Duration,
-    ) -> Result<Self> {
-        let pid = peer_pid(&channel.writer).filter(|_| link_command.is_none());
-        let Ok(Ok(features)) = timeout(GREETING_PATIENCE, channel.exchange_features()).await else {
-            return Err(ErrorKind::NotRunning
-                .error("the session's server went away as it was reached: call again"));
-        };
-        let encoding = if features.is_some() { Encoding::Named } else { Encoding::Version1 };
-        let agreement = Agreement { encoding, features: features.unwrap_or_default() };
-        let (calls, cause, called, silent, broken, is_retired) = Default::default();
-        let state =
-            Mutex::new(State { calls, last_id: 0, heard: Instant::now(), cause, pid, is_retired });
+    pub fn new(channel: Channel, link_command: Option<LinkCommand>, heartbeat: Duration) -> Self {
+        let state = Mutex::new(State {
+            calls: HashMap::new(),
+            last_id: 0,
+            heard: Instant::now(),
+            cause: String::new(),
+            pid: peer_pid(&channel.writer).filter(|_| link_command.is_none()),
+            is_retired: false,
+        });
         let outbox = Outbox::new(channel.writer);
-        let shared = Arc::new(Shared { outbox, heartbeat, state, called, silent, broken });
+        let shared = Arc::new(Shared {
+            outbox,
+            heartbeat,
+            state,
+            called: Notify::new(),
+            silent: Notify::new(),
+            broken: CancellationToken::new(),
+        });
         let hang_up = CancellationToken::new();
         tokio::spawn(shared.clone().run(channel.reader, link_command, hang_up.clone()));
-        Ok(Self { shared, agreement, _hang_up: hang_up.drop_guard() })
+        Self { shared, _hang_up: hang_up.drop_guard() }
     }
 
     /// Whether a new call needs a new connection.
@@ -110,14 +107,8 @@ impl Connection {
         locked(&self.shared.state).pid
     }
 
-    pub fn has_feature(&self, feature: &str) -> bool {
-        self.agreement.has_feature(feature)
-    }
-
     pub async fn call(&self, request: &Request) -> Result<Reply, Failure> {
-        self.agreement.check(request).map_err(Failure::Refused)?;
-        let encoding = self.agreement.encoding;
-        self.exchange(encoding, |id| encoding.encode_call(id, request)).await
+        self.exchange(|id| frame::encode(Kind::CALL, id, request)).await
     }
 
     /// Finds out if a link that has been quiet is still there, before it is trusted with a request
@@ -127,7 +118,7 @@ impl Connection {
         if quiet <= self.shared.heartbeat {
             return Ok(());
         }
-        match self.exchange(Encoding::Version1, |id| Ok(frame::bare(Kind::PING, id))).await {
+        match self.exchange(|id| Ok(frame::bare(Kind::PING, id))).await {
             Err(Failure::Unsent(cause) | Failure::Unanswered(cause)) => Err(Failure::Unsent(cause)),
             Err(Failure::Silent { .. }) => Err(Failure::Silent { was_sent: false }),
             Ok(_) | Err(Failure::Refused(_)) => Ok(()),
@@ -135,16 +126,12 @@ impl Connection {
     }
 
     pub fn release(&self, lease: Lease) {
-        if let Ok(frame) = frame::encode(Kind::RELEASE, 0, &v1::Lease::freeze(&lease)) {
+        if let Ok(frame) = frame::encode(Kind::RELEASE, 0, &lease) {
             let _ = self.shared.outbox.send(frame);
         }
     }
 
-    async fn exchange(
-        &self,
-        encoding: Encoding,
-        frame: impl FnOnce(u64) -> Result<Vec<u8>>,
-    ) -> Result<Reply, Failure> {
+    async fn exchange(&self, frame: impl FnOnce(u64) -> Result<Vec<u8>>) -> Result<Reply, Failure> {
         let shared = &*self.shared;
         let (reply, answer) = oneshot::channel();
         let mut call = InFlight::new(shared, reply);
@@ -163,7 +150,7 @@ impl Connection {
             cause = shared.cause() => return Err(Failure::Unanswered(cause)),
             () = silent => return Err(Failure::Silent { was_sent: true }),
         };
-        let answer = encoding.decode_answer(&answer).map_err(Failure::Refused)?;
+        let answer = answer.decode_answer().map_err(Failure::Refused)?;
         call.verdict = Kind::TAKEN;
         answer.map_err(Failure::Refused)
     }

@@ -1,12 +1,13 @@
 //! Looks into a home, here or at a far end, without leaving a server behind.
 
+use jobwarden_core::protocol::handshake::{Hello, Purpose};
 use jobwarden_core::{Error, ErrorKind, JobId, Result, SessionName};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::frame::Channel;
-use super::handshake::{Hello, Opening, Purpose, Settings};
+use super::handshake::opening;
 use super::holder::{busy_holders, holder_pid};
 use super::launch::{HANDOVER_PATIENCE, HANDOVER_PAUSE};
 use super::link::{Link, Route, Via};
@@ -65,8 +66,7 @@ impl Link {
         config: &Config,
         purpose: Purpose,
     ) -> Result<T> {
-        let (opening, last_output) =
-            (Opening { settings: Settings::of(config), purpose }, LastOutput::default());
+        let (opening, last_output) = (opening(purpose, config), LastOutput::default());
         match timeout(self.patience, LinkCommand::open(self, via, &opening, last_output.clone()))
             .await
         {

@@ -1,18 +1,18 @@
 //! The bytes on a link: a greeting from each side, then frames.
 //!
-//! A greeting is [`MAGIC`] and the version as a `u32`, and never changes. A frame is its body's
-//! length as a `u32`, its kind as a byte, a call's number as a `u64`, and the body. All
-//! numbers are little-endian.
+//! A greeting is [`MAGIC`] and the version as a `u32`. A frame is its body's
+//! length as a `u32`, its kind as a byte, a call's number as a `u64`, and the body. Those
+//! numbers are little-endian, and the body is MessagePack with named fields.
 
 use std::io;
 
-use bincode::config::standard;
-use jobwarden_core::protocol::v1::{self, Frozen};
-use jobwarden_core::protocol::{Request, VERSION};
-use jobwarden_core::{Error, ErrorKind, Result};
+use jobwarden_core::protocol::VERSION;
+use jobwarden_core::text::inert;
+use jobwarden_core::{ErrorKind, Result};
 use jobwarden_process::link::{ReadHalf, Socket, WriteHalf};
-use serde::Serialize;
+use rmp_serde::decode::ReadRefReader;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 /// No text has a NUL, and a terminal in the way would change the newline.
@@ -21,6 +21,9 @@ const HEADER_BYTES: usize = 13;
 const MAX_BODY_BYTES: usize = 64 << 20;
 /// How much a login may print before the greeting.
 const MAX_BANNER_BYTES: usize = 64 << 10;
+/// No request or reply nests deeper, and an unknown field must not exhaust the stack.
+const MAX_DEPTH: usize = 32;
+const RELEASE: &str = env!("CARGO_PKG_VERSION");
 const READ_BYTES: usize = 16 << 10;
 
 /// What a frame is. One of an unknown kind is passed over.
@@ -30,7 +33,7 @@ pub(super) struct Kind(u8);
 impl Kind {
     /// A client's first frame: a `Hello` on a socket, an `Opening` to a far end.
     pub const OPEN: Self = Self(0);
-    /// A `Request` of version 1.
+    /// A `Request`.
     pub const CALL: Self = Self(1);
     /// A `Result`, for the frame with this number.
     pub const ANSWER: Self = Self(2);
@@ -42,13 +45,8 @@ impl Kind {
     pub const PING: Self = Self(5);
     /// A `Lease` to give up. It has no answer.
     pub const RELEASE: Self = Self(6);
-    /// The sender's `Request::features`. A client offers its own, and a server that is newer than
-    /// version 1 answers in kind.
-    pub const FEATURES: Self = Self(7);
-    /// A `Request` with named fields, for a server that has sent its features.
-    pub const NAMED_CALL: Self = Self(8);
     /// From a far end: its server does not answer. The number is that server's pid, or zero.
-    pub const SILENT: Self = Self(9);
+    pub const SILENT: Self = Self(7);
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -59,28 +57,50 @@ pub(super) struct Frame {
 }
 
 impl Frame {
-    /// Reads a bincode body.
-    pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
-        // The limit keeps a false length inside the body from being allocated.
-        let config = standard().with_limit::<{ 2 * MAX_BODY_BYTES }>();
-        match bincode::serde::decode_from_slice(&self.body, config) {
-            Ok((value, used)) if used == self.body.len() => Ok(value),
-            _ => Err(not_understood()),
-        }
+    /// Reads what a client sent. A field that is unknown here is refused by name, since acting
+    /// without it would do something other than what was asked.
+    pub fn decode_request<T: DeserializeOwned>(&self) -> Result<T> {
+        let mut unknown = None;
+        let request = serde_ignored::deserialize(&mut self.deserializer(), |path| {
+            if let serde_ignored::Path::Map { key, .. } = path {
+                unknown.get_or_insert(key);
+            }
+        });
+        let problem = match (request, unknown) {
+            (_, Some(field)) => format!("unknown field `{field}`"),
+            (Err(error), None) => summary(&error),
+            (Ok(request), None) => return Ok(request),
+        };
+        Err(ErrorKind::Unsupported.error(format!(
+            "nothing was done, as the server, jobwarden {RELEASE}, does not understand the request: \
+             {:.200}. Its jobs run on: use another session, or stop this one when they are done, \
+             with the same jobwarden on both sides",
+            inert(&problem)
+        )))
     }
 
-    /// Reads a bincode body that is a value or an error.
+    /// Reads what a server sent: a value or an error. A field that is unknown here is passed over.
     pub fn decode_answer<T: DeserializeOwned>(&self) -> Result<Result<T>> {
-        Ok(self.decode::<Result<T, v1::Error>>()?.map_err(v1::Error::thaw))
+        Deserialize::deserialize(&mut self.deserializer()).map_err(|error| {
+            ErrorKind::Unsupported.error(format!(
+                "jobwarden {RELEASE} does not understand the server's answer: {:.200}. \
+                 Use the same jobwarden on both sides",
+                inert(&summary(&error))
+            ))
+        })
+    }
+
+    fn deserializer(&self) -> rmp_serde::Deserializer<ReadRefReader<'_, [u8]>> {
+        let mut deserializer = rmp_serde::Deserializer::from_read_ref(self.body.as_slice());
+        deserializer.set_max_depth(MAX_DEPTH);
+        deserializer
     }
 }
 
-pub(super) fn not_understood() -> Error {
-    ErrorKind::Unsupported.error(format!(
-        "jobwarden {} does not understand a message from the other side of the link: \
-         use the same version on both sides",
-        env!("CARGO_PKG_VERSION")
-    ))
+/// Serde's words for an error, less its list of all that it would have taken.
+fn summary(error: &rmp_serde::decode::Error) -> String {
+    let text = error.to_string();
+    text.split(", expected one of").next().unwrap_or_default().to_owned()
 }
 
 /// A frame without a body.
@@ -88,19 +108,10 @@ pub(super) fn bare(kind: Kind, id: u64) -> Vec<u8> {
     [&[0, 0, 0, 0, kind.0][..], &id.to_le_bytes()].concat()
 }
 
-/// A frame with a bincode body.
+/// A frame with a body.
 pub(super) fn encode(kind: Kind, id: u64, body: &impl Serialize) -> Result<Vec<u8>> {
-    with_body(kind, id, |frame| bincode::serde::encode_into_std_write(body, frame, standard()))
-}
-
-/// A frame with the body that `write` appends.
-pub(super) fn with_body<T, E: std::fmt::Display>(
-    kind: Kind,
-    id: u64,
-    write: impl FnOnce(&mut Vec<u8>) -> Result<T, E>,
-) -> Result<Vec<u8>> {
     let mut frame = bare(kind, id);
-    write(&mut frame).map_err(|error| {
+    rmp_serde::encode::write_named(&mut frame, body).map_err(|error| {
         ErrorKind::Unsupported.error(format!("a link cannot carry this: {error}"))
     })?;
     let length = frame.len() - HEADER_BYTES;
@@ -215,10 +226,17 @@ impl Channel {
     }
 
     /// The server's side of the greetings. Gives the first frame of a client of this version.
-    pub async fn welcome<T: DeserializeOwned>(&mut self) -> Option<T> {
+    pub async fn welcome<T: DeserializeOwned + Send>(&mut self) -> Option<T> {
         self.greet().await.ok()?;
         self.reader.greeting(|_| ()).await.ok().filter(|version| *version == VERSION)?;
-        self.reader.next().await.ok().filter(|frame| frame.kind == Kind::OPEN)?.decode().ok()
+        let first = self.reader.next().await.ok().filter(|frame| frame.kind == Kind::OPEN)?;
+        match first.decode_request() {
+            Ok(request) => Some(request),
+            Err(error) => {
+                self.answer_open::<()>(Err(error)).await;
+                None
+            }
+        }
     }
 
     /// The client's side, once the server has greeted. Gives the answer to the first frame.
@@ -232,24 +250,15 @@ impl Channel {
     }
 
     pub async fn answer_open<T: Serialize>(&mut self, result: Result<T>) {
-        let answer = encode(Kind::ANSWER, 0, &result.as_ref().map_err(v1::Error::freeze));
-        if let Ok(answer) = answer {
+        if let Ok(answer) = encode(Kind::ANSWER, 0, &result) {
             let _ = self.writer.write_all(&answer).await;
         }
-    }
-
-    /// The client's side, once the session is open. Gives the server's features, or `None` if it
-    /// speaks only version 1. Such a server passes over the offer, and answers the ping behind it.
-    pub async fn exchange_features(&mut self) -> io::Result<Option<Vec<String>>> {
-        let offer = encode(Kind::FEATURES, 0, &Request::features()).map_err(io::Error::other)?;
-        self.writer.write_all(&[offer, bare(Kind::PING, 0)].concat()).await?;
-        let first = self.reader.next().await?;
-        Ok(first.decode().ok().filter(|_| first.kind == Kind::FEATURES))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use jobwarden_core::protocol::{Reply, Request};
     use proptest::collection::vec;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
@@ -273,12 +282,32 @@ mod tests {
         runtime.block_on(async { tokio::join!(writing, reading).1 })
     }
 
+    #[test]
+    fn a_reply_may_have_fields_that_this_side_does_not_know_and_lack_some_that_it_does() {
+        #[derive(Serialize)]
+        enum Other {
+            Listing { jobs: [u8; 0], next: u64, novel: (bool, &'static str) },
+        }
+        let other = Other::Listing { jobs: [], next: 7, novel: (true, "x") };
+        let body = rmp_serde::to_vec_named(&Result::<_>::Ok(other)).unwrap();
+        let answer = Frame { kind: Kind::ANSWER, id: 1, body }.decode_answer();
+        let Ok(Ok(Reply::Listing(listing))) = answer else { panic!("{answer:?}") };
+        assert_eq!(listing.next.unwrap().number(), 7);
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig {
             rng_seed: RngSeed::Fixed(1),
             failure_persistence: None,
             ..ProptestConfig::default()
         })]
+
+        #[test]
+        fn any_body_decodes_or_is_unsupported(body in vec(prop_oneof![0..16_u8, any::<u8>()], 0..64)) {
+            let frame = Frame { kind: Kind::CALL, id: 1, body };
+            let errors = [frame.decode_request::<Request>().err(), frame.decode_answer::<Reply>().err()];
+            prop_assert!(errors.iter().flatten().all(|error| error.kind == ErrorKind::Unsupported));
+        }
 
         #[test]
         fn frames_survive_any_banner_and_any_cutting(
@@ -291,7 +320,7 @@ mod tests {
             bytes.extend(calls.iter().flat_map(|(id, text)| encode(Kind::CALL, *id, text).unwrap()));
             let (heard, frames) = read(&bytes, step);
             prop_assert_eq!(heard, format!("{banner}.").into_bytes());
-            let got: Vec<(u64, String)> = frames.iter().map(|f| (f.id, f.decode().unwrap())).collect();
+            let got: Vec<(u64, String)> = frames.iter().map(|f| (f.id, f.decode_request().unwrap())).collect();
             prop_assert_eq!(got, calls);
         }
     }

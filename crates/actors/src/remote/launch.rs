@@ -6,6 +6,7 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
+use jobwarden_core::protocol::handshake::Hello;
 use jobwarden_core::{Error, ErrorKind, Result};
 use jobwarden_process::link::detach;
 use jobwarden_store::Store;
@@ -14,7 +15,6 @@ use tokio::time::Instant;
 
 use super::discovery::unreachable;
 use super::frame::Channel;
-use super::handshake::Hello;
 use super::socket::Address;
 use crate::Config;
 use crate::pool::blocking;

@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use jobwarden_core::protocol::handshake::IfUnserved;
 use jobwarden_core::text::inert;
-
-use super::handshake::IfUnserved;
 
 /// How [`Session::connect`](crate::Session::connect) reaches a session in another process.
 #[derive(Debug, Clone)]

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jobwarden_core::protocol::VERSION;
+use jobwarden_core::protocol::handshake::Opening;
 use jobwarden_core::text::inert;
 use jobwarden_core::{Error, ErrorKind, Exit, Result};
 use jobwarden_process::link::{
@@ -18,7 +19,6 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::frame::{Channel, Reader};
-use super::handshake::Opening;
 use super::link::{Link, Relay, Via};
 use crate::pool::blocking;
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use jobwarden_core::protocol::handshake::Hello;
 use jobwarden_core::protocol::{Reply, Request};
 use jobwarden_core::{ErrorKind, JobId, Result};
 use jobwarden_process::link::{self, Socket, SocketFile, SocketListener};
@@ -13,7 +14,6 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::frame::Channel;
-use super::handshake::Hello;
 use super::server_connection;
 use super::socket::{Address, GREETING_PATIENCE};
 use crate::Session;
@@ -41,7 +41,7 @@ pub(super) struct Server {
     socket: Mutex<Option<SocketFile>>,
     activity: watch::Sender<Activity>,
     /// The connection of each client: a token that ends it, and one that says it has ended.
-    connections: Mutex<HashMap<u128, (CancellationToken, CancellationToken)>>,
+    connections: Mutex<HashMap<uuid::Uuid, (CancellationToken, CancellationToken)>>,
     stopped: CancellationToken,
     closed: CancellationToken,
 }

@@ -10,7 +10,6 @@ mod bridge;
 mod client;
 mod connection;
 mod discovery;
-mod encoding;
 mod frame;
 mod handshake;
 mod holder;

@@ -6,15 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use jobwarden_core::protocol::v1::{self, Frozen};
+use jobwarden_core::protocol::handshake::Hello;
 use jobwarden_core::protocol::{Lease, Pull, Reply, Request};
 use jobwarden_core::{Error, ErrorKind, Result};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::MISSED_BEATS;
-use super::encoding::Encoding;
 use super::frame::{self, Channel, Frame, Kind, Reader};
-use super::handshake::Hello;
 use super::listener::Server;
 use super::outbox::Outbox;
 use crate::local::{Caller, Served};
@@ -91,34 +89,26 @@ impl ServerConnection {
     }
 
     async fn receive(&mut self, frame: Frame) {
-        let Context { server, outbox, .. } = &*self.context;
         match frame.kind {
-            Kind::CALL | Kind::NAMED_CALL => {
-                let is_named = frame.kind == Kind::NAMED_CALL;
-                let encoding = if is_named { Encoding::Named } else { Encoding::Version1 };
-                if let Err(error) = self.begin(&frame, encoding) {
-                    self.context.answer(frame.id, encoding, Err(&error));
+            Kind::CALL => {
+                if let Err(error) = self.begin(&frame) {
+                    self.context.answer(frame.id, Err(&error));
                 }
             }
             Kind::TAKEN => self.settle(frame.id, true).await,
             Kind::CANCEL => self.settle(frame.id, false).await,
-            Kind::PING => self.context.answer(frame.id, Encoding::Version1, Ok(&Reply::Done)),
+            Kind::PING => self.context.answer(frame.id, Ok(&Reply::Done)),
             Kind::RELEASE => {
-                let lease = frame.decode().map(v1::Lease::thaw);
+                let lease = frame.decode_request::<Lease>();
                 if let Some(lease) = lease.ok().and_then(|lease| self.leases.take(&lease)) {
-                    server.local.release(lease);
-                }
-            }
-            Kind::FEATURES => {
-                if let Ok(features) = frame::encode(Kind::FEATURES, 0, &Request::features()) {
-                    let _ = outbox.send(features);
+                    self.context.server.local.release(lease);
                 }
             }
             _ => {}
         }
     }
 
-    fn begin(&mut self, frame: &Frame, encoding: Encoding) -> Result<()> {
+    fn begin(&mut self, frame: &Frame) -> Result<()> {
         let (id, bytes) = (frame.id, frame.body.len());
         if self.calls.len() >= MOST_CALLS || self.request_bytes + bytes > MOST_REQUEST_BYTES {
             return Err(ErrorKind::Limit.error(format!(
@@ -128,7 +118,7 @@ impl ServerConnection {
         if self.calls.contains_key(&id) {
             return Err(ErrorKind::InvalidArgument.error(format!("call {id} is already in flight")));
         }
-        let mut request = encoding.decode_call(frame)?;
+        let mut request: Request = frame.decode_request()?;
         if let [start, ..] = request.starts()
             && start.origin.is_none()
         {
@@ -140,8 +130,7 @@ impl ServerConnection {
             return Err(ErrorKind::NotRunning
                 .error("the link that carried this subscription broke: subscribe again"));
         }
-        let task =
-            AbortOnDropHandle::new(tokio::spawn(self.context.clone().run(id, encoding, request)));
+        let task = AbortOnDropHandle::new(tokio::spawn(self.context.clone().run(id, request)));
         self.calls.insert(id, Call { task, bytes });
         self.request_bytes += bytes;
         self.context.server.count_calls(1);
@@ -172,14 +161,14 @@ impl Drop for ServerConnection {
 }
 
 impl Context {
-    async fn run(self: Arc<Self>, id: u64, encoding: Encoding, request: Request) -> Option<Served> {
+    async fn run(self: Arc<Self>, id: u64, request: Request) -> Option<Served> {
         let served = AssertUnwindSafe(self.serve(request)).catch_unwind().await;
         let served = served.unwrap_or_else(|_| {
             Err(ErrorKind::NotRunning.error("the session's server failed in this call: try again"))
         });
-        let mut served = served.map_err(|error| self.answer(id, encoding, Err(&error))).ok()?;
+        let mut served = served.map_err(|error| self.answer(id, Err(&error))).ok()?;
         let reply = std::mem::replace(&mut served.reply, Reply::Done);
-        match encoding.encode_answer(id, Ok(&reply)) {
+        match frame::encode(Kind::ANSWER, id, &Ok::<_, Error>(reply)) {
             // Even on a broken link it is kept for now: a start must not be undone before the
             // caller is known to be gone.
             Ok(frame) => {
@@ -187,7 +176,7 @@ impl Context {
                 Some(served)
             }
             Err(error) => {
-                self.answer(id, encoding, Err(&error));
+                self.answer(id, Err(&error));
                 None
             }
         }
@@ -214,8 +203,8 @@ impl Context {
         }
     }
 
-    fn answer(&self, id: u64, encoding: Encoding, answer: Result<&Reply, &Error>) {
-        let frame = encoding.encode_answer(id, answer);
+    fn answer(&self, id: u64, answer: Result<&Reply, &Error>) {
+        let frame = frame::encode(Kind::ANSWER, id, &answer);
         let _ = self.outbox.send(frame.unwrap_or_else(|_| frame::bare(Kind::ANSWER, id)));
     }
 }

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jobwarden_core::protocol::VERSION;
+use jobwarden_core::protocol::handshake::Hello;
 use jobwarden_core::{Error, ErrorKind, Result, SessionName};
 use jobwarden_process::link::{self, Socket, SocketFile, SocketListener};
 use jobwarden_store::Store;
 
 use super::frame::Channel;
-use super::handshake::Hello;
 
 /// How long a client waits for a server on a socket to let it in.
 const DIAL_PATIENCE: Duration = Duration::from_secs(10);

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use jobwarden_core::protocol::handshake::{Hello, IfUnserved, Opening, Purpose};
 use jobwarden_core::{ErrorKind, Result, SessionName};
 use jobwarden_process::link::Socket;
 use tokio::time::{Instant, sleep};
@@ -9,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use super::bridge::bridge;
 use super::discovery::{Found, served_or_history};
 use super::frame::Channel;
-use super::handshake::{Hello, IfUnserved, Opening, Purpose, origin};
+use super::handshake::{origin, with_settings};
 use super::holder::busy_holders;
 use super::launch::{HANDOVER_PATIENCE, HANDOVER_PAUSE, dial_or_launch};
 use super::link::Link;
@@ -28,7 +29,7 @@ impl Link {
         else {
             return;
         };
-        let config = settings.over(config);
+        let config = with_settings(config, settings);
         match purpose {
             Purpose::Sessions => {
                 let mut entries = Self::socket().sessions(&config).await;

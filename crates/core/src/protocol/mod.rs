@@ -1,17 +1,18 @@
 //! Everything that a session is asked and answers, as plain data.
 //!
-//! Between newer sides these types cross a link with named fields, so they can gain a field that has
-//! `#[serde(default)]`. An older side gets them as [`v1`] has them.
+//! These types cross a link with named fields. A request leaves out its defaults, a server refuses a
+//! request with a field that it does not know, and a client passes over such a field in a reply.
 
-pub mod v1;
+pub(crate) mod fields;
+pub mod handshake;
 
 use std::ffi::OsString;
 use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use v1::Frozen;
 
+use self::fields::{apply, portable, request};
 use crate::environment::Names;
 use crate::take::Taken;
 use crate::{
@@ -19,10 +20,11 @@ use crate::{
     Reports, Secret, Stream, Wait,
 };
 
-/// The version in the greeting. It never changes, since a released side stops at any other.
-pub const VERSION: u32 = 1;
+/// The version in the greeting. A new field or a new request does not change it.
+pub const VERSION: u32 = 2;
 
 /// A call.
+#[serde_with::apply(bool => #[serde(default, skip_serializing_if = "fields::is_default")])]
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "a variant's text covers its fields")]
 pub enum Request {
@@ -67,15 +69,6 @@ pub enum Request {
 }
 
 impl Request {
-    /// The names of all that has been added to requests since version 1.
-    pub fn features() -> Vec<&'static str> {
-        let mut features = Vec::new();
-        v1::Request::features(&mut features);
-        features.sort_unstable();
-        features.dedup();
-        features
-    }
-
     /// Its starts.
     pub fn starts(&mut self) -> &mut [Start] {
         match self {
@@ -84,26 +77,11 @@ impl Request {
             _ => &mut [],
         }
     }
-
-    /// Those of the [`features`](Self::features) that this request uses.
-    pub fn needs(&self) -> Vec<&'static str> {
-        let mut features = Vec::new();
-        v1::Request::needs(self, &mut features);
-        match self {
-            Self::StartAll(starts) => {
-                starts.iter().for_each(|it| v1::Start::needs(it, &mut features))
-            }
-            Self::WaitAll { wait, .. } => v1::Wait::needs(wait, &mut features),
-            _ => {}
-        }
-        features.sort_unstable();
-        features.dedup();
-        features
-    }
 }
 
 /// An answer.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[apply(portable)]
+#[derive(Debug, Clone)]
 pub enum Reply {
     /// Nothing to say.
     Done,
@@ -118,7 +96,6 @@ pub enum Reply {
     /// A terminal job's screen.
     Repaint {
         /// The escape sequences that draw it.
-        #[serde(with = "serde_bytes")]
         sequences: Vec<u8>,
         /// Up to where it holds the output.
         cursor: Cursor,
@@ -136,49 +113,44 @@ pub enum Reply {
 }
 
 /// A start and its first wait.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[apply(request)]
+#[derive(Debug, Clone)]
 pub struct Start {
     /// The job.
+    #[serde_with(skip_apply)]
     pub spec: JobSpec,
     /// The starter's surroundings, if they are not the server's.
     pub origin: Option<Origin>,
     /// The wait.
+    #[serde_with(skip_apply)]
     pub wait: Wait,
     /// The starter reads every byte: hold the job back for it, under a [`Lease::Reader`].
     pub piped: bool,
     /// Who starts it, and how.
-    #[serde(default)]
     pub client: ClientSettings,
     /// The wait's `until_ok` as a job, for the policy to see and change.
-    #[serde(default)]
     pub probe: Option<Box<JobSpec>>,
     /// The spec before a policy changed it.
-    #[serde(default)]
     pub asked: Option<Box<JobSpec>>,
     /// The job that this one starts again, in its surroundings.
-    #[serde(default)]
     pub again: Option<JobId>,
 }
 
 /// A client's settings. They travel with each start, and apply where the job runs.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[apply(request)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct ClientSettings {
     /// Starts that give the same name share their persisted state.
     pub name: String,
     /// Where jobs start until one has persisted its directory.
-    #[serde(with = "crate::os_text")]
     pub cwd: Option<OsString>,
     /// Take the environment from the user's login shell.
     pub login: bool,
     /// What runs a script.
-    #[serde(with = "crate::os_text")]
     pub shell: Option<OsString>,
     /// A command that every job runs under.
-    #[serde(with = "crate::os_text")]
     pub wrap: Vec<OsString>,
     /// If there are any, jobs can write only there, in the temporary directory and to devices.
-    #[serde(with = "crate::os_text")]
     pub confine: Vec<OsString>,
     /// A script to run when the job ends while no call is waiting for it.
     pub on_end: Option<String>,
@@ -204,15 +176,13 @@ impl Start {
     }
 }
 
-/// What a job inherits from a starter in another process. A client's first frame has one, so this
-/// cannot gain a field.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+/// What a job inherits from a starter in another process.
+#[apply(portable)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Origin {
     /// Its directory, or why that cannot be named.
-    #[serde(with = "crate::os_text")]
     pub cwd: Result<OsString, String>,
     /// Its environment.
-    #[serde(with = "crate::os_text")]
     pub env: Vec<(OsString, OsString)>,
     /// Its umask, where it can be read.
     pub umask: Option<u32>,
@@ -230,7 +200,8 @@ impl fmt::Debug for Origin {
 }
 
 /// A read of raw output.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[apply(request)]
+#[derive(Debug, Clone, Default)]
 pub struct Pull {
     /// Where to start: a cursor, or with `stream` an offset in that stream.
     pub from: Cursor,
@@ -248,7 +219,6 @@ pub struct Pull {
     /// Also return when the job is blocked on input, or with `Some(true)` when it no longer is.
     pub input_was: Option<bool>,
     /// Also return when the job's `milestones` are past these.
-    #[serde(default)]
     pub milestones: Option<u64>,
     /// The caller holds the job's [`Lease::Reader`], and is done with all before `from`.
     pub piped: bool,

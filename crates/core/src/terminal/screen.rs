@@ -1,17 +1,18 @@
 //! The screen as plain text, and what stands out on it.
 
 use avt::{Cell, Color};
-use serde::{Deserialize, Serialize};
 
 use super::Size;
 use super::grid::Grid;
+use crate::protocol::fields::{apply, reply};
 
 const MAX_HIGHLIGHTS: usize = 64;
 /// A colour that covers this many rows is the ground of a window, and no longer a selection.
 const PANEL_ROWS: usize = 3;
 
 /// What a terminal shows at one moment.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[apply(reply)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Screen {
     /// The rows, joined by newlines, without trailing spaces or trailing empty rows.
@@ -27,7 +28,8 @@ pub struct Screen {
 }
 
 /// A run of text in inverse video, or on a background that sets it off from the rows around it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[apply(reply)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Highlight {
     /// Its row, from 1.

@@ -29,8 +29,6 @@ mod token;
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
-
 pub use fresh::{fresh, fresh_after};
 pub use grep::grep;
 pub use inert::inert;
@@ -42,9 +40,11 @@ pub use tail::tail;
 pub use telling::telling_line;
 
 use crate::Cursor;
+use crate::protocol::fields::{apply, reply};
 
 /// Cleaned text, and the part of the log that it stands for.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[apply(reply)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Text {
     /// The text, markers included. It is never longer than was asked for.
