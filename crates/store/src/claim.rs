@@ -14,7 +14,7 @@ use jobwarden_core::{Result, SessionName};
 use crate::disk::{self, fault};
 use crate::file_name;
 use crate::home::Store;
-use crate::index::lock_session;
+use crate::lock::lock_session;
 
 /// A host's word that it may have jobs in a session.
 #[derive(Debug, Clone, PartialEq, Eq)]

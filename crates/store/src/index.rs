@@ -13,8 +13,8 @@ use crate::claim::{Claim, OwnClaim};
 use crate::disk::{self, fault};
 use crate::home::Store;
 use crate::job_files::{buckets, files_in};
-use crate::lock::{Held, lock_within};
-use crate::platform::{self, AtOffset, is_deleted};
+use crate::lock::{Held, lock_session};
+use crate::platform::{self, AtOffset};
 use crate::record::Record;
 
 const SLOT_BYTES: usize = 40;
@@ -199,21 +199,25 @@ impl SessionStore {
 
     /// The first `count` jobs past `id` that still have a record.
     pub fn with_records(&self, id: JobId, count: usize) -> Vec<JobId> {
-        let store = &self.store;
-        let mut after = id.max(JobId::new(store.totals().oldest_id.saturating_sub(1)));
+        let mut after = id.max(JobId::new(self.store.totals().oldest_id.saturating_sub(1)));
         let mut found = Vec::new();
         while found.len() < count {
             let slots = self.after(after, count - found.len());
             let Some(last) = slots.last() else { break };
             after = last.id;
-            found.extend(
-                slots
-                    .iter()
-                    .map(|slot| slot.id)
-                    .filter(|id| disk::may_exist(&store.files(*id).record())),
-            );
+            found.extend(slots.iter().map(|slot| slot.id).filter(|id| self.has_record(*id)));
         }
         found
+    }
+
+    /// Those of the newest `count` jobs that still have a record, oldest first.
+    pub fn last_with_records(&self, count: usize) -> Result<Vec<JobId>> {
+        let ids = self.try_last(count)?.into_iter().rev().map(|slot| slot.id);
+        Ok(ids.filter(|id| self.has_record(*id)).collect())
+    }
+
+    pub(crate) fn has_record(&self, id: JobId) -> bool {
+        disk::may_exist(&self.store.files(id).record())
     }
 
     /// The newest slots that may be `job`. Only their records can tell for sure.
@@ -311,24 +315,6 @@ fn being_served(name: &SessionName) -> Error {
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Takes a session's lock. Its holder may delete the file, which makes that lock worthless.
-pub(crate) fn lock_session(dir: &Path, patience: Duration) -> io::Result<Held> {
-    let mut last = io::Error::other("its lock keeps being deleted");
-    for _ in 0..8 {
-        match disk::open_shared(&dir.join("lock")) {
-            Ok(file) => {
-                lock_within(&file, patience)?;
-                if !is_deleted(&file)? {
-                    return Ok(Held(file));
-                }
-            }
-            Err(error) if error.kind() == io::ErrorKind::NotFound => last = error,
-            Err(error) => return Err(error),
-        }
-    }
-    Err(last)
 }
 
 impl Store {

@@ -2,7 +2,11 @@
 
 use std::fs::{File, TryLockError};
 use std::io;
+use std::path::Path;
 use std::time::{Duration, Instant};
+
+use crate::disk;
+use crate::platform::is_deleted;
 
 /// Takes the lock on `file`, or fails with `WouldBlock` once `patience` has run out.
 pub(crate) fn lock_within(file: &File, patience: Duration) -> io::Result<()> {
@@ -22,6 +26,24 @@ pub(crate) fn lock_within(file: &File, patience: Duration) -> io::Result<()> {
         }
         pause = (pause * 2).min(Duration::from_millis(10));
     }
+}
+
+/// Takes a session's lock. Its holder may delete the file, which makes that lock worthless.
+pub(crate) fn lock_session(dir: &Path, patience: Duration) -> io::Result<Held> {
+    let mut last = io::Error::other("its lock keeps being deleted");
+    for _ in 0..8 {
+        match disk::open_shared(&dir.join("lock")) {
+            Ok(file) => {
+                lock_within(&file, patience)?;
+                if !is_deleted(&file)? {
+                    return Ok(Held(file));
+                }
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => last = error,
+            Err(error) => return Err(error),
+        }
+    }
+    Err(last)
 }
 
 /// A held lock. It unlocks explicitly, since a child between fork and exec keeps a closed file open.

@@ -12,10 +12,10 @@ use jobwarden_core::{Error, JobId, Result, SessionName};
 
 use crate::disk::{self, fault};
 use crate::home::Store;
-use crate::index::{SessionStore, lock_session, remove_session};
+use crate::index::{SessionStore, remove_session};
 use crate::job_files::{buckets, files_in};
 use crate::limits::RECORD_BLOCK;
-use crate::lock::{Held, lock_within};
+use crate::lock::{Held, lock_session, lock_within};
 use crate::platform;
 
 /// The size cap never takes the records of this many newest jobs, only their logs.
@@ -46,6 +46,15 @@ struct Stored {
     log_bytes: u64,
     record_bytes: u64,
     changed: SystemTime,
+}
+
+/// The jobs whose slots say that they may have processes.
+#[derive(Default)]
+struct Unfinished {
+    /// Those of sessions that are being served.
+    live: HashSet<JobId>,
+    /// Those of hosts that have neither closed their sessions nor been cleared up after.
+    claimed: HashSet<JobId>,
 }
 
 impl Store {
@@ -88,7 +97,7 @@ impl Store {
         let check = || {
             self.open_retention().map_err(|error| fault(&self.root().join("retention"), &error))?;
             self.check_buckets()?;
-            self.live_jobs().and_then(|_| self.claimed_jobs()).map(drop)
+            self.unfinished_jobs().map(drop)
         };
         check().map_err(cap_fault)
     }
@@ -146,8 +155,7 @@ impl Store {
         // A job has its slot before its files, so listing the files first misses no live job.
         let buckets = buckets(self.root()).map_err(|error| unusable("jobs", error))?;
         let jobs = stored_jobs(&buckets).map_err(|error| unusable("jobs", error))?;
-        let live = self.live_jobs()?;
-        let claimed = self.claimed_jobs()?;
+        let Unfinished { live, claimed } = self.unfinished_jobs()?;
         let total = pending + jobs.iter().map(|job| job.log_bytes + job.record_bytes).sum::<u64>();
         let mut swept = Swept { kept_bytes: total, ..Swept::default() };
         let (mut ended, spared): (Vec<_>, Vec<_>) =
@@ -196,26 +204,19 @@ impl Store {
         Ok(swept)
     }
 
-    /// The jobs that a session's server says may have processes.
-    fn live_jobs(&self) -> Result<HashSet<JobId>> {
-        let mut jobs = HashSet::new();
+    fn unfinished_jobs(&self) -> Result<Unfinished> {
+        let claimed_sessions: HashSet<SessionName> =
+            self.claims()?.into_iter().map(|claim| claim.session).collect();
+        let mut jobs = Unfinished::default();
         for name in self.try_sessions()? {
             let Some(session) = SessionStore::try_look_into(self, &name)? else { continue };
-            let live = session.try_live()?;
+            let ids: Vec<JobId> = session.try_live()?.iter().map(|slot| slot.id).collect();
             // A lock that cannot be tried may be held, so its jobs are spared too.
-            if !live.is_empty() && lock_session(session.dir(), Duration::ZERO).is_err() {
-                jobs.extend(live.iter().map(|slot| slot.id));
+            if !ids.is_empty() && lock_session(session.dir(), Duration::ZERO).is_err() {
+                jobs.live.extend(&ids);
             }
-        }
-        Ok(jobs)
-    }
-
-    /// The unfinished jobs of hosts that have neither closed their sessions nor been cleared up after.
-    fn claimed_jobs(&self) -> Result<HashSet<JobId>> {
-        let mut jobs = HashSet::new();
-        for claim in self.claims()? {
-            if let Some(session) = SessionStore::try_look_into(self, &claim.session)? {
-                jobs.extend(session.try_live()?.iter().map(|slot| slot.id));
+            if claimed_sessions.contains(&name) {
+                jobs.claimed.extend(&ids);
             }
         }
         Ok(jobs)
@@ -237,8 +238,7 @@ impl Store {
 
     fn has_jobs(&self, name: &SessionName) -> Result<bool> {
         let Some(session) = SessionStore::try_look_into(self, name)? else { return Ok(false) };
-        let slots = session.try_last(usize::MAX)?;
-        Ok(slots.iter().any(|slot| disk::may_exist(&self.files(slot.id).record())))
+        Ok(session.try_last(usize::MAX)?.iter().any(|slot| session.has_record(slot.id)))
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use jobwarden_core::text::Source;
 use jobwarden_core::{Chunk, Stream};
 
-use crate::LogView;
+use crate::view::LogView;
 
 /// The least of the log to look at in one go, since the other stream's bytes lie in between.
 const BLOCK: usize = 16 << 10;
