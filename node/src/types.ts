@@ -202,7 +202,7 @@ export interface Result {
   readonly success: boolean;
   /** Why it was ended or failed, and notes on this call */
   readonly detail: string | undefined;
-  /** How long the command has run */
+  /** How long the command has run; 0 for a lost job, where that is not known */
   readonly runtimeMs: number;
   /** It is blocked on its stdin or terminal */
   readonly waitingForInput: boolean;
@@ -258,7 +258,7 @@ export function toResult(json: Json): Result {
     signal: json.signal as string | undefined,
     success: json.status === "exited" && json.exit_code === 0,
     detail: json.detail as string | undefined,
-    runtimeMs: json.runtime_ms as number,
+    runtimeMs: (json.runtime_ms ?? 0) as number,
     waitingForInput: (json.waiting_for_input ?? false) as boolean,
     leftover: (json.leftover ?? 0) as number,
     reason: json.reason as Reason | undefined,
@@ -301,7 +301,7 @@ export interface BatchRow {
   readonly success: boolean;
   /** Why it was ended or failed, and notes on this call */
   readonly detail: string | undefined;
-  /** How long the command has run */
+  /** How long the command has run; 0 for a lost job, where that is not known */
   readonly runtimeMs: number;
   /** It is blocked on its stdin or terminal */
   readonly waitingForInput: boolean;
@@ -354,7 +354,7 @@ export function toBatchRow(json: Json): BatchRow {
     signal: json.signal as string | undefined,
     success: json.status === "exited" && json.exit_code === 0,
     detail: json.detail as string | undefined,
-    runtimeMs: json.runtime_ms as number,
+    runtimeMs: (json.runtime_ms ?? 0) as number,
     waitingForInput: (json.waiting_for_input ?? false) as boolean,
     leftover: (json.leftover ?? 0) as number,
     reason: json.reason as Reason | undefined,
@@ -450,7 +450,7 @@ export interface Row {
   readonly success: boolean;
   /** Why it was ended or failed, and notes on this call */
   readonly detail: string | undefined;
-  /** How long the command has run */
+  /** How long the command has run; 0 for a lost job, where that is not known */
   readonly runtimeMs: number;
   /** It is blocked on its stdin or terminal */
   readonly waitingForInput: boolean;
@@ -478,7 +478,7 @@ export function toRow(json: Json): Row {
     signal: json.signal as string | undefined,
     success: json.status === "exited" && json.exit_code === 0,
     detail: json.detail as string | undefined,
-    runtimeMs: json.runtime_ms as number,
+    runtimeMs: (json.runtime_ms ?? 0) as number,
     waitingForInput: (json.waiting_for_input ?? false) as boolean,
     leftover: (json.leftover ?? 0) as number,
     ready: (json.ready ?? false) as boolean,
@@ -508,7 +508,7 @@ export interface JobRecord {
   readonly success: boolean;
   /** Why it was ended or failed, and notes on this call */
   readonly detail: string | undefined;
-  /** How long the command has run */
+  /** How long the command has run; 0 for a lost job, where that is not known */
   readonly runtimeMs: number;
   /** It is blocked on its stdin or terminal */
   readonly waitingForInput: boolean;
@@ -564,7 +564,7 @@ export function toJobRecord(json: Json): JobRecord {
     signal: json.signal as string | undefined,
     success: json.status === "exited" && json.exit_code === 0,
     detail: json.detail as string | undefined,
-    runtimeMs: json.runtime_ms as number,
+    runtimeMs: (json.runtime_ms ?? 0) as number,
     waitingForInput: (json.waiting_for_input ?? false) as boolean,
     leftover: (json.leftover ?? 0) as number,
     ready: (json.ready ?? false) as boolean,
@@ -995,7 +995,7 @@ export interface EndedEvent {
   readonly success: boolean;
   /** Why it was ended or failed, and notes on this call */
   readonly detail: string | undefined;
-  /** How long the command has run */
+  /** How long the command has run; 0 for a lost job, where that is not known */
   readonly runtimeMs: number;
   /** It is blocked on its stdin or terminal */
   readonly waitingForInput: boolean;
@@ -1016,7 +1016,7 @@ export function toEndedEvent(json: Json): EndedEvent {
     signal: json.signal as string | undefined,
     success: json.status === "exited" && json.exit_code === 0,
     detail: json.detail as string | undefined,
-    runtimeMs: json.runtime_ms as number,
+    runtimeMs: (json.runtime_ms ?? 0) as number,
     waitingForInput: (json.waiting_for_input ?? false) as boolean,
     leftover: (json.leftover ?? 0) as number,
   };

@@ -258,7 +258,7 @@ class Result(Record):
     detail: str | None
     "Why it was ended or failed, and notes on this call"
     runtime_ms: int
-    "How long the command has run"
+    "How long the command has run; 0 for a lost job, where that is not known"
     waiting_for_input: bool
     "It is blocked on its stdin or terminal"
     leftover: int
@@ -312,7 +312,7 @@ class Result(Record):
             json.get("signal"),
             json["status"] == "exited" and json.get("exit_code") == 0,
             json.get("detail"),
-            json["runtime_ms"],
+            json.get("runtime_ms", 0),
             json.get("waiting_for_input", False),
             json.get("leftover", 0),
             json.get("reason"),
@@ -358,7 +358,7 @@ class BatchRow(Record):
     detail: str | None
     "Why it was ended or failed, and notes on this call"
     runtime_ms: int
-    "How long the command has run"
+    "How long the command has run; 0 for a lost job, where that is not known"
     waiting_for_input: bool
     "It is blocked on its stdin or terminal"
     leftover: int
@@ -409,7 +409,7 @@ class BatchRow(Record):
             json.get("signal"),
             json["status"] == "exited" and json.get("exit_code") == 0,
             json.get("detail"),
-            json["runtime_ms"],
+            json.get("runtime_ms", 0),
             json.get("waiting_for_input", False),
             json.get("leftover", 0),
             json.get("reason"),
@@ -510,7 +510,7 @@ class Row(Record):
     detail: str | None
     "Why it was ended or failed, and notes on this call"
     runtime_ms: int
-    "How long the command has run"
+    "How long the command has run; 0 for a lost job, where that is not known"
     waiting_for_input: bool
     "It is blocked on its stdin or terminal"
     leftover: int
@@ -536,7 +536,7 @@ class Row(Record):
             json.get("signal"),
             json["status"] == "exited" and json.get("exit_code") == 0,
             json.get("detail"),
-            json["runtime_ms"],
+            json.get("runtime_ms", 0),
             json.get("waiting_for_input", False),
             json.get("leftover", 0),
             json.get("ready", False),
@@ -569,7 +569,7 @@ class JobRecord(Record):
     detail: str | None
     "Why it was ended or failed, and notes on this call"
     runtime_ms: int
-    "How long the command has run"
+    "How long the command has run; 0 for a lost job, where that is not known"
     waiting_for_input: bool
     "It is blocked on its stdin or terminal"
     leftover: int
@@ -623,7 +623,7 @@ class JobRecord(Record):
             json.get("signal"),
             json["status"] == "exited" and json.get("exit_code") == 0,
             json.get("detail"),
-            json["runtime_ms"],
+            json.get("runtime_ms", 0),
             json.get("waiting_for_input", False),
             json.get("leftover", 0),
             json.get("ready", False),
@@ -1072,7 +1072,7 @@ class EndedEvent(Record):
     detail: str | None
     "Why it was ended or failed, and notes on this call"
     runtime_ms: int
-    "How long the command has run"
+    "How long the command has run; 0 for a lost job, where that is not known"
     waiting_for_input: bool
     "It is blocked on its stdin or terminal"
     leftover: int
@@ -1091,7 +1091,7 @@ class EndedEvent(Record):
             json.get("signal"),
             json["status"] == "exited" and json.get("exit_code") == 0,
             json.get("detail"),
-            json["runtime_ms"],
+            json.get("runtime_ms", 0),
             json.get("waiting_for_input", False),
             json.get("leftover", 0),
         )

@@ -48,7 +48,7 @@ fn rows(job: &JobInfo) -> Vec<Vec<Cell>> {
         ("session", Some(job.session.to_string())),
         ("started", Some(format!("{} ({} ago)", time(job.started_at), describe::age(job)))),
         ("ended", job.ended_at.map(time)),
-        ("runtime", Some(describe::duration(job.runtime))),
+        ("runtime", job.known_runtime().map(describe::duration)),
         ("cpu", Some(describe::duration(job.cpu))),
         ("memory", job.usage.as_ref().map(|usage| describe::size(usage.memory_bytes))),
         ("ports", Some(describe::ports(job)).filter(|ports| !ports.is_empty())),

@@ -9,6 +9,7 @@ use jobwarden::{Config, ErrorKind, JobInfo, JobSystem, List, Read, Session, Stat
 use tempfile::TempDir;
 
 use crate::host::{SESSION, open, temp, to_the_end};
+use crate::recovery::rewrite;
 
 /// A closed home with three jobs, of which each printed its place.
 async fn three_jobs() -> (TempDir, Vec<JobInfo>) {
@@ -70,6 +71,22 @@ async fn a_ruined_record_costs_that_record_only_and_is_reported() {
         assert_eq!(session.status(jobs[1].id).await.unwrap_err().kind, ErrorKind::Storage);
         assert_served(&session, &jobs, &[0, 2]).await;
     }
+}
+
+#[tokio::test]
+async fn a_list_has_a_note_for_a_row_that_fails_for_any_other_reason() {
+    let (home, jobs) = three_jobs().await;
+    rewrite(home.path(), jobs[1].id, |record| record.info.session = "other".parse().unwrap());
+    let (_system, session) = open(&home).await;
+    // Newer jobs push the first three out of memory.
+    for _ in 0..17 {
+        session.run("true", to_the_end()).await.unwrap();
+    }
+    let listing = session.list(List::history(None, 3)).await.unwrap();
+    let listed: Vec<_> = listing.jobs.iter().map(|job| job.id).collect();
+    assert_eq!(listed, [jobs[0].id, jobs[2].id]);
+    let [note] = &listing.damaged[..] else { panic!("{listing:?}") };
+    assert!(note.starts_with("j2 is not listed: the job j2 belongs to another session"), "{note}");
 }
 
 #[tokio::test]

@@ -1,31 +1,36 @@
-//! A home written in store format 1, which every later version must open whole.
+//! Homes that releases wrote, which every later version must open whole.
 //!
-//! `cargo test --test isolation -- --ignored` writes it if it is missing. Never write it again to
-//! make a test pass: a new format gets a new directory beside it.
+//! Commit f5efdbe wrote `store-1`, and commit f1020da wrote `store-f1020da`. The server of each was
+//! killed at the end. Never write one again to make a test pass: a new release gets a new directory.
 
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
 use jobwarden::{
-    Config, Cursor, JobSpec, JobSystem, Kill, List, Read, Signal, Size, Status, Stream,
+    Config, Cursor, JobInfo, JobSystem, List, Read, Session, Signal, Size, Status, Stream,
 };
+use tempfile::TempDir;
 
-use crate::host::{Host, SESSION, temp, to_the_end};
-use crate::processes::until;
+use crate::host::{SESSION, temp, to_the_end};
 
-const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/store-1");
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_home_in_format_1_opens_whole() {
-    let dir = temp();
+/// Opens a copy of a fixture, whose jobs are never too old to keep.
+async fn open_copy(fixture: &str, dir: &TempDir) -> (JobSystem, Session) {
+    let original = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(fixture);
     let mut config = Config::at(dir.path().join("home"));
     config.keep = Duration::from_secs(1000 * 365 * 24 * 3600);
     assert!(
-        Command::new("cp").arg("-R").arg(FIXTURE).arg(&config.home).status().unwrap().success()
+        Command::new("cp").arg("-R").arg(original).arg(&config.home).status().unwrap().success()
     );
     let system = JobSystem::open(config).await.unwrap();
     let session = system.session(SESSION).await.unwrap();
+    (system, session)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_home_that_f5efdbe_wrote_opens_whole() {
+    let dir = temp();
+    let (_system, session) = open_copy("store-1", &dir).await;
 
     let listing = session.list(List::history(None, 100)).await.unwrap();
     assert_eq!(listing.damaged, [""; 0]);
@@ -77,38 +82,43 @@ async fn a_home_in_format_1_opens_whole() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "writes the fixture"]
-async fn write_the_fixture_unless_it_exists() {
-    if Path::new(FIXTURE).exists() {
-        return;
-    }
-    let named = |name: &str, spec: JobSpec| spec.name(name).cwd("/");
-    let mut config = Config::at(FIXTURE);
-    config.max_log_bytes = 4096;
-    let system = JobSystem::open(config).await.unwrap();
-    let session = system.session(SESSION).await.unwrap();
-    let drawn = JobSpec::sh(r"printf '\033[2;3Hdrawn\033[Htop'").pty(Size::new(20, 4).unwrap());
-    for spec in [
-        named("plain", JobSpec::sh("echo hello; exit 3").label("task", "7")),
-        named(
-            "split",
-            JobSpec::sh("echo one; sleep 0.2; echo two >&2; sleep 0.2; echo three").split(),
-        ),
-        named("capped", JobSpec::argv(["seq", "5000"])),
-        named("terminal", drawn),
-    ] {
-        session.run(spec, to_the_end()).await.unwrap();
-    }
-    let sleeper = JobSpec::argv(["sleep", "300"]);
-    let killed = session.start(named("killed", sleeper.clone())).await.unwrap();
-    killed.kill(Kill::default().reason("not needed")).await.unwrap();
-    let late = named("late", sleeper.timeout(Duration::from_millis(10)));
-    session.run(late, to_the_end()).await.unwrap();
-    session.start(named("missing", JobSpec::argv(["/no/such/program"]))).await.unwrap_err();
-    system.shutdown().await;
+async fn the_home_that_f1020da_wrote_opens_whole() {
+    let dir = temp();
+    let (_system, session) = open_copy("store-f1020da", &dir).await;
 
-    let mut host = Host::at(FIXTURE);
-    let lost = host.start(named("lost", JobSpec::sh("echo begun; exec sleep 300")));
-    until("it has written", || std::fs::read(&lost.log_path).ok().filter(|log| !log.is_empty()));
-    host.die_of(rustix::process::Signal::KILL);
+    let listing = session.list(List::history(None, 100)).await.unwrap();
+    assert_eq!(listing.damaged, [""; 0]);
+    let expected = [
+        ("flaky", Status::Exited, Some(3), "first\n"),
+        ("flaky", Status::Exited, Some(0), "second\n"),
+        ("masked", Status::Exited, Some(0), "token [redacted] and [redacted]\n"),
+        ("gate", Status::Exited, Some(0), "ready\n"),
+        ("followed", Status::Exited, Some(0), "followed\n"),
+        ("holder", Status::Lost, None, "holding\n"),
+        ("cancelled", Status::Killed, None, ""),
+        ("queued", Status::Lost, None, ""),
+    ];
+    assert_eq!(listing.jobs.len(), expected.len());
+    for (job, expected) in listing.jobs.iter().zip(expected) {
+        let read = session.read(job.id, Read::page(Cursor::START)).await.unwrap();
+        let name = job.name.as_deref().unwrap();
+        assert_eq!((name, job.status, job.exit_code(), read.output()), expected);
+        assert_eq!(job.cwd, Path::new("/"));
+    }
+
+    let jobs: [JobInfo; 8] = listing.jobs.try_into().unwrap();
+    let [_, restarted, masked, gate, _, holder, cancelled, queued] = jobs;
+    assert_eq!(session.status("flaky").await.unwrap().id, restarted.id);
+    // That release did not store how often a job had been restarted.
+    assert_eq!(restarted.restarts, 0);
+    assert_eq!(masked.command, "echo token [redacted] and $API_TOKEN");
+    assert_eq!(masked.uuid.to_string(), "01a2cfe3-4361-7355-a125-07294e58d0a3");
+    assert_eq!(masked.started_at.timestamp_millis(), 1_798_784_107_361);
+    assert_eq!(gate.runtime.as_secs(), 1);
+    assert_eq!((holder.pid, holder.known_runtime()), (Some(52), None));
+    assert_eq!(holder.detail.unwrap(), "its host died while it ran, after at least 1 s");
+    assert_eq!(cancelled.detail.unwrap(), "it never ran: killed on request");
+    assert_eq!(queued.detail.unwrap(), "it never ran, as its host died first");
+    assert_eq!((cancelled.pid, queued.pid), (None, None));
+    assert!(session.run("true", to_the_end()).await.unwrap().job.id > queued.id);
 }

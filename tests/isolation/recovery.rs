@@ -4,11 +4,12 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use jobwarden::{JobId, List, Read, Status};
-use jobwarden_store::{Limits, Record, Store};
+use jobwarden::tools::fields;
+use jobwarden::{JobId, JobSpec, List, Read, Status, Wait};
+use jobwarden_store::{JobFiles, Limits, Record, Store};
 use rustix::process::Signal;
 
-use crate::host::{Host, open, temp, to_the_end};
+use crate::host::{Host, open, temp, to_the_end, until};
 use crate::processes::{Family, Stranger, escapers, script, stat_field};
 
 #[tokio::test(flavor = "multi_thread")]
@@ -65,9 +66,13 @@ async fn recovery_finds_a_daemon_by_its_marker_too() {
     family.assert_gone();
 }
 
-pub fn rewrite(home: &Path, job: JobId, change: impl FnOnce(&mut Record)) {
+fn files_of(home: &Path, job: JobId) -> JobFiles {
     let limits = Limits { max_log_bytes: 1 << 30, max_store_bytes: 1 << 30, keep: Duration::MAX };
-    let files = Store::open(home, limits).unwrap().files(job);
+    Store::open(home, limits).unwrap().files(job)
+}
+
+pub fn rewrite(home: &Path, job: JobId, change: impl FnOnce(&mut Record)) {
+    let files = files_of(home, job);
     let mut record = Record::load(&files).unwrap().unwrap();
     change(&mut record);
     record.replace(&files).unwrap();
@@ -112,4 +117,54 @@ async fn opening_a_copy_of_a_home_leaves_the_jobs_of_the_original_alone() {
     let (_system, session) = open(&copy).await;
     assert_eq!(session.status(job.id).await.unwrap().status, Status::Lost);
     family.assert_whole();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_lost_job_still_says_that_it_was_restarted_and_ready() {
+    let (home, dir) = (temp(), temp());
+    let mut host = Host::at(&home);
+    let flaky = JobSpec::shell("mkdir tried && exit 1; echo ready; exec sleep 300");
+    host.run(flaky.cwd(dir.path()).restart(1), Wait::secs(60).until("^ready")).unwrap();
+    let second = JobId::new(2);
+    let files = files_of(home.path(), second);
+    until("its readiness is stored", || Record::load(&files).ok()?.filter(|it| it.info.ready));
+    host.die_of(Signal::KILL);
+
+    let (_system, session) = open(&home).await;
+    let lost = session.status(second).await.unwrap();
+    assert_eq!((lost.status, lost.restarts, lost.ready), (Status::Lost, 1, true));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_job_whose_host_died_has_the_runtime_that_is_known_or_none() {
+    let home = temp();
+    let mut host = Host::at(&home);
+    let [silent, being_killed, guessed] = [(); 3].map(|()| host.start(script("$M sleep")).id);
+    host.die_of(Signal::KILL);
+    let four_minutes = Duration::from_secs(240);
+    rewrite(home.path(), silent, |record| record.info.started_at -= four_minutes);
+    // This is what a host records when it begins to end a job.
+    rewrite(home.path(), being_killed, |record| {
+        record.info.status = Status::Killed;
+        record.info.runtime = four_minutes;
+    });
+    // This is what an earlier release recorded when it recovered a job.
+    rewrite(home.path(), guessed, |record| {
+        record.trace = None;
+        record.info.status = Status::Lost;
+        record.info.runtime = Duration::from_millis(43);
+        record.info.ended_at = Some(record.info.started_at + record.info.runtime);
+    });
+
+    let (_system, session) = open(&home).await;
+    for id in [silent, guessed] {
+        let lost = session.status(id).await.unwrap();
+        assert_eq!((lost.status, lost.known_runtime(), lost.ended_at), (Status::Lost, None, None));
+        assert_eq!(lost.runtime, Duration::ZERO);
+        let shown = fields::record(&lost);
+        assert!(!shown.contains_key("runtime_ms") && !shown.contains_key("ended_at"), "{shown:?}");
+    }
+    let killed = session.status(being_killed).await.unwrap();
+    assert_eq!(killed.known_runtime(), Some(four_minutes));
+    assert_eq!(killed.ended_at, Some(killed.started_at + four_minutes));
 }

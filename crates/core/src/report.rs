@@ -182,7 +182,7 @@ pub struct Listing {
     pub jobs: Vec<JobInfo>,
     /// Where the next page of the history starts, if there is one.
     pub next: Option<JobId>,
-    /// A sentence for each record that could not be read.
+    /// A sentence for each job that is left out, as when its record could not be read.
     pub damaged: Vec<String>,
     /// Up to ten alerts that no result had told, if they were asked for.
     pub alerts: Vec<Alert>,

@@ -93,6 +93,8 @@ impl Containment {
 }
 
 /// A job at one moment.
+///
+/// The store keeps every field but `waiting_for_input` and `usage`, so an old job has them too.
 #[apply(reply)]
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -129,9 +131,10 @@ pub struct JobInfo {
     pub pid: Option<u32>,
     /// When it started.
     pub started_at: DateTime<Utc>,
-    /// When the command ended.
+    /// When the command ended. Nobody saw the end of a `lost` job, so it has none.
     pub ended_at: Option<DateTime<Utc>>,
-    /// How long the command ran, or has run.
+    /// How long the command ran, or has run. It is zero where that is
+    /// [not known](Self::known_runtime).
     pub runtime: Duration,
     /// How many bytes it wrote: the cursor of its output's end.
     pub bytes: u64,
@@ -153,13 +156,13 @@ pub struct JobInfo {
     pub cpu: Duration,
     /// Its live processes and what they hold. Only a full status and a list with usage have it.
     pub usage: Option<Usage>,
-    /// The directory that it has persisted. This is not stored, so only a recent job has it.
+    /// The directory that it has persisted.
     pub persisted_cwd: Option<OsString>,
-    /// Whether a condition of its start has been met. Like the next three, this is not stored.
+    /// Whether a condition of its start has been met.
     pub ready: bool,
     /// How many runs before this one failed and were started again.
     pub restarts: u32,
-    /// How many lines have matched its alert.
+    /// How many lines have matched its alert. A `lost` job may have had more.
     pub alerts: u64,
     /// One of the newest of those lines.
     pub last_alert: Option<String>,
@@ -225,6 +228,11 @@ impl JobInfo {
             Some(Exit::Signal(signal)) => Some(signal),
             _ => None,
         }
+    }
+
+    /// Its `runtime`, unless it is `lost`: nobody saw when such a job ended.
+    pub fn known_runtime(&self) -> Option<Duration> {
+        (self.status != Status::Lost).then_some(self.runtime)
     }
 
     /// Whether it is queued, or its command or any leftover still runs.

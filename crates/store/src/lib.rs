@@ -15,6 +15,7 @@ mod limits;
 mod lock;
 mod log;
 mod marks;
+mod named_fields;
 mod platform;
 mod record;
 mod retention;

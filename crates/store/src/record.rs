@@ -1,12 +1,13 @@
 //! A job's record: who owns it, how to find its processes, and how it ended.
 //!
-//! The file is a list of frames, of which the last whole one counts. The stored types are apart
-//! from the public ones so that those can change: bincode's fields are positional.
+//! The file is a list of frames, of which the last whole one counts. A frame holds a bincode body,
+//! whose fields are positional and never change, and then [named fields](crate::named_fields).
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use chrono::DateTime;
@@ -17,9 +18,12 @@ use uuid::Uuid;
 
 use crate::disk::{self, fault};
 use crate::job_files::JobFiles;
+use crate::named_fields;
 
 /// `JWR`, then the version of the frame.
 const MAGIC: [u8; 4] = *b"JWR\x01";
+/// The magic, the length and the checksum.
+const HEADER_BYTES: usize = 12;
 const MOST_BYTES: usize = 16 << 20;
 
 /// Enough to find a job's processes after its host has died, and no stranger's.
@@ -75,8 +79,8 @@ impl Record {
         }
         // Searching from the end lets a whole frame count even after a damaged one.
         let last = memchr::memmem::rfind_iter(&bytes, &MAGIC).find_map(|at| {
-            let (stored, length) = unframe(&bytes[at..])?;
-            Some((stored.into_record(files)?, at + length < bytes.len()))
+            let content = unframe(&bytes[at..])?;
+            Some((Self::decode(content, files)?, at + HEADER_BYTES + content.len() < bytes.len()))
         });
         let (mut record, torn) = last.ok_or_else(|| {
             ErrorKind::Storage.error(format!(
@@ -92,26 +96,47 @@ impl Record {
     }
 
     fn frame(&self) -> io::Result<Vec<u8>> {
-        let body = bincode::serde::encode_to_vec(Stored::from(self), bincode::config::standard())
+        let body = Body::from(self);
+        let mut content = bincode::serde::encode_to_vec(&body, bincode::config::standard())
             .map_err(io::Error::other)?;
-        let (length, sum) = (body.len() as u32, crc32fast::hash(&body));
-        Ok([&MAGIC, &length.to_le_bytes(), &sum.to_le_bytes(), &body[..]].concat())
+        if let Some(Self { info: in_body, .. }) = body.into_record(self.info.log_path.clone()) {
+            content.extend(named_fields::encode(&lasting_part(&self.info, &in_body), &in_body)?);
+        }
+        let (length, sum) = (content.len() as u32, crc32fast::hash(&content));
+        Ok([&MAGIC, &length.to_le_bytes(), &sum.to_le_bytes(), &content[..]].concat())
+    }
+
+    fn decode(content: &[u8], files: &JobFiles) -> Option<Self> {
+        let config = bincode::config::standard().with_limit::<MOST_BYTES>();
+        let (body, length): (Body, usize) =
+            bincode::serde::decode_from_slice(content, config).ok()?;
+        let record = body.into_record(files.log())?;
+        Some(Self { info: named_fields::decode(&content[length..], record.info), ..record })
     }
 }
 
-fn unframe(bytes: &[u8]) -> Option<(Stored, usize)> {
+/// What follows the header of the frame that `bytes` start with, if that frame is whole.
+fn unframe(bytes: &[u8]) -> Option<&[u8]> {
     let word = |at: usize| Some(u32::from_le_bytes(bytes.get(at..at + 4)?.try_into().ok()?));
-    let body = bytes.get(12..)?.get(..word(4)? as usize)?;
-    if crc32fast::hash(body) != word(8)? {
-        return None;
-    }
-    let config = bincode::config::standard().with_limit::<MOST_BYTES>();
-    Some((bincode::serde::decode_from_slice(body, config).ok()?.0, 12 + body.len()))
+    let content = bytes.get(HEADER_BYTES..)?.get(..word(4)? as usize)?;
+    (crc32fast::hash(content) == word(8)?).then_some(content)
 }
 
-/// Version 1 of a frame's body. Never change it: add a version beside it.
+/// The job without what is not worth storing: what holds only for a moment, the read cursor, which
+/// the index keeps, and the nanoseconds of its times.
+fn lasting_part(job: &JobInfo, in_body: &JobInfo) -> JobInfo {
+    let mut job = job.clone();
+    job.waiting_for_input = false;
+    job.usage = None;
+    job.read_cursor = in_body.read_cursor;
+    job.started_at = in_body.started_at;
+    job.ended_at = in_body.ended_at;
+    job
+}
+
+/// A frame's body. Never change it: a new field of `JobInfo` goes among the named fields by itself.
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct Body {
     id: u64,
     uuid: u128,
     session: String,
@@ -149,7 +174,7 @@ struct StoredScreen {
     full_screen: bool,
 }
 
-impl From<&Record> for Stored {
+impl From<&Record> for Body {
     fn from(record: &Record) -> Self {
         let info = record.info.clone();
         Self {
@@ -193,8 +218,8 @@ impl From<&Record> for Stored {
     }
 }
 
-impl Stored {
-    fn into_record(self, files: &JobFiles) -> Option<Record> {
+impl Body {
+    fn into_record(self, log_path: PathBuf) -> Option<Record> {
         let (id, uuid) = (JobId::new(self.id), Uuid::from_u128(self.uuid));
         let started_at = DateTime::from_timestamp_micros(self.started_us)?;
         let mut info = JobInfo::new(id, uuid, self.session.try_into().ok()?, started_at);
@@ -214,7 +239,7 @@ impl Stored {
         info.runtime = self.runtime;
         info.bytes = self.bytes;
         info.stderr_bytes = self.stderr_bytes;
-        info.log_path = files.log();
+        info.log_path = log_path;
         info.log_error = self.log_error;
         info.leftover = self.leftover;
         info.containment = self.containment;

@@ -218,7 +218,7 @@ fn state(job: &JobInfo, notes: &[String]) -> Builder {
     let sentences: Vec<&str> =
         job.detail.iter().chain(&job.log_error).chain(notes).map(String::as_str).collect();
     fields.set_some("detail", (!sentences.is_empty()).then(|| sentences.join("; ")));
-    fields.set("runtime_ms", millis(job.runtime));
+    fields.set_some("runtime_ms", job.known_runtime().map(millis));
     fields.set_true("waiting_for_input", job.waiting_for_input);
     fields.set_count("leftover", job.leftover.into());
     fields

@@ -58,7 +58,11 @@ const STATUS: &[Field] = &[
 
 const STATE: &[Field] = &[
     ("detail", Maybe(&Text), "Why it was ended or failed, and notes on this call"),
-    ("runtime_ms", Number, "How long the command has run"),
+    (
+        "runtime_ms",
+        Count,
+        "How long the command has run; 0 for a lost job, where that is not known",
+    ),
     ("waiting_for_input", Flag, "It is blocked on its stdin or terminal"),
     ("leftover", Count, "How many processes have outlived the command"),
 ];

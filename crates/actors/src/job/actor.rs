@@ -153,10 +153,17 @@ impl OwnedJob {
             JobMsg::Ready => _ = ready.is_queued.swap(false, Ordering::AcqRel),
             JobMsg::Snapshot { request, reply } => job.request_snapshot(request, reply, &waker),
             JobMsg::Stop(stop) => job.stop(stop),
-            JobMsg::MarkReady => job.info.ready = true,
+            JobMsg::MarkReady => {
+                job.info.ready = true;
+                job.save_again();
+            }
             JobMsg::CountAlerts { count, line } => {
                 job.info.alerts += count;
                 job.info.last_alert = Some(line);
+                // A running job can have any number of alerts, and its end saves their count.
+                if job.life.end().is_some() {
+                    job.save_again();
+                }
             }
             JobMsg::Signal { signal, reply } => _ = reply.send(job.signal(signal)),
             JobMsg::Write { write, reply } => _ = reply.send(job.write(write, &waker)),

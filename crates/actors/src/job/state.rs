@@ -250,6 +250,15 @@ impl Job {
         }
     }
 
+    /// Brings the record of a job that has started up to date with its `info`.
+    pub(super) fn save_again(&mut self) {
+        match (&self.tree, self.life.cause(), self.life.end()) {
+            (None, ..) => {}
+            (Some(_), Some(_), None) => self.save_cause(),
+            (Some(_), ..) => self.saver.save(self.record()),
+        }
+    }
+
     fn save(&mut self) {
         if let Some(tree) = &mut self.tree {
             tree.reap();

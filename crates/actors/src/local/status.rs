@@ -93,23 +93,24 @@ impl Local {
                     listing.damaged = roster.damaged;
                     roster.jobs
                 }
-                None => {
-                    disk::read(move || {
-                        index.last(LISTED).iter().rev().map(|slot| slot.id).collect()
-                    })
-                    .await?
-                }
+                None => disk::read(move || index.last_with_records(LISTED)).await??,
             },
         };
-        let rows =
-            stream::iter(ids).map(|id| self.status(id.into(), list.usage)).buffered(ROWS_AT_ONCE);
-        for row in rows.collect::<Vec<_>>().await {
+        let rows = stream::iter(ids.clone())
+            .map(|id| self.status(id.into(), list.usage))
+            .buffered(ROWS_AT_ONCE);
+        for (id, row) in ids.into_iter().zip(rows.collect::<Vec<_>>().await) {
             match row {
                 Ok(info) => listing.jobs.push(info),
                 Err(error) if error.kind == ErrorKind::Storage => {
                     listing.damaged.push(error.message)
                 }
-                Err(_) => {}
+                Err(error) if error.kind == ErrorKind::NotFound => {
+                    listing.damaged.push(format!("{id} is not listed, as its record is gone"))
+                }
+                Err(error) => {
+                    listing.damaged.push(format!("{id} is not listed: {}", error.message))
+                }
             }
         }
         let mut undo = Undo::default();

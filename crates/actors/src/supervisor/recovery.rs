@@ -3,8 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use chrono::TimeDelta;
 use jobwarden_core::text::Source;
-use jobwarden_core::{DEFAULT_GRACE, ErrorKind, Finished, Result, SessionName, Status, Stream};
+use jobwarden_core::{
+    DEFAULT_GRACE, ErrorKind, Finished, JobInfo, Result, SessionName, Status, Stream,
+};
 use jobwarden_process::HostId;
 use jobwarden_process::pool::blocking;
 use jobwarden_store::{Claim, LogView, Record, SessionStore, Slot, Store};
@@ -149,30 +152,41 @@ async fn end_unfinished(
 
 /// The record of a job that is in no table. If it says that the job runs, its host has died. This blocks.
 pub(crate) fn as_lost(store: &Store, mut record: Record) -> Record {
-    if record.trace.take().is_none() {
-        return record;
-    }
     let info = &mut record.info;
-    let files = store.files(info.id);
+    if record.trace.take().is_some() {
+        finish_for_dead_host(store, info);
+    }
+    // Nobody saw its end, so any time that its record has for that is a guess.
+    if info.status == Status::Lost {
+        info.ended_at = None;
+        info.runtime = Duration::ZERO;
+    }
+    record
+}
+
+/// Adds what the log tells of a job to the last state that its host recorded.
+fn finish_for_dead_host(store: &Store, info: &mut JobInfo) {
     info.leftover = 0;
-    if let Ok(view) = LogView::open(&files, info) {
+    let mut last_seen_after = info.runtime;
+    if let Ok(view) = LogView::open(&store.files(info.id), info) {
         info.bytes = view.end();
         info.stderr_bytes = view.stream_offset(Stream::Stderr, view.end());
-    }
-    if info.ended_at.is_none() {
-        let last_write = files.log().metadata().and_then(|log| log.modified()).ok();
-        let ended_at = last_write.map_or(info.started_at, |time| info.started_at.max(time.into()));
-        info.ended_at = Some(ended_at);
-        info.runtime = (ended_at - info.started_at).to_std().unwrap_or_default();
+        let last_output = view.chunks(view.end().saturating_sub(1), 1).pop();
+        let written_after =
+            last_output.and_then(|chunk| (chunk.time - info.started_at).to_std().ok());
+        last_seen_after = last_seen_after.max(written_after.unwrap_or_default());
     }
     if info.status == Status::Running {
         info.status = Status::Lost;
-        let why = if info.pid.is_some() {
-            "its host died while it ran"
-        } else {
-            "it never ran, as its host died first"
-        };
-        info.detail.get_or_insert_with(|| why.into());
+        info.detail.get_or_insert_with(|| match (info.pid, last_seen_after.as_secs()) {
+            (None, _) => "it never ran, as its host died first".into(),
+            (Some(_), 0) => "its host died while it ran".into(),
+            (Some(_), seconds) => format!("its host died while it ran, after at least {seconds} s"),
+        });
+    } else if info.ended_at.is_none() {
+        // Its host recorded that it was ending the job, so this is right to within the job's grace.
+        info.runtime = last_seen_after;
+        let runtime = TimeDelta::from_std(last_seen_after).ok();
+        info.ended_at = runtime.and_then(|runtime| info.started_at.checked_add_signed(runtime));
     }
-    record
 }

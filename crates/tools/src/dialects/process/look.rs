@@ -97,7 +97,7 @@ pub(super) async fn list(context: &Context, tally: &Tally) -> Result<Answer> {
             "command": job.command,
             "status": status_word(job),
             "started_at": timestamp(job.started_at),
-            "runtime_ms": millis(job.runtime),
+            "runtime_ms": job.known_runtime().map(millis),
             // One log that cannot be read must not hide the other jobs.
             "total_output_chars": tally.characters(&context.session, job).await.unwrap_or(job.bytes),
         });
