@@ -33,8 +33,9 @@ pub use jobwarden_core::{
 #[doc(inline)]
 pub use jobwarden_tools as tools;
 
-/// Has the tests compile the code in the manual.
+/// Has the tests run the code in the manual. A block that would start the reader's own tools is only compiled.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/dialects.md")]
 #[doc = include_str!("../docs/embedding.md")]
 struct Manual;

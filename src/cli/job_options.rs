@@ -68,10 +68,8 @@ pub struct JobOptions {
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     grace: Option<Duration>,
     /// End the job when its processes hold more than this, such as 512MiB
-    #[arg(long, value_name = "SIZE", value_parser = parse_size, conflicts_with = "max_memory_mb")]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_memory: Option<u64>,
-    #[arg(long, hide = true)]
-    max_memory_mb: Option<u32>,
     /// Let go of what outlives the command, such as a browser
     #[arg(long)]
     release: bool,
@@ -133,8 +131,7 @@ impl JobOptions {
         // Zero is "never", whatever default the session's server was started with.
         spec.timeout = Some(self.timeout.or(settings.default_timeout).unwrap_or_default());
         spec.grace = self.grace.unwrap_or(spec.grace);
-        let mebibytes = self.max_memory_mb.map(|count| u64::from(count) << 20);
-        spec.max_memory = self.max_memory.or(mebibytes).filter(|bytes| *bytes > 0);
+        spec.max_memory = self.max_memory.filter(|bytes| *bytes > 0);
         if self.pty {
             let cols = self.cols.unwrap_or(size.cols().into());
             spec.pty = Some(Size::new(cols, self.rows.unwrap_or(size.rows().into()))?);

@@ -41,7 +41,7 @@ pub struct Send {
     #[arg(long, group = "input", conflicts_with = "text")]
     stdin: bool,
     /// A key to press after the text, such as Enter, Up or Ctrl+C; may be repeated
-    #[arg(short, long = "key", alias = "keys", value_name = "KEY", group = "input")]
+    #[arg(short, long = "key", value_name = "KEY", group = "input")]
     keys: Vec<Key>,
     /// End the job's input
     #[arg(long, group = "input")]
@@ -58,7 +58,7 @@ pub struct Send {
     #[command(flatten)]
     conditions: Conditions,
     /// Wait at most this long [default: 5s, or no limit with an --until flag]
-    #[arg(long, alias = "timeout", value_name = "DURATION", value_parser = parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     wait: Option<Duration>,
     /// Print the fields of job_send
     #[arg(long)]

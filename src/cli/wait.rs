@@ -34,7 +34,7 @@ pub struct Wait {
     #[arg(long, conflicts_with = "any")]
     all: bool,
     /// Give up after this long, and leave the jobs running
-    #[arg(long, alias = "wait", value_name = "DURATION", value_parser = parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     timeout: Option<Duration>,
     #[command(flatten)]
     conditions: Conditions,

@@ -5,6 +5,7 @@ mod agent;
 mod attach;
 mod background;
 mod damage;
+mod help;
 mod home;
 mod housekeeping;
 mod limits;
@@ -16,6 +17,8 @@ mod picture;
 mod run;
 mod settings;
 mod setup;
+#[path = "../shared/snapshot.rs"]
+mod snapshot;
 mod stacks;
 mod terminal;
 mod top;

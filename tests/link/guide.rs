@@ -13,11 +13,23 @@ use crate::site::{PATIENCE, Site, path};
 const GUIDE: &str = include_str!("../../docs/guide.md");
 const OVER_SSH: &str = "A long job over ssh";
 
+/// The language and the text of each fenced block.
+pub fn blocks(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    text.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap())
+}
+
+/// Whether a program that the examples use is missing, which is reported as a skip.
+pub fn lacks_a_program() -> bool {
+    let is_missing = |program: &&str| Command::new(program).arg("--version").output().is_err();
+    let missing = ["python3", "curl"].into_iter().find(is_missing);
+    missing.inspect(|program| crate::needs::skip_for_lack_of(program)).is_some()
+}
+
 fn tasks() -> impl Iterator<Item = &'static str> {
     GUIDE.split("\n## ").skip(1)
 }
 
-struct StopOnDrop<'a>(&'a Site);
+pub struct StopOnDrop<'a>(pub &'a Site);
 
 impl Drop for StopOnDrop<'_> {
     fn drop(&mut self) {
@@ -28,9 +40,8 @@ impl Drop for StopOnDrop<'_> {
 fn follow(task: &str) {
     let site = Site::new();
     let _servers = StopOnDrop(&site);
-    let blocks = task.split("```").skip(1).step_by(2);
     let mut commands = 0;
-    for (language, block) in blocks.map(|block| block.split_once('\n').unwrap()) {
+    for (language, block) in blocks(task) {
         match language {
             "console" => {
                 for example in format!("\n{block}").split("\n$ ").skip(1) {
@@ -74,7 +85,7 @@ fn run_on_terminal(site: &Site, command: &str) {
 }
 
 /// `…` in `pattern` stands for any text.
-fn fits(text: &str, pattern: &str) -> bool {
+pub fn fits(text: &str, pattern: &str) -> bool {
     let Some((first, rest)) = pattern.split_once('…') else { return text == pattern };
     text.strip_prefix(first).is_some_and(|text| {
         (0..=text.len()).any(|at| text.get(at..).is_some_and(|text| fits(text, rest)))
@@ -83,10 +94,8 @@ fn fits(text: &str, pattern: &str) -> bool {
 
 #[test]
 fn every_example_on_this_machine_prints_what_the_guide_says() {
-    for program in ["python3", "curl"] {
-        if Command::new(program).arg("--version").output().is_err() {
-            return crate::needs::skip_for_lack_of(program);
-        }
+    if lacks_a_program() {
+        return;
     }
     tasks().filter(|task| !task.starts_with(OVER_SSH)).for_each(follow);
 }

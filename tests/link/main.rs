@@ -4,6 +4,8 @@
 mod guide;
 mod launching;
 mod listening;
+#[cfg(target_os = "linux")]
+mod manual;
 #[path = "../shared/needs.rs"]
 mod needs;
 mod servers;
