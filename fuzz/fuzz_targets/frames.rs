@@ -6,6 +6,9 @@ use jobwarden_fuzz::{HOME, HOST};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
+/// An empty map, in MessagePack.
+const DEFAULT_HELLO: &[u8] = &[0x80];
+
 fn frame(kind: u8, id: u8, body: &[u8]) -> Vec<u8> {
     [&(body.len() as u32).to_le_bytes()[..], &[kind], &u64::from(id).to_le_bytes(), body].concat()
 }
@@ -14,8 +17,8 @@ fn frame(kind: u8, id: u8, body: &[u8]) -> Vec<u8> {
 type Input<'a> = (Vec<(u8, u8, &'a [u8])>, &'a [u8]);
 
 libfuzzer_sys::fuzz_target!(|input: Input<'_>| {
-    let mut bytes = [&b"\0jobwarden\n\0\x01\0\0\0"[..], &frame(0, 0, &[7, 0, 0])].concat();
-    bytes.extend(input.0.iter().flat_map(|(kind, id, body)| frame(kind % 10, *id, body)));
+    let mut bytes = [&b"\0jobwarden\n\0\x02\0\0\0"[..], &frame(0, 0, DEFAULT_HELLO)].concat();
+    bytes.extend(input.0.iter().flat_map(|(kind, id, body)| frame(kind % 8, *id, body)));
     bytes.extend(input.1);
     HOST.runtime.block_on(async {
         let session = HOST.session().await;

@@ -9,6 +9,7 @@ use futures_util::{StreamExt, stream};
 use jobwarden::{
     Config, Error, ErrorKind, JobRef, JobSystem, Link, Listener, Result, Session, SessionName,
 };
+use jobwarden_core::Cause;
 
 use super::output;
 use super::settings::Settings;
@@ -88,8 +89,17 @@ pub async fn launching(settings: &Settings) -> Result<Session> {
 
 /// The chosen session, if somebody serves it. Otherwise `NotRunning`.
 pub async fn served(settings: &Settings) -> Result<Session> {
-    let link = persons_link(settings).served_only();
-    Session::connect(settings.session_name(), link, &config(settings)).await
+    served_or_beside(settings.session_name(), persons_link(settings), &config(settings)).await
+}
+
+/// Connects to a session's server, or reads the session from the disk if that speaks another protocol.
+async fn served_or_beside(name: &str, link: Link, config: &Config) -> Result<Session> {
+    match Session::connect(name, link.clone().served_only(), config).await {
+        Err(error) if error.cause == Some(Cause::OtherProtocol) => {
+            Session::connect(name, link.or_history(), config).await
+        }
+        connected => connected,
+    }
 }
 
 /// The session of this name if somebody serves it, and else its history. No server is left behind.
@@ -124,7 +134,7 @@ pub async fn live(settings: &Settings) -> Result<Vec<Session>> {
 
 /// Tries to reach each live session that is `wanted`.
 pub async fn survey(settings: &Settings, wanted: impl Fn(&SessionName) -> bool) -> Result<Live> {
-    let (link, config) = (persons_link(settings).served_only(), config(settings));
+    let (link, config) = (persons_link(settings), config(settings));
     let entries = link.sessions(&config).await?;
     let link = link.patience(LOOK_PATIENCE[usize::from(settings.is_far())]);
     let (mut live, mut served) = (Live::default(), Vec::new());
@@ -136,7 +146,7 @@ pub async fn survey(settings: &Settings, wanted: impl Fn(&SessionName) -> bool) 
         }
     }
     let connect = async |name: SessionName| {
-        (Session::connect(name.as_str(), link.clone(), &config).await, name)
+        (served_or_beside(name.as_str(), link.clone(), &config).await, name)
     };
     // Logins go one at a time, as each may ask for a password.
     let at_once = if settings.is_far() { 1 } else { 64 };

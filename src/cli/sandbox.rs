@@ -1,7 +1,6 @@
 //! What to allow when a command fails inside the sandbox of an agent's own shell.
 
-use std::io;
-
+use jobwarden_core::Cause;
 use rustix::io::Errno;
 
 use super::exit::Failure;
@@ -39,28 +38,24 @@ pub fn explain(failure: Failure, settings: &Settings) -> Failure {
     let (Failure::Error(error), Some(sandbox)) = (&failure, sandbox) else { return failure };
     let Sandbox { client, writable, way_out, .. } = sandbox;
 
-    // An error carries the system's cause only in its words.
-    let says = |words: &str| error.message.contains(words);
-    let is_caused_by = |errno: Errno| says(&io::Error::from(errno).to_string());
-    let is_forbidden = is_caused_by(Errno::PERM);
-    let remedy = if says("the home ") && (is_caused_by(Errno::ROFS) || is_forbidden) {
-        format!(
-            "give --home a directory that it leaves writable, such as {}, or have the user make {} \
+    let is_caused_by = |errno: Errno| error.os_error == Some(errno.raw_os_error());
+    let remedy = match error.cause {
+        Some(Cause::HomeUnwritable) if is_caused_by(Errno::ROFS) || is_caused_by(Errno::PERM) => {
+            format!(
+                "give --home a directory that it leaves writable, such as {}, or have the user make {} \
              and add it to {writable}",
-            std::env::temp_dir().join("jobwarden").display(),
-            settings.config().home.display(),
-        )
-    } else if says("the socket ") && is_forbidden {
-        format!(
+                std::env::temp_dir().join("jobwarden").display(),
+                settings.config().home.display(),
+            )
+        }
+        Some(Cause::SocketUnusable) if is_caused_by(Errno::PERM) => format!(
             "it forbids sockets, so use `jobwarden run`, which needs none. Other commands work \
              outside it, if the user {way_out}"
-        )
-    } else if says("another pid namespace") {
-        format!(
+        ),
+        Some(Cause::ForeignProc) => format!(
             "for root it has no /proc of its own. jobwarden works outside it, if the user {way_out}"
-        )
-    } else {
-        return failure;
+        ),
+        _ => return failure,
     };
     let mut error = error.clone();
     error.message = format!("{}. In {client}'s sandbox: {remedy}", error.message);

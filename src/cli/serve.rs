@@ -52,14 +52,14 @@ impl Serve {
         let (system, listener) = match open(settings).await {
             Ok(opened) => opened,
             Err(error) if self.detached => {
-                output::print(format!("{}\n{error}", error.kind.as_str()))?;
+                output::print(Link::launch_outcome(Err(&error)))?;
                 return Ok(FAILED);
             }
             Err(error) => return Err(error.into()),
         };
         if self.detached {
             // The launcher may be gone already, and others still want the server.
-            let _ = output::print("ready\n");
+            let _ = output::print(Link::launch_outcome(Ok(())));
             leave_launcher(&system, settings.session_name());
         } else {
             output::note(format!("serving the session {}", settings.session_name()));

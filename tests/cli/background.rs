@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::home::{Home, MISBEHAVE, Ran, is_alive};
+use crate::home::{Home, MISBEHAVE, PROGRAM, Ran, is_alive};
 use crate::needs::skip_for_lack_of;
 use crate::terminal::Terminal;
 
@@ -94,6 +94,27 @@ fn a_wait_works_where_the_process_group_is_outside_the_pid_namespace() {
     ));
     let screen = terminal.prompt();
     assert!(screen.lines().any(|row| row == "code=3"), "{screen}");
+}
+
+/// `start` fails in the server that it launches, so the cause also has to reach the client.
+#[test]
+fn a_failure_inside_a_clients_sandbox_says_what_to_allow() {
+    let home = Home::new();
+    let user = if rustix::process::geteuid().is_root() { "" } else { "-r" };
+    let inside = |script: &str| {
+        let script = format!("unshare {user} --mount {script}");
+        let mut command = home.other("sh", &["-c", &script, PROGRAM]);
+        Ran::of(command.env("CODEX_SANDBOX", "1"))
+    };
+    if inside("--pid --fork mount -t tmpfs none .").code != 0 {
+        return skip_for_lack_of("leave to make mount and pid namespaces");
+    }
+    for command in ["run", "start"] {
+        let ran = inside(&format!("--pid --fork --kill-child \"$0\" {command} true"));
+        assert!(ran.stderr.contains("In Codex's sandbox: for root it has no /proc"), "{ran:?}");
+    }
+    let ran = inside(r#"sh -c 'mount -r -t tmpfs none "$PWD" && "$0" run true' "$0""#);
+    assert!(ran.stderr.contains("In Codex's sandbox: give --home a directory"), "{ran:?}");
 }
 
 #[test]

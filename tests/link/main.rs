@@ -13,5 +13,6 @@ mod site;
 #[path = "../shared/state.rs"]
 mod state;
 mod unreachable;
+mod upgrade;
 mod via;
 mod wire;

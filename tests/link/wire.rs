@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use jobwarden::{Cursor, ErrorKind, JobId, Link, List, Read, Result, Session, Status};
+use jobwarden::{
+    Cursor, ErrorKind, JobId, JobSpec, Link, List, Read, Result, Session, Status, Wait,
+};
 use jobwarden_core::protocol::handshake::Hello;
-use jobwarden_core::protocol::{Pull, Reply, Request, VERSION};
+use jobwarden_core::protocol::{Pull, Reply, Request, Start, VERSION};
 use serde::Serialize;
+use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 
@@ -15,7 +18,7 @@ use crate::site::*;
 const OPEN: u8 = 0;
 const CALL: u8 = 1;
 
-fn greeting(version: u32) -> Vec<u8> {
+pub fn greeting(version: u32) -> Vec<u8> {
     [b"\0jobwarden\n\0".as_slice(), &version.to_le_bytes()].concat()
 }
 
@@ -81,6 +84,65 @@ async fn an_unknown_request_gets_a_plain_error_and_the_connection_goes_on() {
     assert_eq!((id, answer.unwrap_err().kind), (2, ErrorKind::Unsupported));
     raw.send(&call(3, &Request::List(List::default()))).await;
     assert!(matches!(raw.answer().await, (3, Ok(Reply::Listing(_)))));
+}
+
+fn start(spec: JobSpec) -> Value {
+    let start = Request::Start(Box::new(Start::new(spec, None, Wait::secs(60))));
+    serde_json::to_value(start).unwrap()
+}
+
+#[test]
+fn a_request_leaves_out_its_defaults() {
+    let seconds = |secs: u64| json!({ "secs": secs, "nanos": 0 });
+    let expected = json!({ "Start": {
+        "spec": { "command": { "Shell": "true" }, "cwd": "/work", "grace": seconds(2) },
+        "wait": { "limit": seconds(60), "max_bytes": 8000 },
+    }});
+    assert_eq!(start(JobSpec::shell("true").cwd("/work")), expected);
+}
+
+#[tokio::test]
+async fn an_unknown_field_or_request_is_refused_by_name_before_anything_is_done() {
+    let host = Host::new().await;
+    let mut raw = Raw::open(&host.site).await;
+    let with_field = |place: &str| {
+        let mut request = start(JobSpec::shell("true"));
+        request.pointer_mut(place).unwrap()["novelty"] = true.into();
+        request
+    };
+    let requests = ["/Start", "/Start/spec", "/Start/wait"].map(with_field);
+    let others =
+        [json!({ "Status": { "job": { "Id": 1 }, "novelty": 1 } }), json!({ "novelty": 1 })];
+    for (id, request) in (1..).zip(requests.iter().chain(&others)) {
+        raw.send(&call(id, request)).await;
+        let error = raw.answer().await.1.unwrap_err();
+        assert_eq!(error.kind, ErrorKind::Unsupported, "{request}");
+        assert_says(error, &["nothing was done", "`novelty`"]);
+    }
+    assert_eq!(jobs(&host.session).await, []);
+    raw.send(&call(9, &start(JobSpec::shell("true")))).await;
+    assert!(matches!(raw.answer().await, (9, Ok(Reply::Report(report))) if report.success()));
+}
+
+#[tokio::test]
+async fn an_unknown_field_in_the_first_frame_is_refused_by_name() {
+    let host = Host::new().await;
+    let mut raw = Raw(UnixStream::connect(host.site.socket("s")).await.unwrap());
+    let hello = rmp_serde::to_vec_named(&json!({ "novelty": true })).unwrap();
+    raw.send(&[greeting(VERSION), frame(OPEN, 0, &hello)].concat()).await;
+    raw.0.read_exact(&mut greeting(0)).await.unwrap();
+    assert_says(raw.answer().await.1.unwrap_err(), &["`novelty`"]);
+}
+
+#[test]
+fn paths_arguments_and_variables_have_one_form_on_every_system_and_lose_no_byte() {
+    let odd = jobwarden_core::os_text::os_string(b"caf\xe9".into());
+    let spec = JobSpec::argv([&odd]).cwd(&odd).env(&odd, "é").env_remove("GONE").input([0, 255]);
+    let sent = rmp_serde::to_vec_named(&spec).unwrap();
+    assert_eq!(rmp_serde::from_slice::<JobSpec>(&sent).unwrap(), spec);
+    let form = serde_json::to_value(&spec).unwrap();
+    assert_eq!(form["env"], json!([[b"caf\xe9", "é"]]));
+    assert_eq!(form["env_remove"], json!(["GONE"]));
 }
 
 #[tokio::test]

@@ -13,7 +13,7 @@ pub use crate::system::carrier::{Carrier, TerminalLoan};
 pub use crate::system::detach::detach;
 pub use crate::system::socket::{
     ReadHalf, Socket, SocketFile, SocketListener, WriteHalf, connect, how_to_end, how_to_wake,
-    lock_holder, peer_pid, shut_down, stranger,
+    lock_holder, peer_pid, shut_down, stranger, terminate,
 };
 
 /// The file in a session's directory that is its socket, or on Windows names its pipe.

@@ -176,5 +176,5 @@ fn unwritable(root: &Path, error: &io::Error) -> Error {
     ErrorKind::Storage.error(format!(
         "the home {} cannot be written: {error}; fix that, or choose another home: a small temporary directory will do",
         root.display()
-    )).caused_by(error)
+    )).caused_by(error).because(jobwarden_core::Cause::HomeUnwritable)
 }

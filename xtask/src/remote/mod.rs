@@ -77,7 +77,7 @@ fn inside(tests: &Path, program: &Path, filter: Option<String>) -> Result<()> {
 
     let checked = sshd::start(state, &path).and_then(|()| slurm::start(state)).and_then(|conf| {
         let mut run = Command::new(tests);
-        run.args(["--ignored", "--test-threads=2"]).args(filter);
+        run.args(["--ignored", "--skip=upgrade::", "--test-threads=2"]).args(filter);
         run.env("XTASK_REMOTE", "1").env("SLURM_CONF", conf).env("PATH", &path);
         ensure!(run.status()?.success(), "a test failed");
         Ok(())

@@ -50,7 +50,7 @@ use crate::Config;
 /// | `NotFound`, `WrongSession` | There is no such job, or it is another session's. |
 /// | `NotRunning` | The session is closed, or the link to it broke. The message says what may have happened. |
 /// | `Storage` | A record or a log cannot be read. |
-/// | `Unsupported` | The session's server is too old for the call. Nothing was done. |
+/// | `Unsupported` | The session's server is of another release, and does not understand the call. Nothing was done. |
 ///
 /// ```
 /// # use jobwarden_actors::{Config, JobSystem};

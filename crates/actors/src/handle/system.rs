@@ -14,7 +14,7 @@ use super::Session;
 use super::transport::Transport;
 use crate::Config;
 use crate::engine::Engine;
-use crate::local::Local;
+use crate::local::{Local, OtherServer};
 use crate::pool::blocking;
 use crate::supervisor::{
     SessionKey, SessionPort, Supervisor, SupervisorMsg, SupervisorPort, WATCHDOG_PATIENCE,
@@ -102,7 +102,7 @@ impl JobSystem {
         let (reply, opened) = oneshot::channel();
         let _ = self.0.supervisor.send_message(SupervisorMsg::Open { name: name.clone(), reply });
         let (key, index) = opened.await.map_err(|_| shut_down())??;
-        let session = self.handle(name, key, index);
+        let session = self.handle(name, key, index, None);
         session.begin_login();
         Ok(session)
     }
@@ -122,18 +122,35 @@ impl JobSystem {
         let (store, named) = (self.0.engine.store.clone(), name.clone());
         let read_only = crate::disk::read(move || SessionStore::open_read_only(&store, &named));
         if let Some(index) = read_only.await?? {
-            return Ok(self.handle(name, SessionKey::NONE, Arc::new(index)));
+            return Ok(self.handle(name, SessionKey::NONE, Arc::new(index), None));
         }
         let index = open_session(&self.0.engine, &name, false).await?.index;
         let index = blocking(move || (index.unlock(), index).1).await?;
-        Ok(self.handle(name, SessionKey::NONE, index))
+        Ok(self.handle(name, SessionKey::NONE, index, None))
+    }
+
+    /// Opens a session that `server` is serving, to read it from the disk. Nothing is recovered.
+    pub(crate) async fn beside(&self, name: &SessionName, server: OtherServer) -> Result<Session> {
+        let (store, named) = (self.0.engine.store.clone(), name.clone());
+        match crate::disk::read(move || SessionStore::try_look_into(&store, &named)).await?? {
+            Some(index) => {
+                Ok(self.handle(name.clone(), SessionKey::NONE, Arc::new(index), Some(server)))
+            }
+            None => Err(server.refusal),
+        }
     }
 
     pub(crate) fn engine(&self) -> &Arc<Engine> {
         &self.0.engine
     }
 
-    fn handle(&self, name: SessionName, key: SessionKey, index: Arc<SessionStore>) -> Session {
+    fn handle(
+        &self,
+        name: SessionName,
+        key: SessionKey,
+        index: Arc<SessionStore>,
+        other_server: Option<OtherServer>,
+    ) -> Session {
         let Owner { engine, supervisor } = &*self.0;
         let local = Local {
             name: name.clone(),
@@ -142,6 +159,7 @@ impl JobSystem {
             port: SessionPort { supervisor: supervisor.clone(), key },
             observers: Default::default(),
             clients: Default::default(),
+            other_server,
         };
         Session::new(name, Transport::Local(Arc::new(local)), &engine.config)
     }

@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use super::Local;
 use crate::disk;
 use crate::job::{Ended, JobMsg, Launch, Snapshot, SnapshotRequest, Wake};
-use crate::supervisor::{Location, Lookup, Seen, SessionMsg, as_lost};
+use crate::supervisor::{Location, Lookup, Seen, SessionMsg};
 
 /// How often to ask again for a job whose actor has died and has no successor yet.
 const MOST_TRIES: u32 = 5000;
@@ -106,7 +106,7 @@ impl Local {
                     prompt: None,
                 },
                 was_unfinished: record.trace.is_some(),
-                record: as_lost(store, record),
+                record: session.interpret(record),
             })
         })
         .await?
@@ -256,7 +256,7 @@ impl Local {
 struct Stored {
     record: Record,
     seen: Seen,
-    /// The record said that it had processes, and has been turned into that of a lost job.
+    /// The record said that it had processes, and so may have changed since.
     was_unfinished: bool,
 }
 

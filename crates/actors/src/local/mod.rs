@@ -10,6 +10,7 @@ mod leftovers;
 mod monitor;
 mod observers;
 mod on_log;
+mod other_server;
 mod prepare;
 mod probe;
 mod prompt;
@@ -29,6 +30,7 @@ use jobwarden_core::protocol::{Lease, Reply, Request};
 use jobwarden_core::{Error, ErrorKind, Result, SessionName};
 use jobwarden_store::SessionStore;
 use observers::Observers;
+pub(crate) use other_server::OtherServer;
 pub(crate) use served::Served;
 
 use crate::clients::Clients;
@@ -47,11 +49,16 @@ pub(crate) struct Local {
     pub port: SessionPort,
     pub observers: Observers,
     pub clients: Clients,
+    /// The process that does own the jobs, if this one only reads them from the disk.
+    pub other_server: Option<OtherServer>,
 }
 
 impl Local {
     /// Dropping the future, or the answer without [`Served::keep`], consumes nothing.
     pub async fn serve(self: &Arc<Self>, request: Request, caller: &Caller) -> Result<Served> {
+        if let Some(server) = &self.other_server {
+            return Box::pin(self.serve_from_disk(server, request)).await;
+        }
         let info = |info| Served::from(Reply::Info(Box::new(info)));
         match request {
             Request::Start(start) => Box::pin(self.start(*start, caller)).await,

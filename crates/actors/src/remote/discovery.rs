@@ -1,18 +1,18 @@
 //! Looks into a home, here or at a far end, without leaving a server behind.
 
 use jobwarden_core::protocol::handshake::{Hello, Purpose};
-use jobwarden_core::{Error, ErrorKind, JobId, Result, SessionName};
+use jobwarden_core::{Cause, Error, ErrorKind, JobId, Result, SessionName};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::frame::Channel;
 use super::handshake::opening;
-use super::holder::{busy_holders, holder_pid};
-use super::launch::{HANDOVER_PATIENCE, HANDOVER_PAUSE};
+use super::holder::{HANDOVER_PATIENCE, HANDOVER_PAUSE, busy_holders, unreachable};
 use super::link::{Link, Route, Via};
 use super::link_command::{LastOutput, LinkCommand};
 use super::socket::Address;
+use crate::local::OtherServer;
 use crate::{Config, JobSystem, Session};
 
 /// A session of a home.
@@ -24,8 +24,6 @@ pub struct SessionEntry {
     /// Whether a process listens on its socket.
     pub served: bool,
     /// Why it cannot be reached, if it has live jobs and is held by a process that does not listen.
-    /// Through a command such a session counts as `served`, and connecting gives this error.
-    #[serde(skip)]
     pub unreachable: Option<Error>,
 }
 
@@ -82,6 +80,7 @@ impl Link {
 
 pub(super) enum Found {
     Served(Channel),
+    /// Read from the disk, as nobody serves it or its server speaks another protocol.
     History(Session),
 }
 
@@ -95,6 +94,11 @@ pub(super) async fn served_or_history(
         let denial = match address.dial(hello).await {
             Ok(Some(channel)) => return Ok(Found::Served(channel)),
             Ok(None) => None,
+            Err(refusal) if refusal.cause == Some(Cause::OtherProtocol) => {
+                let server = OtherServer { pid: address.listener_pid().await?, refusal };
+                let system = JobSystem::open(config.clone()).await?;
+                return system.beside(&address.name, server).await.map(Found::History);
+            }
             // In a home without write permission, so is a socket that a dead server left.
             Err(error) if error.kind == ErrorKind::Denied => Some(error),
             Err(error) => return Err(error),
@@ -116,11 +120,4 @@ pub(super) async fn served_or_history(
         }
     }
     Err(unreachable(address, config).await)
-}
-
-/// The error for a session that is held and not served, with its holder's pid if that can be found.
-pub(super) async fn unreachable(address: &Address, config: &Config) -> Error {
-    let pid =
-        async { holder_pid(&JobSystem::open(config.clone()).await.ok()?, &address.name).await };
-    address.unreachable(pid.await)
 }

@@ -1,11 +1,18 @@
 //! Finds the process that holds a session when its socket cannot tell.
 
-use jobwarden_core::{Result, SessionName};
+use std::time::Duration;
+
+use jobwarden_core::{Error, Result, SessionName};
 use jobwarden_process::link::lock_holder;
 use jobwarden_store::{SessionStore, Store};
 
+use super::socket::Address;
 use crate::engine::Engine;
-use crate::{JobSystem, disk};
+use crate::{Config, JobSystem, disk};
+
+/// How long a session may be held without a socket: while its server starts, or closes.
+pub(super) const HANDOVER_PATIENCE: Duration = Duration::from_secs(15);
+pub(super) const HANDOVER_PAUSE: Duration = Duration::from_millis(10);
 
 /// A living process that has a session open.
 pub(super) struct Holder {
@@ -33,12 +40,18 @@ pub(super) async fn busy_holders(
     .await
 }
 
-pub(super) async fn holder_pid(system: &JobSystem, name: &SessionName) -> Option<u32> {
+/// The error for a session that is held and not served, with its holder's pid if that can be found.
+pub(super) async fn unreachable(address: &Address, config: &Config) -> Error {
+    address.unreachable(holder_pid(config, &address.name).await)
+}
+
+async fn holder_pid(config: &Config, name: &SessionName) -> Option<u32> {
+    let system = JobSystem::open(config.clone()).await.ok()?;
     let (engine, names) = (system.engine().clone(), vec![name.clone()]);
     disk::read(move || holders(&engine, names).next()?.pid).await.ok()?
 }
 
-/// A claim outlasts a deleted lock. A lock also shows a host of an earlier release, or in another place.
+/// A claim outlasts a deleted lock. A lock also shows a host in another machine or container.
 fn holders(engine: &Engine, names: Vec<SessionName>) -> impl Iterator<Item = Holder> {
     let claims = engine.store.claims().unwrap_or_default();
     names.into_iter().filter_map(move |session| {

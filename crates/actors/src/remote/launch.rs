@@ -4,7 +4,6 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::Path;
-use std::time::Duration;
 
 use jobwarden_core::protocol::handshake::Hello;
 use jobwarden_core::{Error, ErrorKind, Result};
@@ -13,16 +12,16 @@ use jobwarden_store::Store;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::time::Instant;
 
-use super::discovery::unreachable;
 use super::frame::Channel;
+use super::holder::{HANDOVER_PATIENCE, HANDOVER_PAUSE, unreachable};
+use super::link::Link;
 use super::socket::Address;
 use crate::Config;
 use crate::pool::blocking;
 
-/// How long a session may be held without a socket: while its server starts, or closes.
-pub(super) const HANDOVER_PATIENCE: Duration = Duration::from_secs(15);
-pub(super) const HANDOVER_PAUSE: Duration = Duration::from_millis(10);
 const MOST_SAID: u64 = 64 << 10;
+const READY: &[u8] = b"ready";
+const FAILED: &[u8] = b"failed";
 
 /// A channel to the session's server, which this starts if there is none.
 pub(super) async fn dial_or_launch(
@@ -77,23 +76,38 @@ impl Drop for LaunchLock {
     }
 }
 
-/// The server says one line: `ready`, or the kind of its error, which then follows.
+impl Link {
+    /// What a detached server writes to its stdout for the client that launched it: the line
+    /// `ready`, or the line `failed` and then its error.
+    #[doc(hidden)]
+    pub fn launch_outcome(outcome: Result<(), &Error>) -> Vec<u8> {
+        match outcome {
+            Ok(()) => [READY, b"\n"].concat(),
+            Err(error) => {
+                [FAILED, b"\n", &rmp_serde::to_vec_named(error).unwrap_or_default()].concat()
+            }
+        }
+    }
+}
+
+/// Starts the server, and waits for its [outcome](Link::launch_outcome).
 async fn launch(address: &Address, program: &Path, config: &Config) -> Result<()> {
     let argv = arguments(address, program, config);
     let fail = |error: io::Error| failed(address, program, &error.to_string());
     let output = blocking(move || detach(&argv, environment())).await?.map_err(fail)?;
-    let (mut lines, mut said) = (BufReader::new(output.take(MOST_SAID)).split(b'\n'), Vec::new());
-    while let Ok(Some(line)) = lines.next_segment().await {
-        if line == b"ready" {
+    let (mut output, mut said) = (BufReader::new(output.take(MOST_SAID)), Vec::new());
+    while let Ok(Some(line)) = (&mut output).split(b'\n').next_segment().await {
+        if line == READY {
             return Ok(());
         }
-        said.push(String::from_utf8_lossy(&line).into_owned());
-    }
-    use ErrorKind::*;
-    for kind in [NameInUse, Storage, Denied, Limit, InvalidArgument, Unsupported, NotRunning] {
-        if let Some(at) = said.iter().position(|line| line == kind.as_str()) {
-            return Err(kind.error(said[at + 1..].join("\n")));
+        if line == FAILED {
+            let mut rest = Vec::new();
+            output.read_to_end(&mut rest).await.map_err(fail)?;
+            if let Ok(error) = rmp_serde::from_slice(&rest) {
+                return Err(error);
+            }
         }
+        said.push(String::from_utf8_lossy(&line).into_owned());
     }
     Err(failed(address, program, &format!("it ended, saying {:?}", said.join("\n"))))
 }

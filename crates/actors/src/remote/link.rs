@@ -99,6 +99,9 @@ impl Link {
     /// Never starts a server: a session that nobody serves is opened as its
     /// [`history`](crate::JobSystem::history). One that has never existed is
     /// [`NotFound`](jobwarden_core::ErrorKind::NotFound).
+    ///
+    /// A session whose server speaks another version of the protocol is read from the disk too.
+    /// Closing it sends that server TERM, and calls that need the server fail with its pid.
     pub fn or_history(self) -> Self {
         Self { if_unserved: IfUnserved::ReadHistory, ..self }
     }

@@ -1,24 +1,23 @@
 //! Serves a session of this process to others.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use jobwarden_core::protocol::Request;
 use jobwarden_core::protocol::handshake::Hello;
-use jobwarden_core::protocol::{Reply, Request};
-use jobwarden_core::{ErrorKind, JobId, Result};
-use jobwarden_process::link::{self, Socket, SocketFile, SocketListener};
+use jobwarden_core::{ErrorKind, Result};
+use jobwarden_process::link::{self, Socket, SocketListener};
 use jobwarden_process::pool::locked;
-use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::frame::Channel;
+use super::server::{Activity, Server};
 use super::server_connection;
 use super::socket::{Address, GREETING_PATIENCE};
 use crate::Session;
 use crate::handle::Transport;
-use crate::local::{Caller, Local, Served};
+use crate::local::Caller;
 
 /// How long the clients of a closed session have to collect its last answers, and the pause in
 /// their calls which shows that they have.
@@ -32,28 +31,6 @@ const QUIET_CALLS: Duration = Duration::from_millis(100);
 pub struct Listener {
     pub(super) server: Arc<Server>,
     _stop: DropGuard,
-}
-
-#[derive(Debug)]
-pub(super) struct Server {
-    pub session: Session,
-    pub local: Arc<Local>,
-    socket: Mutex<Option<SocketFile>>,
-    activity: watch::Sender<Activity>,
-    /// The connection of each client: a token that ends it, and one that says it has ended.
-    connections: Mutex<HashMap<uuid::Uuid, (CancellationToken, CancellationToken)>>,
-    stopped: CancellationToken,
-    closed: CancellationToken,
-}
-
-#[derive(Debug, Default)]
-struct Activity {
-    clients: usize,
-    /// How many clients there have been.
-    visits: u64,
-    calls: isize,
-    /// No new client is let in.
-    leaving: bool,
 }
 
 impl Session {
@@ -93,10 +70,7 @@ impl Listener {
                 session.name()
             )));
         };
-        let (session, local) = (session.clone(), local.clone());
-        let (socket, activity, connections, stopped, closed) = Default::default();
-        let server =
-            Arc::new(Server { session, local, socket, activity, connections, stopped, closed });
+        let server = Arc::new(Server::new(session.clone(), local.clone()));
         Ok(Self { _stop: server.stopped.clone().drop_guard(), server })
     }
 
@@ -167,23 +141,15 @@ impl Server {
             return tracing::warn!("refused a client of another user");
         }
         let Some(guard) = self.enter() else { return };
+        let server = self.clone();
         tokio::spawn(async move {
-            let (server, mut channel) = (&guard.0, Channel::new(stream));
+            let mut channel = Channel::new(stream);
             let welcome = timeout(GREETING_PATIENCE, channel.welcome());
             if let Some(Ok(Some(hello))) = server.stopped.run_until_cancelled(welcome).await {
                 server.serve_client(channel, hello).await;
             }
             drop(guard);
         });
-    }
-
-    pub fn enter(self: &Arc<Self>) -> Option<ClientGuard> {
-        let entered = self.activity.send_if_modified(|now| {
-            now.visits += 1;
-            now.clients += usize::from(!now.leaving);
-            !now.leaving
-        });
-        entered.then(|| ClientGuard(self.clone()))
     }
 
     /// A client's earlier connection may be dead without the server knowing, and hold output that
@@ -204,56 +170,5 @@ impl Server {
         if connections.get(&client).is_some_and(|(end, _)| end.is_cancelled()) {
             connections.remove(&client);
         }
-    }
-
-    pub fn count_calls(&self, change: isize) {
-        self.activity.send_modify(|now| now.calls += change);
-    }
-
-    /// The close goes on even if this is dropped, since the socket is gone by then.
-    pub async fn close(&self) -> Result<Served> {
-        self.leave();
-        self.local.port.close().await;
-        Ok(Reply::Done.into())
-    }
-
-    fn leave(&self) {
-        locked(&self.socket).take();
-        self.activity.send_modify(|now| now.leaving = true);
-    }
-
-    async fn session_end(&self, observing: Served) {
-        let Reply::Observing(observer) = observing.reply else { return };
-        while let Ok(arrivals) =
-            self.local.serve(Request::Arrivals(observer), &Caller::default()).await
-            && matches!(&arrivals.reply, Reply::Jobs(jobs) if !jobs.is_empty())
-        {}
-        drop(observing);
-    }
-
-    /// Waits until the jobs are gone and then for `span`, and says whether no other came.
-    async fn stays_without_jobs(&self, span: Duration) -> bool {
-        let (_, jobs) = self.job_counts().await;
-        for job in &jobs {
-            let _ = self.local.serve(Request::Gone(*job), &Caller::default()).await;
-        }
-        sleep(span).await;
-        let (live, now) = self.job_counts().await;
-        live == 0 && now.iter().all(|job| jobs.binary_search(job).is_ok())
-    }
-
-    /// How many jobs are alive or starting, and the ids of the live and the recent, in order.
-    async fn job_counts(&self) -> (usize, Vec<JobId>) {
-        let roster = self.local.port.roster().await.unwrap_or_default();
-        (roster.alive, roster.jobs)
-    }
-}
-
-/// Counts a client for as long as it lives.
-pub(super) struct ClientGuard(Arc<Server>);
-
-impl Drop for ClientGuard {
-    fn drop(&mut self) {
-        self.0.activity.send_modify(|now| now.clients -= 1);
     }
 }

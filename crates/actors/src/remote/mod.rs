@@ -18,6 +18,7 @@ mod link;
 mod link_command;
 mod listener;
 mod outbox;
+mod server;
 mod server_connection;
 mod socket;
 mod stdio_server;

@@ -13,8 +13,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::MISSED_BEATS;
 use super::frame::{self, Channel, Frame, Kind, Reader};
-use super::listener::Server;
 use super::outbox::Outbox;
+use super::server::Server;
 use crate::local::{Caller, Served};
 
 /// An observer parks one call for each live job, up to 8,192.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jobwarden_core::protocol::VERSION;
 use jobwarden_core::protocol::handshake::Hello;
-use jobwarden_core::{Error, ErrorKind, Result, SessionName};
+use jobwarden_core::{Cause, Error, ErrorKind, Result, SessionName};
 use jobwarden_process::link::{self, Socket, SocketFile, SocketListener};
 use jobwarden_store::Store;
 
@@ -54,6 +54,11 @@ impl Address {
         }
     }
 
+    /// The process that listens, if there is one and it has a pid in this namespace.
+    pub async fn listener_pid(&self) -> Result<Option<u32>> {
+        Ok(self.connect().await?.and_then(|stream| link::peer_pid(&stream.into_split().1)))
+    }
+
     /// An open channel to the session's server. `None` if there is none, or it is just leaving.
     pub async fn dial(&self, hello: &Hello) -> Result<Option<Channel>> {
         let Some(stream) = self.connect().await? else { return Ok(None) };
@@ -69,10 +74,7 @@ impl Address {
         let opening = async {
             match channel.reader.greeting(|_| ()).await? {
                 VERSION => channel.open(hello).await,
-                other => Ok(Err(ErrorKind::Unsupported.error(format!(
-                    "{server} speaks protocol {other}, and this jobwarden speaks {VERSION}. Its jobs run on: \
-                     reach or stop it with the jobwarden that started it, or use another session"
-                )))),
+                other => Ok(Err(other_protocol(&self.name, pid, other))),
             }
         };
         match tokio::time::timeout(DIAL_PATIENCE, opening).await {
@@ -121,12 +123,25 @@ impl Address {
             "the socket {} cannot be used: {error}; fix that, or choose another home",
             self.directory.join(link::SOCKET_FILE).display()
         ))
+        .caused_by(error)
+        .because(Cause::SocketUnusable)
     }
 }
 
 fn server(name: &SessionName, pid: Option<u32>) -> String {
     let pid = pid.map(|pid| format!(" (pid {pid})")).unwrap_or_default();
     format!("the server of the session {name}{pid}")
+}
+
+/// For a server of another release.
+fn other_protocol(name: &SessionName, pid: Option<u32>, version: u32) -> Error {
+    let message = format!(
+        "{} speaks protocol {version}, and this jobwarden speaks {VERSION}. Its jobs run on, and \
+         `jobwarden ls` and `jobwarden logs` show them. Use another session, or end them and the \
+         server with `jobwarden stop --session {name}`",
+        server(name, pid)
+    );
+    ErrorKind::Unsupported.error(message).because(Cause::OtherProtocol)
 }
 
 /// For a server that is on its socket and says nothing. Its jobs run on, so this is not `NotRunning`.

@@ -11,8 +11,8 @@ use super::bridge::bridge;
 use super::discovery::{Found, served_or_history};
 use super::frame::Channel;
 use super::handshake::{origin, with_settings};
-use super::holder::busy_holders;
-use super::launch::{HANDOVER_PATIENCE, HANDOVER_PAUSE, dial_or_launch};
+use super::holder::{HANDOVER_PATIENCE, HANDOVER_PAUSE, busy_holders};
+use super::launch::dial_or_launch;
 use super::link::Link;
 use super::listener::Listener;
 use super::socket::Address;
@@ -32,11 +32,7 @@ impl Link {
         let config = with_settings(config, settings);
         match purpose {
             Purpose::Sessions => {
-                let mut entries = Self::socket().sessions(&config).await;
-                for entry in entries.iter_mut().flatten() {
-                    entry.served |= entry.unreachable.is_some();
-                }
-                channel.answer_open(entries).await;
+                channel.answer_open(Self::socket().sessions(&config).await).await;
             }
             Purpose::SessionOf(job) => {
                 channel.answer_open(Self::socket().session_of(job, &config).await).await;

@@ -48,9 +48,12 @@ pub fn native() -> Result<Arc<dyn Platform>> {
     let scanner = Scanner::start().map_err(|error| {
         let kind =
             if unix::is_exhaustion(&error) { ErrorKind::Limit } else { ErrorKind::Unsupported };
-        kind.error(format!(
+        let mut failure = kind.error(format!(
             "the process table cannot be read, so no job could be contained: {error}"
-        ))
+        ));
+        failure.cause =
+            error.downcast::<jobwarden_core::Error>().ok().and_then(|inner| inner.cause);
+        failure
     })?;
     let tag_prefix = tag::random_prefix();
     let containment = unix::containment();

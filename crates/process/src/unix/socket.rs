@@ -6,12 +6,14 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use jobwarden_core::Signal;
 use tokio::net::UnixListener;
 pub use tokio::net::UnixStream as Socket;
 pub use tokio::net::unix::{OwnedReadHalf as ReadHalf, OwnedWriteHalf as WriteHalf};
 
 use super::listening::{self, Listening, REFUSES_WHEN_BUSY};
-use super::user_id;
+use super::{Identity, program_name, signal_process, start_of, user_id};
+use crate::HostId;
 use crate::link::SOCKET_FILE;
 
 /// `sun_path` has 104 bytes on macOS, and 108 on Linux.
@@ -82,6 +84,18 @@ pub fn peer_pid(socket: &WriteHalf) -> Option<u32> {
 /// Ends both directions of a socket, which wakes whoever waits on it.
 pub fn shut_down(socket: &WriteHalf) {
     let _ = rustix::net::shutdown(socket.as_ref(), rustix::net::Shutdown::Both);
+}
+
+/// Sends TERM to a host, unless it has gone, which makes jobwarden close its session in order. A
+/// program that only embeds jobwarden would lose more than its session, and is refused. This blocks.
+pub fn terminate(host: HostId) -> io::Result<()> {
+    let (pid, name) = (host.pid(), program_name(host.pid()));
+    let Some(start) = start_of(pid)?.filter(|start| host.started_at(*start)) else { return Ok(()) };
+    if !name.starts_with("jobwarden") {
+        return Err(io::Error::other(format!("is part of the program {name:?}")));
+    }
+    signal_process(Identity { pid, start }, 0, Signal::Term);
+    Ok(())
 }
 
 /// The command with which a person ends a server and its jobs.

@@ -200,6 +200,11 @@ pub fn lock_holder(_lock: &Path) -> Option<u32> {
     None
 }
 
+/// Windows has no signal that would make a host close its session in order.
+pub fn terminate(_host: crate::HostId) -> io::Result<()> {
+    Err(io::Error::other("cannot be sent TERM on Windows"))
+}
+
 /// The command with which a person ends a server and its jobs.
 pub fn how_to_end(pid: u32) -> String {
     format!("`taskkill /f /pid {pid}`")

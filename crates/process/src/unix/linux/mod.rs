@@ -21,7 +21,7 @@ pub use pipes::{open_pty, pipe, resize_pipe, write_quietly};
 pub use process::{containment, cpu_of, exit_notice, signal_process, start_if_born_now, umask};
 pub use spawn::spawn;
 pub use table::{ProcessTable, is_surely_alone};
-pub use usage::{command_line, is_port_taken, listening_ports, memory_bytes};
+pub use usage::{command_line, is_port_taken, listening_ports, memory_bytes, program_name};
 
 /// The variables that a job must not inherit.
 pub const WITHHELD: [&str; 1] = [super::MARKER];

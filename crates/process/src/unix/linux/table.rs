@@ -8,7 +8,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use jobwarden_core::Containment;
+use jobwarden_core::{Cause, Containment, ErrorKind};
 use rustix::fs::RawDir;
 
 use super::marker::marker_of;
@@ -46,9 +46,9 @@ impl ProcessTable {
     pub fn open() -> io::Result<Self> {
         // The numbers in another pid namespace's `/proc` would name strangers in this one.
         if std::fs::read_link("/proc/self")?.as_os_str() != &*std::process::id().to_string() {
-            return Err(io::Error::other(
-                "/proc is that of another pid namespace: mount a new one",
-            ));
+            let foreign = ErrorKind::Unsupported
+                .error("/proc is that of another pid namespace: mount a new one");
+            return Err(io::Error::other(foreign.because(Cause::ForeignProc)));
         }
         Stat::of(std::process::id())?;
         last_pid();

@@ -18,6 +18,11 @@ pub fn command_line(pid: u32) -> String {
     read("cmdline").or_else(|| read("comm")).unwrap_or_default()
 }
 
+/// The first 15 bytes of the name of a process's program, or nothing if it is gone.
+pub fn program_name(pid: u32) -> String {
+    fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default().trim_end().to_owned()
+}
+
 /// Resident memory, with each shared page divided between its sharers, so that a forking server
 /// is not counted once per worker.
 pub fn memory_bytes(members: &[Member]) -> u64 {

@@ -19,7 +19,7 @@ pub use process::{
 };
 pub use spawn::{spawn, write_rules};
 pub use table::{ProcessTable, is_surely_alone};
-pub use usage::{command_line, cpu_of, is_port_taken, listening_ports, memory_bytes};
+pub use usage::{command_line, cpu_of, is_port_taken, listening_ports, memory_bytes, program_name};
 
 /// The variables that a job must not inherit.
 pub const WITHHELD: [&str; 2] = [super::MARKER, family::APPLICATION];

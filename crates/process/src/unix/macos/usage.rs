@@ -50,9 +50,14 @@ pub fn command_line(pid: u32) -> String {
     let words = reader.arguments(pid).flat_map(|word| word.iter().chain(b" "));
     let bytes: Vec<u8> = words.take(256).copied().collect();
     match String::from_utf8_lossy(&bytes).trim_end() {
-        "" => Entry::of(pid).map(|entry| entry.name()).unwrap_or_default(),
+        "" => program_name(pid),
         line => line.to_owned(),
     }
+}
+
+/// The first 16 bytes of the name of a process's program, or nothing if it is gone.
+pub fn program_name(pid: u32) -> String {
+    Entry::of(pid).map(|entry| entry.name()).unwrap_or_default()
 }
 
 /// The footprint that Activity Monitor shows. It leaves out the libraries that all processes share.
