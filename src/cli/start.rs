@@ -71,7 +71,12 @@ impl Start {
         let spec = self.fill_in(self.job.spec(settings, Size::default())?);
         let session = reach::launching(settings).await?;
         // The start takes the conditions, which then say when the job is ready.
-        let started = session.run(spec, wait.conditions().peek().ignore_input()).await?;
+        let started = session
+            .run(
+                spec,
+                Wait::secs(0).max_bytes(0).with_condition(wait.condition()).peek().ignore_input(),
+            )
+            .await?;
         let job = session.job(started.job.id).await?;
         if !waits {
             started.notes.iter().for_each(output::note);
@@ -105,7 +110,13 @@ impl Start {
     async fn start_batch(&self, settings: &Settings, wait: Wait) -> Outcome {
         let specs = self.job.batch(settings)?.into_iter().map(|spec| self.fill_in(spec));
         let session = reach::launching(settings).await?;
-        let started = session.run_all(specs, self.job.parallel, wait.conditions().peek()).await?;
+        let started = session
+            .run_all(
+                specs,
+                self.job.parallel,
+                Wait::secs(0).max_bytes(0).with_condition(wait.condition()).peek(),
+            )
+            .await?;
         let ids: Vec<_> = started.jobs.iter().map(|report| report.job.id).collect();
         if !self.json {
             output::print(ids.iter().map(|id| format!("{id}\n")).collect::<String>())?;

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use crate::home::{Home, PROGRAM, Ran};
+use crate::home::{Home, PROGRAM, Ran, Running};
 use crate::needs::skip_for_lack_of;
 use crate::terminal::Terminal;
 
@@ -73,6 +73,74 @@ fn a_confined_client_gets_confined_jobs_from_a_server_that_was_running() {
     assert!(inside.join("a").exists() && !home.path().join("outside").exists());
     let missing = home.run(&["--confine", "absent", "run", "touch outside"]);
     assert!(missing.code == 125 && missing.stderr.contains("absent"), "{missing:?}");
+}
+
+/// A job that prints which of these directories of the home it can write to.
+const WRITES: &str =
+    "cd \"$ROOT\"; for d in a a/in b c; do (: >$d/f) 2>/dev/null && printf '%s ' $d; done; :";
+
+/// A home with those directories, unless the kernel cannot confine a job.
+fn home_with_directories() -> Option<Home> {
+    let home = Home::new();
+    for dir in ["a/in", "b", "c", "scratch"] {
+        std::fs::create_dir_all(home.path().join(dir)).unwrap();
+    }
+    let can_confine = !home.run(&["--confine", ".", "run", "true"]).stderr.contains("be confined");
+    can_confine.then_some(home)
+}
+
+/// The program in a directory of the home. That may lie in `/tmp`, so `TMPDIR` is another.
+fn within(home: &Home, dir: &str, args: &[&str]) -> std::process::Command {
+    let mut command = home.command(args);
+    command.current_dir(home.path().join(dir));
+    command.env("TMPDIR", home.path().join("scratch")).env("ROOT", home.path());
+    command
+}
+
+fn await_server(home: &Home, session: &str) {
+    crate::home::eventually("the server listens", || {
+        home.json(&["sessions"]).to_string().contains(session)
+    });
+}
+
+#[test]
+#[cfg_attr(target_os = "macos", ignore = "needs Landlock")]
+fn a_hosts_confinement_holds_beside_a_clients_own_and_its_tmpdir() {
+    let Some(home) = home_with_directories() else { return skip_for_lack_of("Landlock") };
+    let _host =
+        Running::of(&mut within(&home, "a", &["--confine", ".", "--session", "held", "serve"]));
+    await_server(&home, "held");
+    let client =
+        |own: &[&str]| within(&home, ".", &[own, &["--session", "held", "run", WRITES]].concat());
+    assert_eq!(Ran::of(&mut client(&[])).stdout, "a a/in ");
+    assert_eq!(Ran::of(&mut client(&["--confine", "a/in", "--confine", "c"])).stdout, "a/in ");
+    assert_eq!(Ran::of(client(&[]).env("TMPDIR", home.path())).stdout, "a a/in ");
+}
+
+#[test]
+#[cfg_attr(target_os = "macos", ignore = "needs Landlock")]
+fn a_restart_adds_the_confinement_of_whoever_asks_as_that_one_means_it() {
+    let Some(home) = home_with_directories() else { return skip_for_lack_of("Landlock") };
+    let writes = |dir, args: &[&str]| {
+        let job = Ran::of(&mut within(&home, dir, args)).stdout;
+        home.ok(&["wait", job.trim()]);
+        home.ok(&["logs", job.trim()])
+    };
+    let start = ["--confine", ".", "--confine", "../a/in", "start", "--name", "it", WRITES];
+    assert_eq!(writes("b", &start).trim(), "a/in b");
+    assert_eq!(writes("a", &["--confine", ".", "restart", "it"]).trim(), "a/in");
+    assert_eq!(writes("c", &["restart", "it"]).trim(), "a/in");
+}
+
+#[test]
+fn a_hosts_wrapper_runs_around_a_clients_whatever_the_clients_path() {
+    let home = Home::new();
+    let _host = home.spawn(&["--wrap", "env HOST=yes WHO=host", "--session", "held", "serve"]);
+    await_server(&home, "held");
+    std::os::unix::fs::symlink("/usr/bin/false", home.path().join("env")).unwrap();
+    let wrap = ["--wrap", "/usr/bin/env WHO=client", "--session", "held"];
+    let mut run = home.command(&[&wrap[..], &["run", "echo $HOST $WHO"]].concat());
+    assert_eq!(Ran::of(run.env("PATH", home.path())).stdout, "yes client\n");
 }
 
 #[test]

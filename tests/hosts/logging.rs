@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use jobwarden::tools::{Context, ToolSet};
 use jobwarden::*;
-use jobwarden_core::protocol::{Origin, Start};
+use jobwarden_core::protocol::{Jobs, Start};
+use jobwarden_core::recipe::{ClientSettings, Origin};
 use serde_json::json;
 
 use crate::{both_ways, long};
@@ -14,8 +15,10 @@ const VALUE: &str = "value-that-must-not-show";
 #[test]
 fn no_debug_output_shows_a_variables_value_or_the_input() {
     let spec = JobSpec::shell("true").env("NAME", VALUE).input(VALUE);
-    let origin = Origin { cwd: Ok("/".into()), env: spec.env.clone(), umask: None };
-    let start = format!("{:?}", Start::new(spec.clone(), Some(origin), long().until_ok("true")));
+    let origin = Origin { cwd: Ok("/".into()), env: spec.env.clone(), ..Origin::default() };
+    let client = ClientSettings { env: spec.env.clone(), ..ClientSettings::default() };
+    let start = Start::new(Jobs::New(vec![spec.clone()]), long().until_ok("true"), client);
+    let start = format!("{:?}", Start { origin: Some(origin), ..start });
     assert!(start.contains("NAME") && start.contains("24 bytes") && !start.contains(VALUE));
     // A client in another process sends its whole environment with each start.
     let inherited = std::env::var("PATH").unwrap();

@@ -124,10 +124,8 @@ fn a_home_that_cannot_be_written_is_explained_without_a_flag() {
 #[test]
 fn json_without_the_new_fields_still_parses() {
     let spec = JobSpec::shell("x");
-    let mut json = serde_json::to_value(&spec).unwrap();
-    for field in ["input", "env_remove"] {
-        json.as_object_mut().unwrap().remove(field).unwrap();
-    }
+    let json = serde_json::to_value(&spec).unwrap();
+    assert!(json.get("input").is_none() && json.get("env_remove").is_none(), "{json}");
     assert_eq!(serde_json::from_value::<JobSpec>(json).unwrap(), spec);
     let error = serde_json::from_str::<Error>(r#"{"kind": "Limit", "message": "m", "job": null}"#);
     assert_eq!(error.unwrap(), ErrorKind::Limit.error("m"));

@@ -22,6 +22,10 @@ both! {
     until_ok_runs_in_the_jobs_surroundings_and_gives_its_last_words,
     until_ok_passes_the_policy: no_rm,
     events_tell_of_the_queue_readiness_and_alerts,
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
+    the_jobs_of_a_batch_name_each_other_and_each_has_its_own_condition,
+    a_batch_whose_jobs_wait_in_a_circle_is_refused,
+    each_short_job_of_a_long_batch_is_judged_on_its_last_line,
 }
 
 struct NoRm;
@@ -247,4 +251,36 @@ async fn events_tell_of_the_queue_readiness_and_alerts(rig: &Rig) {
     assert!(matches!(next().await, EventKind::Alert { line, count: 1, .. } if line == "oops"));
     rig.open("end");
     assert_eq!(next().await, EventKind::Ended(Outcome::Ok));
+}
+
+async fn the_jobs_of_a_batch_name_each_other_and_each_has_its_own_condition(rig: &Rig) {
+    let stack = [
+        rig.gated("ls db-up api-up").name("tests").after("api"),
+        rig.gated("ls db-up && touch api-up; sleep 600")
+            .name("api")
+            .after("db")
+            .ready_when(Condition::ok("test -e api-up")),
+        rig.gated("touch db-up; echo accepting; sleep 600")
+            .name("db")
+            .ready_when(Condition::line("accepting")),
+    ];
+    let up = rig.run_all(stack, None, long()).await.unwrap();
+    let reasons: Vec<_> = up.jobs.iter().map(|it| (it.reason.unwrap(), it.job.ready)).collect();
+    assert_eq!(reasons, [(Reason::Exit, false), (Reason::Ok, true), (Reason::Pattern, true)]);
+    assert!(up.jobs[0].success(), "{up:?}");
+    assert_eq!(rig.restart("db", long()).await.unwrap().matched.as_deref(), Some("accepting"));
+}
+
+async fn a_batch_whose_jobs_wait_in_a_circle_is_refused(rig: &Rig) {
+    let job = |name: &str, after: &str| JobSpec::shell("true").name(name).after(after);
+    let circle = rig.run_all([job("c", "a"), job("a", "b"), job("b", "a")], None, long()).await;
+    assert_error(circle, ErrorKind::InvalidArgument, &["circle", ": a after b after a"]);
+    assert_eq!(rig.list(List::history(None, 10)).await.unwrap().jobs, []);
+}
+
+async fn each_short_job_of_a_long_batch_is_judged_on_its_last_line(rig: &Rig) {
+    let batch = rig.run_all(["echo ready"; 40], Some(4), long().until("ready")).await.unwrap();
+    for report in batch.jobs {
+        assert_eq!((report.reason, report.job.ready), (Some(Reason::Pattern), true), "{report:?}");
+    }
 }

@@ -9,6 +9,8 @@ both! {
     a_policy_changes_or_denies_starts_and_sends: rules,
     an_undecided_policy_holds_up_no_other_job: rules,
     the_systems_environment_policy_binds_every_job: clean,
+    #[cfg_attr(windows, ignore = "needs Unix")]
+    a_policy_approves_a_whole_call_with_its_probes_and_real_directories: not_in_etc,
 }
 
 struct Rules;
@@ -72,4 +74,30 @@ async fn the_systems_environment_policy_binds_every_job(rig: &Rig) {
         )
         .await;
     assert_eq!(report.output(), "none given path\n");
+}
+
+struct NotInEtc;
+
+impl Policy for NotInEtc {
+    async fn approve(&self, _: &SessionName, jobs: &[Proposal]) -> Result<(), String> {
+        let Some(job) = jobs.iter().find(|job| job.directory.ends_with("etc")) else {
+            return Ok(());
+        };
+        let probe = job.probe.as_ref().map(|probe| probe.command.line());
+        Err(format!("{} jobs, one in {} with {probe:?}", jobs.len(), job.directory.display()))
+    }
+}
+
+fn not_in_etc(config: &mut Config) {
+    *config = config.clone().policy(NotInEtc);
+}
+
+async fn a_policy_approves_a_whole_call_with_its_probes_and_real_directories(rig: &Rig) {
+    assert!(rig.finish(JobSpec::shell("cd /").persist()).await.success());
+    let batch = [rig.gated("touch ran"), JobSpec::shell("true").cwd("etc")];
+    let denied = rig.run_all(batch, None, long().until_ok("check")).await;
+    assert_error(denied, ErrorKind::Denied, &[r#"2 jobs, one in /etc with Some("check")"#]);
+    assert!(rig.finish(JobSpec::shell("cd /etc").persist()).await.success());
+    assert_error(rig.start("true").await, ErrorKind::Denied, &["1 jobs, one in /etc"]);
+    assert!(!rig.path("ran").exists());
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jobwarden_core::protocol::ClientSettings;
+use jobwarden_core::recipe::ClientSettings;
 use jobwarden_core::{EnvPolicy, ErrorKind, Result, Secret};
 
 use crate::policy::{AnyPolicy, Policy};
@@ -43,7 +43,7 @@ pub struct Config {
     /// A command, such as a sandbox, under which every job runs.
     pub wrap: Vec<OsString>,
     /// If there are any, jobs can write only beneath these directories, in the temporary directory
-    /// and to devices. Where the kernel cannot enforce that, a start fails. It guards against
+    /// and to devices. A relative one starts from where jobs do. Where the kernel cannot enforce that, a start fails. It guards against
     /// mistakes, not attackers.
     pub confine: Vec<PathBuf>,
     /// A script to run when a job ends that no call is waiting for, with the job's fields in
@@ -102,12 +102,15 @@ impl Config {
             name: self.client_name.clone().unwrap_or_else(|| uuid::Uuid::now_v7().to_string()),
             cwd: self.cwd.clone().map(Into::into),
             login: self.login,
+            timeout: self.default_timeout,
+            env_policy: self.env_policy,
             shell: self.shell.clone(),
             wrap: self.wrap.clone(),
             on_end: self.on_end.clone(),
             redact: self.redact,
             secrets: self.secrets.clone(),
             confine: self.confine.iter().map(Into::into).collect(),
+            ..ClientSettings::default()
         }
     }
 

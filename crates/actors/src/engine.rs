@@ -26,14 +26,8 @@ pub(crate) struct Engine {
 
 impl Engine {
     /// Opens the home. This blocks.
-    pub fn open(mut config: Config, platform: Arc<dyn Platform>) -> Result<Self> {
+    pub fn open(config: Config, platform: Arc<dyn Platform>) -> Result<Self> {
         config.validate()?;
-        // They also hold for clients in other directories.
-        for dir in config.confine.iter_mut().filter(|dir| !dir.starts_with("~")) {
-            if let Ok(absolute) = std::path::absolute(&*dir) {
-                *dir = absolute;
-            }
-        }
         let Config { max_log_bytes, max_store_bytes, keep, .. } = config;
         let store = Store::open(&config.home, Limits { max_log_bytes, max_store_bytes, keep })?;
         let host = platform.host(store.root());

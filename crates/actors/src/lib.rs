@@ -2,7 +2,6 @@
 //!
 //! Depend on the `jobwarden` crate, which re-exports the stable part of this one.
 
-mod alert;
 pub mod blocking;
 mod clients;
 mod config;
@@ -11,7 +10,10 @@ mod engine;
 mod handle;
 mod job;
 mod local;
+mod login;
 mod on_end;
+mod on_log;
+mod origin;
 mod policy;
 mod remote;
 mod supervisor;

@@ -9,7 +9,7 @@ use jobwarden_process::Program;
 use tokio::time::Instant;
 
 use crate::engine::Engine;
-use crate::job::Launch;
+use crate::job::Run;
 use crate::unlisted;
 
 /// The label that says which of a client's conversations started a job.
@@ -17,11 +17,11 @@ pub const THREAD_LABEL: &str = "thread";
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// Runs the command, if there is one. It is the user's own, so it is neither wrapped nor confined.
-pub(crate) async fn run(engine: &Engine, launch: Arc<Launch>, job: &JobInfo) {
-    let Some(script) = launch.settings.on_end.clone() else { return };
-    let (fields, cwd, secrets) = (variables(job), job.cwd.clone(), launch.secrets.clone());
+pub(crate) async fn run(engine: &Engine, run: Arc<Run>, job: &JobInfo) {
+    let Some(script) = run.recipe.settings().on_end.clone() else { return };
+    let (fields, cwd, secrets) = (variables(job), job.cwd.clone(), run.recipe.secrets.clone());
     let program = move || {
-        let mut env = launch.inherited();
+        let mut env = run.recipe.inheritance.variables();
         env.retain(|(name, _)| fields.iter().all(|(field, _)| field != name));
         env.extend(fields);
         let cwd = if cwd.is_dir() { cwd } else { "/".into() };

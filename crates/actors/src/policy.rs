@@ -4,7 +4,7 @@ use std::fmt;
 use std::future::Future;
 
 use futures_util::future::BoxFuture;
-use jobwarden_core::{Input, JobInfo, JobSpec, SessionName};
+use jobwarden_core::{Input, JobInfo, JobSpec, Proposal, SessionName};
 
 /// Sees each start and send, and allows it, changes it, or denies it with a reason.
 ///
@@ -19,6 +19,17 @@ pub trait Policy: Send + Sync + 'static {
     ) -> impl Future<Output = Result<JobSpec, String>> + Send {
         let _ = session;
         async { Ok(spec) }
+    }
+
+    /// Approves all jobs of a call as they would run, or says why none may. It comes after
+    /// [`on_start`](Self::on_start) has seen each of them, and can change nothing.
+    fn approve(
+        &self,
+        session: &SessionName,
+        jobs: &[Proposal],
+    ) -> impl Future<Output = Result<(), String>> + Send {
+        let _ = (session, jobs);
+        async { Ok(()) }
     }
 
     /// Returns what to send, or why nothing may be.
@@ -38,6 +49,11 @@ pub(crate) trait AnyPolicy: Send + Sync {
         session: &'a SessionName,
         spec: JobSpec,
     ) -> BoxFuture<'a, Result<JobSpec, String>>;
+    fn approve<'a>(
+        &'a self,
+        session: &'a SessionName,
+        jobs: &'a [Proposal],
+    ) -> BoxFuture<'a, Result<(), String>>;
     fn send<'a>(&'a self, job: &'a JobInfo, input: Input) -> BoxFuture<'a, Result<Input, String>>;
 }
 
@@ -48,6 +64,14 @@ impl<P: Policy> AnyPolicy for P {
         spec: JobSpec,
     ) -> BoxFuture<'a, Result<JobSpec, String>> {
         Box::pin(self.on_start(session, spec))
+    }
+
+    fn approve<'a>(
+        &'a self,
+        session: &'a SessionName,
+        jobs: &'a [Proposal],
+    ) -> BoxFuture<'a, Result<(), String>> {
+        Box::pin(Policy::approve(self, session, jobs))
     }
 
     fn send<'a>(&'a self, job: &'a JobInfo, input: Input) -> BoxFuture<'a, Result<Input, String>> {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::protocol::fields::{apply, request};
 use crate::terminal::{Key, Size};
-use crate::{Cursor, ErrorKind, JobId, Result, Signal, Stream};
+use crate::{Condition, Cursor, ErrorKind, JobId, Result, Signal, Stream};
 
 /// The most text in a result, unless the call says otherwise.
 pub const DEFAULT_MAX_BYTES: usize = 8000;
@@ -110,22 +110,18 @@ impl Wait {
 
     /// Whether it waits for more than an end or a prompt.
     pub fn has_condition(&self) -> bool {
-        self.until.is_some()
-            || self.until_port.is_some()
-            || self.until_quiet.is_some()
-            || self.until_ok.is_some()
+        !self.condition().is_empty()
     }
 
-    /// A wait for the same conditions, with no time and no text.
-    #[doc(hidden)]
-    pub fn conditions(&self) -> Self {
-        Self::up_to(Duration::ZERO).max_bytes(0).with_conditions_of(self)
+    /// What it waits for, beside an end or a prompt.
+    pub fn condition(&self) -> Condition {
+        let Self { until, until_port, until_quiet, until_ok, .. } = self.clone();
+        Condition { until, until_port, until_quiet, until_ok }
     }
 
-    /// This wait, with the conditions of another.
-    #[doc(hidden)]
-    pub fn with_conditions_of(self, other: &Self) -> Self {
-        let Self { until, until_port, until_quiet, until_ok, .. } = other.clone();
+    /// Waits for this condition, in place of any that it had.
+    pub fn with_condition(self, condition: Condition) -> Self {
+        let Condition { until, until_port, until_quiet, until_ok } = condition;
         Self { until, until_port, until_quiet, until_ok, ..self }
     }
 

@@ -37,7 +37,7 @@ const SECRET_PARTS: &[&str] =
     &["SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "APIKEY", "PRIVATEKEY", "_PWD"];
 
 impl EnvPolicy {
-    fn keeps(self, name: &OsStr, value: &OsStr) -> bool {
+    pub(crate) fn keeps(self, name: &OsStr, value: &OsStr) -> bool {
         match self {
             Self::Inherit => true,
             Self::Scrub => !is_secret(&name.to_string_lossy(), &value.to_string_lossy()),
@@ -107,18 +107,19 @@ impl fmt::Debug for Names<'_> {
     }
 }
 
-/// The whole environment of a job: what it inherits, then jobwarden's defaults, then its own.
-pub fn job_environment(
+/// The whole environment of a job: what it inherits, then jobwarden's defaults, then what earlier
+/// jobs have persisted, then its own.
+pub(crate) fn job_environment(
     spec: &JobSpec,
     mut variables: Vec<(OsString, OsString)>,
+    persisted: Vec<(OsString, OsString)>,
 ) -> Vec<(OsString, OsString)> {
     let terminal = spec.pty.is_some();
     let by_kind = if terminal { ("TERM", "xterm-256color") } else { ("GIT_TERMINAL_PROMPT", "0") };
     let defaults = [("PAGER", "cat"), ("GIT_PAGER", "cat"), ("PYTHONUNBUFFERED", "1"), by_kind];
-    variables.retain(|(name, value)| {
-        spec.env_policy.keeps(name, value) && !(terminal && (name == "LINES" || name == "COLUMNS"))
-    });
+    variables.retain(|(name, _)| !(terminal && (name == "LINES" || name == "COLUMNS")));
     variables.extend(defaults.map(|(name, value)| (name.into(), value.into())));
+    variables.extend(persisted);
     variables.retain(|(name, _)| !spec.removes(name));
     variables.extend(spec.env.iter().cloned());
     // The sort is stable, so of equal names the last one given comes first and stays.
@@ -151,7 +152,9 @@ mod tests {
     use super::*;
 
     fn value(spec: &JobSpec, inherited: (&str, &str), name: &str) -> Option<OsString> {
-        let all = job_environment(spec, vec![(inherited.0.into(), inherited.1.into())]);
+        let mut inherited = vec![(OsString::from(inherited.0), OsString::from(inherited.1))];
+        inherited.retain(|(name, value)| spec.env_policy.keeps(name, value));
+        let all = job_environment(spec, inherited, Vec::new());
         assert!(all.iter().filter(|pair| pair.0 == name).count() <= 1);
         all.into_iter().find(|pair| pair.0 == name).map(|pair| pair.1)
     }

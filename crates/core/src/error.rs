@@ -37,6 +37,12 @@ impl Error {
         self.os_error.map(|number| io::Error::from_raw_os_error(number).kind())
     }
 
+    /// Says which argument it is about.
+    #[doc(hidden)]
+    pub fn about(self, argument: &str) -> Self {
+        Self { message: format!("{argument}: {}", self.message), ..self }
+    }
+
     /// Notes the system's number for the cause.
     #[doc(hidden)]
     pub fn caused_by(self, cause: &io::Error) -> Self {

@@ -8,6 +8,7 @@ compile_error!("jobwarden runs on Linux, macOS and Windows only.");
 
 mod call;
 mod colour;
+mod condition;
 #[doc(hidden)]
 pub mod encoding;
 mod environment;
@@ -23,6 +24,8 @@ pub mod os_text;
 pub mod prompt;
 #[doc(hidden)]
 pub mod protocol;
+#[doc(hidden)]
+pub mod recipe;
 #[doc(hidden)]
 pub mod redact;
 mod report;
@@ -44,14 +47,16 @@ pub mod wait;
 
 pub use call::{DEFAULT_MAX_BYTES, MAX_BATCH, MAX_OUTPUT_BYTES, MAX_SEND_BYTES};
 pub use call::{Input, Kill, List, Part, Read, Wait};
+pub use condition::Condition;
 pub use encoding::Encoding;
+pub use environment::EnvPolicy;
 #[doc(hidden)]
 pub use environment::compare_names;
-pub use environment::{EnvPolicy, job_environment};
 #[doc(hidden)]
 pub use error::Cause;
 pub use error::{Error, ErrorKind, Result};
 pub use id::{Cursor, JobId, JobRef, SessionName};
+pub use recipe::Proposal;
 pub use redact::Secret;
 pub use report::{Alert, Chunk, Finished, Listing, RawPage, Reason, Report, Reports, Stream};
 pub use signal::Signal;

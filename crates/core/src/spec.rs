@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::environment::{Names, compare_names};
 use crate::protocol::fields::{apply, portable, request};
 use crate::terminal::Size;
-use crate::{Encoding, EnvPolicy, ErrorKind, JobRef, MAX_BATCH, MAX_SEND_BYTES, Result};
+use crate::{Condition, Encoding, EnvPolicy, ErrorKind, JobRef, MAX_BATCH, MAX_SEND_BYTES, Result};
 
 /// The most bytes in a command, or in all the words of an argv.
 pub const MAX_COMMAND_BYTES: usize = 1 << 20;
@@ -141,8 +141,10 @@ pub struct JobSpec {
     /// What the job writes, if not UTF-8. Its output is decoded before it reaches the log.
     pub encoding: Option<Encoding>,
     /// Stay queued until each of these has exited with 0 or is ready. If one ends otherwise, fail
-    /// without running. A name is followed across restarts.
+    /// without running. A name is followed across restarts, and may be that of a job in the same batch.
     pub after: Vec<JobRef>,
+    /// When it counts as ready. Without one, it takes the conditions of its start's wait.
+    pub ready: Condition,
     /// Wait for a place in this queue.
     pub queue: Option<Queue>,
     /// How many times to start it again, as a new job, after it fails by itself. The pause before
@@ -183,6 +185,7 @@ impl JobSpec {
             fresh: false,
             encoding: None,
             after: Vec::new(),
+            ready: Condition::default(),
             queue: None,
             restart: 0,
             alert: None,
@@ -313,6 +316,23 @@ impl JobSpec {
     pub fn after(mut self, job: impl Into<JobRef>) -> Self {
         self.after.push(job.into());
         self
+    }
+
+    /// Says when it counts as ready, so that each job of a batch can have its own condition.
+    pub fn ready_when(self, ready: Condition) -> Self {
+        Self { ready, ..self }
+    }
+
+    /// A script that runs in the same directory and environment.
+    pub(crate) fn beside(&self, script: &str) -> Self {
+        Self {
+            cwd: self.cwd.clone(),
+            env: self.env.clone(),
+            env_remove: self.env_remove.clone(),
+            env_policy: self.env_policy,
+            labels: self.labels.clone(),
+            ..Self::shell(script)
+        }
     }
 
     /// Waits for a place in a queue.
@@ -464,6 +484,7 @@ impl fmt::Debug for JobSpec {
             .field("fresh", &self.fresh)
             .field("encoding", &self.encoding)
             .field("after", &self.after)
+            .field("ready", &self.ready)
             .field("queue", &self.queue)
             .field("restart", &self.restart)
             .field("alert", &self.alert)

@@ -8,13 +8,13 @@
 //! 3. Call [`Waiter::decide`]. For a [`Step::Probe`], add the answer to the facts and call it again
 //!    with the same time. For a [`Step::Sleep`], sleep and go back to 1.
 //!
-//! A new condition is a variant of `Condition`, a place in `Waiter::new` and an arm of
+//! A new condition is a variant of `Trigger`, a place in `Waiter::new` and an arm of
 //! `Waiter::judge`. If it has to be polled, it is also a [`Probe`] with its answer in [`Facts`].
 
 use std::time::{Duration, Instant};
 
 use crate::prompt::Prompt;
-use crate::{Reason, Wait};
+use crate::{Condition, Reason, Wait};
 
 /// The silence after which an unfinished line, or a screen, is searched.
 pub const LINE_SILENCE: Duration = Duration::from_millis(50);
@@ -128,7 +128,7 @@ pub enum Step {
 
 /// Something that ends a wait.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Condition {
+enum Trigger {
     Pattern,
     Port(u16),
     Exit,
@@ -149,7 +149,7 @@ enum Verdict {
 #[derive(Debug, Clone)]
 pub struct Waiter {
     /// Of several that are met at once, the first is the reason.
-    conditions: Vec<Condition>,
+    triggers: Vec<Trigger>,
     /// The wait is for a sign that the job is ready, not only for its end or its silence.
     awaits_readiness: bool,
     began: Instant,
@@ -161,24 +161,31 @@ pub struct Waiter {
 impl Waiter {
     /// A wait whose time counts from `began`. Its first probes are due at once.
     pub fn new(wait: &Wait, began: Instant) -> Self {
-        let conditions = [
-            wait.until.as_ref().map(|_| Condition::Pattern),
-            wait.until_port.map(Condition::Port),
-            Some(Condition::Exit),
-            (!wait.ignore_input).then_some(Condition::Input),
-            wait.until_quiet.map(Condition::Quiet),
-            Some(Condition::Deadline),
+        let triggers = [
+            wait.until.as_ref().map(|_| Trigger::Pattern),
+            wait.until_port.map(Trigger::Port),
+            Some(Trigger::Exit),
+            (!wait.ignore_input).then_some(Trigger::Input),
+            wait.until_quiet.map(Trigger::Quiet),
+            Some(Trigger::Deadline),
         ];
         Self {
-            conditions: conditions.into_iter().flatten().collect(),
-            awaits_readiness: wait.until.is_some()
-                || wait.until_port.is_some()
-                || wait.until_ok.is_some(),
+            triggers: triggers.into_iter().flatten().collect(),
+            awaits_readiness: false,
             began,
             deadline: began + wait.limit.min(FOREVER),
             next_probe: began,
             probe_interval: SHORTEST_PROBE_INTERVAL,
         }
+        .beside(&wait.condition())
+    }
+
+    /// The same wait, while someone else judges this condition too. If that is a sign of readiness,
+    /// the wait outlasts a command that leaves a daemon, and a server's glance at its stdin.
+    pub fn beside(mut self, other: &Condition) -> Self {
+        self.awaits_readiness |=
+            other.until.is_some() || other.until_port.is_some() || other.until_ok.is_some();
+        self
     }
 
     /// When a search that begins now must give up.
@@ -201,8 +208,8 @@ impl Waiter {
     /// probe takes is not known to be silence, and must not use up the deadline's last probe.
     pub fn decide(&mut self, facts: &Facts, now: Instant) -> Step {
         let mut until = self.deadline;
-        for condition in &self.conditions {
-            match self.judge(*condition, facts, now) {
+        for trigger in &self.triggers {
+            match self.judge(*trigger, facts, now) {
                 Verdict::Met(reason) => return Step::Return(reason),
                 Verdict::Needs(probe) => return Step::Probe(probe),
                 Verdict::NotYet(again) => until = again.map_or(until, |again| until.min(again)),
@@ -214,43 +221,43 @@ impl Waiter {
         }
         Step::Sleep(Sleep {
             until,
-            on_output: self.conditions.contains(&Condition::Pattern),
+            on_output: self.triggers.contains(&Trigger::Pattern),
             on_end: facts.phase == Phase::Running,
         })
     }
 
     /// The table: one arm for each condition.
-    fn judge(&self, condition: Condition, facts: &Facts, now: Instant) -> Verdict {
+    fn judge(&self, trigger: Trigger, facts: &Facts, now: Instant) -> Verdict {
         use {Probed::*, Verdict::*};
         // A wait never ends at its deadline, or with the command, on an old answer.
         let probing = now >= self.next_probe.min(self.deadline) || facts.phase != Phase::Running;
         let at = |time: Instant, reason: Reason| {
             if now >= time { Met(reason) } else { NotYet(Some(time)) }
         };
-        match condition {
-            Condition::Pattern if facts.matched => Met(Reason::Pattern),
-            Condition::Pattern => {
+        match trigger {
+            Trigger::Pattern if facts.matched => Met(Reason::Pattern),
+            Trigger::Pattern => {
                 NotYet(facts.has_unsearched.then(|| facts.last_output + LINE_SILENCE))
             }
-            Condition::Port(port) => match facts.listens {
+            Trigger::Port(port) => match facts.listens {
                 Answer(true) => Met(Reason::Port),
                 Unasked if probing => Needs(Probe::Port(port)),
                 Unasked | Answer(false) => NotYet(Some(self.probe_after(now))),
             },
-            Condition::Exit => match facts.phase {
+            Trigger::Exit => match facts.phase {
                 Phase::Running => NotYet(None),
                 Phase::Lingering if self.awaits_readiness => NotYet(None),
                 Phase::Lingering | Phase::Ended => Met(Reason::Exit),
             },
-            Condition::Input => match facts.new_prompt {
+            Trigger::Input => match facts.new_prompt {
                 Answer(Some(prompt)) if self.yields_to(prompt) => Met(Reason::Input),
                 Unasked if probing => Needs(Probe::Prompt),
                 Unasked | Answer(_) => NotYet(facts.takes_input.then(|| self.probe_after(now))),
             },
-            Condition::Quiet(quiet) => {
+            Trigger::Quiet(quiet) => {
                 at(facts.last_output.max(self.began) + quiet.min(FOREVER), Reason::Quiet)
             }
-            Condition::Deadline => at(self.deadline, Reason::Deadline),
+            Trigger::Deadline => at(self.deadline, Reason::Deadline),
         }
     }
 

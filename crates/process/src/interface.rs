@@ -13,6 +13,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use jobwarden_core::recipe::{Confinement, Wrapper};
 use jobwarden_core::terminal::Size;
 use jobwarden_core::{Command, Containment, DEFAULT_GRACE, Exit, Result, Signal, Stream, Usage};
 
@@ -91,12 +92,14 @@ pub struct Program {
     pub grace: Duration,
     /// What runs a [`Command::Shell`], if not the system's usual shell.
     pub shell: Option<OsString>,
-    /// A command that is given the program and its arguments to run.
-    pub wrap: Vec<OsString>,
-    /// Where `shell` and `wrap` are looked for.
+    /// Where `shell` is looked for.
     pub search_path: Option<OsString>,
-    /// With `Some`, it can write only beneath these paths and to devices, or it does not start.
-    pub writable: Option<Vec<PathBuf>>,
+    /// The commands that it runs under, the outermost first.
+    pub wrappers: Vec<Wrapper>,
+    /// It can write only where each of these allows it, or it does not start.
+    pub confinements: Vec<Confinement>,
+    /// The [named pipe](Platform::named_pipe) that it writes its state to, confined or not.
+    pub state_pipe: Option<PathBuf>,
 }
 
 impl Program {
@@ -111,9 +114,10 @@ impl Program {
             release: false,
             grace: DEFAULT_GRACE,
             shell: None,
-            wrap: Vec::new(),
             search_path: None,
-            writable: None,
+            wrappers: Vec::new(),
+            confinements: Vec::new(),
+            state_pipe: None,
         }
     }
 }

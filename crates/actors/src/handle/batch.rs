@@ -1,7 +1,7 @@
 //! A session's calls on several jobs at once, and starting a job again.
 
 use jobwarden_core::hint::cut_wait_note;
-use jobwarden_core::protocol::{Reply, Request};
+use jobwarden_core::protocol::{Jobs, Reply, Request, Start};
 use jobwarden_core::{ErrorKind, JobRef, JobSpec, Kill, Queue, Report, Reports, Result, Wait};
 
 use super::Session;
@@ -10,6 +10,9 @@ use super::transport::unexpected;
 impl Session {
     /// Starts a job for each spec, in order and `parallel` at a time, and waits for all of them. Their
     /// outputs share the wait's `max_bytes`, and failures get the room first.
+    ///
+    /// A job may name others of the batch in its [`after`](JobSpec::after), and have its own
+    /// [condition](JobSpec::ready_when). So a whole stack of services can come up in one call.
     ///
     /// A batch that outlasts the wait goes on, and [`wait_all`](Self::wait_all) collects it. Dropping
     /// the future cancels all its jobs. A job that cannot be spawned is a `failed` report.
@@ -40,7 +43,7 @@ impl Session {
     ) -> Result<Reports> {
         let queue = Queue::of_batch(uuid::Uuid::now_v7(), parallel);
         let cut = self.cut(&mut wait);
-        let mut starts = Vec::new();
+        let mut jobs = Vec::new();
         for mut spec in specs.into_iter().map(Into::into).take(jobwarden_core::MAX_BATCH + 1) {
             if spec.persist {
                 return Err(ErrorKind::InvalidArgument.error(
@@ -48,9 +51,10 @@ impl Session {
                 ));
             }
             spec.queue.get_or_insert_with(|| queue.clone());
-            starts.push(self.new_start(spec, wait.clone()));
+            jobs.push(spec);
         }
-        self.reports(Request::StartAll(starts), cut).await
+        let start = Start::new(Jobs::New(jobs), wait, self.client_settings());
+        self.reports(Request::StartAll(Box::new(start)), cut).await
     }
 
     /// Waits until each of these jobs has ended or met a condition. With none, it waits for all whose
@@ -93,19 +97,9 @@ impl Session {
     ///
     /// Those of [`run`](Self::run), and `NotFound` if the spec is no longer in memory. It is kept for
     /// live jobs, the last 16 that ended, and the last job of 256 names.
-    pub async fn restart(&self, job: impl Into<JobRef>, mut wait: Wait) -> Result<Report> {
-        let Reply::Recipe(recipe) = self.call(Request::Recipe(job.into())).await? else {
-            return Err(unexpected());
-        };
-        if !wait.has_condition() {
-            wait = wait.with_conditions_of(&recipe.wait);
-        }
-        let request = |wait| {
-            let mut start = self.new_start(recipe.spec, wait);
-            start.again = recipe.again;
-            Request::Start(Box::new(start))
-        };
-        self.waiting(wait, request).await
+    pub async fn restart(&self, job: impl Into<JobRef>, wait: Wait) -> Result<Report> {
+        let start = |wait| Start::new(Jobs::Again(job.into()), wait, self.client_settings());
+        self.waiting(wait, |wait| Request::Start(Box::new(start(wait)))).await
     }
 
     async fn reports(&self, request: Request, cut: Option<std::time::Duration>) -> Result<Reports> {

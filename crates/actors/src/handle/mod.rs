@@ -1,11 +1,12 @@
 //! What a host holds: the system, its sessions and their jobs.
 
+mod approval;
 mod batch;
 mod events;
 mod follow;
 mod job;
 mod lines;
-mod scope;
+
 mod session;
 mod system;
 mod take;

@@ -7,17 +7,18 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jobwarden_core::hint::cut_wait_note;
-use jobwarden_core::protocol::{ClientSettings, Lease, Reply, Request, Start};
+use jobwarden_core::protocol::{Jobs, Lease, Reply, Request, Start};
+use jobwarden_core::recipe::{ClientSettings, Starter};
 use jobwarden_core::redact::Secrets;
 use jobwarden_core::{
-    Error, ErrorKind, Input, JobId, JobInfo, JobRef, JobSpec, Kill, List, Listing, Read, Report,
-    Result, SessionName, Wait,
+    Input, JobId, JobInfo, JobRef, JobSpec, Kill, List, Listing, Read, Report, Result, SessionName,
+    Wait,
 };
 use jobwarden_process::pool::locked;
 use tracing::{Instrument, Span};
 
 use super::Job;
-use super::scope::Scope;
+
 use super::transport::{Transport, unexpected};
 use crate::Config;
 
@@ -67,7 +68,15 @@ use crate::Config;
 #[derive(Clone)]
 pub struct Session {
     shared: Arc<Shared>,
-    pub(super) scope: Arc<Scope>,
+    scope: Arc<Scope>,
+}
+
+/// What one handle of a session adds to every job that it starts.
+#[derive(Clone, Default)]
+struct Scope {
+    cwd: Option<PathBuf>,
+    env: BTreeMap<OsString, OsString>,
+    labels: BTreeMap<String, String>,
 }
 
 impl std::fmt::Debug for Session {
@@ -100,10 +109,36 @@ impl Session {
         locked(&self.shared.client).cwd = Some(cwd.into().into());
     }
 
+    /// This handle, with another [`Config::cwd`](crate::Config::cwd): its jobs start there, until
+    /// one has persisted its directory. Clones that were made earlier stay as they are.
+    pub fn with_cwd(mut self, cwd: impl Into<PathBuf>) -> Self {
+        Arc::make_mut(&mut self.scope).cwd = Some(cwd.into());
+        self
+    }
+
+    /// This handle, with a variable for each job that it starts. A job's own wins.
+    pub fn with_env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        Arc::make_mut(&mut self.scope).env.insert(name.into(), value.into());
+        self
+    }
+
+    /// This handle, with a label for each job that it starts. It wins over a job's own.
+    pub fn with_label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        Arc::make_mut(&mut self.scope).labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// The labels that this handle gives its jobs, masked for a span.
+    #[doc(hidden)]
+    pub fn span_labels(&self) -> BTreeMap<String, String> {
+        self.masked(&self.scope.labels, Vec::new())
+    }
+
     /// Runs the login shell now, if that is set, so that the first start need not wait for it.
     pub(super) fn begin_login(&self) {
-        if let Transport::Local(local) = &self.shared.transport {
-            drop(local.login(&locked(&self.shared.client), None));
+        if let (Transport::Local(local), true) = (self.transport(), self.config().login) {
+            let origin = crate::origin::of_this_process().into();
+            drop(local.login(&Starter { settings: self.client_settings(), origin }));
         }
     }
 
@@ -222,15 +257,20 @@ impl Session {
     }
 
     fn start_request(&self, spec: JobSpec, wait: Wait, piped: bool) -> Request {
-        Request::Start(Box::new(Start { piped, ..self.new_start(spec, wait) }))
+        let start = Start::new(Jobs::New(vec![spec]), wait, self.client_settings());
+        Request::Start(Box::new(Start { piped, ..start }))
     }
 
-    pub(super) fn new_start(&self, mut spec: JobSpec, wait: Wait) -> Start {
-        spec.timeout = spec.timeout.or(self.shared.config.default_timeout);
-        spec.env_policy = spec.env_policy.max(self.shared.config.env_policy);
-        let mut client = locked(&self.shared.client).clone();
-        self.scope.apply(&mut spec, &mut client);
-        Start { client, ..Start::new(spec, None, wait) }
+    /// What this handle sends with each start.
+    pub(super) fn client_settings(&self) -> ClientSettings {
+        let mut settings = locked(&self.shared.client).clone();
+        let Scope { cwd, env, labels } = Scope::clone(&self.scope);
+        settings.cwd = cwd.map(Into::into).or(settings.cwd);
+        ClientSettings { env: env.into_iter().collect(), labels, ..settings }
+    }
+
+    pub(super) fn config(&self) -> &Config {
+        &self.shared.config
     }
 
     /// Cuts a wait to the longest that is allowed, and gives that if it did.
@@ -266,12 +306,18 @@ impl Session {
     }
 
     pub(super) async fn call(&self, mut request: Request) -> Result<Reply> {
-        let spec = request.starts().first().map(|start| &start.spec);
-        let env = spec.filter(|_| self.shared.config.redact).map(|spec| spec.env.clone());
-        let env = env.unwrap_or_default();
+        let start = request.start().map(|start| (start.specs().first(), &start.client));
+        let mut env = Vec::new();
+        if let Some((spec, client)) = start.filter(|_| self.config().redact) {
+            env.extend(spec.iter().flat_map(|spec| &spec.env).chain(&client.env).cloned());
+        }
         // A start that is refused never has a job, and so no job's span.
-        let span = spec.map(|spec| {
-            let labels = || self.masked(&spec.labels, env.clone());
+        let span = start.map(|(spec, client)| {
+            let labels = || {
+                let mut labels = spec.map(|spec| spec.labels.clone()).unwrap_or_default();
+                labels.extend(client.labels.clone());
+                self.masked(&labels, env.clone())
+            };
             tracing::info_span!("start", session = %self.name(), labels = ?labels())
         });
         let reply = async { self.shared.transport.call(self.vet(request).await?).await };
@@ -310,41 +356,6 @@ impl Session {
             env.extend(std::env::vars_os());
         }
         Secrets::new(env, &self.shared.config.secrets)
-    }
-
-    /// Checks a request, and puts it to the host's policy.
-    pub(crate) async fn vet(&self, mut request: Request) -> Result<Request> {
-        let denied = |reason| -> Error {
-            ErrorKind::Denied.error(self.redact(format!("the host's policy denies this: {reason}")))
-        };
-        for start in request.starts() {
-            start.spec.validate()?;
-            let Some(policy) = &self.shared.config.policy else { continue };
-            let allowed = policy.start(self.name(), start.spec.clone()).await.map_err(denied)?;
-            if allowed != start.spec {
-                let asked = std::mem::replace(&mut start.spec, allowed);
-                start.asked.get_or_insert(Box::new(asked));
-            }
-            if let Some(probe) = &mut start.probe {
-                **probe = policy.start(self.name(), (**probe).clone()).await.map_err(denied)?;
-            }
-        }
-        match (&self.shared.config.policy, request) {
-            (Some(policy), Request::Send { job, input, wait }) => {
-                let Reply::Info(job) =
-                    self.shared.transport.call(Request::Status { job, usage: false }).await?
-                else {
-                    return Err(unexpected());
-                };
-                // By id, since a name may pass to another job while the policy decides.
-                Ok(Request::Send {
-                    job: job.id.into(),
-                    input: policy.send(&job, input).await.map_err(denied)?,
-                    wait,
-                })
-            }
-            (_, request) => Ok(request),
-        }
     }
 
     pub(crate) fn transport(&self) -> &Transport {

@@ -16,20 +16,13 @@ use super::{Accepted, Job, Notice, Snapshot, SnapshotRequest, Write};
 pub(crate) type JobPort = ActorRef<JobMsg>;
 
 pub(crate) enum JobMsg {
-    /// Something that the job waits for may be ready. A timeout comes as this too.
-    Ready,
+    /// Something that the job waits for may have happened. A timeout comes as this too.
+    Wake,
     Snapshot {
         request: SnapshotRequest,
         reply: Sender<Snapshot>,
     },
     Stop(Stop),
-    /// A condition of its start has been met.
-    MarkReady,
-    /// This many more lines have matched its alert.
-    CountAlerts {
-        count: u64,
-        line: String,
-    },
     /// Only delivers a signal. The reply is a future that resolves when that has been done.
     Signal {
         signal: Signal,
@@ -94,20 +87,20 @@ impl Drop for OwnedJob {
     }
 }
 
-/// A waker that sends `Ready`, at most one at a time, so that the mailbox cannot fill.
-struct ReadyWaker {
+/// A waker that sends `Wake`, at most one at a time, so that the mailbox cannot fill.
+struct MailboxWaker {
     actor: JobPort,
     is_queued: AtomicBool,
 }
 
-impl Wake for ReadyWaker {
+impl Wake for MailboxWaker {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
         if !self.is_queued.swap(true, Ordering::AcqRel) {
-            let _ = self.actor.send_message(JobMsg::Ready);
+            let _ = self.actor.send_message(JobMsg::Wake);
         }
     }
 }
@@ -115,25 +108,25 @@ impl Wake for ReadyWaker {
 impl Actor for JobActor {
     type Msg = JobMsg;
     type Arguments = OwnedJob;
-    type State = (OwnedJob, Arc<ReadyWaker>);
+    type State = (OwnedJob, Arc<MailboxWaker>);
 
     async fn pre_start(
         &self,
         myself: JobPort,
         owned: OwnedJob,
     ) -> Result<Self::State, ActorProcessingErr> {
-        let ready = Arc::new(ReadyWaker { actor: myself, is_queued: AtomicBool::new(false) });
-        ready.wake_by_ref();
-        Ok((owned, ready))
+        let mailbox = Arc::new(MailboxWaker { actor: myself, is_queued: AtomicBool::new(false) });
+        mailbox.wake_by_ref();
+        Ok((owned, mailbox))
     }
 
     async fn handle(
         &self,
         myself: JobPort,
         message: JobMsg,
-        (owned, ready): &mut Self::State,
+        (owned, mailbox): &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
-        if owned.receive(message, ready).is_ready() {
+        if owned.receive(message, mailbox).is_ready() {
             owned.job = None;
             // The job's last answers reach their callers before the actor is taken down.
             tokio::task::yield_now().await;
@@ -145,26 +138,14 @@ impl Actor for JobActor {
 
 impl OwnedJob {
     /// Ready once the job needs its actor no more.
-    fn receive(&mut self, message: JobMsg, ready: &Arc<ReadyWaker>) -> Poll<()> {
+    fn receive(&mut self, message: JobMsg, mailbox: &Arc<MailboxWaker>) -> Poll<()> {
         let _in_span = self.span.clone().entered();
         let Some(job) = &mut self.job else { return Poll::Pending };
-        let waker = Waker::from(ready.clone());
+        let waker = Waker::from(mailbox.clone());
         match message {
-            JobMsg::Ready => _ = ready.is_queued.swap(false, Ordering::AcqRel),
+            JobMsg::Wake => _ = mailbox.is_queued.swap(false, Ordering::AcqRel),
             JobMsg::Snapshot { request, reply } => job.request_snapshot(request, reply, &waker),
             JobMsg::Stop(stop) => job.stop(stop),
-            JobMsg::MarkReady => {
-                job.info.ready = true;
-                job.save_again();
-            }
-            JobMsg::CountAlerts { count, line } => {
-                job.info.alerts += count;
-                job.info.last_alert = Some(line);
-                // A running job can have any number of alerts, and its end saves their count.
-                if job.life.end().is_some() {
-                    job.save_again();
-                }
-            }
             JobMsg::Signal { signal, reply } => _ = reply.send(job.signal(signal)),
             JobMsg::Write { write, reply } => _ = reply.send(job.write(write, &waker)),
             JobMsg::Resize { cols, rows, reply } => _ = reply.send(job.resize(cols, rows)),

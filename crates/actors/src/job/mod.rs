@@ -1,21 +1,31 @@
 //! One job: its actor, its process, its output, its input and its record.
 
 mod actor;
+mod alerts;
 mod capture;
 mod filter;
 mod input;
-mod launch;
 mod output;
+mod probe;
+mod program;
 mod report;
+mod run;
 mod saver;
+mod search;
+mod signs;
 mod snapshot;
 mod spawn;
 mod state;
 mod stdin;
+mod watcher;
+mod watching;
 
 pub(crate) use actor::{JobMsg, JobPort, Stop, spawn_actor};
-pub(crate) use launch::{Launch, label};
-pub(crate) use output::Bookmark;
-pub(crate) use snapshot::{Ended, InputState, Snapshot, SnapshotRequest, Wake};
+pub(crate) use alerts::ALERT_ROWS;
+pub(crate) use program::usual_shell_kind;
+pub(crate) use run::{Run, Verdict, Waiting, label};
+pub(crate) use search::{Search, Sent};
+
+pub(crate) use snapshot::{Ended, Snapshot, SnapshotRequest, Wake};
 pub(crate) use state::{Job, Notice};
 pub(crate) use stdin::{Accepted, Write};

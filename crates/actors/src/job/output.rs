@@ -10,8 +10,8 @@ use jobwarden_process::{self as process, Sink, recycle};
 use jobwarden_store::Log;
 use tokio::time::Instant;
 
-use super::Launch;
 use super::filter::{Filter, Piece};
+use super::run::Run;
 
 /// How many turns of drawing a drain takes. Output that is built to be slow to draw does not get
 /// to hold up the job's end.
@@ -58,16 +58,16 @@ pub(super) struct Output {
 }
 
 impl Output {
-    pub fn new(log: Log, launch: &Launch) -> Self {
+    pub fn new(log: Log, run: &Run) -> Self {
         Self {
             log,
-            screen: launch.spec.pty.map(|size| Box::new(Emulator::new(size))),
+            screen: run.recipe.spec.pty.map(|size| Box::new(Emulator::new(size))),
             last_at: Instant::now(),
             last_byte: None,
-            reader: launch.piped.then_some(0),
+            reader: run.piped.then_some(0),
             source: None,
-            filter: Filter::new(&launch.spec, &launch.secrets),
-            bookmarks: launch.bookmark.iter().cloned().collect(),
+            filter: Filter::new(&run.recipe.spec, &run.recipe.secrets),
+            bookmarks: Vec::new(),
             needed_from: None,
             undrawn: Vec::new(),
         }

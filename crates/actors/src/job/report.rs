@@ -8,7 +8,8 @@ use jobwarden_core::{Cursor, JobInfo, Status};
 use jobwarden_store::Record;
 use tokio::sync::oneshot::Sender;
 
-use super::{InputState, Job, Snapshot, SnapshotRequest, Wake};
+use super::snapshot::{InputState, Pending, Snapshot, SnapshotRequest, Wake};
+use super::state::Job;
 
 const SURVIVORS_NAMED: usize = 20;
 
@@ -25,20 +26,22 @@ impl Job {
         if let (Some(reader), Some(up_to)) = (&mut self.output.reader, request.read_up_to) {
             *reader = up_to.max(*reader);
         }
-        if matches!(request.wake, Wake::Now | Wake::Spawned) {
+        if matches!(request.wake, Wake::Now | Wake::Spawned | Wake::Judged) {
             self.output.catch_up(waker);
         }
-        self.waiters.retain(|(_, reply)| !reply.is_closed());
-        self.waiters.push((request, reply));
+        let watching = self.watching.as_mut().filter(|_| matches!(request.wake, Wake::Judged));
+        let ask = watching.map_or(0, |watching| watching.ask());
+        self.waiters.retain(|waiter| !waiter.reply.is_closed());
+        self.waiters.push(Pending { request, ask, reply });
     }
 
     pub(super) fn answer_waiters(&mut self) {
         let mut at = 0;
-        while let Some((request, _)) = self.waiters.get(at) {
+        while let Some(Pending { request, ask, .. }) = self.waiters.get(at) {
             let has_milestone =
                 request.past_milestones.is_some_and(|past| self.info.milestones() > past);
-            if has_milestone || self.is_due(request.wake) {
-                let (request, reply) = self.waiters.swap_remove(at);
+            if has_milestone || self.is_due(request.wake, *ask) {
+                let Pending { request, reply, .. } = self.waiters.swap_remove(at);
                 let _ = reply.send(self.snapshot(request.screen));
             } else {
                 at += 1;
@@ -64,19 +67,20 @@ impl Job {
         self.info = self.with_end(self.info.clone());
     }
 
-    fn is_due(&self, wake: Wake) -> bool {
-        self.life.is_done()
-            || match wake {
-                Wake::Now => true,
-                Wake::Spawned => self.tree.is_some(),
-                Wake::On { past, end } => {
-                    (end && self.life.is_announced())
-                        || past.is_some_and(|past| self.output.log.end() > past)
-                }
+    fn is_due(&self, wake: Wake, ask: u64) -> bool {
+        match wake {
+            Wake::Judged => self.watching.as_ref().is_none_or(|it| it.has_answered(ask)),
+            _ if self.life.is_done() => true,
+            Wake::Now => true,
+            Wake::Spawned => self.tree.is_some(),
+            Wake::On { past, end } => {
+                (end && self.life.is_announced())
+                    || past.is_some_and(|past| self.output.log.end() > past)
             }
+        }
     }
 
-    fn snapshot(&mut self, with_screen: bool) -> Snapshot {
+    pub(super) fn snapshot(&mut self, with_screen: bool) -> Snapshot {
         // A command that has died is not shown as running while its children sit out their grace.
         if self.output.log.unsaved() == 0 && self.life.is_stopping() {
             self.show_end();
@@ -90,6 +94,7 @@ impl Job {
             screen: screen.map(|screen| screen.screen()),
             announced: self.life.is_announced(),
             done: self.life.is_done(),
+            is_watched: self.is_watched(),
             last_output: self.output.last_at,
             inspector: tree.map(|tree| tree.inspector()),
             input: self.input_state(),
@@ -122,7 +127,7 @@ impl Job {
         match (&end.cause, end.exit) {
             (Some(cause), _) => {
                 note_cause(&mut info, cause);
-                if self.tree.is_none() && self.launch.may_queue() && info.status == Status::Killed {
+                if self.tree.is_none() && self.run.may_queue() && info.status == Status::Killed {
                     info.detail = Some(format!("it never ran: {}", cause.detail()));
                 }
             }

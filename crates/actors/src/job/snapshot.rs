@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use jobwarden_core::JobInfo;
 use jobwarden_core::terminal::Screen;
+use jobwarden_core::wait::{Facts, Phase};
+use jobwarden_core::{Exit, JobInfo};
 use jobwarden_process::Inspector;
 use jobwarden_store::{LogView, Record};
 use tokio::time::Instant;
 
-use super::{Bookmark, Launch};
+use super::output::Bookmark;
+use super::run::Run;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct SnapshotRequest {
@@ -28,13 +30,16 @@ impl From<Wake> for SnapshotRequest {
     }
 }
 
-/// When a request for a snapshot is answered. A job that is done answers every request.
+/// When a request for a snapshot is answered. A job that is done answers every request, once it has
+/// been judged.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) enum Wake {
     #[default]
     Now,
     /// When it has its process, or will never have one.
     Spawned,
+    /// When its condition and its alert have been judged on all that it had done at the request.
+    Judged,
     /// When the output goes past an offset, or the command's end is announced, as chosen.
     On { past: Option<u64>, end: bool },
 }
@@ -53,6 +58,8 @@ pub(crate) struct Snapshot {
     pub announced: bool,
     /// Nothing more will happen.
     pub done: bool,
+    /// Its condition or its alert is still being watched, so `info` may lag behind `view`.
+    pub is_watched: bool,
     pub last_output: Instant,
     /// A way to look at its processes, while it may have any.
     pub inspector: Option<Arc<dyn Inspector>>,
@@ -61,6 +68,24 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
+    /// What it tells a wait, before any search or probe.
+    pub fn facts(&self) -> Facts {
+        let phase = if !self.announced {
+            Phase::Running
+        } else if !self.done && self.info.exit == Some(Exit::Code(0)) {
+            Phase::Lingering
+        } else {
+            Phase::Ended
+        };
+        Facts::new(phase, self.last_output.into_std(), self.input.is_some())
+    }
+
+    /// Whether a process of the job listens on the port.
+    pub async fn listens(&self, port: u16) -> bool {
+        let Some(processes) = &self.inspector else { return false };
+        processes.ports().await.is_some_and(|ports| ports.contains(&port))
+    }
+
     /// Of a job that has no process, and so nothing to look at but its log.
     pub fn without_process(info: JobInfo, view: LogView) -> Self {
         let has_ended = info.status.has_ended();
@@ -70,11 +95,20 @@ impl Snapshot {
             screen: None,
             announced: has_ended,
             done: has_ended,
+            is_watched: false,
             last_output: Instant::now(),
             inspector: None,
             input: None,
         }
     }
+}
+
+/// A request that the actor has yet to answer.
+pub(super) struct Pending {
+    pub request: SnapshotRequest,
+    /// For [`Wake::Judged`], the number of its ask.
+    pub ask: u64,
+    pub reply: tokio::sync::oneshot::Sender<Snapshot>,
 }
 
 /// What the actor knows that bears on whether its job waits for input.
@@ -97,11 +131,11 @@ pub(crate) struct Ended {
     /// Its output, if that is small or never reached the disk.
     pub view: Option<LogView>,
     /// How it was started, unless it comes from the disk.
-    pub launch: Option<Arc<Launch>>,
+    pub run: Option<Arc<Run>>,
 }
 
 impl From<Record> for Ended {
     fn from(record: Record) -> Self {
-        Self { record, view: None, launch: None }
+        Self { record, view: None, run: None }
     }
 }

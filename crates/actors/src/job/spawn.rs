@@ -11,8 +11,9 @@ use jobwarden_process::pool::locked;
 use jobwarden_process::{Platform, Started};
 use tokio::time::Instant;
 
-use super::Launch;
 use super::capture::Capture;
+use super::program;
+use super::run::Run;
 use crate::disk::Work;
 use crate::engine::Engine;
 
@@ -27,38 +28,38 @@ pub(super) struct Spawned {
 /// The spawn of a job's process, from before it has begun until its outcome has been taken.
 pub(super) struct Spawning {
     /// Whoever takes it first decides: the pool thread starts it, and a cancel does not.
-    launch: Arc<Mutex<Option<Arc<Launch>>>>,
+    run: Arc<Mutex<Option<Arc<Run>>>>,
     /// Where a `persist` job writes its state.
     state_pipe: Option<PathBuf>,
     outcome: Option<BoxFuture<'static, Result<Spawned>>>,
 }
 
 impl Spawning {
-    pub fn new(launch: Arc<Launch>, state_pipe: Option<PathBuf>) -> Self {
-        Self { launch: Arc::new(Mutex::new(Some(launch))), state_pipe, outcome: None }
+    pub fn new(run: Arc<Run>, state_pipe: Option<PathBuf>) -> Self {
+        Self { run: Arc::new(Mutex::new(Some(run))), state_pipe, outcome: None }
     }
 
     /// The spawn goes to a pool thread at the next poll.
     pub fn begin(&mut self, engine: &Engine) {
-        let (launch, platform) = (self.launch.clone(), engine.platform.clone());
+        let (run, platform) = (self.run.clone(), engine.platform.clone());
         let state_pipe = self.state_pipe.take();
         let spawn = engine.disk.run(Work::Spawn, move || {
-            let launch = locked(&launch).take().ok_or_else(called_off)?;
-            spawn(&*platform, Launch::clone(&launch), state_pipe)
+            let run = locked(&run).take().ok_or_else(called_off)?;
+            spawn(&*platform, &run, state_pipe)
         });
         self.outcome = Some(spawn.map(Result::flatten).boxed());
     }
 
     /// Makes the spawn fail at once, unless a thread has taken it up.
     pub fn cancel(&mut self) {
-        if locked(&self.launch).take().is_some() {
+        if locked(&self.run).take().is_some() {
             self.outcome = Some(std::future::ready(Err(called_off())).boxed());
         }
     }
 
     /// Stops waiting for the outcome. A process that still comes of it is ended at once.
     pub fn abandon(&mut self) {
-        locked(&self.launch).take();
+        locked(&self.run).take();
         self.outcome = None;
     }
 
@@ -77,20 +78,23 @@ impl Drop for Spawning {
     }
 }
 
-fn spawn(platform: &dyn Platform, launch: Launch, state_pipe: Option<PathBuf>) -> Result<Spawned> {
-    let (client, state) = (launch.client.clone(), launch.state.clone());
-    let is_in_persisted_dir = state.is_some() && launch.spec.cwd.is_none();
+fn spawn(platform: &dyn Platform, run: &Run, state_pipe: Option<PathBuf>) -> Result<Spawned> {
     let pipe = state_pipe.as_deref().map(|path| platform.named_pipe(path)).transpose()?;
-    let program = launch.into_program(state_pipe.as_deref())?;
-    if is_in_persisted_dir && !program.cwd.is_dir() {
+    let program = program::of_job(&run.recipe, state_pipe.as_deref());
+    if run.recipe.is_in_persisted_directory() && !program.cwd.is_dir() {
         return Err(ErrorKind::SpawnFailed.error(format!(
             "the persisted directory {} is gone: give an absolute cwd with persist, or pass fresh",
             program.cwd.display()
         )));
     }
     let capture = pipe.map(|pipe| {
-        let (written, env) = (Default::default(), program.env.clone());
-        Box::new(Capture { pipe, written, client, state, env })
+        Box::new(Capture {
+            pipe,
+            written: Default::default(),
+            client: run.client.clone(),
+            state: run.recipe.inheritance.state.clone(),
+            env: program.env.clone(),
+        })
     });
     let at = Instant::now();
     Ok(Spawned { process: platform.start(program)?, at, capture })

@@ -8,20 +8,24 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use jobwarden_core::lifecycle::{Cause, Effect, Event, Lifecycle};
-use jobwarden_core::{Error, ErrorKind, Exit, Finished, JobId, JobInfo, Result, Signal, Status};
+use jobwarden_core::{
+    Alert, Error, ErrorKind, Exit, Finished, JobId, JobInfo, Result, Signal, Status,
+};
 use jobwarden_process::{Fingerprint, Inspector, Started, Tree};
 use jobwarden_store::{Log, LogWriter, SessionStore, Trace};
 use tokio::sync::oneshot::Sender;
 use tokio::time::{Instant, Sleep};
 
+use super::Stop;
 use super::capture::Capture;
 use super::output::Output;
 use super::report::note_cause;
+use super::run::Run;
 use super::saver::Saver;
-use super::snapshot::{Ended, Snapshot, SnapshotRequest};
+use super::snapshot::{Ended, Pending};
 use super::spawn::{Spawned, Spawning};
 use super::stdin::Stdin;
-use super::{Launch, Stop};
+use super::watcher::Watching;
 use crate::engine::{Engine, after};
 
 /// How often a job with a memory limit is measured. The kernel has no event for it.
@@ -35,7 +39,11 @@ pub(crate) enum Notice {
     /// Its command has ended. With `is_reported`, its starter gets an error that says so.
     Ended { finished: Finished, is_reported: bool },
     /// Its command has ended while no call was waiting for it, and its client has a command for that.
-    Unawaited(Box<JobInfo>, Arc<Launch>),
+    Unawaited(Box<JobInfo>, Arc<Run>),
+    /// Its condition has been met.
+    Ready(JobId),
+    /// Lines have matched its alert.
+    Alerts(Vec<Alert>),
     /// It has no process left.
     Gone(JobId),
     /// Its actor stops, and this is what remains.
@@ -57,20 +65,21 @@ pub(crate) struct Job {
     pub(super) tree: Option<Box<dyn Tree>>,
     pub(super) output: Output,
     pub(super) stdin: Option<Stdin>,
-    pub(super) waiters: Vec<(SnapshotRequest, Sender<Snapshot>)>,
+    pub(super) waiters: Vec<Pending>,
+    pub(super) watching: Option<Box<Watching>>,
     pub(super) saver: Saver,
     pub(super) trace: Option<Trace>,
     /// Time zero of the lifecycle.
     pub(super) entered_at: Instant,
     /// How long after that its process started.
     pub(super) spawn_delay: Duration,
-    pub(super) launch: Arc<Launch>,
+    pub(super) run: Arc<Run>,
     spawning: Spawning,
     capture: Option<Box<Capture>>,
     spawn_error: Option<Box<Error>>,
     /// Answered when the job has its process and its files, or has ended without them.
     starter: Option<Sender<Result<()>>>,
-    engine: Arc<Engine>,
+    pub(super) engine: Arc<Engine>,
     timer: Option<Pin<Box<Sleep>>>,
     memory_limit: Option<u64>,
     over_memory: Option<BoxFuture<'static, Cause>>,
@@ -82,11 +91,11 @@ impl Job {
         engine: &Arc<Engine>,
         index: Arc<SessionStore>,
         info: JobInfo,
-        launch: Arc<Launch>,
+        run: Arc<Run>,
         starter: Sender<Result<()>>,
         notify: Notify,
     ) -> Self {
-        let (spec, paths) = (&launch.spec, engine.store.files(info.id));
+        let (spec, paths) = (&run.recipe.spec, engine.store.files(info.id));
         let unix_ms = info.started_at.timestamp_millis();
         let writer = LogWriter::new(engine.store.clone(), paths.clone(), unix_ms);
         let state_pipe = spec.persist.then(|| index.dir().join(format!("{}.state", info.id)));
@@ -95,9 +104,10 @@ impl Job {
             notify,
             life: Lifecycle::new(spec.timeout.filter(|timeout| !timeout.is_zero()), spec.grace),
             tree: None,
-            output: Output::new(Log::new(&writer, spec.split), &launch),
+            output: Output::new(Log::new(&writer, spec.split), &run),
             stdin: Stdin::of(spec),
             waiters: Vec::new(),
+            watching: None,
             saver: Saver::new(engine.clone(), index, paths, writer),
             trace: None,
             entered_at: Instant::now(),
@@ -109,8 +119,8 @@ impl Job {
             memory_limit: spec.max_memory.filter(|limit| *limit > 0),
             over_memory: None,
             capture: None,
-            spawning: Spawning::new(launch.clone(), state_pipe),
-            launch,
+            spawning: Spawning::new(run.clone(), state_pipe),
+            run,
             info,
         };
         job.apply(Event::Start);
@@ -136,6 +146,7 @@ impl Job {
         while let Some(event) = self.next_event(cx) {
             self.apply(event);
         }
+        self.poll_watching(cx);
         let remains = self.remains();
         let is_retired = remains.is_some();
         if let Some(remains) = remains {
@@ -148,7 +159,7 @@ impl Job {
 
     pub fn stop(&mut self, Stop { mut cause, signal, grace }: Stop) {
         if let Cause::Kill(Some(reason)) = &mut cause {
-            self.launch.secrets.mask_cut(reason);
+            self.run.recipe.secrets.mask_cut(reason);
         }
         // A command that has already ended by itself must not be called killed.
         if let Some(Poll::Ready(exit)) = self.tree.as_mut().map(|tree| tree.try_exit()) {
@@ -165,7 +176,7 @@ impl Job {
             Ok(spawned) => spawned,
             Err(mut error) => {
                 error.job = Some(self.info.id);
-                self.launch.secrets.mask(&mut error.message);
+                self.run.recipe.secrets.mask(&mut error.message);
                 tracing::info!(%error, "the job could not start");
                 let why = self.spawn_error.insert(Box::new(error)).message.clone();
                 return Some(Event::SpawnFailed(why));
@@ -184,6 +195,7 @@ impl Job {
             self.memory_limit.map(|most| over_memory(tree.inspector(), most).boxed());
         self.tree = Some(tree);
         self.capture = capture;
+        self.begin_watching();
         Some(Event::Spawned)
     }
 
@@ -308,11 +320,11 @@ impl Job {
         let is_reported = self.spawn_error.is_some()
             && self.starter.as_ref().is_some_and(|starter| !starter.is_closed());
         (self.notify)(Notice::Ended { finished: Finished::from(&self.info), is_reported });
-        let is_awaited = self.launch.waiters.has_any() || self.launch.piped;
+        let is_awaited = self.run.waiters.has_any() || self.run.piped;
         let cause = self.life.end().and_then(|end| end.cause.as_ref());
         let is_expected = matches!(cause, Some(Cause::Cancel | Cause::Replace | Cause::Close));
-        if self.launch.settings.on_end.is_some() && !is_awaited && !is_expected {
-            (self.notify)(Notice::Unawaited(Box::new(self.info.clone()), self.launch.clone()));
+        if self.run.recipe.settings().on_end.is_some() && !is_awaited && !is_expected {
+            (self.notify)(Notice::Unawaited(Box::new(self.info.clone()), self.run.clone()));
         }
     }
 
@@ -323,14 +335,14 @@ impl Job {
         }
     }
 
-    /// What remains of the job, once no disk and no reader needs its actor.
+    /// What remains of the job, once no disk, no reader and no watcher needs its actor.
     fn remains(&self) -> Option<Ended> {
         let log = &self.output.log;
         let is_read = self.output.reader.is_none_or(|at| at >= log.end());
-        (self.life.is_done() && self.saver.is_idle() && is_read).then(|| {
+        (self.life.is_done() && self.saver.is_idle() && is_read && !self.is_watched()).then(|| {
             let view = log.view(true);
             let view = view.detached().or(log.error().map(|_| view));
-            Ended { record: self.record(), view, launch: Some(self.launch.clone()) }
+            Ended { record: self.record(), view, run: Some(self.run.clone()) }
         })
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use jobwarden_core::protocol::{Reply, Start};
+use jobwarden_core::protocol::{Reply, Start, check_count};
 use jobwarden_core::share::{Claim, share};
 use jobwarden_core::{
-    ErrorKind, JobId, JobRef, Kill, MAX_BATCH, MAX_OUTPUT_BYTES, Outcome, Reason, Report, Reports,
-    Result, Wait,
+    JobId, JobRef, Kill, MAX_BATCH, MAX_OUTPUT_BYTES, Outcome, Reason, Report, Reports, Result,
+    Wait,
 };
 use jobwarden_process::pool::locked;
 
@@ -15,31 +15,23 @@ use super::Local;
 use super::deliver::NewOutput;
 use super::find::Target;
 use super::served::Served;
-use super::start::Handover;
-use super::wait::{Watch, nothing_to_wait_for};
-use crate::job::{Launch, SnapshotRequest, Wake};
+
+use super::wait::nothing_to_wait_for;
+use super::watch::Watch;
+use crate::job::{SnapshotRequest, Wake};
 use crate::supervisor::{Entered, SessionMsg};
 use crate::undo::{Caller, Undo};
 
 impl Local {
-    /// The first start's origin and wait are those of all.
     pub(super) async fn start_all(
         self: &Arc<Self>,
-        starts: Vec<Start>,
+        start: Start,
         caller: &Caller,
     ) -> Result<Served> {
-        check_count(starts.len())?;
-        let watch = Watch::new(&self.engine, starts[0].wait.clone())?;
-        let mut launches: Vec<Arc<Launch>> = Vec::new();
-        for start in starts {
-            let launch = self.prepare(start, launches.first().map(Arc::as_ref)).await?;
-            launches.push(Arc::new(launch));
-        }
-        let login = launches[0].login.clone();
-        let Entered { jobs, undo } = self.enter(launches, caller).await?;
-        let _handovers: Vec<_> =
-            jobs.iter().map(|it| Handover::new(self, &it.launch, it.id)).collect();
-        let targets = jobs.into_iter().map(|it| Target::new(it.id, it.location, it.launch));
+        let watch = Watch::of_start(&self.engine, start.wait.clone())?;
+        let (batch, login) = self.prepare(start, watch.compiled()).await?;
+        let Entered { jobs, undo } = self.enter(batch, caller).await?;
+        let targets = jobs.into_iter().map(|it| Target::new(it.id, it.location, it.run));
         let mut served = self.watch_all(targets.collect(), &watch).await?;
         if let (Reply::Reports(reports), Some(login)) = (&mut served.reply, login) {
             reports.notes.extend(locked(&login.failure).take());
@@ -123,8 +115,8 @@ impl Local {
         {
             let own = NewOutput { max_bytes, wants_news: false, ..wanted.clone() };
             let view = if claim.bytes > 0 {
-                let snapshot = self.snapshot(&mut target, SnapshotRequest::default()).await?;
-                self.catch_up_alerts(&target, &snapshot).await?;
+                let mut snapshot = self.snapshot(&mut target, SnapshotRequest::default()).await?;
+                self.catch_up(&mut target, &mut snapshot, None).await;
                 Some(snapshot.view)
             } else {
                 None
@@ -148,15 +140,5 @@ impl Local {
             .or(reasons().find(|reason| *reason != Reason::Exit))
             .or(reasons().next());
         Ok(Served { undo, ..Reply::Reports(Box::new(reports)).into() })
-    }
-}
-
-fn check_count(count: usize) -> Result<()> {
-    match count {
-        0 => Err(ErrorKind::InvalidArgument.error("the list of jobs is empty: give at least one")),
-        1..=MAX_BATCH => Ok(()),
-        _ => Err(ErrorKind::Limit.error(format!(
-            "nothing was done: one call takes at most {MAX_BATCH} jobs, and this has {count}; split it"
-        ))),
     }
 }

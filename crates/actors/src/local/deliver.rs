@@ -13,10 +13,10 @@ use tokio::time::{Instant, timeout};
 
 use super::Local;
 use super::find::Target;
-use super::on_log::{Searching, on_log};
 use super::read::nothing;
 use super::served::Served;
 use crate::job::{Snapshot, SnapshotRequest};
+use crate::on_log::{Searching, on_log};
 use crate::supervisor::{Delivery, Receipt, SessionMsg};
 use crate::undo::Undo;
 
@@ -47,11 +47,11 @@ impl Local {
     pub(super) async fn report_new(
         self: &Arc<Self>,
         mut target: Target,
-        snapshot: Snapshot,
+        mut snapshot: Snapshot,
         wanted: NewOutput,
         finish: impl FnOnce(&mut Report),
     ) -> Result<Served> {
-        self.catch_up_alerts(&target, &snapshot).await?;
+        self.catch_up(&mut target, &mut snapshot, None).await;
         let Snapshot { info, view, screen, .. } = snapshot;
         let mut report = Report::new(info);
         finish(&mut report);

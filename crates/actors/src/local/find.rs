@@ -7,14 +7,18 @@ use jobwarden_core::lifecycle::START_PATIENCE;
 use jobwarden_core::{Cursor, Error, ErrorKind, JobId, JobInfo, JobRef, Result, Status};
 use jobwarden_store::{Log, LogView, LogWriter, Record, SessionStore, Store};
 use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout_at};
 
 use super::Local;
 use crate::disk;
-use crate::job::{Ended, JobMsg, Launch, Snapshot, SnapshotRequest, Wake};
+use crate::job::{Ended, JobMsg, Run, Snapshot, SnapshotRequest, Verdict, Waiting, Wake};
 use crate::supervisor::{Location, Lookup, Seen, SessionMsg};
 
 /// How often to ask again for a job whose actor has died and has no successor yet.
 const MOST_TRIES: u32 = 5000;
+
+/// How long a result waits for its job's condition and alert to be judged.
+const CATCH_UP: Duration = Duration::from_millis(200);
 
 /// The job that a call is about.
 #[derive(Debug, Clone)]
@@ -24,13 +28,13 @@ pub(super) struct Target {
     /// What results had shown of it when it was found.
     pub seen: Seen,
     /// How it was started, while that is in memory.
-    pub launch: Option<Arc<Launch>>,
+    pub run: Option<Arc<Run>>,
 }
 
 impl Target {
     /// A job that has just been entered.
-    pub fn new(id: JobId, location: Location, launch: Arc<Launch>) -> Self {
-        Self { id, location, seen: Seen::default(), launch: Some(launch) }
+    pub fn new(id: JobId, location: Location, run: Arc<Run>) -> Self {
+        Self { id, location, seen: Seen::default(), run: Some(run) }
     }
 
     pub fn is_queued(&self) -> bool {
@@ -42,9 +46,14 @@ impl Target {
         if let Location::Ended(ended) = &self.location { Some(&ended.record.info) } else { None }
     }
 
+    /// Why it counts as ready, if it does and that is still in memory.
+    pub fn verdict(&self) -> Option<&Verdict> {
+        self.run.as_ref()?.readiness.verdict.get()
+    }
+
     /// While this is held, the job's end counts as one that a call is waiting for.
-    pub fn awaited(&self) -> Option<Arc<()>> {
-        self.launch.as_ref().map(|launch| launch.waiters.join())
+    pub fn awaited(&self) -> Option<Waiting> {
+        self.run.as_ref().map(|run| run.waiters.join())
     }
 }
 
@@ -56,9 +65,8 @@ pub(super) enum Answer<T> {
 
 impl Local {
     pub(super) async fn find(self: &Arc<Self>, job: &JobRef) -> Result<Target> {
-        if let Lookup { job: Some((id, location)), seen, launch } = self.look_up(job.clone()).await
-        {
-            return Ok(Target { id, location, seen: seen.unwrap_or_default(), launch });
+        if let Lookup { job: Some((id, location)), seen, run } = self.look_up(job.clone()).await {
+            return Ok(Target { id, location, seen: seen.unwrap_or_default(), run });
         }
         // The disk gives the id, but only the table knows whether the job is alive.
         let stored = self.load(job.clone()).await;
@@ -71,10 +79,10 @@ impl Local {
             let _ = tokio::time::timeout(START_PATIENCE, entered).await;
         }
         let job = stored.as_ref().map_or_else(|_| job.clone(), |it| it.record.info.id.into());
-        let Lookup { job: in_table, seen, launch } = self.look_up(job.clone()).await;
+        let Lookup { job: in_table, seen, run } = self.look_up(job.clone()).await;
         let seen = seen.or(stored.as_ref().ok().map(|stored| stored.seen)).unwrap_or_default();
         if let Some((id, location)) = in_table {
-            return Ok(Target { id, location, seen, launch });
+            return Ok(Target { id, location, seen, run });
         }
         let mut stored = stored?;
         if stored.was_unfinished {
@@ -83,7 +91,7 @@ impl Local {
         }
         let id = stored.record.info.id;
         let ended = Arc::new(Ended::from(stored.record));
-        Ok(Target { id, location: Location::Ended(ended), seen, launch })
+        Ok(Target { id, location: Location::Ended(ended), seen, run })
     }
 
     async fn look_up(&self, job: JobRef) -> Lookup {
@@ -202,6 +210,28 @@ impl Local {
         let message = |reply| [JobMsg::Snapshot { request: request.clone(), reply }];
         let answer = self.call(target, message).await?;
         self.snapshot_of(target, answer, request.screen).await
+    }
+
+    /// Lets a result that shows this snapshot have the readiness and the alerts that go with it. That
+    /// takes a moment at most, or until `limit` if that is later.
+    pub(super) async fn catch_up(
+        self: &Arc<Self>,
+        target: &mut Target,
+        snapshot: &mut Snapshot,
+        limit: Option<Instant>,
+    ) {
+        if !std::mem::take(&mut snapshot.is_watched) {
+            return;
+        }
+        let soon = Instant::now() + CATCH_UP;
+        let judged = self.snapshot(target, Wake::Judged.into());
+        if let Ok(Ok(Snapshot { info, .. })) =
+            timeout_at(limit.unwrap_or(soon).max(soon), judged).await
+        {
+            snapshot.info.ready = info.ready;
+            snapshot.info.alerts = info.alerts;
+            snapshot.info.last_alert = info.last_alert;
+        }
     }
 
     /// Makes a snapshot of an ended job from its record and its log.

@@ -7,22 +7,20 @@ mod batch;
 mod deliver;
 mod find;
 mod leftovers;
-mod monitor;
 mod observers;
-mod on_log;
 mod other_server;
 mod prepare;
-mod probe;
 mod prompt;
 mod pull;
 mod read;
-mod search;
 mod send;
 mod served;
 mod start;
 mod status;
 mod take;
 mod wait;
+mod wait_report;
+mod watch;
 
 use std::sync::Arc;
 
@@ -70,12 +68,10 @@ impl Local {
             }
             Request::Status { job, usage } => Box::pin(self.status(job, usage)).await.map(info),
             Request::List(list) => Box::pin(self.list(list)).await,
-            Request::StartAll(starts) => Box::pin(self.start_all(starts, caller)).await,
+            Request::StartAll(start) => Box::pin(self.start_all(*start, caller)).await,
             Request::WaitAll { jobs, wait } => Box::pin(self.wait_all(jobs, wait)).await,
             Request::KillAll { jobs, kill } => Box::pin(self.kill_all(jobs, kill)).await,
-            Request::Recipe(job) => {
-                Ok(Reply::Recipe(Box::new(Box::pin(self.recipe(&job)).await?)).into())
-            }
+            Request::Propose(start) => Ok(Box::pin(self.propose(*start)).await?.into()),
             Request::Pull { job: id, pull } => {
                 Ok(Reply::Raw(Box::new(Box::pin(self.pull(id, pull)).await?)).into())
             }

@@ -11,9 +11,9 @@ use tokio::time::Instant;
 
 use super::Local;
 use super::find::Answer;
-use super::on_log::on_log;
 use crate::engine::after;
 use crate::job::{JobMsg, SnapshotRequest, Wake};
+use crate::on_log::on_log;
 
 /// How often a job that could prompt is looked at, while someone asks to be told.
 const PROMPT_EVERY: Duration = Duration::from_millis(100);

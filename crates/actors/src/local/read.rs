@@ -14,10 +14,10 @@ use tokio::time::Instant;
 
 use super::Local;
 use super::deliver::{NewOutput, has_failed};
-use super::on_log::{Searching, on_log};
 use super::prompt::PromptCheck;
 use super::served::Served;
 use crate::job::SnapshotRequest;
+use crate::on_log::{Searching, on_log};
 use crate::undo::Undo;
 
 /// A search that takes longer returns what it has, with a cursor to go on from.
@@ -56,7 +56,6 @@ impl Local {
                 .await;
         }
 
-        self.catch_up_alerts(&target, &snapshot).await?;
         let mut report = Report::new(snapshot.info);
         report.screen = snapshot.screen.filter(|_| part == Part::Screen);
         let excerpt = Excerpt {

@@ -11,10 +11,10 @@ use tokio::time::Instant;
 
 use super::Local;
 use super::find::{Answer, Target};
-use super::search::Sent;
+
 use super::served::Served;
-use super::wait::Watch;
-use crate::job::{Accepted, JobMsg, Launch, Snapshot, SnapshotRequest, Wake, Write};
+use super::watch::Watch;
+use crate::job::{Accepted, JobMsg, Run, Sent, Snapshot, SnapshotRequest, Wake, Write};
 
 /// The most of a send that is looked for as its echo.
 const ECHO_BYTES: usize = 1 << 20;
@@ -48,8 +48,8 @@ impl Local {
             return Err(ended(id));
         }
         let info = &before.info;
-        let echo = if watch.has_pattern() {
-            echo_of(&input, &before, target.launch.as_deref())
+        let echo = if watch.pattern().is_some() {
+            echo_of(&input, &before, target.run.as_deref())
         } else {
             String::new()
         };
@@ -130,13 +130,13 @@ fn ended(id: JobId) -> Error {
 }
 
 /// A pipe has no echo, and nor has a password prompt. A line editor echoes by itself.
-fn echo_of(input: &Input, job: &Snapshot, launch: Option<&Launch>) -> String {
+fn echo_of(input: &Input, job: &Snapshot, run: Option<&Run>) -> String {
     let mode = job.inspector.as_ref().and_then(|processes| processes.line_mode());
     let echoes = mode.is_some_and(|mode| mode.echo || !mode.canonical);
     let length = if echoes { input.text.len().min(ECHO_BYTES) } else { 0 };
     let mut echo = String::from_utf8_lossy(&input.text[..length]).into_owned();
-    if let Some(launch) = launch {
-        launch.secrets.mask(&mut echo);
+    if let Some(run) = run {
+        run.recipe.secrets.mask(&mut echo);
     }
     echo
 }

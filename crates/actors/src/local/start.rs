@@ -15,9 +15,9 @@ use super::Local;
 use super::deliver::NewOutput;
 use super::find::Target;
 use super::served::Served;
-use super::wait::Watch;
-use crate::job::{Bookmark, Launch, SnapshotRequest, Stop, Wake};
-use crate::supervisor::{Duty, Entered, Entry, SessionMsg, StartRequest};
+use super::watch::Watch;
+use crate::job::{SnapshotRequest, Stop, Wake};
+use crate::supervisor::{Batch, Entered, Entry, SessionMsg, StartRequest};
 use crate::undo::Caller;
 
 const REASON_CHARS: usize = 1024;
@@ -27,42 +27,36 @@ const LEAST_FILES_PATIENCE: Duration = Duration::from_millis(500);
 impl Local {
     pub(super) async fn start(self: &Arc<Self>, start: Start, caller: &Caller) -> Result<Served> {
         let files_patience = start.wait.limit.clamp(LEAST_FILES_PATIENCE, START_PATIENCE);
-        let mut watch = Watch::new(&self.engine, start.wait.clone())?;
-        let bookmark = watch.has_pattern().then(Arc::<Bookmark>::default);
-        let mut launch = self.prepare(start, None).await?;
-        launch.bookmark = bookmark.as_ref().map(Arc::downgrade);
-
-        let Entered { mut jobs, undo } = self.enter(vec![Arc::new(launch)], caller).await?;
-        let Entry { id, location, launch, started } = jobs.pop().ok_or_else(|| self.closed())?;
-        let mut target = Target::new(id, location, launch.clone());
-        let mut handover = Handover::new(self, &launch, id);
-        watch.restart(bookmark.clone());
+        let mut watch = Watch::of_start(&self.engine, start.wait.clone())?;
+        let (batch, login) = self.prepare(start, watch.compiled()).await?;
+        if batch.runs.len() > 1 {
+            return Err(ErrorKind::InvalidArgument.error("several jobs are started as a batch"));
+        }
+        let Entered { mut jobs, undo } = self.enter(batch, caller).await?;
+        let Entry { id, location, run, started } = jobs.pop().ok_or_else(|| self.closed())?;
+        let mut target = Target::new(id, location, run.clone());
+        watch.restart();
         // Dropping `started` makes the failure of a later spawn news.
         if let Some(started) = Some(started).filter(|_| !target.is_queued()) {
             // A wait counts from the job's start, but not after the disk has used its time up.
             let started = self.await_start(&mut target, started, files_patience).await;
-            if started.map_err(|error| with_hint(error, launch.circumstances))? {
-                watch.restart(bookmark);
+            if started.map_err(|error| with_hint(error, run.circumstances))? {
+                watch.restart();
             }
         }
         let outcome = self.watch(target, &watch).await?;
-        handover.skip_if(outcome.is_settled());
+
         let mut served = self.report_wait(outcome, &watch, None).await?;
-        if let (Reply::Report(report), Some(login)) = (&mut served.reply, &launch.login) {
+        if let (Reply::Report(report), Some(login)) = (&mut served.reply, login) {
             report.notes.extend(locked(&login.failure).take());
         }
-        let lease = launch.piped.then_some(Lease::Reader(id));
+        let lease = run.piped.then_some(Lease::Reader(id));
         Ok(Served { undo: served.undo.and(undo), lease, ..served })
     }
 
     /// Has the supervisor enter the jobs: all of them, or none.
-    pub(super) async fn enter(
-        self: &Arc<Self>,
-        launches: Vec<Arc<Launch>>,
-        caller: &Caller,
-    ) -> Result<Entered> {
-        let (caller, monitor) = (caller.clone(), self.monitor());
-        let request = |reply| Box::new(StartRequest { launches, monitor, caller, reply });
+    pub(super) async fn enter(self: &Arc<Self>, batch: Batch, caller: &Caller) -> Result<Entered> {
+        let request = |reply| Box::new(StartRequest { batch, caller: caller.clone(), reply });
         let entered = self.port.ask(|reply| SessionMsg::Start(request(reply))).await;
         entered.ok_or_else(|| self.closed())?
     }
@@ -119,29 +113,6 @@ impl Local {
         let stop = Stop { cause, signal, grace };
         self.port.ask(|reply| SessionMsg::Stop { jobs, stop, reply }).await;
         Ok(())
-    }
-}
-
-/// When it is dropped, a task takes over from a start's call the watch for its job's readiness.
-pub(super) struct Handover(Option<(Arc<Local>, JobId)>);
-
-impl Handover {
-    pub fn new(session: &Arc<Local>, launch: &Launch, id: JobId) -> Self {
-        Self(launch.shows_readiness().then(|| (session.clone(), id)))
-    }
-
-    pub fn skip_if(&mut self, is_settled: bool) {
-        self.0.take_if(|_| is_settled);
-    }
-}
-
-impl Drop for Handover {
-    fn drop(&mut self) {
-        if let (Some((session, id)), Ok(runtime)) =
-            (self.0.take(), tokio::runtime::Handle::try_current())
-        {
-            runtime.spawn(session.monitor()(id, Duty::WatchReadiness));
-        }
     }
 }
 

@@ -20,13 +20,15 @@ const MOST_ROWS: usize = 1000;
 const ROWS_AT_ONCE: usize = 32;
 
 impl Local {
-    /// Brings up to date what the actor does not keep so: the leftovers, and whether it waits for input.
+    /// Brings up to date what the actor does not keep so: its readiness and alerts, its leftovers, and
+    /// whether it waits for input.
     pub(super) async fn refresh(
         self: &Arc<Self>,
         target: &mut Target,
         snapshot: &mut Snapshot,
         prompt: PromptCheck,
     ) {
+        self.catch_up(target, snapshot, None).await;
         if snapshot.info.status.has_ended()
             && let Some(processes) = &snapshot.inspector
             && let Some(count) = processes.count().await
@@ -58,15 +60,11 @@ impl Local {
                 if let Some(processes) = snapshot.inspector.filter(|_| usage)
                     && let Some((mut usage, cpu)) = processes.usage(snapshot.info.cpu).await
                 {
-                    if let Some(launch) = &target.launch {
+                    if let Some(run) = &target.run {
                         usage
                             .processes
                             .iter_mut()
-                            .for_each(|it| launch.secrets.mask_cut(&mut it.command));
-                    }
-                    let port = target.launch.as_ref().and_then(|it| it.readiness.until_port);
-                    if port.is_some_and(|port| usage.ports.contains(&port)) {
-                        self.mark_ready(&mut snapshot.info);
+                            .for_each(|it| run.recipe.secrets.mask_cut(&mut it.command));
                     }
                     snapshot.info.usage = Some(usage);
                     snapshot.info.cpu = cpu;

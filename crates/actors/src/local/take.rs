@@ -11,9 +11,9 @@ use jobwarden_store::{LogView, StreamView};
 
 use super::Local;
 use super::deliver::NewOutput;
-use super::on_log::on_log;
 use super::served::Served;
 use crate::job::{Snapshot, SnapshotRequest};
+use crate::on_log::on_log;
 
 impl Local {
     pub(super) async fn take(self: &Arc<Self>, id: JobId) -> Result<Served> {

@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::{Connection, Failure, SOCKET_HEARTBEAT};
 use super::discovery::{Found, served_or_history};
-use super::handshake::{hello, opening, origin};
+use super::handshake::{hello, opening};
 use super::launch::dial_or_launch;
 use super::link::{Link, Route};
 use super::link_command::{LastOutput, LinkCommand};
@@ -109,8 +109,8 @@ impl Remote {
     /// Dropping the future cancels the request.
     pub async fn call(&self, mut request: Request) -> Result<Reply> {
         let link = &self.plan.link;
-        if let ([start, ..], Route::Socket(_)) = (request.starts(), &link.route) {
-            start.origin = Some(origin());
+        if let (Some(start), Route::Socket(_)) = (request.start(), &link.route) {
+            start.origin = Some(crate::origin::for_another_process());
         }
         if matches!(request, Request::Close) && self.abandon() {
             return Ok(Reply::Done);
@@ -369,8 +369,7 @@ fn is_repeatable(request: &Request) -> bool {
 
 fn shorten(request: &mut Request, left: Duration) {
     let limit = match request {
-        Request::Start(start) => &mut start.wait.limit,
-        Request::StartAll(starts) if !starts.is_empty() => &mut starts[0].wait.limit,
+        Request::Start(start) | Request::StartAll(start) => &mut start.wait.limit,
         Request::Wait { wait, .. } | Request::WaitAll { wait, .. } | Request::Send { wait, .. } => {
             &mut wait.limit
         }

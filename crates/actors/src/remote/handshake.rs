@@ -1,6 +1,5 @@
 //! What a client says about itself in its first frame.
 
-use jobwarden_core::protocol::Origin;
 use jobwarden_core::protocol::handshake::{Hello, Opening, Purpose, ServerSettings};
 
 use crate::Config;
@@ -35,14 +34,5 @@ pub(super) fn with_settings(config: Config, settings: ServerSettings) -> Config 
         max_store_bytes: settings.max_store_bytes.unwrap_or(config.max_store_bytes),
         keep: settings.keep.unwrap_or(config.keep),
         ..config
-    }
-}
-
-/// What a job inherits from this process.
-pub(super) fn origin() -> Origin {
-    Origin {
-        cwd: std::env::current_dir().map(Into::into).map_err(|error| error.to_string()),
-        env: std::env::vars_os().collect(),
-        umask: jobwarden_process::umask(),
     }
 }

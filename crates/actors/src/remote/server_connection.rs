@@ -119,7 +119,7 @@ impl ServerConnection {
             return Err(ErrorKind::InvalidArgument.error(format!("call {id} is already in flight")));
         }
         let mut request: Request = frame.decode_request()?;
-        if let [start, ..] = request.starts()
+        if let Some(start) = request.start()
             && start.origin.is_none()
         {
             start.origin = self.hello.origin.clone();
@@ -184,7 +184,7 @@ impl Context {
 
     async fn serve(&self, request: Request) -> Result<Served> {
         let Server { session, local, .. } = &*self.server;
-        match session.vet(request).await? {
+        match session.admit(request).await? {
             Request::Close => self.server.close().await,
             // A slow observer of many jobs must not cost a page of memory for each.
             Request::Pull { job, pull } => {

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use super::bridge::bridge;
 use super::discovery::{Found, served_or_history};
 use super::frame::Channel;
-use super::handshake::{origin, with_settings};
+use super::handshake::with_settings;
 use super::holder::{HANDOVER_PATIENCE, HANDOVER_PAUSE, busy_holders};
 use super::launch::dial_or_launch;
 use super::link::Link;
@@ -41,7 +41,7 @@ impl Link {
                 own(channel, &name, hello, config, &stop).await;
             }
             Purpose::Session(name, if_unserved, hello) => {
-                let hello = Hello { origin: Some(origin()), ..hello };
+                let hello = Hello { origin: Some(crate::origin::for_another_process()), ..hello };
                 let reaching = async {
                     match find(&name, if_unserved, program, &config, &hello).await {
                         Ok(Found::Served(server)) => bridge(channel, server).await,

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use jobwarden_core::{Alert, JobId};
 use tokio::sync::oneshot::Sender;
 
-/// Further matches of a job only raise the count of its last row.
-pub(crate) const ROWS_PER_JOB: usize = 5;
+use crate::job::ALERT_ROWS;
+
 const ROWS_AT_ONCE: usize = 10;
 /// Past this, as with a job that keeps restarting while nobody calls, the oldest rows go.
 const ROWS_KEPT: usize = 1024;
@@ -23,7 +23,7 @@ impl Alerts {
         let job = alert.job;
         let own: Vec<usize> = (0..self.rows.len()).filter(|at| self.rows[*at].job == job).collect();
         let same = own.iter().find(|at| self.rows[**at].line == alert.line);
-        match same.or(own.last().filter(|_| own.len() >= ROWS_PER_JOB)) {
+        match same.or(own.last().filter(|_| own.len() >= ALERT_ROWS)) {
             Some(at) => self.rows[*at].count += alert.count,
             None => self.rows.push_back(alert),
         }

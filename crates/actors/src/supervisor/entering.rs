@@ -5,18 +5,18 @@ use std::sync::Arc;
 
 use jobwarden_core::lifecycle::{Cause, START_PATIENCE};
 use jobwarden_core::schedule::MAX_QUEUED;
-use jobwarden_core::{Error, ErrorKind, JobInfo, JobRef, Result, SessionName};
+use jobwarden_core::{Containment, Error, ErrorKind, JobInfo, JobRef, Result, SessionName};
 use jobwarden_process::pool::in_pool;
 use jobwarden_store::{Record, SessionStore, Trace};
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
-use super::messages::{Entered, Entry, Lookup, SessionMsg, StartRequest};
+use super::messages::{Batch, Entered, Entry, Lookup, SessionMsg, StartRequest};
 use super::session::OpenSession;
 use super::table::Queued;
 use crate::disk::Work;
 use crate::engine::Engine;
-use crate::job::Launch;
+use crate::job::Run;
 use crate::undo::Undo;
 
 /// The jobs that wait for their ids.
@@ -33,18 +33,19 @@ pub(super) struct Reserved {
 }
 
 impl Reserved {
-    fn count(&mut self, launch: &Launch) -> &mut usize {
-        if launch.may_queue() { &mut self.queued } else { &mut self.counted }
+    fn count(&mut self, run: &Run) -> &mut usize {
+        if run.may_queue() { &mut self.queued } else { &mut self.counted }
     }
 
-    fn add(&mut self, launch: &Launch) {
-        *self.count(launch) += 1;
-        self.names.extend(launch.spec.name.clone());
+    fn add(&mut self, run: &Run) {
+        *self.count(run) += 1;
+        self.names.extend(run.recipe.spec.name.clone());
     }
 
-    fn remove(&mut self, launch: &Launch) {
-        *self.count(launch) -= 1;
-        if let Some(at) = self.names.iter().position(|it| Some(it) == launch.spec.name.as_ref()) {
+    fn remove(&mut self, run: &Run) {
+        *self.count(run) -= 1;
+        if let Some(at) = self.names.iter().position(|it| Some(it) == run.recipe.spec.name.as_ref())
+        {
             self.names.swap_remove(at);
         }
         if self.queued == 0 {
@@ -64,35 +65,30 @@ impl OpenSession {
         if self.is_closing() {
             return;
         }
-        match self.check(&start.launches, elsewhere + self.counted()) {
+        match self.check(&start.batch.runs, elsewhere + self.counted()) {
             Ok(()) => self.enroll(start),
             Err(error) => drop(start.reply.send(Err(error))),
         }
     }
 
-    fn check(&self, launches: &[Arc<Launch>], counted: usize) -> Result<()> {
+    fn check(&self, runs: &[Arc<Run>], counted: usize) -> Result<()> {
         let (most, queued) =
             (self.engine.config.max_jobs, self.table.queued() + self.reserved.queued);
-        for (at, launch) in launches.iter().enumerate() {
-            let (name, replace) = (launch.spec.name.as_deref(), launch.spec.replace);
-            if launch.may_queue() && queued + launches.len() > MAX_QUEUED {
+        for run in runs {
+            let (name, replace) = (run.name(), run.recipe.spec.replace);
+            if run.may_queue() && queued + runs.len() > MAX_QUEUED {
                 return Err(ErrorKind::Limit.error(format!(
                     "nothing was started: {queued} jobs are queued, and the limit is {MAX_QUEUED}; wait for some, or kill some"
                 )));
             }
             let replaced =
                 name.filter(|_| replace).map_or(0, |name| self.table.counted_named(name));
-            if !launch.may_queue() && counted.saturating_sub(replaced) >= most {
+            if !run.may_queue() && counted.saturating_sub(replaced) >= most {
                 return Err(ErrorKind::Limit.error(format!(
                     "{counted} jobs have live processes, and max-jobs is {most}: kill one, or wait for one to end"
                 )));
             }
             let Some(name) = name else { continue };
-            if launches[..at].iter().any(|other| other.spec.name.as_deref() == Some(name)) {
-                return Err(ErrorKind::InvalidArgument.error(format!(
-                    "two jobs of the batch are named {name:?}: give each its own name"
-                )));
-            }
             let holder = self.table.scheduler.holder(name).map(|id| id.to_string());
             let is_reserved = self.reserved.names.iter().any(|other| other == name);
             let holder = holder.or(is_reserved.then(|| "a job that is starting".into()));
@@ -107,13 +103,13 @@ impl OpenSession {
     }
 
     pub(super) fn enroll(&mut self, start: Box<StartRequest>) {
-        start.launches.iter().for_each(|launch| self.reserved.add(launch));
+        start.batch.runs.iter().for_each(|run| self.reserved.add(run));
         let (engine, index) = (self.engine.clone(), self.index.clone());
         let (port, session) = (self.port.clone(), self.name.clone());
         tokio::spawn(async move {
             let (mut jobs, mut error) = (Vec::new(), None);
-            for launches in start.launches.chunks(ENROLLED_AT_ONCE) {
-                error = enroll(&engine, &index, &session, launches.to_vec(), &mut jobs).await.err();
+            for runs in start.batch.runs.chunks(ENROLLED_AT_ONCE) {
+                error = enroll(&engine, &index, &session, runs.to_vec(), &mut jobs).await.err();
                 if error.is_some() {
                     break;
                 }
@@ -130,37 +126,36 @@ impl OpenSession {
         error: Option<Error>,
         elsewhere: usize,
     ) {
-        let StartRequest { launches, monitor, caller, reply } = start;
-        launches.iter().for_each(|launch| self.reserved.remove(launch));
-        let mut entries = Vec::new();
-        for (info, launch) in jobs.into_iter().zip(&launches) {
+        let StartRequest { batch: Batch { runs, order }, caller, reply } = start;
+        runs.iter().for_each(|run| self.reserved.remove(run));
+        let (ids, mut entries) = (jobs.iter().map(|job| job.id).collect::<Vec<_>>(), Vec::new());
+        for (info, run) in jobs.into_iter().zip(&runs) {
             let (id, (starter, started)) = (info.id, oneshot::channel());
-            let queued = Queued { info, starter, waiters: Vec::new() };
-            self.table.add(queued, launch.clone(), monitor.clone());
-            self.table.scheduler.add(id, launch.plan(), self.opened_at.elapsed());
+            self.table.add(Queued { info, starter, waiters: Vec::new() }, run.clone());
             entries.push((id, started));
+        }
+        for at in order.into_iter().filter(|at| *at < ids.len()) {
+            self.table.scheduler.add(ids[at], runs[at].plan(&ids), self.opened_at.elapsed());
         }
         for (name, reply) in std::mem::take(&mut self.reserved.finds) {
             self.port.send(SessionMsg::Find { job: JobRef::Name(name), reply });
         }
-        let ids: Vec<_> = entries.iter().map(|(id, _)| *id).collect();
+
         if self.is_closing() {
             self.cancel(&ids, Cause::Close);
         }
         if let Some(error) = error {
             self.cancel(&ids, Cause::Fault(error.message.clone()));
-            for previous in
-                launches.iter().filter(|it| it.restarts > 0).filter_map(|it| it.previous)
-            {
+            for previous in runs.iter().filter(|it| it.restarts > 0).filter_map(|it| it.previous) {
                 self.table.scheduler.give_up_restart(previous);
             }
             return drop(reply.send(Err(error)));
         }
         self.schedule(elsewhere);
-        let entries = entries.into_iter().zip(&launches).filter_map(|((id, started), launch)| {
-            Some(Entry { id, location: self.table.location(id)?, launch: launch.clone(), started })
+        let entries = entries.into_iter().zip(&runs).filter_map(|((id, started), run)| {
+            Some(Entry { id, location: self.table.location(id)?, run: run.clone(), started })
         });
-        let (port, is_piped) = (self.port.clone(), launches.iter().any(|launch| launch.piped));
+        let (port, is_piped) = (self.port.clone(), runs.iter().any(|run| run.piped));
         // A job outlives a starter that was cut off, unless it needs that starter to read it.
         let undo = Undo::new(move || {
             if is_piped || !caller.is_disconnected() {
@@ -180,15 +175,21 @@ async fn enroll(
     engine: &Arc<Engine>,
     index: &Arc<SessionStore>,
     session: &SessionName,
-    launches: Vec<Arc<Launch>>,
+    runs: Vec<Arc<Run>>,
     jobs: &mut Vec<JobInfo>,
 ) -> Result<()> {
     let (same_engine, same_index, session) = (engine.clone(), index.clone(), session.clone());
-    let enroll_one = move |launch: Arc<Launch>| {
+    let enroll_one = move |run: Arc<Run>| {
         let uuid = Uuid::now_v7();
-        let id = same_index.enroll(uuid, launch.spec.name.as_deref())?;
-        let info = launch.describe(&same_engine, session.clone(), id, uuid);
-        if launch.may_queue() {
+        let id = same_index.enroll(uuid, run.name())?;
+        let mut info = JobInfo::new(id, uuid, session.clone(), chrono::Utc::now());
+        run.recipe.describe(&mut info);
+        info.restarts = run.restarts;
+        info.log_path = same_engine.store.files(id).log();
+        let is_released = run.recipe.spec.release;
+        info.containment =
+            if is_released { Containment::Group } else { same_engine.platform.containment() };
+        if run.may_queue() {
             let trace = Trace { boot: same_engine.host.0, ..Trace::default() };
             let record = Record { info: info.clone(), trace: Some(trace), screen: None };
             if let Err(error) = record.append(&same_engine.store.files(id)) {
@@ -197,7 +198,7 @@ async fn enroll(
         }
         Ok(info)
     };
-    let work = move || launches.into_iter().map(enroll_one).collect::<Vec<Result<JobInfo>>>();
+    let work = move || runs.into_iter().map(enroll_one).collect::<Vec<Result<JobInfo>>>();
     let mut enrolling = Box::pin(engine.disk.run(Work::Enroll, work));
     tokio::select! {
         biased;

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
 use jobwarden_core::{Alert, Error, Finished, JobId, JobInfo, JobRef, Result, SessionName};
 use jobwarden_process::Tree;
 use jobwarden_store::SessionStore;
@@ -12,7 +11,7 @@ use tokio::sync::oneshot::{self, Sender};
 
 use super::news::{Delivered, Delivery, Seen};
 use super::recovery::Opened;
-use crate::job::{Ended, JobPort, Launch, Notice, Stop};
+use crate::job::{Ended, JobPort, Notice, Run, Stop};
 use crate::undo::{Caller, Undo};
 
 pub(crate) type SupervisorPort = ActorRef<SupervisorMsg>;
@@ -58,10 +57,6 @@ pub(crate) enum SessionMsg {
     },
     /// Ends jobs whose starter or reader has gone.
     Cancel(Vec<JobId>),
-    /// A condition of the job's start has been met.
-    Ready(JobId),
-    /// Lines have matched one job's alert.
-    Alerts(Vec<Alert>),
     /// Drops the reply when no queued job is between its first record and its row in the table.
     AwaitEntered {
         reply: Sender<()>,
@@ -145,7 +140,6 @@ impl SessionMsg {
             Self::Start(_)
                 | Self::Stop { .. }
                 | Self::Cancel(_)
-                | Self::Ready(_)
                 | Self::Close { .. }
                 | Self::Job(_)
                 | Self::Enrolled { .. }
@@ -155,24 +149,17 @@ impl SessionMsg {
     }
 }
 
-/// One job, or a batch.
-pub(crate) struct StartRequest {
-    pub launches: Vec<Arc<Launch>>,
-    pub monitor: Monitor,
-    pub caller: Caller,
-    pub reply: Sender<Result<Entered>>,
+/// The jobs of one start: one job, or many.
+pub(crate) struct Batch {
+    pub runs: Vec<Arc<Run>>,
+    /// The place of each in `runs`, such that it comes after all of them that it waits for.
+    pub order: Vec<usize>,
 }
 
-/// Watches a job as a caller would, so that the supervisor searches and probes nothing itself.
-pub(crate) type Monitor = Arc<dyn Fn(JobId, Duty) -> BoxFuture<'static, ()> + Send + Sync>;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Duty {
-    Alerts,
-    /// Finds out when it is ready, as far as its output tells.
-    WatchReadiness,
-    /// The same, and polls its port and its probe.
-    PollReadiness,
+pub(crate) struct StartRequest {
+    pub batch: Batch,
+    pub caller: Caller,
+    pub reply: Sender<Result<Entered>>,
 }
 
 pub(crate) struct Entered {
@@ -185,7 +172,7 @@ pub(crate) struct Entered {
 pub(crate) struct Entry {
     pub id: JobId,
     pub location: Location,
-    pub launch: Arc<Launch>,
+    pub run: Arc<Run>,
     /// Resolves when it has its process and its files, or has ended without them.
     pub started: oneshot::Receiver<Result<()>>,
 }
@@ -196,7 +183,7 @@ pub(crate) struct Lookup {
     pub job: Option<(JobId, Location)>,
     /// This is remembered for longer than the job itself.
     pub seen: Option<Seen>,
-    pub launch: Option<Arc<Launch>>,
+    pub run: Option<Arc<Run>>,
 }
 
 /// Where to ask about a job.

@@ -13,12 +13,11 @@ mod table;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-pub(crate) use alerts::ROWS_PER_JOB;
 use jobwarden_core::{Error, Result, SessionName};
 use jobwarden_process::pool::in_pool;
 use messages::OpenReply;
 pub(crate) use messages::{
-    Duty, Entered, Entry, Location, Lookup, Monitor, Receipt, SessionKey, SessionMsg, SessionPort,
+    Batch, Entered, Entry, Location, Lookup, Receipt, SessionKey, SessionMsg, SessionPort,
     StartRequest, SupervisorMsg, SupervisorPort,
 };
 pub(crate) use news::{Delivery, Seen};

@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use tokio::time::sleep_until;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::messages::{Duty, SessionMsg, StartRequest};
+use super::messages::{Batch, SessionMsg, StartRequest};
 use super::session::OpenSession;
 use super::table::Queued;
 use crate::job::{Job, JobMsg, Stop, spawn_actor};
@@ -22,7 +22,7 @@ impl OpenSession {
         let room = self.engine.config.max_jobs.saturating_sub(elsewhere + self.counted());
         for effect in self.table.scheduler.poll(self.opened_at.elapsed(), room) {
             match effect {
-                Effect::Start(id) => self.start(id),
+                Effect::Start(id) => _ = self.give_actor(id, None),
                 Effect::Fail { job, dependency } => {
                     let other = self.table.label(dependency);
                     let why = format!("it never ran, as {other} did not exit with 0 or stay ready");
@@ -36,9 +36,9 @@ impl OpenSession {
                 Effect::Restart(id) => self.restart(id),
                 Effect::Poll { job, is_wanted } => {
                     if let Some(row) = self.table.row(job) {
-                        let poll = || tokio::spawn((row.monitor)(job, Duty::PollReadiness));
-                        row.polling = is_wanted.then(poll).map(AbortOnDropHandle::new);
+                        row.awaited_by_queue = is_wanted.then(|| row.run.readiness.waiters.join());
                     }
+                    self.table.send(job, JobMsg::Wake);
                 }
             }
         }
@@ -69,18 +69,6 @@ impl OpenSession {
         jobs.iter().for_each(|id| self.table.send(*id, JobMsg::ReaderGone));
     }
 
-    fn start(&mut self, id: JobId) {
-        self.give_actor(id, None);
-        let Some(row) = self.table.row(id) else { return };
-        if row.launch.alert.is_some() {
-            tokio::spawn((row.monitor)(id, Duty::Alerts));
-        }
-        // The first run's starter watches for this itself.
-        if row.launch.restarts > 0 && row.launch.shows_readiness() {
-            tokio::spawn((row.monitor)(id, Duty::WatchReadiness));
-        }
-    }
-
     /// A queued job gets an actor too, which leaves the record and the news that any end does.
     fn end(&mut self, id: JobId, stop: Stop) {
         if !self.give_actor(id, Some(stop.clone())) {
@@ -91,11 +79,11 @@ impl OpenSession {
     /// Says whether the job was queued. With `stop`, it never runs.
     fn give_actor(&mut self, id: JobId, stop: Option<Stop>) -> bool {
         let (engine, index, port) = (&self.engine, &self.index, &self.port);
-        self.table.dequeue(id, |Queued { mut info, starter, .. }, launch| {
+        self.table.dequeue(id, |Queued { mut info, starter, .. }, run| {
             info.started_at = Utc::now();
             let same_port = port.clone();
             let notify = Arc::new(move |notice| same_port.send(SessionMsg::Job(notice)));
-            let mut job = Job::new(engine, index.clone(), info, launch, starter, notify);
+            let mut job = Job::new(engine, index.clone(), info, run, starter, notify);
             if let Some(stop) = stop {
                 job.stop(stop);
             }
@@ -104,7 +92,7 @@ impl OpenSession {
     }
 
     fn replace(&mut self, id: JobId, by: JobId) {
-        let client = |id| self.table.launch(id).map(|launch| launch.caller_name.clone());
+        let client = |id| self.table.run(id).map(|run| run.caller.clone());
         // An end that a client causes itself is no news to it.
         if client(id) == client(by) && self.table.row(id).is_some_and(|row| row.is_running) {
             self.table.news.mark_shown(id);
@@ -116,10 +104,10 @@ impl OpenSession {
         let Some(row) = self.table.row(id) else {
             return self.table.scheduler.give_up_restart(id);
         };
-        let (launches, monitor) = (vec![Arc::new(row.launch.next_run(id))], row.monitor.clone());
+        let batch = Batch { runs: vec![Arc::new(row.run.next(id))], order: vec![0] };
         // Nobody takes the answer, and the run goes on as that of a starter who was cut off does.
         let (caller, reply) = (Caller::connected(), oneshot::channel().0);
         caller.disconnect();
-        self.enroll(Box::new(StartRequest { launches, monitor, caller, reply }));
+        self.enroll(Box::new(StartRequest { batch, caller, reply }));
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jobwarden_core::lifecycle::{Cause, SAVE_PATIENCE};
-use jobwarden_core::{Alert, Finished, JobInfo, JobRef, SessionName, Status};
+use jobwarden_core::{Finished, JobInfo, JobRef, SessionName, Status};
 use jobwarden_process::Tree;
 use jobwarden_process::pool::{blocking, in_pool};
 use jobwarden_store::SessionStore;
@@ -19,7 +19,7 @@ use super::news::Delivery;
 use super::recovery::Opened;
 use super::table::{Place, Table};
 use crate::engine::{Engine, sleep_after_answers};
-use crate::job::{Job, JobMsg, Launch, Notice, spawn_actor};
+use crate::job::{Job, JobMsg, Notice, Run, spawn_actor};
 use crate::on_end;
 use crate::undo::Undo;
 
@@ -97,10 +97,6 @@ impl OpenSession {
                 drop(reply);
             }
             SessionMsg::Cancel(jobs) => self.cancel(&jobs, Cause::Cancel),
-            SessionMsg::Ready(id) => {
-                table.scheduler.ready(id);
-                table.send(id, JobMsg::MarkReady);
-            }
             SessionMsg::PauseOver => self.timer = None,
             SessionMsg::AwaitEntered { reply } => self.reserved.await_entered(reply),
             SessionMsg::AwaitActor { job, reply } => {
@@ -109,7 +105,7 @@ impl OpenSession {
                     queued.waiters.push(reply);
                 }
             }
-            SessionMsg::Alerts(alerts) => self.add_alerts(alerts),
+
             SessionMsg::AwaitAlert { reply } => self.alerts.wait(reply),
             SessionMsg::Find { job: JobRef::Name(name), reply } if table.is_restarting(&name) => {
                 self.reserved.finds.push((name, reply));
@@ -140,7 +136,11 @@ impl OpenSession {
             SessionMsg::Job(Notice::Ended { finished, is_reported }) => {
                 table.announce(finished, is_reported);
             }
-            SessionMsg::Job(Notice::Unawaited(job, launch)) => self.run_on_end(job, launch),
+            SessionMsg::Job(Notice::Unawaited(job, run)) => self.run_on_end(job, run),
+            SessionMsg::Job(Notice::Ready(id)) => table.scheduler.ready(id),
+            SessionMsg::Job(Notice::Alerts(rows)) => {
+                rows.into_iter().for_each(|row| self.alerts.add(row))
+            }
             SessionMsg::Job(Notice::Gone(id)) => table.note_gone(id),
             SessionMsg::Job(Notice::Retired(ended)) => table.retire(ended),
             SessionMsg::Job(Notice::Crashed(job)) => self.salvage(job),
@@ -191,21 +191,13 @@ impl OpenSession {
         Receipt { finished: told.0, alerts: told.1, undo }
     }
 
-    fn add_alerts(&mut self, alerts: Vec<Alert>) {
-        if let Some(last) = alerts.last() {
-            let count = alerts.iter().map(|alert| alert.count).sum();
-            self.table.send(last.job, JobMsg::CountAlerts { count, line: last.line.clone() });
-        }
-        alerts.into_iter().for_each(|alert| self.alerts.add(alert));
-    }
-
-    fn run_on_end(&self, job: Box<JobInfo>, launch: Arc<Launch>) {
+    fn run_on_end(&self, job: Box<JobInfo>, run: Arc<Run>) {
         let (engine, port) = (self.engine.clone(), self.port.clone());
         tokio::spawn(async move {
             tokio::time::sleep(ON_END_DELAY).await;
             let found = port.ask(|reply| SessionMsg::Find { job: job.id.into(), reply }).await;
             if found.is_some_and(|found| !found.seen.unwrap_or_default().progress.mentioned) {
-                on_end::run(&engine, launch, &job).await;
+                on_end::run(&engine, run, &job).await;
             }
         });
     }

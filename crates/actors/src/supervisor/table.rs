@@ -11,11 +11,10 @@ use jobwarden_core::{Exit, Finished, JobId, JobInfo, JobRef, Result, Status};
 use jobwarden_store::Record;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot::Sender;
-use tokio_util::task::AbortOnDropHandle;
 
-use super::messages::{Location, Lookup, Monitor, Roster};
+use super::messages::{Location, Lookup, Roster};
 use super::news::News;
-use crate::job::{Ended, JobMsg, JobPort, Launch, label};
+use crate::job::{Ended, JobMsg, JobPort, Run, Waiting, label};
 
 /// How many ended jobs stay in memory, and how many of them a list shows.
 const RECENT: usize = 16;
@@ -27,11 +26,11 @@ const MOST_WATCHED: usize = 2048;
 
 /// A job that is queued or has an actor.
 pub(super) struct Row {
-    pub launch: Arc<Launch>,
-    pub monitor: Monitor,
+    pub run: Arc<Run>,
+
     pub place: Place,
-    /// Polls whether it is ready, while a queued job waits for that.
-    pub polling: Option<AbortOnDropHandle<()>>,
+    /// `Some` while a queued job waits for it to be ready.
+    pub awaited_by_queue: Option<Waiting>,
     /// Its command's end has not been announced.
     pub is_running: bool,
     /// It counts against the limit on jobs.
@@ -63,7 +62,7 @@ pub(super) struct Table {
     /// The newest job of each name, while that job is in memory.
     names: HashMap<String, JobId>,
     /// How named jobs that have left memory were started.
-    launches: VecDeque<(JobId, Arc<Launch>)>,
+    runs: VecDeque<(JobId, Arc<Run>)>,
     observers: Vec<UnboundedSender<JobId>>,
 }
 
@@ -82,8 +81,8 @@ impl Table {
         let Some(id) = id else { return Lookup::default() };
         let ended = || self.recent.iter().rfind(|ended| ended.record.info.id == id).cloned();
         let location = self.location(id).or_else(|| ended().map(Location::Ended));
-        let (launch, seen) = (self.launch(id), self.news.seen(id));
-        Lookup { job: location.map(|location| (id, location)), seen, launch }
+        let (run, seen) = (self.run(id), self.news.seen(id));
+        Lookup { job: location.map(|location| (id, location)), seen, run }
     }
 
     /// Whether the job of this name has failed, and its next run is getting its id.
@@ -118,13 +117,13 @@ impl Table {
     }
 
     pub fn label(&self, id: JobId) -> String {
-        label(id, self.launch(id).as_deref())
+        label(id, self.run(id).as_deref())
     }
 
-    pub fn launch(&self, id: JobId) -> Option<Arc<Launch>> {
-        let recent = || self.recent.iter().rfind(|it| it.record.info.id == id)?.launch.clone();
-        let kept = || Some(self.launches.iter().rfind(|(other, _)| *other == id)?.1.clone());
-        self.rows.get(&id).map(|row| row.launch.clone()).or_else(recent).or_else(kept)
+    pub fn run(&self, id: JobId) -> Option<Arc<Run>> {
+        let recent = || self.recent.iter().rfind(|it| it.record.info.id == id)?.run.clone();
+        let kept = || Some(self.runs.iter().rfind(|(other, _)| *other == id)?.1.clone());
+        self.rows.get(&id).map(|row| row.run.clone()).or_else(recent).or_else(kept)
     }
 
     pub fn row(&mut self, id: JobId) -> Option<&mut Row> {
@@ -184,16 +183,14 @@ impl Table {
         }
     }
 
-    pub fn add(&mut self, queued: Queued, launch: Arc<Launch>, monitor: Monitor) {
-        let (id, is_counted) = (queued.info.id, !launch.may_queue());
-        if let Some(name) = &launch.spec.name {
+    pub fn add(&mut self, queued: Queued, run: Arc<Run>) {
+        let (id, is_counted) = (queued.info.id, !run.may_queue());
+        if let Some(name) = &run.recipe.spec.name {
             self.names.insert(name.clone(), id);
         }
         let place = Place::Queued(Box::new(queued));
-        self.rows.insert(
-            id,
-            Row { launch, monitor, place, polling: None, is_running: true, is_counted },
-        );
+        self.rows
+            .insert(id, Row { run, place, awaited_by_queue: None, is_running: true, is_counted });
         self.counted_rows += usize::from(is_counted);
         self.queued_rows += 1;
         self.news.add(id);
@@ -204,7 +201,7 @@ impl Table {
     pub fn dequeue(
         &mut self,
         id: JobId,
-        spawn: impl FnOnce(Queued, Arc<Launch>) -> Option<JobPort>,
+        spawn: impl FnOnce(Queued, Arc<Run>) -> Option<JobPort>,
     ) -> bool {
         let Some(mut row) = self.rows.remove(&id) else { return false };
         let Place::Queued(queued) = row.place else {
@@ -214,7 +211,7 @@ impl Table {
         self.queued_rows -= 1;
         self.counted_rows -= usize::from(row.is_counted);
         // Only a supervisor that is ending gets no actor.
-        if let Some(actor) = spawn(*queued, row.launch.clone()) {
+        if let Some(actor) = spawn(*queued, row.run.clone()) {
             row.place = Place::Actor(actor);
             row.is_counted = true;
             self.counted_rows += 1;
@@ -259,10 +256,10 @@ impl Table {
             && self.names.get(name) == Some(&oldest.record.info.id)
         {
             self.names.remove(name);
-            self.launches.retain(|(_, launch)| launch.spec.name.as_ref() != Some(name));
-            self.launches.extend(oldest.launch.clone().map(|it| (oldest.record.info.id, it)));
-            if self.launches.len() > NAMES_KEPT {
-                self.launches.pop_front();
+            self.runs.retain(|(_, run)| run.recipe.spec.name.as_ref() != Some(name));
+            self.runs.extend(oldest.run.clone().map(|it| (oldest.record.info.id, it)));
+            if self.runs.len() > NAMES_KEPT {
+                self.runs.pop_front();
             }
         }
     }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Origin;
 use super::fields::{apply, request};
+use crate::recipe::Origin;
 use crate::{JobId, SessionName};
 
 /// To a session's server. Answered by `()`.

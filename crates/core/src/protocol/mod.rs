@@ -5,19 +5,18 @@
 
 pub(crate) mod fields;
 pub mod handshake;
+mod start;
 
-use std::ffi::OsString;
-use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use self::fields::{apply, portable, request};
-use crate::environment::Names;
+pub use self::start::{Jobs, Start, check_count};
 use crate::take::Taken;
 use crate::{
-    Cursor, Input, JobId, JobInfo, JobRef, JobSpec, Kill, List, Listing, RawPage, Read, Report,
-    Reports, Secret, Stream, Wait,
+    Cursor, Input, JobId, JobInfo, JobRef, Kill, List, Listing, Proposal, RawPage, Read, Report,
+    Reports, Stream, Wait,
 };
 
 /// The version in the greeting. A new field or a new request does not change it.
@@ -28,7 +27,7 @@ pub const VERSION: u32 = 2;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "a variant's text covers its fields")]
 pub enum Request {
-    /// Starts a job. Answered by `Report`.
+    /// Starts one job. Answered by `Report`.
     Start(Box<Start>),
     /// Waits for the first of these jobs, or with none for the next unreported end. `Report`.
     Wait { jobs: Vec<JobRef>, wait: Wait },
@@ -57,24 +56,23 @@ pub enum Request {
     /// Ends the session's jobs and the session. `Done`.
     Close,
     /// Starts a batch, and waits for all of it. `Reports`.
-    StartAll(Vec<Start>),
+    StartAll(Box<Start>),
     /// Waits for all of these jobs, or with none for all whose end has not been shown. `Reports`.
     WaitAll { jobs: Vec<JobRef>, wait: Wait },
     /// Ends jobs together. `Reports`.
     KillAll { jobs: Vec<JobRef>, kill: Kill },
-    /// Asks how to start a job again. `Recipe`.
-    Recipe(JobRef),
+    /// Asks what a start would run, and changes nothing. `Proposals`.
+    Propose(Box<Start>),
     /// Reads new raw output, and moves the read cursor past it. `Taken`.
     Take(JobId),
 }
 
 impl Request {
-    /// Its starts.
-    pub fn starts(&mut self) -> &mut [Start] {
+    /// Its start, if it has one.
+    pub fn start(&mut self) -> Option<&mut Start> {
         match self {
-            Self::Start(start) => std::slice::from_mut(start),
-            Self::StartAll(starts) => starts,
-            _ => &mut [],
+            Self::Start(start) | Self::StartAll(start) | Self::Propose(start) => Some(start),
+            _ => None,
         }
     }
 }
@@ -106,97 +104,15 @@ pub enum Reply {
     Jobs(Vec<JobId>),
     /// A result for several jobs.
     Reports(Box<Reports>),
-    /// The start that would run a job again.
-    Recipe(Box<Start>),
+    /// What a start would run.
+    Proposals {
+        /// One for each of its jobs.
+        jobs: Vec<Proposal>,
+        /// The job that it would start again.
+        earlier: Option<JobId>,
+    },
     /// New raw output.
     Taken(Box<Taken>),
-}
-
-/// A start and its first wait.
-#[apply(request)]
-#[derive(Debug, Clone)]
-pub struct Start {
-    /// The job.
-    #[serde_with(skip_apply)]
-    pub spec: JobSpec,
-    /// The starter's surroundings, if they are not the server's.
-    pub origin: Option<Origin>,
-    /// The wait.
-    #[serde_with(skip_apply)]
-    pub wait: Wait,
-    /// The starter reads every byte: hold the job back for it, under a [`Lease::Reader`].
-    pub piped: bool,
-    /// Who starts it, and how.
-    pub client: ClientSettings,
-    /// The wait's `until_ok` as a job, for the policy to see and change.
-    pub probe: Option<Box<JobSpec>>,
-    /// The spec before a policy changed it.
-    pub asked: Option<Box<JobSpec>>,
-    /// The job that this one starts again, in its surroundings.
-    pub again: Option<JobId>,
-}
-
-/// A client's settings. They travel with each start, and apply where the job runs.
-#[apply(request)]
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct ClientSettings {
-    /// Starts that give the same name share their persisted state.
-    pub name: String,
-    /// Where jobs start until one has persisted its directory.
-    pub cwd: Option<OsString>,
-    /// Take the environment from the user's login shell.
-    pub login: bool,
-    /// What runs a script.
-    pub shell: Option<OsString>,
-    /// A command that every job runs under.
-    pub wrap: Vec<OsString>,
-    /// If there are any, jobs can write only there, in the temporary directory and to devices.
-    pub confine: Vec<OsString>,
-    /// A script to run when the job ends while no call is waiting for it.
-    pub on_end: Option<String>,
-    /// Mask the values of variables that look like secrets.
-    pub redact: bool,
-    /// Mask these values.
-    pub secrets: Vec<Secret>,
-}
-
-impl Start {
-    /// A start that nobody reads byte for byte.
-    pub fn new(spec: JobSpec, origin: Option<Origin>, wait: Wait) -> Self {
-        let probe = wait.until_ok.as_ref().map(|script| {
-            let mut probe = JobSpec::shell(script).env_policy(spec.env_policy);
-            probe.cwd.clone_from(&spec.cwd);
-            probe.env.clone_from(&spec.env);
-            probe.env_remove.clone_from(&spec.env_remove);
-            probe.labels.clone_from(&spec.labels);
-            Box::new(probe)
-        });
-        let client = ClientSettings::default();
-        Self { spec, origin, wait, piped: false, client, probe, asked: None, again: None }
-    }
-}
-
-/// What a job inherits from a starter in another process.
-#[apply(portable)]
-#[derive(Clone, PartialEq, Eq)]
-pub struct Origin {
-    /// Its directory, or why that cannot be named.
-    pub cwd: Result<OsString, String>,
-    /// Its environment.
-    pub env: Vec<(OsString, OsString)>,
-    /// Its umask, where it can be read.
-    pub umask: Option<u32>,
-}
-
-impl fmt::Debug for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { cwd, env, umask } = self;
-        f.debug_struct("Origin")
-            .field("cwd", cwd)
-            .field("env", &Names(env))
-            .field("umask", umask)
-            .finish()
-    }
 }
 
 /// A read of raw output.

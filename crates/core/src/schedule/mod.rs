@@ -12,12 +12,14 @@
 //! its dependencies -> its pause -> a place in its queue -> the jobs that it replaces -> room
 //! ```
 
+mod batch;
 mod dependencies;
 mod queues;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
+pub use batch::BatchOrder;
 use dependencies::Past;
 use queues::Queues;
 

@@ -71,6 +71,11 @@ impl Pattern {
         &self.source
     }
 
+    /// About how much memory it holds.
+    pub(crate) fn memory_bytes(&self) -> usize {
+        self.regex.memory_usage()
+    }
+
     /// Whether one block of a log could take it long enough to hold up a caller.
     #[doc(hidden)]
     pub fn is_costly(&self) -> bool {

@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use jobwarden_core::Command;
+use jobwarden_core::recipe::Wrapper;
 use jobwarden_core::shell::ShellKind;
 
 use crate::Program;
@@ -26,7 +27,7 @@ pub(super) struct Exec {
 impl Exec {
     /// The spec has been checked for NULs.
     pub fn of(program: &Program, bash: Option<&Path>) -> Self {
-        let Program { command, env, shell, wrap, search_path, .. } = program;
+        let Program { command, env, shell, wrappers, search_path, .. } = program;
         let mut exec = match (command, shell, bash) {
             (Command::Argv(argv), ..) => {
                 let path = env.iter().find(|(name, _)| name == "PATH").map(|(_, path)| &**path);
@@ -41,18 +42,22 @@ impl Exec {
             }
             _ => Self::of_script("sh".as_ref(), vec!["/bin/sh".into()], &command.line()),
         };
-        let Some(wrapper) = wrap.first() else { return exec };
-        // The wrapper would look for a shell on the job's PATH, which may be anything.
-        if !matches!(command, Command::Argv(_))
-            && let Some(shell) = exec.paths.iter().find(|path| is_program(path))
-        {
-            exec.argv[0] = c_string(shell);
+        // A wrapper would look for a shell, or for the next wrapper, on the job's PATH, which may be
+        // anything.
+        let mut is_ours = !matches!(command, Command::Argv(_));
+        for Wrapper { words, search_path } in wrappers.iter().rev() {
+            let found = exec.paths.iter().find(|path| is_program(path)).or(exec.paths.first());
+            if let Some(path) = found.filter(|_| is_ours) {
+                exec.argv[0] = c_string(path);
+            }
+            exec = Self {
+                name: words[0].clone(),
+                paths: search(&words[0], search_path.as_deref()),
+                argv: words.iter().map(c_string).chain(exec.argv).collect(),
+            };
+            is_ours = true;
         }
-        Self {
-            name: wrapper.clone(),
-            paths: search(wrapper, search_path.as_deref()),
-            argv: wrap.iter().map(c_string).chain(exec.argv).collect(),
-        }
+        exec
     }
 
     fn of_script(shell: &OsStr, paths: Vec<PathBuf>, script: &str) -> Self {

@@ -29,7 +29,7 @@ pub fn detach(argv: &[OsString], env: Vec<(OsString, OsString)>) -> io::Result<S
         terminal: false,
         tag: None,
         umask: Some(0o077),
-        rules: None,
+        rules: &[],
     })
     .map_err(|(SpawnError::Process(e) | SpawnError::Directory(e) | SpawnError::Program(e))| e)?;
     middle.block_until_exit();

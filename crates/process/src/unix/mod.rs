@@ -65,8 +65,8 @@ pub struct Spawn<'a> {
     /// `None` sheds any tag that this process inherited.
     pub tag: Option<u64>,
     pub umask: Option<u32>,
-    /// What it may write to, from `write_rules`.
-    pub rules: Option<BorrowedFd<'a>>,
+    /// What it may write to, from `write_rules`. All of them apply.
+    pub rules: &'a [std::os::fd::OwnedFd],
 }
 
 /// Where a spawn went wrong.

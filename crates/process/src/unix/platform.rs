@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use jobwarden_core::recipe::Confinement;
 use jobwarden_core::{Containment, Error, ErrorKind, Result};
 use tokio::io::Interest;
 
@@ -99,8 +100,8 @@ impl Platform for Unix {
 
     fn start(&self, program: Program) -> Result<Started> {
         let exec = Exec::of(&program, self.bash.as_deref());
-        let Program { cwd, mut env, umask, stdio, release, grace, writable, .. } = program;
-        let rules = writable.as_deref().map(unix::write_rules).transpose().map_err(unconfinable)?;
+        let rules = confinement_rules(&program).map_err(unconfinable)?;
+        let Program { cwd, mut env, umask, stdio, release, grace, .. } = program;
         let tag = tag::of_job(self.tag_prefix, self.jobs_started.fetch_add(1, Ordering::Relaxed));
         let guard = self.watchdog.guard(tag, grace);
         let mut guard = guard.map_err(|error| cannot_create("the watchdog", &error))?;
@@ -122,7 +123,7 @@ impl Platform for Unix {
             terminal: matches!(stdio, Stdio::Terminal(_)),
             tag: (containment == Containment::Tag).then_some(tag),
             umask,
-            rules: rules.as_ref().map(AsFd::as_fd),
+            rules: &rules,
         })
         .map_err(|error| explain(error, &exec.name, &cwd))?;
         drop((child, rules));
@@ -245,6 +246,18 @@ fn cannot_create(what: &str, error: &io::Error) -> Error {
         )).caused_by(error);
     }
     ErrorKind::SpawnFailed.error(format!("{what} cannot be created: {error}")).caused_by(error)
+}
+
+/// One set of rules for each confinement. The kernel allows only what all of them do.
+fn confinement_rules(program: &Program) -> io::Result<Vec<OwnedFd>> {
+    let rules = |Confinement { directories, temporary }: &Confinement| {
+        let mut writable = directories.clone();
+        writable
+            .push(temporary.clone().filter(|dir| dir.is_dir()).unwrap_or_else(|| "/tmp".into()));
+        writable.extend(program.state_pipe.clone());
+        unix::write_rules(&writable)
+    };
+    program.confinements.iter().map(rules).collect()
 }
 
 fn unconfinable(error: io::Error) -> Error {

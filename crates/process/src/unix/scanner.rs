@@ -285,7 +285,7 @@ mod tests {
             terminal: false,
             tag: None,
             umask: None,
-            rules: None,
+            rules: &[],
         });
         let child = Arc::new(child.unwrap());
         let (pid, born) = (child.pid(), (earliest, *unix::start_if_born_now().end()));

@@ -125,7 +125,7 @@ impl Watchdog {
             terminal: false,
             tag: None,
             umask: None,
-            rules: None,
+            rules: &[],
         })
         .map_err(
             |(SpawnError::Process(e) | SpawnError::Directory(e) | SpawnError::Program(e))| e,

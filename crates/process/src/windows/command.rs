@@ -24,7 +24,13 @@ pub(super) struct CommandLine {
 impl CommandLine {
     /// The spec has been checked for NULs, and its shell resolved, so a script is one for `cmd`.
     pub fn of(program: &Program) -> io::Result<Self> {
-        let Program { command, cwd, env, shell, wrap, search_path, .. } = program;
+        let Program { command, cwd, env, shell, wrappers, search_path, .. } = program;
+        // Each wrapper is looked for on the PATH of whoever asked for it, and not by the one around it.
+        let mut wrap: Vec<OsString> = Vec::new();
+        for wrapper in wrappers {
+            wrap.push(find(&wrapper.words[0], wrapper.search_path.as_deref(), cwd)?.into());
+            wrap.extend_from_slice(&wrapper.words[1..]);
+        }
         let search_path = search_path.as_deref();
         match command {
             Command::Argv(argv) if wrap.is_empty() => {

@@ -88,7 +88,7 @@ impl Platform for Windows {
     }
 
     fn start(&self, mut program: Program) -> Result<Started> {
-        if program.writable.is_some() {
+        if !program.confinements.is_empty() {
             return Err(ErrorKind::Unsupported.error(
                 "nothing ran, as the job cannot be confined: Windows has no means for that",
             ));

@@ -65,7 +65,13 @@ fn a_line_that_is_too_long_a_missing_directory_and_confinement_are_refused() {
         ErrorKind::SpawnFailed
     );
     assert_eq!(
-        refusal(Program { writable: Some(vec![]), ..program(&["stay"]) }),
+        refusal(Program {
+            confinements: vec![jobwarden_core::recipe::Confinement {
+                directories: vec![],
+                temporary: None
+            }],
+            ..program(&["stay"])
+        }),
         ErrorKind::Unsupported
     );
 }

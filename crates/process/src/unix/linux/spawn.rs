@@ -163,11 +163,12 @@ unsafe fn exec(plan: &Plan<'_>) -> (Step, c_int) {
             return (Step::Prepare, errno());
         }
         // Landlock takes a promise that no setuid program will gain the child anything.
-        if let Some(rules) = spawn.rules
-            && (libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1_usize, 0_usize, 0_usize, 0_usize) != 0
-                || libc::syscall(libc::SYS_landlock_restrict_self, rules.as_raw_fd(), 0) != 0)
-        {
-            return (Step::Prepare, errno());
+        for rules in spawn.rules {
+            if libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1_usize, 0_usize, 0_usize, 0_usize) != 0
+                || libc::syscall(libc::SYS_landlock_restrict_self, rules.as_raw_fd(), 0) != 0
+            {
+                return (Step::Prepare, errno());
+            }
         }
         if let Some(from) = plan.unshare_from
             && libc::syscall(libc::SYS_close_range, from, u32::MAX, libc::CLOSE_RANGE_UNSHARE) != 0

@@ -37,7 +37,7 @@ pub fn write_rules(_: &[std::path::PathBuf]) -> io::Result<std::os::fd::OwnedFd>
 }
 
 pub fn spawn(spawn: &Spawn<'_>) -> Result<Child, SpawnError> {
-    if spawn.tag.is_some() || spawn.rules.is_some() {
+    if spawn.tag.is_some() || !spawn.rules.is_empty() {
         return Err(SpawnError::Process(io::ErrorKind::Unsupported.into()));
     }
     let (reader, writer) = pipe().map_err(SpawnError::Process)?;

@@ -16,7 +16,7 @@ const LAST_BLOCK: Duration = Duration::from_millis(250);
 
 /// Runs `work`, which reads from the line that holds `from`. Its second argument says whether the
 /// caller has given up.
-pub(super) async fn on_log<T: Send + 'static>(
+pub(crate) async fn on_log<T: Send + 'static>(
     view: &LogView,
     from: u64,
     work: impl FnOnce(&LogView, &dyn Fn() -> bool) -> T + Send + 'static,
@@ -25,7 +25,7 @@ pub(super) async fn on_log<T: Send + 'static>(
 }
 
 /// A search of a log.
-pub(super) struct Searching<'a> {
+pub(crate) struct Searching<'a> {
     pub pattern: &'a Pattern,
     /// For one of a series of searches.
     pub lane: Option<&'a Lane>,

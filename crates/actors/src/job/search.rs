@@ -7,13 +7,14 @@ use jobwarden_core::wait::{Facts, Unfinished, Waiter};
 use jobwarden_core::{Cursor, Result};
 use tokio::time::Instant;
 
-use super::on_log::Searching;
-use crate::job::{Bookmark, Snapshot};
+use super::output::Bookmark;
+use super::snapshot::Snapshot;
+use crate::on_log::Searching;
 use jobwarden_process::pool::Lane;
 
 /// What a send leaves in the output and on the screen, which must not pass for its answer.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Sent {
+pub(crate) struct Sent {
     /// Where the answer can begin.
     pub at: Cursor,
     /// The text that will be echoed first.
@@ -23,7 +24,7 @@ pub(super) struct Sent {
 }
 
 /// The search of one job's output and screen.
-pub(super) struct Search {
+pub(crate) struct Search {
     pattern: Pattern,
     from: Cursor,
     /// The echo of a send, until the matcher takes it over.

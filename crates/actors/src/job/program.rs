@@ -1,0 +1,47 @@
+//! What the platform is asked to start for a recipe.
+
+use std::path::Path;
+
+use jobwarden_core::Result;
+use jobwarden_core::recipe::{Invocation, Recipe};
+use jobwarden_core::shell::ShellKind;
+use jobwarden_process::{Program, Stdio, usual_shell};
+
+/// The language of a script where no setting names a shell.
+pub(crate) fn usual_shell_kind() -> ShellKind {
+    usual_shell().map_or(ShellKind::Sh, |shell| ShellKind::of(shell.as_os_str()))
+}
+
+/// The job's command, which writes its last state to the named pipe `state_pipe`.
+pub(super) fn of_job(recipe: &Recipe, state_pipe: Option<&Path>) -> Program {
+    let spec = &recipe.spec;
+    let pipes = if spec.stdin && spec.stdin_is_terminal {
+        Stdio::TerminalInput { split: spec.split }
+    } else {
+        Stdio::Pipes { stdin: spec.stdin || spec.input.is_some(), split: spec.split }
+    };
+    Program {
+        stdio: spec.pty.map_or(pipes, Stdio::Terminal),
+        release: spec.release,
+        grace: spec.grace,
+        state_pipe: state_pipe.map(Into::into),
+        ..protected(recipe, recipe.invocation(usual_shell_kind(), state_pipe))
+    }
+}
+
+/// The script of the job's `until_ok`, if it has one.
+pub(super) fn of_probe(recipe: &Recipe) -> Option<Result<Program>> {
+    Some(recipe.probe_invocation(usual_shell_kind())?.map(|probe| protected(recipe, probe)))
+}
+
+fn protected(recipe: &Recipe, invocation: Invocation) -> Program {
+    let Invocation { command, cwd, env, umask, search_path } = invocation;
+    Program {
+        umask,
+        search_path,
+        shell: recipe.settings().shell.clone(),
+        wrappers: recipe.protections.wrappers.clone(),
+        confinements: recipe.protections.confinements.clone(),
+        ..Program::new(command, cwd, env)
+    }
+}

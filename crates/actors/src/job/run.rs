@@ -1,0 +1,137 @@
+//! One run of a recipe: its place among the session's jobs, and the calls that wait for it.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use jobwarden_core::hint::Circumstances;
+use jobwarden_core::recipe::Recipe;
+use jobwarden_core::schedule::{Dependency, Plan};
+use jobwarden_core::{JobId, Reason};
+
+use crate::clients::Client;
+
+/// Counts those who wait for something.
+#[derive(Default)]
+pub(crate) struct Waiters(Arc<()>);
+
+/// Counts as one of some [`Waiters`] until it is dropped.
+pub(crate) type Waiting = Arc<()>;
+
+impl Waiters {
+    pub fn join(&self) -> Waiting {
+        self.0.clone()
+    }
+
+    pub fn has_any(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+}
+
+/// Why a job counts as ready.
+#[derive(Debug, Clone)]
+pub(crate) struct Verdict {
+    pub reason: Reason,
+    /// The line that its pattern matched.
+    pub matched: Option<String>,
+}
+
+/// What the job's actor has found out about its condition. Only that actor writes here.
+#[derive(Default)]
+pub(crate) struct Readiness {
+    pub verdict: OnceLock<Verdict>,
+    /// How its `until_ok` last failed.
+    pub last_probe: Mutex<Option<String>>,
+    /// Calls and queued jobs. Its port and its `until_ok` are polled only while there is one.
+    pub waiters: Waiters,
+}
+
+/// A job that has been checked and allowed. Calls keep it after the job has left memory.
+pub(crate) struct Run {
+    pub recipe: Arc<Recipe>,
+    /// The client whose state it persists.
+    pub client: Arc<Client>,
+    /// The name of the client that asked for this run, which may have restarted another's job.
+    pub caller: String,
+    pub circumstances: Circumstances,
+    /// The earlier jobs that it comes after.
+    pub after: Vec<Dependency>,
+    /// The jobs of its own batch that it comes after, by their places there.
+    pub after_siblings: Vec<usize>,
+    /// The earlier run of the same job.
+    pub previous: Option<JobId>,
+    /// How many runs before it have failed in a row.
+    pub restarts: u32,
+    /// The starter reads every byte, and the job waits for it.
+    pub piped: bool,
+    /// The calls that would report its end.
+    pub waiters: Waiters,
+    pub readiness: Readiness,
+}
+
+/// How a sentence names a job, such as `j3` or `j3 (db)`.
+pub(crate) fn label(id: JobId, run: Option<&Run>) -> String {
+    let name = run.and_then(|run| run.recipe.spec.name.as_ref());
+    name.map_or_else(|| id.to_string(), |name| format!("{id} ({name})"))
+}
+
+impl Run {
+    /// A first run, which waits for no other job.
+    pub fn new(recipe: Arc<Recipe>, client: Arc<Client>, caller: String) -> Self {
+        Self {
+            recipe,
+            client,
+            caller,
+            circumstances: Circumstances::default(),
+            after: Vec::new(),
+            after_siblings: Vec::new(),
+            previous: None,
+            restarts: 0,
+            piped: false,
+            waiters: Waiters::default(),
+            readiness: Readiness::default(),
+        }
+    }
+
+    /// The run that follows this one, which has failed as the job `id`.
+    pub fn next(&self, id: JobId) -> Self {
+        let restarts = self.restarts + 1;
+        let mut circumstances = self.circumstances;
+        circumstances.restarts = restarts < self.recipe.spec.restart;
+        let first = Self::new(self.recipe.clone(), self.client.clone(), self.caller.clone());
+        Self { previous: Some(id), restarts, circumstances, ..first }
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.recipe.spec.name.as_deref()
+    }
+
+    /// Whether callers may see it `queued`.
+    pub fn may_queue(&self) -> bool {
+        let spec = &self.recipe.spec;
+        !spec.after.is_empty() || spec.queue.is_some() || self.restarts > 0
+    }
+
+    /// What the scheduler needs to know. `batch` has the ids of the jobs that were started with it.
+    pub fn plan(&self, batch: &[JobId]) -> Plan {
+        let spec = &self.recipe.spec;
+        let siblings = self.after_siblings.iter().filter_map(|at| batch.get(*at));
+        let siblings =
+            siblings.map(|job| Dependency { job: *job, by_name: true, has_succeeded: false });
+        Plan {
+            name: spec.name.clone(),
+            replace: spec.replace && self.restarts == 0,
+            previous: self.previous,
+            after: self.after.iter().copied().chain(siblings).collect(),
+            queue: spec.queue.clone(),
+            has_condition: !spec.ready.is_empty(),
+            restarts: self.restarts,
+            restarts_left: spec.restart.saturating_sub(self.restarts),
+            has_room: !self.may_queue(),
+        }
+    }
+}
+
+impl std::fmt::Debug for Run {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Run").field("recipe", &self.recipe).finish_non_exhaustive()
+    }
+}

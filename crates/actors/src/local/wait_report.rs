@@ -1,0 +1,118 @@
+//! Words the outcome of a wait: its reason, and the notes and hints that explain a disappointment.
+
+use std::sync::Arc;
+
+use jobwarden_core::hint::Hint;
+use jobwarden_core::text::Matcher;
+use jobwarden_core::wait::SEARCH_GRACE;
+use jobwarden_core::{Cursor, Outcome, Reason, Report, Result};
+use jobwarden_process::pool::locked;
+use tokio::time::Instant;
+
+use super::Local;
+use super::deliver::NewOutput;
+use super::find::Target;
+use super::leftovers::name_leftovers;
+use super::served::Served;
+use super::watch::{WaitOutcome, Watch};
+use crate::job::Snapshot;
+use crate::on_log::Searching;
+
+/// How far back a wait that ran out looks for its pattern in delivered output.
+const LOOK_BACK: u64 = 8 << 20;
+
+impl Local {
+    /// Builds the result of a wait. `sent` is the bytes that a job took of a send, if not all.
+    pub(super) async fn report_wait(
+        self: &Arc<Self>,
+        outcome: WaitOutcome,
+        watch: &Watch,
+        sent: Option<u64>,
+    ) -> Result<Served> {
+        let prompt = outcome.prompt.id().filter(|_| outcome.reason == Reason::Input);
+        let (target, snapshot, described) = self.describe_wait(outcome, watch).await?;
+        let wanted = NewOutput { prompt, ..watch.new_output() };
+        self.report_new(target, snapshot, wanted, |report| {
+            *report = described;
+            report.sent = sent;
+        })
+        .await
+    }
+
+    /// The report of a wait, without its output.
+    pub(super) async fn describe_wait(
+        self: &Arc<Self>,
+        outcome: WaitOutcome,
+        watch: &Watch,
+    ) -> Result<(Target, Snapshot, Report)> {
+        let WaitOutcome { mut target, mut snapshot, reason, matched, prompt, wait } = outcome;
+        self.refresh(&mut target, &mut snapshot, prompt).await;
+        let mut report = Report::new(snapshot.info.clone());
+        report.reason = Some(reason);
+        report.matched = matched;
+        let mut is_port_elsewhere = false;
+        if matches!(reason, Reason::Deadline | Reason::Exit) && !target.is_queued() {
+            report.notes.extend(matched_earlier(&target, &snapshot, watch).await?);
+            if let Some(port) = wait.until_port
+                && self.engine.platform.is_port_taken(port).await
+            {
+                is_port_elsewhere = true;
+                let note =
+                    format!("something else listens on port {port}, not a process of this job");
+                report.notes.push(note);
+            }
+            if wait.until_ok.is_some() && !wait.limit.is_zero() {
+                report.notes.extend(last_probe(&target));
+            }
+            if let Some(processes) =
+                snapshot.inspector.as_ref().filter(|_| wait.until_port.is_some())
+            {
+                report.ports = processes.ports().await.unwrap_or_default();
+            }
+        }
+        let circumstances = target.run.as_ref().map(|it| it.circumstances).unwrap_or_default();
+        let hint = match reason {
+            Reason::Input if prompt.is_guess() => Some(Hint::GuessedPrompt),
+            _ if is_port_elsewhere
+                && report.ports.is_empty()
+                && report.job.outcome() != Some(Outcome::Error) =>
+            {
+                Some(Hint::UntilOk)
+            }
+            _ if !report.notes.is_empty() => None,
+            _ => circumstances.hint(&report.job, &wait, reason),
+        };
+        report.notes.extend(hint.map(|hint| hint.text().to_owned()));
+        if reason == Reason::Exit {
+            report.notes.extend(name_leftovers(&snapshot, target.run.as_deref()).await);
+        }
+        Ok((target, snapshot, report))
+    }
+}
+
+/// How the job's `until_ok` last failed.
+fn last_probe(target: &Target) -> Option<String> {
+    let failure = locked(&target.run.as_ref()?.readiness.last_probe).clone();
+    Some(failure.unwrap_or_else(|| "until_ok has not ended yet".into()))
+}
+
+/// A note, if the pattern is in output that was delivered before this wait.
+async fn matched_earlier(
+    target: &Target,
+    snapshot: &Snapshot,
+    watch: &Watch,
+) -> Result<Option<String>> {
+    let from = watch.search_start(target).offset();
+    let can_have_missed = from > 0 && watch.sent.is_none() && watch.wait.grep.is_none();
+    let Some(pattern) = watch.pattern().filter(|_| can_have_missed) else { return Ok(None) };
+    let start = Cursor::new(from.saturating_sub(LOOK_BACK));
+    let (same, until) = (pattern.clone(), Instant::now() + SEARCH_GRACE);
+    let searching = Searching { pattern, lane: None, from: 0, limit: Some(until) };
+    let earlier = searching.run(&snapshot.view, move |view, _| {
+        let mut matcher = Matcher::new(same, view, start);
+        matcher.advance(view, &|| Instant::now() > until).or_else(|| matcher.try_unfinished())
+    });
+    let note = "the pattern appeared earlier, in output that was already delivered: wait with \
+                cursor 0, or read with grep, to look there";
+    Ok(earlier.await?.flatten().map(|_| note.to_owned()))
+}

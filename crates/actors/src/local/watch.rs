@@ -1,0 +1,194 @@
+//! A call's wait on one job. [`Waiter`] decides, and this file gathers its facts and sleeps for it.
+//!
+//! The job's own condition is judged by its actor. A wait for that only looks at the verdict.
+
+use std::sync::Arc;
+
+use jobwarden_core::recipe::Compiled;
+use jobwarden_core::text::{Pattern, Source};
+use jobwarden_core::wait::{Probe, Probed, Sleep, Step, Waiter};
+use jobwarden_core::{Condition, Cursor, ErrorKind, Reason, Result, Wait};
+use tokio::time::Instant;
+
+use super::Local;
+use super::deliver::NewOutput;
+use super::find::Target;
+use super::prompt::PromptCheck;
+use crate::engine::{Engine, after};
+use crate::job::{Search, Sent, Snapshot, SnapshotRequest, Wake};
+
+/// A validated wait and the time at which it began. Every job of one call shares it.
+pub(super) struct Watch {
+    pub wait: Wait,
+    pattern: Option<Pattern>,
+    began: Instant,
+    /// The send that this wait follows, if any.
+    pub sent: Option<Sent>,
+    /// It is a start's, whose condition has become the job's own.
+    is_of_start: bool,
+}
+
+/// Why a wait on one job ended, and the job at that moment.
+pub(super) struct WaitOutcome {
+    pub target: Target,
+    pub snapshot: Snapshot,
+    /// All that was waited for, the job's own condition included.
+    pub wait: Wait,
+    pub reason: Reason,
+    pub matched: Option<String>,
+    pub prompt: PromptCheck,
+}
+
+impl Watch {
+    pub fn new(engine: &Engine, wait: Wait) -> Result<Self> {
+        let began = Instant::now();
+        let pattern = wait.until.as_deref().map(|source| engine.pattern(source)).transpose()?;
+        Ok(Self { wait, pattern, began, sent: None, is_of_start: false })
+    }
+
+    pub fn of_start(engine: &Engine, wait: Wait) -> Result<Self> {
+        Ok(Self { is_of_start: true, ..Self::new(engine, wait)? })
+    }
+
+    /// Its pattern, for the recipes of its start.
+    pub fn compiled(&self) -> Compiled {
+        let mut compiled = Compiled::default();
+        self.pattern.iter().for_each(|pattern| compiled.add(pattern.clone()));
+        compiled
+    }
+
+    /// The pattern that the call itself searches for.
+    pub fn pattern(&self) -> Option<&Pattern> {
+        self.pattern.as_ref().filter(|_| !self.is_of_start)
+    }
+
+    pub fn new_output(&self) -> NewOutput {
+        let grep = self.pattern.clone().zip(self.wait.grep);
+        NewOutput { grep, ..NewOutput::new(self.wait.max_bytes, self.wait.peek) }
+    }
+
+    /// Begins the wait anew, for a job that has only now started.
+    pub fn restart(&mut self) {
+        self.began = Instant::now();
+    }
+
+    pub fn deadline(&self) -> Instant {
+        after(self.began, self.wait.limit)
+    }
+
+    /// Where the pattern is looked for: after the send, at the given cursor, or at the read cursor.
+    pub fn search_start(&self, target: &Target) -> Cursor {
+        let sent = self.sent.as_ref().map(|sent| sent.at);
+        sent.or(self.wait.from).unwrap_or(Cursor::new(target.seen.progress.cursor))
+    }
+
+    /// The job's own condition, if this wait is for its verdict.
+    fn awaited_condition(&self, target: &Target) -> Result<Option<Condition>> {
+        let own = target.run.as_ref().map(|run| &run.recipe.spec.ready);
+        let probe = own.and_then(|own| own.until_ok.as_ref());
+        let names_probe = self.wait.until_ok.is_some() && !self.is_of_start;
+        if names_probe && self.wait.until_ok.as_ref() != probe && target.ended().is_none() {
+            return Err(ErrorKind::InvalidArgument.error(format!(
+                "{} was not started with this until_ok, and only a start takes one",
+                target.id
+            )));
+        }
+        let resumes_probe = self.wait.until_ready && probe.is_some() && target.verdict().is_none();
+        let is_awaited = self.is_of_start || names_probe || resumes_probe;
+        Ok(own.filter(|own| is_awaited && !own.is_empty()).cloned())
+    }
+}
+
+impl Local {
+    /// Waits on one job. Each turn of the outer loop judges one snapshot.
+    pub(super) async fn watch(
+        self: &Arc<Self>,
+        mut target: Target,
+        watch: &Watch,
+    ) -> Result<WaitOutcome> {
+        let _awaited = target.awaited();
+        let own = watch.awaited_condition(&target)?;
+        let run = target.run.clone().filter(|_| own.is_some());
+        let _polled = run.as_ref().map(|run| run.readiness.waiters.join());
+        let verdict = || run.as_ref()?.readiness.verdict.get().cloned();
+
+        let mut wait = watch.wait.clone();
+        if watch.is_of_start {
+            wait = wait.with_condition(Condition::default());
+        }
+        let own = own.unwrap_or_default();
+        let mut waiter = Waiter::new(&wait, watch.began.into_std()).beside(&own);
+        let from = watch.search_start(&target);
+        let search = |pattern| Search::new(pattern, from, watch.sent.clone(), Arc::default());
+        let mut search = watch.pattern().cloned().map(search);
+        let bookmark = search.as_ref().map(Search::bookmark);
+        let at_once = SnapshotRequest { bookmark, ..SnapshotRequest::default() };
+
+        let mut snapshot = self.snapshot(&mut target, at_once.clone()).await?;
+        let (mut reason, mut matched, mut prompt) = (Reason::Deadline, None, PromptCheck::Unasked);
+        'watching: while verdict().is_none() {
+            let mut facts = snapshot.facts();
+            if let Some(search) = &mut search {
+                matched = search.run(&snapshot, &waiter, &mut facts).await?;
+            }
+            let now = Instant::now().into_std();
+            let sleep = loop {
+                match waiter.decide(&facts, now) {
+                    Step::Probe(Probe::Port(port)) => {
+                        facts.listens = Probed::Answer(snapshot.listens(port).await);
+                    }
+                    Step::Probe(Probe::Prompt) => {
+                        prompt = self.prompt(&mut target, &snapshot).await;
+                        facts.new_prompt =
+                            Probed::Answer(prompt.unless_reported(target.seen.prompt));
+                    }
+                    Step::Return(why) => {
+                        reason = why;
+                        break 'watching;
+                    }
+                    Step::Sleep(sleep) => break sleep,
+                }
+            };
+            prompt = PromptCheck::Unasked;
+            let past_milestones = run.as_ref().map(|_| snapshot.info.milestones());
+            let request = SnapshotRequest { past_milestones, ..at_once.clone() };
+            snapshot =
+                self.next_snapshot(&mut target, &request, sleep, snapshot.view.end()).await?;
+        }
+
+        let is_current = snapshot.info.ready;
+        if run.is_some() {
+            // The verdict on what the job has done so far goes before its end, or the deadline.
+            let limit = waiter.search_limit(Instant::now().into_std());
+            self.catch_up(&mut target, &mut snapshot, verdict().is_none().then_some(limit.into()))
+                .await;
+        }
+        let verdict = verdict();
+        if let Some(verdict) = &verdict {
+            (reason, matched) = (verdict.reason, verdict.matched.clone());
+        }
+        // What the job printed before it was found ready may be newer than the snapshot.
+        if matches!(reason, Reason::Port | Reason::Ok) || (verdict.is_some() && !is_current) {
+            snapshot = self.snapshot(&mut target, at_once).await?;
+            prompt = PromptCheck::Unasked;
+        }
+        let wait = if wait.has_condition() { wait } else { wait.with_condition(own) };
+        Ok(WaitOutcome { target, snapshot, wait, reason, matched, prompt })
+    }
+
+    /// Sleeps, then takes a snapshot. `seen` is the end of the output in the last one.
+    async fn next_snapshot(
+        self: &Arc<Self>,
+        target: &mut Target,
+        at_once: &SnapshotRequest,
+        sleep: Sleep,
+        seen: u64,
+    ) -> Result<Snapshot> {
+        let wake = Wake::On { past: sleep.on_output.then_some(seen), end: sleep.on_end };
+        let on_event = self.snapshot(target, SnapshotRequest { wake, ..at_once.clone() });
+        match tokio::time::timeout_at(sleep.until.into(), on_event).await {
+            Ok(snapshot) => snapshot,
+            Err(_) => self.snapshot(target, at_once.clone()).await,
+        }
+    }
+}

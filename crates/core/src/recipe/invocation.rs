@@ -1,0 +1,82 @@
+//! Turns a recipe into the command and the whole environment of a process.
+
+use std::path::{Path, PathBuf};
+
+use super::starter::{Environment, value_of};
+use super::{Recipe, directory};
+use crate::environment::job_environment;
+use crate::os_text::os_string;
+use crate::shell::{self, Prepared, ShellKind};
+use crate::{Command, JobSpec, Result};
+
+/// What a process is started with.
+pub struct Invocation {
+    /// Its command. A script first restores the persisted state.
+    pub command: Command,
+    /// An absolute directory.
+    pub cwd: PathBuf,
+    /// Its whole environment.
+    pub env: Environment,
+    /// Its umask, if not the host's.
+    pub umask: Option<u32>,
+    /// Where its shell is looked for. Neither the call nor an earlier job chooses that.
+    pub search_path: Option<std::ffi::OsString>,
+}
+
+impl Recipe {
+    /// The job's command, which writes its last state to the named pipe `save_to`. `usual` is this
+    /// system's shell.
+    pub fn invocation(&self, usual: ShellKind, save_to: Option<&Path>) -> Invocation {
+        self.invocation_of(&self.spec, self.directory.clone(), usual, save_to)
+    }
+
+    /// The script of its `until_ok`, if it has one.
+    pub fn probe_invocation(&self, usual: ShellKind) -> Option<Result<Invocation>> {
+        let probe = self.probe.as_deref()?;
+        let cwd = directory(&self.inheritance.starter, self.base.as_ref(), probe);
+        Some(cwd.map(|cwd| self.invocation_of(probe, cwd, usual, None)))
+    }
+
+    fn invocation_of(
+        &self,
+        spec: &JobSpec,
+        cwd: PathBuf,
+        usual: ShellKind,
+        save_to: Option<&Path>,
+    ) -> Invocation {
+        let state = self.inheritance.state.as_deref();
+        let mut inherited = self.inheritance.variables();
+        let search_path = value_of(&inherited, "PATH").map(Into::into);
+        if spec.cwd.is_some() || self.base.is_some() {
+            inherited.push(("PWD".into(), cwd.clone().into()));
+        }
+        let policy = self.protections.env_policy.max(spec.env_policy);
+        inherited.retain(|(name, value)| {
+            let is_persisted = state.is_some_and(|it| it.env.contains_key(name.as_encoded_bytes()));
+            policy.keeps(name, value) && !is_persisted
+        });
+        let mut env = job_environment(spec, inherited, self.inheritance.persisted_variables());
+
+        let (mut command, kind) = (spec.command.clone(), self.shell_kind(spec, usual));
+        if let Command::Shell(script) | Command::Sh(script) = &mut command
+            && kind != ShellKind::Other
+        {
+            // The hang-up at the shell's exit would reach `nohup` before that has ignored it.
+            let has_nohup = || script.split_whitespace().any(|word| word == "nohup");
+            if cfg!(unix) && spec.pty.is_some() && has_nohup() {
+                script.insert_str(0, "trap '' HUP; ");
+            }
+            let prepare = match kind {
+                ShellKind::PowerShell => shell::prepare_powershell,
+                _ => shell::prepare,
+            };
+            let save_to = save_to.map(|pipe| pipe.as_os_str().as_encoded_bytes());
+            let Prepared { script: prepared, env: carried } =
+                prepare(std::mem::take(script), state, &spec.env, save_to);
+            *script = prepared;
+            env.extend(carried.into_iter().map(|(name, value)| (name.into(), os_string(value))));
+        }
+        let umask = state.map(|state| state.umask).or(self.inheritance.starter.origin.umask);
+        Invocation { command, cwd, env, umask, search_path }
+    }
+}

@@ -1,0 +1,280 @@
+//! How a job runs, decided once.
+//!
+//! [`Recipe::new`] is a pure function of the call, the settings of its client and of the host, the
+//! persisted state and the login shell. The policy sees the result as a [`Proposal`], the job's actor
+//! runs it, a restart repeats it, and the job's record keeps the part that is not secret.
+
+mod compiled;
+mod invocation;
+mod protections;
+mod starter;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use compiled::Compiled;
+pub use invocation::Invocation;
+pub use protections::{Confinement, Protections, Wrapper};
+
+pub use starter::{ClientSettings, Environment, Origin, Starter};
+
+use crate::os_text::os_string;
+use crate::protocol::fields::{apply, portable};
+use crate::redact::Secrets;
+use crate::shell::{EnvChanges, ShellKind, ShellState};
+use crate::text::Pattern;
+use crate::{Command, ErrorKind, JobInfo, JobRef, JobSpec, Result};
+
+/// How much of its command line a job's record keeps.
+const COMMAND_KEPT: usize = 4096;
+/// The longest directory, which is also the longest path that Linux takes.
+const MOST_CWD_BYTES: usize = 4096;
+
+/// A job as it would run, for a policy to approve. If it runs, it is these very scripts, in this
+/// very directory.
+#[apply(portable)]
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Proposal {
+    /// The job. For a restart it is the spec of the earlier run.
+    pub spec: JobSpec,
+    /// The script of its `until_ok`, as a job of its own.
+    pub probe: Option<JobSpec>,
+    /// The absolute directory where it starts, after any persisted `cd`, on the machine where it runs.
+    pub directory: PathBuf,
+    /// Where a relative `cwd` starts. This is kept, since another job may persist a new directory
+    /// while the policy decides.
+    base: Option<OsString>,
+}
+
+/// What a job inherits. All jobs of a call share it, and a restart keeps it.
+#[derive(Clone, Default)]
+pub struct Inheritance {
+    /// The client that first started the job.
+    pub starter: Starter,
+    /// What that client's login shell changed.
+    pub login: Option<Arc<EnvChanges>>,
+    /// What its earlier jobs had persisted.
+    pub state: Option<Arc<ShellState>>,
+}
+
+/// All that a recipe is made of, beside the job that was asked for.
+pub struct Sources<'a> {
+    /// What the job inherits.
+    pub inheritance: &'a Arc<Inheritance>,
+    /// The host, if the call comes from another process.
+    pub host: Option<&'a Starter>,
+    /// The recipe that a restart repeats.
+    pub earlier: Option<&'a Recipe>,
+    /// The client that makes this call.
+    pub caller: &'a Starter,
+}
+
+/// All that decides how one job runs. It holds the starter's environment, so it stays in memory.
+pub struct Recipe {
+    /// The job, as the policy allowed it.
+    pub spec: JobSpec,
+    /// The job as it was asked for, if the policy changed it.
+    asked: Option<Box<JobSpec>>,
+    /// The script of its `until_ok`, as the policy allowed it.
+    probe: Option<Box<JobSpec>>,
+    /// Where a relative `cwd` starts, if not in the starter's own directory.
+    base: Option<OsString>,
+    /// The absolute directory where it starts.
+    pub directory: PathBuf,
+    /// Its environment, before its own variables.
+    pub inheritance: Arc<Inheritance>,
+    /// What limits it.
+    pub protections: Protections,
+    /// What is masked in all that is kept or shown of it.
+    pub secrets: Secrets,
+    /// The `until` of its condition.
+    pub ready_pattern: Option<Pattern>,
+    /// Its `alert`.
+    pub alert_pattern: Option<Pattern>,
+}
+
+impl Recipe {
+    /// The recipe of the job `asked`, or of what a policy has `approved` in its place.
+    pub fn new(
+        mut asked: JobSpec,
+        approved: Option<Proposal>,
+        sources: &Sources<'_>,
+        compiled: &mut Compiled,
+    ) -> Result<Self> {
+        let mut inheritance = sources.inheritance.clone();
+        if asked.fresh {
+            Arc::make_mut(&mut inheritance).state = None;
+        }
+        sources.caller.settings.complete(&mut asked);
+        let (spec, asked, probe, base) = match approved {
+            Some(Proposal { spec, probe, base, .. }) => {
+                let asked = (asked != spec).then(|| Box::new(asked));
+                (spec, asked, probe, base)
+            }
+            None => (asked, None, None, inheritance.base()),
+        };
+        spec.validate()?;
+        let probe = spec.ready.until_ok.as_ref().map(|it| probe.unwrap_or_else(|| spec.beside(it)));
+        if let Some(probe) = &probe {
+            probe.validate().map_err(|error| error.about("until_ok"))?;
+        }
+
+        // A wrapper that is added earlier runs outside those that are added later.
+        let mut protections = Protections { env_policy: spec.env_policy, ..Protections::default() };
+        if let Some(host) = sources.host {
+            protections.add(&Protections::of(host)?);
+        }
+        if let Some(earlier) = sources.earlier {
+            protections.add(&earlier.protections);
+        }
+        protections.add(&Protections::of(sources.caller)?);
+
+        // A variable counts as a secret even if the job does not get it.
+        let variables = || {
+            [inheritance.persisted_variables(), inheritance.variables(), spec.env.clone()].concat()
+        };
+        let alert = spec.alert.as_deref().map(|source| compiled.pattern(source));
+        Ok(Self {
+            directory: directory(&inheritance.starter, base.as_ref(), &spec)?,
+            secrets: compiled.secrets(&protections, variables),
+            ready_pattern: spec
+                .ready
+                .until
+                .as_deref()
+                .map(|it| compiled.pattern(it))
+                .transpose()?,
+            alert_pattern: alert.transpose().map_err(|error| error.about("alert"))?,
+            probe: probe.map(Box::new),
+            spec,
+            asked,
+            base,
+            inheritance,
+            protections,
+        })
+    }
+
+    /// What a policy is shown.
+    pub fn proposal(&self) -> Proposal {
+        Proposal {
+            spec: self.spec.clone(),
+            probe: self.probe.as_deref().cloned(),
+            directory: self.directory.clone(),
+            base: self.base.clone(),
+        }
+    }
+
+    /// The job to ask for in order to start this one again. It is as it was before the policy changed
+    /// it, since the policy sees it again.
+    pub fn spec_for_restart(&self) -> JobSpec {
+        let mut spec = self.asked.as_deref().unwrap_or(&self.spec).clone();
+        spec.replace = spec.name.is_some();
+        // A dependency given by id has already finished, so a restart does not wait for it again.
+        spec.after.retain(|job| matches!(job, JobRef::Name(_)));
+        spec.queue.take_if(|queue| queue.is_of_batch());
+        spec
+    }
+
+    /// The settings of the client that first started it.
+    pub fn settings(&self) -> &ClientSettings {
+        &self.inheritance.starter.settings
+    }
+
+    /// Whether it starts in a directory that an earlier job persisted.
+    pub fn is_in_persisted_directory(&self) -> bool {
+        self.inheritance.state.is_some() && self.spec.cwd.is_none()
+    }
+
+    /// Refuses `persist` in a shell whose state cannot be saved. `usual` is this system's shell.
+    pub fn check_shell(&self, usual: ShellKind) -> Result<()> {
+        if self.spec.persist && self.shell_kind(&self.spec, usual) == ShellKind::Other {
+            return Err(ErrorKind::Unsupported.error(format!(
+                "persist works in {}, and commands are set to run in {:?}: give cwd and env instead",
+                if cfg!(windows) { "bash and PowerShell" } else { "bash and sh" },
+                self.settings().shell.clone().unwrap_or_default()
+            )));
+        }
+        Ok(())
+    }
+
+    /// Fills in the part of a job's record that comes from its recipe. None of it is secret.
+    pub fn describe(&self, info: &mut JobInfo) {
+        let spec = &self.spec;
+        info.command = spec.command.line();
+        self.secrets.mask(&mut info.command);
+        if info.command.len() > COMMAND_KEPT {
+            info.command.truncate(info.command.ceil_char_boundary(COMMAND_KEPT));
+            info.command.push('…');
+        }
+        info.name.clone_from(&spec.name);
+        info.labels.clone_from(&spec.labels);
+        info.labels.values_mut().for_each(|value| self.secrets.mask(value));
+        info.cwd.clone_from(&self.directory);
+        info.split = spec.split;
+        info.pty = spec.pty.is_some();
+        info.interactive = spec.stdin || info.pty;
+    }
+
+    /// The language of a command, which is `Other` for a program and its arguments.
+    fn shell_kind(&self, spec: &JobSpec, usual: ShellKind) -> ShellKind {
+        match (&spec.command, &self.settings().shell) {
+            (Command::Shell(_), Some(shell)) => ShellKind::of(shell),
+            (Command::Shell(_), None) => usual,
+            (Command::Sh(_), _) => ShellKind::Sh,
+            (Command::Argv(_), _) => ShellKind::Other,
+        }
+    }
+}
+
+/// It holds the starter's environment, which is not for logs.
+impl std::fmt::Debug for Recipe {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Recipe").field("spec", &self.spec).finish_non_exhaustive()
+    }
+}
+
+impl Inheritance {
+    /// The starter's variables, with the changes of its login shell.
+    pub fn variables(&self) -> Environment {
+        let mut variables = self.starter.origin.env.clone();
+        if let Some(login) = &self.login {
+            apply_changes(login, &mut variables);
+        }
+        variables
+    }
+
+    /// The variables that earlier jobs have exported and persisted.
+    fn persisted_variables(&self) -> Environment {
+        let mut variables = Environment::new();
+        if let Some(state) = &self.state {
+            apply_changes(&state.env, &mut variables);
+        }
+        variables
+    }
+
+    /// The persisted directory, or else the one that the client's settings name.
+    fn base(&self) -> Option<OsString> {
+        let persisted = self.state.as_ref().map(|state| os_string(state.cwd.clone()));
+        persisted.or_else(|| self.starter.settings.cwd.clone())
+    }
+}
+
+fn directory(starter: &Starter, base: Option<&OsString>, spec: &JobSpec) -> Result<PathBuf> {
+    let directory = starter.origin.resolve(base.into_iter().chain(&spec.cwd))?;
+    match directory.as_os_str().len() {
+        ..=MOST_CWD_BYTES => Ok(directory),
+        bytes => Err(ErrorKind::Limit.error(format!(
+            "cwd has {bytes} bytes, and the limit is 4 KiB: give the path of a directory"
+        ))),
+    }
+}
+
+fn apply_changes(changes: &EnvChanges, env: &mut Environment) {
+    env.retain(|(name, _)| !changes.contains_key(name.as_encoded_bytes()));
+    for (name, value) in changes {
+        if let Some(value) = value {
+            env.push((os_string(name.clone()), os_string(value.clone())));
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Who starts a job: a client's settings, and the process that it runs in.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::environment::{Names, compare_names};
+use crate::protocol::fields::{apply, portable, request};
+use crate::{EnvPolicy, ErrorKind, JobSpec, Result, Secret};
+
+/// Environment variables. Of two with the same name, the later counts.
+pub type Environment = Vec<(OsString, OsString)>;
+
+/// A client, or the host in its role as one.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Starter {
+    /// What it asks of all its jobs.
+    pub settings: ClientSettings,
+    /// Its process.
+    pub origin: Arc<Origin>,
+}
+
+/// A client's settings. They travel with each start, and apply where the job runs.
+#[apply(request)]
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct ClientSettings {
+    /// Starts that give the same name share their persisted state.
+    pub name: String,
+    /// Where jobs start until one has persisted its directory.
+    pub cwd: Option<OsString>,
+    /// Take the environment from the user's login shell.
+    pub login: bool,
+    /// What runs a script.
+    pub shell: Option<OsString>,
+    /// A script to run when the job ends while no call is waiting for it.
+    pub on_end: Option<String>,
+    /// The timeout of a job that names none.
+    pub timeout: Option<Duration>,
+    /// Variables for each job. A job's own wins.
+    pub env: Vec<(OsString, OsString)>,
+    /// Labels for each job. They win over a job's own.
+    pub labels: BTreeMap<String, String>,
+    /// Which variables jobs inherit.
+    pub env_policy: EnvPolicy,
+    /// A command that every job runs under.
+    pub wrap: Vec<OsString>,
+    /// If there are any, jobs can write only there, in the temporary directory and to devices. A
+    /// relative one starts from `cwd`.
+    pub confine: Vec<OsString>,
+    /// Mask the values of variables that look like secrets.
+    pub redact: bool,
+    /// Mask these values.
+    pub secrets: Vec<Secret>,
+}
+
+impl ClientSettings {
+    /// Adds to a job what this client gives all of its jobs.
+    pub(super) fn complete(&self, spec: &mut JobSpec) {
+        spec.timeout = spec.timeout.or(self.timeout);
+        spec.labels.extend(self.labels.clone());
+        for (name, value) in &self.env {
+            let is_own = spec.env.iter().any(|(own, _)| compare_names(own, name).is_eq());
+            if !is_own && !spec.removes(name) {
+                spec.env.push((name.clone(), value.clone()));
+            }
+        }
+    }
+}
+
+/// Its variables and labels may hold secrets.
+impl fmt::Debug for ClientSettings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientSettings").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+/// What a job inherits from its starter's process.
+#[apply(portable)]
+#[derive(Clone, PartialEq, Eq)]
+pub struct Origin {
+    /// Its directory, or why that cannot be named.
+    pub cwd: Result<OsString, String>,
+    /// Its environment.
+    pub env: Vec<(OsString, OsString)>,
+    /// Its umask, if that is known and may differ from the host's.
+    pub umask: Option<u32>,
+    /// The user's home, for `~` where the environment has no `HOME`.
+    pub home: Option<OsString>,
+}
+
+impl Default for Origin {
+    fn default() -> Self {
+        Self { cwd: Err("none was given".into()), env: Vec::new(), umask: None, home: None }
+    }
+}
+
+impl fmt::Debug for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Origin")
+            .field("cwd", &self.cwd)
+            .field("env", &Names(&self.env))
+            .finish_non_exhaustive()
+    }
+}
+
+impl Origin {
+    /// A variable's value, unless that is empty.
+    pub fn variable(&self, name: &str) -> Option<&OsStr> {
+        value_of(&self.env, name).filter(|value| !value.is_empty())
+    }
+
+    /// Follows paths from its directory, and gives an absolute one. A leading `~` is the user's home.
+    pub fn resolve<'a>(&self, steps: impl IntoIterator<Item = &'a OsString>) -> Result<PathBuf> {
+        let mut path = PathBuf::new();
+        for step in steps.into_iter().map(Path::new) {
+            match step.strip_prefix("~") {
+                Ok(rest) => path = self.home()?.join(rest),
+                Err(_) => path.push(step),
+            }
+        }
+        let base = match &self.cwd {
+            _ if path.is_absolute() => Path::new(""),
+            Ok(cwd) => Path::new(cwd),
+            Err(cause) => {
+                return Err(ErrorKind::SpawnFailed.error(format!(
+                    "the caller's own directory cannot be used, and may have been deleted: {cause}; \
+                     give an absolute cwd"
+                )));
+            }
+        };
+        Ok(base.join(path).components().collect())
+    }
+
+    fn home(&self) -> Result<&Path> {
+        self.variable("HOME").or(self.home.as_deref()).map(Path::new).ok_or_else(|| {
+            ErrorKind::SpawnFailed
+                .error("~ stands for no directory, as HOME is not set: give an absolute cwd")
+        })
+    }
+}
+
+pub(super) fn value_of<'a>(env: &'a Environment, name: &str) -> Option<&'a OsStr> {
+    let is_it = |(other, _): &&(OsString, OsString)| compare_names(other, name.as_ref()).is_eq();
+    env.iter().rfind(is_it).map(|(_, value)| value.as_os_str())
+}
