@@ -4,8 +4,6 @@ use std::io;
 
 use jobwarden::{Error, ErrorKind, Exit, JobInfo, Signal, Status};
 
-use super::output;
-
 pub const SUCCESS: i32 = 0;
 /// A condition was not met, and no other code says why.
 pub const UNMET: i32 = 1;
@@ -34,15 +32,6 @@ impl Failure {
             error if error.kind() == io::ErrorKind::BrokenPipe => Self::ClosedPipe,
             error => ErrorKind::Storage.error(format!("{what}: {error}")).into(),
         }
-    }
-
-    /// Tells the person, and gives the exit code.
-    pub fn report(self) -> i32 {
-        let Self::Error(error) = self else { return SUCCESS };
-        // The library's errors name no flag.
-        let flag = if error.message.contains("choose another home") { " (--home)" } else { "" };
-        output::note(format!("{}{flag}", error.message));
-        if error.kind == ErrorKind::InvalidArgument { USAGE } else { FAILED }
     }
 }
 

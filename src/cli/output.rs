@@ -1,9 +1,10 @@
 //! Writes to stdout and stderr, without the panic of `println!` on a closed pipe.
 
-use jobwarden::{Chunk, Stream};
+use jobwarden::{Chunk, ErrorKind, Stream};
+use jobwarden_core::Cause;
 use jobwarden_core::text::inert;
 
-use super::exit::{Failure, Outcome};
+use super::exit::{FAILED, Failure, Outcome, SUCCESS, USAGE};
 use super::stdio;
 
 pub fn print(bytes: impl AsRef<[u8]>) -> Outcome<()> {
@@ -17,6 +18,21 @@ pub fn print_to_stderr(bytes: impl AsRef<[u8]>) -> Outcome<()> {
 /// One line of jobwarden's own on stderr. It may quote a job, so it is made inert.
 pub fn note(message: impl AsRef<str>) {
     let _ = print_to_stderr(format!("jobwarden: {}\n", inert(message.as_ref())));
+}
+
+impl Failure {
+    /// Tells the person, and gives the exit code.
+    pub fn report(self) -> i32 {
+        let Self::Error(error) = self else { return SUCCESS };
+        // The library's errors name no flag.
+        let flag = if matches!(error.cause, Some(Cause::HomeUnwritable | Cause::SocketUnusable)) {
+            " (--home)"
+        } else {
+            ""
+        };
+        note(format!("{}{flag}", error.message));
+        if error.kind == ErrorKind::InvalidArgument { USAGE } else { FAILED }
+    }
 }
 
 /// Writes each chunk to its own stream on a pool thread, so a slow reader never delays a signal.

@@ -6,7 +6,7 @@ use jobwarden::{
     Cursor, ErrorKind, JobId, JobSpec, Link, List, Read, Result, Session, Status, Wait,
 };
 use jobwarden_core::protocol::handshake::Hello;
-use jobwarden_core::protocol::{Pull, Reply, Request, Start, VERSION};
+use jobwarden_core::protocol::{Jobs, Pull, Reply, Request, Start, VERSION};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -87,15 +87,15 @@ async fn an_unknown_request_gets_a_plain_error_and_the_connection_goes_on() {
 }
 
 fn start(spec: JobSpec) -> Value {
-    let start = Request::Start(Box::new(Start::new(spec, None, Wait::secs(60))));
-    serde_json::to_value(start).unwrap()
+    let start = Start::new(Jobs::New(vec![spec]), Wait::secs(60), Default::default());
+    serde_json::to_value(Request::Start(Box::new(start))).unwrap()
 }
 
 #[test]
 fn a_request_leaves_out_its_defaults() {
     let seconds = |secs: u64| json!({ "secs": secs, "nanos": 0 });
     let expected = json!({ "Start": {
-        "spec": { "command": { "Shell": "true" }, "cwd": "/work", "grace": seconds(2) },
+        "jobs": { "New": [{ "command": { "Shell": "true" }, "cwd": "/work", "grace": seconds(2) }] },
         "wait": { "limit": seconds(60), "max_bytes": 8000 },
     }});
     assert_eq!(start(JobSpec::shell("true").cwd("/work")), expected);
@@ -110,7 +110,7 @@ async fn an_unknown_field_or_request_is_refused_by_name_before_anything_is_done(
         request.pointer_mut(place).unwrap()["novelty"] = true.into();
         request
     };
-    let requests = ["/Start", "/Start/spec", "/Start/wait"].map(with_field);
+    let requests = ["/Start", "/Start/jobs/New/0", "/Start/wait"].map(with_field);
     let others =
         [json!({ "Status": { "job": { "Id": 1 }, "novelty": 1 } }), json!({ "novelty": 1 })];
     for (id, request) in (1..).zip(requests.iter().chain(&others)) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jobwarden_core::recipe::ClientSettings;
-use jobwarden_core::{EnvPolicy, ErrorKind, Result, Secret};
+use jobwarden_core::{Cause, EnvPolicy, ErrorKind, Result, Secret};
 
 use crate::policy::{AnyPolicy, Policy};
 
@@ -115,9 +115,12 @@ impl Config {
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
-        let fault: String = if self.home.as_os_str().is_empty() {
-            "the user has no directory to keep logs in, so choose another home: a small temporary directory will do".into()
-        } else if self.confine.iter().any(|dir| dir.as_os_str().is_empty()) {
+        if self.home.as_os_str().is_empty() {
+            let fault = "the user has no directory to keep logs in, so choose another home: \
+                         a small temporary directory will do";
+            return Err(ErrorKind::InvalidArgument.error(fault).because(Cause::HomeUnwritable));
+        }
+        let fault: String = if self.confine.iter().any(|dir| dir.as_os_str().is_empty()) {
             "confine has an empty path: name a directory that jobs may write to".into()
         } else if self.max_jobs == 0 {
             "max-jobs is 0, so nothing could run: use 1 or more".into()

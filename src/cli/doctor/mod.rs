@@ -1,11 +1,11 @@
 //! `jobwarden doctor`: tries on this machine what jobwarden promises.
 
 mod far;
+mod finding;
 pub mod puppet;
 mod trials;
 
 use std::path::Path;
-use std::time::Duration;
 
 use anstyle::AnsiColor;
 use clap::Args;
@@ -13,13 +13,13 @@ use jobwarden::{JobSystem, Result, Session, Wait};
 use jobwarden_core::text::inert;
 use serde_json::json;
 
+use self::finding::{Finding, PATIENCE, Verdict};
 use self::trials::Trials;
 use super::exit::{FAILED, Outcome, SUCCESS};
 use super::settings::Settings;
 use super::table::{self, Cell};
 use super::{describe, json, reach, setup, spinner};
 
-const PATIENCE: Duration = Duration::from_secs(15);
 const UNNOTICED_PROMPT: &str = "a prompt is not noticed: waits need an --until flag or a limit";
 
 /// Check that jobs can be run, contained and reached here, and how clients start jobwarden
@@ -32,15 +32,6 @@ pub struct Doctor {
     #[arg(long)]
     json: bool,
 }
-
-#[derive(Clone, Copy, PartialEq)]
-enum Verdict {
-    Ok,
-    Warn,
-    Fail,
-}
-
-type Finding = (Verdict, String);
 
 #[derive(Default)]
 struct Checks(Vec<(&'static str, Verdict, String)>);

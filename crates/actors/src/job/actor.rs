@@ -3,15 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
-use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use jobwarden_core::lifecycle::Cause;
+
 use jobwarden_core::{Cursor, Result, Signal};
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, ActorRuntime, SpawnErr};
 use tokio::sync::oneshot::Sender;
 
-use super::{Accepted, Job, Notice, Snapshot, SnapshotRequest, Write};
+use super::{Accepted, Job, Notice, Snapshot, SnapshotRequest, Stop, Write};
 
 pub(crate) type JobPort = ActorRef<JobMsg>;
 
@@ -45,22 +44,6 @@ pub(crate) enum JobMsg {
     ReaderGone,
     #[cfg(feature = "faults")]
     Panic,
-}
-
-/// A kill, a cancel or a close.
-#[derive(Debug, Clone)]
-pub(crate) struct Stop {
-    pub cause: Cause,
-    pub signal: Signal,
-    /// Without one, the job's own counts.
-    pub grace: Option<Duration>,
-}
-
-/// The usual ending: TERM, the job's own grace, then KILL.
-impl From<Cause> for Stop {
-    fn from(cause: Cause) -> Self {
-        Self { cause, signal: Signal::Term, grace: None }
-    }
 }
 
 /// Gives a job an actor, which ends when `supervisor` does.

@@ -17,10 +17,11 @@ mod snapshot;
 mod spawn;
 mod state;
 mod stdin;
+mod stop;
 mod watcher;
 mod watching;
 
-pub(crate) use actor::{JobMsg, JobPort, Stop, spawn_actor};
+pub(crate) use actor::{JobMsg, JobPort, spawn_actor};
 pub(crate) use alerts::ALERT_ROWS;
 pub(crate) use program::usual_shell_kind;
 pub(crate) use run::{Run, Verdict, Waiting, label};
@@ -29,3 +30,4 @@ pub(crate) use search::{Search, Sent};
 pub(crate) use snapshot::{Ended, Snapshot, SnapshotRequest, Wake};
 pub(crate) use state::{Job, Notice};
 pub(crate) use stdin::{Accepted, Write};
+pub(crate) use stop::Stop;

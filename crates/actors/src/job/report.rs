@@ -2,7 +2,6 @@
 
 use std::task::Waker;
 
-use jobwarden_core::lifecycle::Cause;
 use jobwarden_core::text::Source;
 use jobwarden_core::{Cursor, JobInfo, Status};
 use jobwarden_store::Record;
@@ -10,6 +9,7 @@ use tokio::sync::oneshot::Sender;
 
 use super::snapshot::{InputState, Pending, Snapshot, SnapshotRequest, Wake};
 use super::state::Job;
+use super::stop::note_cause;
 
 const SURVIVORS_NAMED: usize = 20;
 
@@ -170,12 +170,5 @@ impl Job {
             });
         }
         info
-    }
-}
-
-pub(super) fn note_cause(info: &mut JobInfo, cause: &Cause) {
-    (info.status, info.detail) = (cause.status(), Some(cause.detail()));
-    if let Cause::Kill(reason) = cause {
-        info.kill_reason.clone_from(reason);
     }
 }

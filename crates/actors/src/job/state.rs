@@ -16,15 +16,14 @@ use jobwarden_store::{Log, LogWriter, SessionStore, Trace};
 use tokio::sync::oneshot::Sender;
 use tokio::time::{Instant, Sleep};
 
-use super::Stop;
 use super::capture::Capture;
 use super::output::Output;
-use super::report::note_cause;
 use super::run::Run;
 use super::saver::Saver;
 use super::snapshot::{Ended, Pending};
 use super::spawn::{Spawned, Spawning};
 use super::stdin::Stdin;
+use super::stop::{Stop, note_cause};
 use super::watcher::Watching;
 use crate::engine::{Engine, after};
 

@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout};
 
 use super::Local;
 use super::find::Target;
-use super::read::nothing;
+
 use super::served::Served;
 use crate::job::{Snapshot, SnapshotRequest};
 use crate::on_log::{Searching, on_log};
@@ -166,4 +166,12 @@ async fn new_text(view: &LogView, from: u64, report: &Report, wanted: &NewOutput
         text::grep(view, &same, context, at, max_bytes, &stop)
     });
     Ok(found.await?.unwrap_or_else(|| nothing(from..from, true)))
+}
+
+pub(super) fn nothing(range: Range<u64>, more: bool) -> Text {
+    let mut text = Text::default();
+    text.from = Cursor::new(range.start);
+    text.cursor = Cursor::new(range.end);
+    text.more = more;
+    text
 }

@@ -88,10 +88,6 @@ impl Local {
             Request::Arrivals(observer) => {
                 Ok(Reply::Jobs(self.observers.arrivals(observer).await).into())
             }
-            Request::Release(lease) => {
-                self.release(lease);
-                Ok(Reply::Done.into())
-            }
             Request::Close => {
                 self.port.close().await;
                 Ok(Reply::Done.into())

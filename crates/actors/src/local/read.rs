@@ -1,6 +1,5 @@
 //! Cleaned text: the reads of a job.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +12,7 @@ use jobwarden_store::{LogView, StreamView};
 use tokio::time::Instant;
 
 use super::Local;
-use super::deliver::{NewOutput, has_failed};
+use super::deliver::{NewOutput, has_failed, nothing};
 use super::prompt::PromptCheck;
 use super::served::Served;
 use crate::job::SnapshotRequest;
@@ -89,14 +88,6 @@ impl Local {
         };
         Ok(Served { undo, ..Reply::Report(Box::new(report)).into() })
     }
-}
-
-pub(super) fn nothing(range: Range<u64>, more: bool) -> Text {
-    let mut text = Text::default();
-    text.from = Cursor::new(range.start);
-    text.cursor = Cursor::new(range.end);
-    text.more = more;
-    text
 }
 
 /// A read that leaves the read cursor alone.

@@ -11,53 +11,13 @@ use jobwarden_store::{Record, SessionStore, Trace};
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
-use super::messages::{Batch, Entered, Entry, Lookup, SessionMsg, StartRequest};
+use super::messages::{Batch, Entered, Entry, SessionMsg, StartRequest};
 use super::session::OpenSession;
 use super::table::Queued;
 use crate::disk::Work;
 use crate::engine::Engine;
 use crate::job::Run;
 use crate::undo::Undo;
-
-/// The jobs that wait for their ids.
-#[derive(Default)]
-pub(super) struct Reserved {
-    /// Those that count against the limit on jobs, and those that may be queued.
-    pub counted: usize,
-    pub queued: usize,
-    names: Vec<String>,
-    /// Callers who ask for a name that is about to pass to a restart.
-    pub finds: Vec<(String, oneshot::Sender<Lookup>)>,
-    /// Dropped when none that may be queued is left. Only those have a record before their row.
-    waiters: Vec<oneshot::Sender<()>>,
-}
-
-impl Reserved {
-    fn count(&mut self, run: &Run) -> &mut usize {
-        if run.may_queue() { &mut self.queued } else { &mut self.counted }
-    }
-
-    fn add(&mut self, run: &Run) {
-        *self.count(run) += 1;
-        self.names.extend(run.recipe.spec.name.clone());
-    }
-
-    fn remove(&mut self, run: &Run) {
-        *self.count(run) -= 1;
-        if let Some(at) = self.names.iter().position(|it| Some(it) == run.recipe.spec.name.as_ref())
-        {
-            self.names.swap_remove(at);
-        }
-        if self.queued == 0 {
-            self.waiters.clear();
-        }
-    }
-
-    pub fn await_entered(&mut self, reply: oneshot::Sender<()>) {
-        self.waiters.retain(|waiter| !waiter.is_closed());
-        self.waiters.extend((self.queued > 0).then_some(reply));
-    }
-}
 
 impl OpenSession {
     /// The first half of a start. `elsewhere` is how many jobs of other sessions count against the limit.

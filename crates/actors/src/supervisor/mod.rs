@@ -6,6 +6,7 @@ mod messages;
 mod news;
 mod orphans;
 mod recovery;
+mod reserved;
 mod scheduling;
 mod session;
 mod table;
@@ -23,9 +24,9 @@ pub(crate) use messages::{
 pub(crate) use news::{Delivery, Seen};
 pub(crate) use orphans::{WATCHDOG_PATIENCE, end_orphans};
 use ractor::{Actor, ActorProcessingErr, SupervisionEvent};
+pub(crate) use recovery::LISTED;
 pub(crate) use recovery::{as_lost, open_session};
 use session::OpenSession;
-pub(crate) use table::LISTED;
 use tokio::sync::oneshot::Sender;
 
 use crate::engine::Engine;

@@ -15,10 +15,12 @@ use tokio::time::Instant;
 
 use super::news::News;
 use super::orphans::{WATCHDOG_PATIENCE, end_orphans, fingerprint, host_of};
-use super::table::LISTED;
+
 use crate::disk;
 use crate::engine::Engine;
 
+/// How many ended jobs a list shows, and so how many are read when a session opens.
+pub(crate) const LISTED: usize = 10;
 /// How many unreported ends of earlier runs a session still reports.
 const UNREPORTED: usize = 100;
 /// How long an open waits for retention, which then goes on beside the session.

@@ -13,10 +13,10 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::alerts::Alerts;
-use super::entering::Reserved;
 use super::messages::{Receipt, SessionMsg, SessionPort};
 use super::news::Delivery;
 use super::recovery::Opened;
+use super::reserved::Reserved;
 use super::table::{Place, Table};
 use crate::engine::{Engine, sleep_after_answers};
 use crate::job::{Job, JobMsg, Notice, Run, spawn_actor};

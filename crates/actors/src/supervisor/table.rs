@@ -14,11 +14,12 @@ use tokio::sync::oneshot::Sender;
 
 use super::messages::{Location, Lookup, Roster};
 use super::news::News;
+use super::recovery::LISTED;
 use crate::job::{Ended, JobMsg, JobPort, Run, Waiting, label};
 
-/// How many ended jobs stay in memory, and how many of them a list shows.
+/// How many ended jobs stay in memory.
 const RECENT: usize = 16;
-pub(crate) const LISTED: usize = 10;
+
 /// For how many names the last job can still be started again after that.
 const NAMES_KEPT: usize = 256;
 /// The most jobs that a wait for the next end watches.

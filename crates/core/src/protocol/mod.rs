@@ -51,8 +51,7 @@ pub enum Request {
     Observe,
     /// Waits for jobs that this observer has not seen. `Jobs`.
     Arrivals(u64),
-    /// Gives up a lease. `Done`.
-    Release(Lease),
+
     /// Ends the session's jobs and the session. `Done`.
     Close,
     /// Starts a batch, and waits for all of it. `Reports`.

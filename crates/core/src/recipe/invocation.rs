@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::starter::{Environment, value_of};
+use super::variables::job_environment;
 use super::{Recipe, directory};
-use crate::environment::job_environment;
+
 use crate::os_text::os_string;
 use crate::shell::{self, Prepared, ShellKind};
 use crate::{Command, JobSpec, Result};

@@ -8,6 +8,7 @@ mod compiled;
 mod invocation;
 mod protections;
 mod starter;
+mod variables;
 
 use std::ffi::OsString;
 use std::path::PathBuf;

@@ -14,13 +14,14 @@
 
 mod batch;
 mod dependencies;
+mod past;
 mod queues;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 pub use batch::BatchOrder;
-use dependencies::Past;
+use past::Past;
 use queues::Queues;
 
 use crate::{JobId, Queue};

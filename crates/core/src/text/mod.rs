@@ -20,6 +20,7 @@ mod pattern;
 mod plain;
 mod probe;
 mod reader;
+mod row;
 mod rows;
 mod severity;
 mod source;

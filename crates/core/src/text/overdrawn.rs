@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use super::causes;
 use super::probe::{self, QUOTE_MAX};
-use super::rows::Row;
+use super::row::Row;
 use super::severity::Judge;
 use super::token::SCREEN_MAX;
 

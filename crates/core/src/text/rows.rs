@@ -6,6 +6,7 @@ use super::full_screen;
 use super::line::LINE_MAX;
 use super::overdrawn::Overdrawn;
 use super::reader::{Reader, Stop};
+use super::row::Row;
 use super::source::Log;
 use super::token::{ESCAPE_MAX, Move, SCREEN_MAX};
 
@@ -17,73 +18,6 @@ const FOLD_ROWS: usize = 200_000;
 
 /// How far back from the end lines are read to count a run.
 const FOLD_BACK: u64 = 2 << 20;
-
-/// A line, a piece of a long one, or a run of equal lines.
-#[derive(Debug, Clone, Default)]
-pub(super) struct Row {
-    pub text: String,
-    /// Where the row was first drawn.
-    pub start: u64,
-    /// The same for the last line of a run.
-    pub last: u64,
-    pub count: u64,
-    pub newline: bool,
-    pub continues: bool,
-    pub lossy: bool,
-    /// The cursor has come back to the row since it first had text.
-    pub redrawn: bool,
-    /// The row is a run that is written out in full.
-    pub unfolded: bool,
-    /// The row is a marker, and no text of the job's.
-    pub is_marker: bool,
-}
-
-impl Row {
-    fn marker(text: String, start: u64) -> Self {
-        Self {
-            text,
-            start,
-            last: start,
-            count: 1,
-            newline: true,
-            is_marker: true,
-            ..Self::default()
-        }
-    }
-
-    fn line_len(&self) -> usize {
-        self.text.len() + usize::from(self.newline)
-    }
-
-    /// The length of the note that stands for the rest of a run, if it is worth having.
-    fn note_len(&self) -> Option<usize> {
-        let more = self.count.checked_sub(1).filter(|&more| more >= 2 && !self.unfolded)?;
-        let len = "[repeated  more times]\n".len() + more.ilog10() as usize + 1;
-        (more.saturating_mul(self.line_len() as u64) > len as u64).then_some(len)
-    }
-
-    pub fn size(&self) -> usize {
-        match self.note_len() {
-            Some(note) => self.line_len() + note,
-            None => self.line_len() * self.count as usize,
-        }
-    }
-
-    pub fn write(&self, output: &mut String) {
-        let folded = self.note_len().is_some();
-        for _ in 0..if folded { 1 } else { self.count } {
-            output.push_str(&self.text);
-            output.extend(self.newline.then_some('\n'));
-        }
-        if folded {
-            output.push_str(&format!("[repeated {} more times]\n", self.count - 1));
-        }
-    }
-
-    fn is_whole_line(&self) -> bool {
-        self.newline && !self.continues && !self.is_marker
-    }
-}
 
 #[derive(Debug, Default)]
 pub(super) struct Rows {

@@ -1,7 +1,8 @@
 //! The end of a log.
 
 use super::reader::Reader;
-use super::rows::{Row, Rows};
+use super::row::Row;
+use super::rows::Rows;
 use super::source::Log;
 use super::{Source, Text};
 

@@ -72,15 +72,10 @@ pub(super) fn first(bytes: &[u8], closed: bool) -> Option<(Token<'_>, usize)> {
         b'\r' => Token::Edit(Edit::Column(0)),
         0x08 => Token::Edit(Edit::Left(1)),
         ESC => return escape(bytes).or(closed.then_some((Token::Invisible, bytes.len()))),
-        byte if byte.is_ascii_control() && byte != b'\t' => Token::StandIn(picture(byte)),
+        byte if byte.is_ascii_control() && byte != b'\t' => Token::StandIn(inert::picture(byte)),
         _ => return text(bytes, closed),
     };
     Some((token, 1))
-}
-
-/// The symbol that Unicode has for an ASCII control character.
-pub(super) fn picture(control: u8) -> char {
-    char::from_u32(0x2400 + u32::from(control.min(0x21))).unwrap_or(char::REPLACEMENT_CHARACTER)
 }
 
 fn text(bytes: &[u8], closed: bool) -> Option<(Token<'_>, usize)> {
