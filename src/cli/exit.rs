@@ -7,7 +7,7 @@ use jobwarden::{Error, ErrorKind, Exit, JobInfo, Signal, Status};
 pub const SUCCESS: i32 = 0;
 /// A condition was not met, and no other code says why.
 pub const UNMET: i32 = 1;
-const USAGE: i32 = 2;
+pub const USAGE: i32 = 2;
 pub const TIMED_OUT: i32 = 124;
 pub const FAILED: i32 = 125;
 
