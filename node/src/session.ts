@@ -198,7 +198,7 @@ export class Session implements AsyncDisposable {
       const namesJobs = (name === "jobs" || name === "after") && Array.isArray(value);
       given[snakeCase(name)] = namesJobs ? (value as JobRef[]).map(idOf) : value;
     }
-    const answer = await this.#call(tool, given, { fields_only: true, labels }, abortSignal);
+    const answer = await this.#call(tool, given, { fields_only: true, strict: true, labels }, abortSignal);
     if (answer.isError) throw errorOf(answer.structuredContent as Json);
     return answer.structuredContent as Json;
   }

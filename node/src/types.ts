@@ -196,10 +196,10 @@ export interface Result {
   readonly status: Status;
   /** Never beside a signal */
   readonly exitCode: number | undefined;
-  /** The signal that ended the command */
-  readonly signal: string | undefined;
   /** Whether the command exited by itself with 0 */
   readonly success: boolean;
+  /** The signal that ended the command */
+  readonly signal: string | undefined;
   /** Why it was ended or failed, and notes on this call */
   readonly detail: string | undefined;
   /** How long the command has run; 0 for a lost job, where that is not known */
@@ -210,14 +210,14 @@ export interface Result {
   readonly leftover: number;
   /** Why the wait returned */
   readonly reason: Reason | undefined;
-  /** Cleaned text */
-  readonly output: string;
   /** The line that `until` matched */
   readonly match: string | undefined;
   /** The bytes that the job took, if not all of a send */
   readonly sent: number | undefined;
   /** The directory that `persist` has kept */
   readonly cwd: string | undefined;
+  /** Cleaned text */
+  readonly output: string;
   /** A terminal's rows */
   readonly screen: string | undefined;
   /** The terminal's cursor, unless hidden */
@@ -236,10 +236,10 @@ export interface Result {
   readonly skipped: number;
   /** Bytes that are not text were replaced */
   readonly lossy: boolean;
+  /** The command's process, from a start while the job runs */
+  readonly pid: number | undefined;
   /** From a start while the job runs, and beside `omitted` */
   readonly logPath: string | undefined;
-  /** The command's process */
-  readonly pid: number | undefined;
   /** Where the job listens, if that was looked up */
   readonly ports: readonly number[];
   /** Other jobs whose end was not told before */
@@ -255,17 +255,17 @@ export function toResult(json: Json): Result {
     name: json.name as string | undefined,
     status: json.status as Status,
     exitCode: json.exit_code as number | undefined,
-    signal: json.signal as string | undefined,
     success: json.status === "exited" && json.exit_code === 0,
+    signal: json.signal as string | undefined,
     detail: json.detail as string | undefined,
     runtimeMs: (json.runtime_ms ?? 0) as number,
     waitingForInput: (json.waiting_for_input ?? false) as boolean,
     leftover: (json.leftover ?? 0) as number,
     reason: json.reason as Reason | undefined,
-    output: json.output as string,
     match: json.match as string | undefined,
     sent: json.sent as number | undefined,
     cwd: json.cwd as string | undefined,
+    output: json.output as string,
     screen: json.screen as string | undefined,
     screenCursor: json.screen_cursor === undefined ? undefined : toPosition(json.screen_cursor as Json),
     highlighted: ((json.highlighted ?? []) as Json[]).map(toHighlight),
@@ -275,401 +275,11 @@ export function toResult(json: Json): Result {
     omitted: json.omitted === undefined ? undefined : toRange(json.omitted as Json),
     skipped: (json.skipped ?? 0) as number,
     lossy: (json.lossy ?? false) as boolean,
-    logPath: json.log_path as string | undefined,
     pid: json.pid as number | undefined,
+    logPath: json.log_path as string | undefined,
     ports: (json.ports ?? []) as readonly number[],
     finished: ((json.finished ?? []) as Json[]).map(toFinished),
     alerts: ((json.alerts ?? []) as Json[]).map(toAlert),
-  };
-}
-
-/** One job of a call on several. */
-export interface BatchRow {
-  /** The job's id */
-  readonly job: string;
-  /** The job's name */
-  readonly name: string | undefined;
-  /** The command, as a shell would take it */
-  readonly command: string;
-  /** It follows the command, not its leftovers */
-  readonly status: Status;
-  /** Never beside a signal */
-  readonly exitCode: number | undefined;
-  /** The signal that ended the command */
-  readonly signal: string | undefined;
-  /** Whether the command exited by itself with 0 */
-  readonly success: boolean;
-  /** Why it was ended or failed, and notes on this call */
-  readonly detail: string | undefined;
-  /** How long the command has run; 0 for a lost job, where that is not known */
-  readonly runtimeMs: number;
-  /** It is blocked on its stdin or terminal */
-  readonly waitingForInput: boolean;
-  /** How many processes have outlived the command */
-  readonly leftover: number;
-  /** Why the wait returned */
-  readonly reason: Reason | undefined;
-  /** Cleaned text */
-  readonly output: string;
-  /** The line that `until` matched */
-  readonly match: string | undefined;
-  /** The bytes that the job took, if not all of a send */
-  readonly sent: number | undefined;
-  /** The directory that `persist` has kept */
-  readonly cwd: string | undefined;
-  /** A terminal's rows */
-  readonly screen: string | undefined;
-  /** The terminal's cursor, unless hidden */
-  readonly screenCursor: Position | undefined;
-  /** Text that stands out on the screen */
-  readonly highlighted: readonly Highlight[];
-  /** Where the output began */
-  readonly from: number;
-  /** Where the next page starts */
-  readonly cursor: number;
-  /** There is output or a match past `cursor` */
-  readonly more: boolean;
-  /** The middle that was left out to fit */
-  readonly omitted: Range | undefined;
-  /** How many bytes the log's cap dropped */
-  readonly skipped: number;
-  /** Bytes that are not text were replaced */
-  readonly lossy: boolean;
-  /** From a start while the job runs, and beside `omitted` */
-  readonly logPath: string | undefined;
-  /** The command's process */
-  readonly pid: number | undefined;
-  /** Where the job listens, if that was looked up */
-  readonly ports: readonly number[];
-}
-
-/** @internal */
-export function toBatchRow(json: Json): BatchRow {
-  return {
-    job: json.job as string,
-    name: json.name as string | undefined,
-    command: json.command as string,
-    status: json.status as Status,
-    exitCode: json.exit_code as number | undefined,
-    signal: json.signal as string | undefined,
-    success: json.status === "exited" && json.exit_code === 0,
-    detail: json.detail as string | undefined,
-    runtimeMs: (json.runtime_ms ?? 0) as number,
-    waitingForInput: (json.waiting_for_input ?? false) as boolean,
-    leftover: (json.leftover ?? 0) as number,
-    reason: json.reason as Reason | undefined,
-    output: json.output as string,
-    match: json.match as string | undefined,
-    sent: json.sent as number | undefined,
-    cwd: json.cwd as string | undefined,
-    screen: json.screen as string | undefined,
-    screenCursor: json.screen_cursor === undefined ? undefined : toPosition(json.screen_cursor as Json),
-    highlighted: ((json.highlighted ?? []) as Json[]).map(toHighlight),
-    from: (json.from ?? 0) as number,
-    cursor: json.cursor as number,
-    more: (json.more ?? false) as boolean,
-    omitted: json.omitted === undefined ? undefined : toRange(json.omitted as Json),
-    skipped: (json.skipped ?? 0) as number,
-    lossy: (json.lossy ?? false) as boolean,
-    logPath: json.log_path as string | undefined,
-    pid: json.pid as number | undefined,
-    ports: (json.ports ?? []) as readonly number[],
-  };
-}
-
-/** The result of a call on several jobs. */
-export interface Batch {
-  /** A row for each, in order */
-  readonly jobs: readonly BatchRow[];
-  /** Notes on this call */
-  readonly detail: string | undefined;
-  /** Why the wait returned */
-  readonly reason: Reason | undefined;
-  /** Other jobs whose end was not told before */
-  readonly finished: readonly Finished[];
-  /** Alerts not told before */
-  readonly alerts: readonly Alert[];
-}
-
-/** @internal */
-export function toBatch(json: Json): Batch {
-  return {
-    jobs: ((json.jobs ?? []) as Json[]).map(toBatchRow),
-    detail: json.detail as string | undefined,
-    reason: json.reason as Reason | undefined,
-    finished: ((json.finished ?? []) as Json[]).map(toFinished),
-    alerts: ((json.alerts ?? []) as Json[]).map(toAlert),
-  };
-}
-
-/** A list of jobs. */
-export interface Listing {
-  /** In order of creation */
-  readonly jobs: readonly Row[];
-  /** Where the history goes on */
-  readonly cursor: number | undefined;
-  /** The history goes on */
-  readonly more: boolean;
-  /** How many queued jobs have no row */
-  readonly moreQueued: number;
-  /** A sentence for each record that could not be read */
-  readonly damaged: readonly string[];
-  /** Alerts not told before */
-  readonly alerts: readonly Alert[];
-}
-
-/** @internal */
-export function toListing(json: Json): Listing {
-  return {
-    jobs: ((json.jobs ?? []) as Json[]).map(toRow),
-    cursor: json.cursor as number | undefined,
-    more: (json.more ?? false) as boolean,
-    moreQueued: (json.more_queued ?? 0) as number,
-    damaged: (json.damaged ?? []) as readonly string[],
-    alerts: ((json.alerts ?? []) as Json[]).map(toAlert),
-  };
-}
-
-/** One job of a list. */
-export interface Row {
-  /** The job's id */
-  readonly job: string;
-  /** The job's name */
-  readonly name: string | undefined;
-  /** The command, as a shell would take it */
-  readonly command: string;
-  /** The job's directory */
-  readonly cwd: string;
-  /** It follows the command, not its leftovers */
-  readonly status: Status;
-  /** Never beside a signal */
-  readonly exitCode: number | undefined;
-  /** The signal that ended the command */
-  readonly signal: string | undefined;
-  /** Whether the command exited by itself with 0 */
-  readonly success: boolean;
-  /** Why it was ended or failed, and notes on this call */
-  readonly detail: string | undefined;
-  /** How long the command has run; 0 for a lost job, where that is not known */
-  readonly runtimeMs: number;
-  /** It is blocked on its stdin or terminal */
-  readonly waitingForInput: boolean;
-  /** How many processes have outlived the command */
-  readonly leftover: number;
-  /** A condition of its start has been met */
-  readonly ready: boolean;
-  /** How often it has been started again */
-  readonly restarts: number;
-  /** The output past the read cursor */
-  readonly unreadBytes: number;
-  /** Where the job listens, if that was looked up */
-  readonly ports: readonly number[];
-}
-
-/** @internal */
-export function toRow(json: Json): Row {
-  return {
-    job: json.job as string,
-    name: json.name as string | undefined,
-    command: json.command as string,
-    cwd: json.cwd as string,
-    status: json.status as Status,
-    exitCode: json.exit_code as number | undefined,
-    signal: json.signal as string | undefined,
-    success: json.status === "exited" && json.exit_code === 0,
-    detail: json.detail as string | undefined,
-    runtimeMs: (json.runtime_ms ?? 0) as number,
-    waitingForInput: (json.waiting_for_input ?? false) as boolean,
-    leftover: (json.leftover ?? 0) as number,
-    ready: (json.ready ?? false) as boolean,
-    restarts: (json.restarts ?? 0) as number,
-    unreadBytes: json.unread_bytes as number,
-    ports: (json.ports ?? []) as readonly number[],
-  };
-}
-
-/** All that is known of one job. */
-export interface JobRecord {
-  /** The job's id */
-  readonly job: string;
-  /** The job's name */
-  readonly name: string | undefined;
-  /** The command, as a shell would take it */
-  readonly command: string;
-  /** The job's directory */
-  readonly cwd: string;
-  /** It follows the command, not its leftovers */
-  readonly status: Status;
-  /** Never beside a signal */
-  readonly exitCode: number | undefined;
-  /** The signal that ended the command */
-  readonly signal: string | undefined;
-  /** Whether the command exited by itself with 0 */
-  readonly success: boolean;
-  /** Why it was ended or failed, and notes on this call */
-  readonly detail: string | undefined;
-  /** How long the command has run; 0 for a lost job, where that is not known */
-  readonly runtimeMs: number;
-  /** It is blocked on its stdin or terminal */
-  readonly waitingForInput: boolean;
-  /** How many processes have outlived the command */
-  readonly leftover: number;
-  /** A condition of its start has been met */
-  readonly ready: boolean;
-  /** How often it has been started again */
-  readonly restarts: number;
-  /** The output past the read cursor */
-  readonly unreadBytes: number;
-  /** Where the job listens, if that was looked up */
-  readonly ports: readonly number[];
-  /** The command's process */
-  readonly pid: number | undefined;
-  /** An id that no other home has */
-  readonly uuid: string;
-  /** The session that owns it */
-  readonly session: string;
-  /** In RFC 3339 */
-  readonly startedAt: string;
-  /** In RFC 3339 */
-  readonly endedAt: string | undefined;
-  /** How much it has written */
-  readonly bytes: number;
-  /** Its log */
-  readonly logPath: string;
-  /** It runs on a terminal */
-  readonly pty: boolean;
-  /** Its stderr is kept apart */
-  readonly split: boolean;
-  /** Its live processes */
-  readonly processes: readonly Process[];
-  /** What they hold */
-  readonly memoryBytes: number | undefined;
-  /** The processor time that it has used */
-  readonly cpuMs: number;
-  /** How its processes are found */
-  readonly containment: string;
-  /** The host's labels */
-  readonly labels: Readonly<Record<string, string>>;
-}
-
-/** @internal */
-export function toJobRecord(json: Json): JobRecord {
-  return {
-    job: json.job as string,
-    name: json.name as string | undefined,
-    command: json.command as string,
-    cwd: json.cwd as string,
-    status: json.status as Status,
-    exitCode: json.exit_code as number | undefined,
-    signal: json.signal as string | undefined,
-    success: json.status === "exited" && json.exit_code === 0,
-    detail: json.detail as string | undefined,
-    runtimeMs: (json.runtime_ms ?? 0) as number,
-    waitingForInput: (json.waiting_for_input ?? false) as boolean,
-    leftover: (json.leftover ?? 0) as number,
-    ready: (json.ready ?? false) as boolean,
-    restarts: (json.restarts ?? 0) as number,
-    unreadBytes: json.unread_bytes as number,
-    ports: (json.ports ?? []) as readonly number[],
-    pid: json.pid as number | undefined,
-    uuid: json.uuid as string,
-    session: json.session as string,
-    startedAt: json.started_at as string,
-    endedAt: json.ended_at as string | undefined,
-    bytes: json.bytes as number,
-    logPath: json.log_path as string,
-    pty: (json.pty ?? false) as boolean,
-    split: (json.split ?? false) as boolean,
-    processes: ((json.processes ?? []) as Json[]).map(toProcess),
-    memoryBytes: json.memory_bytes as number | undefined,
-    cpuMs: json.cpu_ms as number,
-    containment: json.containment as string,
-    labels: (json.labels ?? {}) as Readonly<Record<string, string>>,
-  };
-}
-
-/** A live process of a job. */
-export interface Process {
-  /** Its id */
-  readonly pid: number;
-  /** Its command line */
-  readonly command: string;
-}
-
-/** @internal */
-export function toProcess(json: Json): Process {
-  return {
-    pid: json.pid as number,
-    command: json.command as string,
-  };
-}
-
-/** Another job that has ended. */
-export interface Finished {
-  /** The job's id */
-  readonly job: string;
-  /** The job's name */
-  readonly name: string | undefined;
-  /** It follows the command, not its leftovers */
-  readonly status: Status;
-  /** Never beside a signal */
-  readonly exitCode: number | undefined;
-  /** The signal that ended the command */
-  readonly signal: string | undefined;
-  /** Whether the command exited by itself with 0 */
-  readonly success: boolean;
-  /** The most telling line of a failure */
-  readonly last: string | undefined;
-}
-
-/** @internal */
-export function toFinished(json: Json): Finished {
-  return {
-    job: json.job as string,
-    name: json.name as string | undefined,
-    status: json.status as Status,
-    exitCode: json.exit_code as number | undefined,
-    signal: json.signal as string | undefined,
-    success: json.status === "exited" && json.exit_code === 0,
-    last: json.last as string | undefined,
-  };
-}
-
-/** Lines that matched a job's `alert`. */
-export interface Alert {
-  /** The job's id */
-  readonly job: string;
-  /** The job's name */
-  readonly name: string | undefined;
-  /** How many lines matched */
-  readonly count: number;
-  /** One of the newest */
-  readonly line: string;
-}
-
-/** @internal */
-export function toAlert(json: Json): Alert {
-  return {
-    job: json.job as string,
-    name: json.name as string | undefined,
-    count: json.count as number,
-    line: json.line as string,
-  };
-}
-
-/** A part of a log. */
-export interface Range {
-  /** Its first cursor */
-  readonly from: number;
-  /** The cursor past it */
-  readonly to: number;
-}
-
-/** @internal */
-export function toRange(json: Json): Range {
-  return {
-    from: json.from as number,
-    to: json.to as number,
   };
 }
 
@@ -705,6 +315,402 @@ export function toHighlight(json: Json): Highlight {
   };
 }
 
+/** A part of a log. */
+export interface Range {
+  /** Its first cursor */
+  readonly from: number;
+  /** The cursor past it */
+  readonly to: number;
+}
+
+/** @internal */
+export function toRange(json: Json): Range {
+  return {
+    from: json.from as number,
+    to: json.to as number,
+  };
+}
+
+/** Another job that has ended. */
+export interface Finished {
+  /** The job's id */
+  readonly job: string;
+  /** The job's name */
+  readonly name: string | undefined;
+  /** It follows the command, not its leftovers */
+  readonly status: Status;
+  /** Never beside a signal */
+  readonly exitCode: number | undefined;
+  /** Whether the command exited by itself with 0 */
+  readonly success: boolean;
+  /** The signal that ended the command */
+  readonly signal: string | undefined;
+  /** The most telling line of a failure */
+  readonly last: string | undefined;
+}
+
+/** @internal */
+export function toFinished(json: Json): Finished {
+  return {
+    job: json.job as string,
+    name: json.name as string | undefined,
+    status: json.status as Status,
+    exitCode: json.exit_code as number | undefined,
+    success: json.status === "exited" && json.exit_code === 0,
+    signal: json.signal as string | undefined,
+    last: json.last as string | undefined,
+  };
+}
+
+/** Lines that matched a job's `alert`. */
+export interface Alert {
+  /** The job's id */
+  readonly job: string;
+  /** The job's name */
+  readonly name: string | undefined;
+  /** How many lines matched */
+  readonly count: number;
+  /** One of the newest */
+  readonly line: string;
+}
+
+/** @internal */
+export function toAlert(json: Json): Alert {
+  return {
+    job: json.job as string,
+    name: json.name as string | undefined,
+    count: json.count as number,
+    line: json.line as string,
+  };
+}
+
+/** The result of a call on several jobs. */
+export interface Batch {
+  /** Why the wait returned */
+  readonly reason: Reason | undefined;
+  /** Notes on this call */
+  readonly detail: string | undefined;
+  /** Other jobs whose end was not told before */
+  readonly finished: readonly Finished[];
+  /** Alerts not told before */
+  readonly alerts: readonly Alert[];
+  /** A row for each, in order */
+  readonly jobs: readonly BatchRow[];
+}
+
+/** @internal */
+export function toBatch(json: Json): Batch {
+  return {
+    reason: json.reason as Reason | undefined,
+    detail: json.detail as string | undefined,
+    finished: ((json.finished ?? []) as Json[]).map(toFinished),
+    alerts: ((json.alerts ?? []) as Json[]).map(toAlert),
+    jobs: ((json.jobs ?? []) as Json[]).map(toBatchRow),
+  };
+}
+
+/** One job of a call on several. */
+export interface BatchRow {
+  /** The job's id */
+  readonly job: string;
+  /** The job's name */
+  readonly name: string | undefined;
+  /** It follows the command, not its leftovers */
+  readonly status: Status;
+  /** Never beside a signal */
+  readonly exitCode: number | undefined;
+  /** Whether the command exited by itself with 0 */
+  readonly success: boolean;
+  /** The signal that ended the command */
+  readonly signal: string | undefined;
+  /** Why it was ended or failed, and notes on this call */
+  readonly detail: string | undefined;
+  /** How long the command has run; 0 for a lost job, where that is not known */
+  readonly runtimeMs: number;
+  /** It is blocked on its stdin or terminal */
+  readonly waitingForInput: boolean;
+  /** How many processes have outlived the command */
+  readonly leftover: number;
+  /** Why the wait returned */
+  readonly reason: Reason | undefined;
+  /** The line that `until` matched */
+  readonly match: string | undefined;
+  /** The bytes that the job took, if not all of a send */
+  readonly sent: number | undefined;
+  /** The directory that `persist` has kept */
+  readonly cwd: string | undefined;
+  /** Cleaned text */
+  readonly output: string;
+  /** A terminal's rows */
+  readonly screen: string | undefined;
+  /** The terminal's cursor, unless hidden */
+  readonly screenCursor: Position | undefined;
+  /** Text that stands out on the screen */
+  readonly highlighted: readonly Highlight[];
+  /** Where the output began */
+  readonly from: number;
+  /** Where the next page starts */
+  readonly cursor: number;
+  /** There is output or a match past `cursor` */
+  readonly more: boolean;
+  /** The middle that was left out to fit */
+  readonly omitted: Range | undefined;
+  /** How many bytes the log's cap dropped */
+  readonly skipped: number;
+  /** Bytes that are not text were replaced */
+  readonly lossy: boolean;
+  /** The command's process, from a start while the job runs */
+  readonly pid: number | undefined;
+  /** From a start while the job runs, and beside `omitted` */
+  readonly logPath: string | undefined;
+  /** Where the job listens, if that was looked up */
+  readonly ports: readonly number[];
+  /** Other jobs whose end was not told before */
+  readonly finished: readonly Finished[];
+  /** Alerts not told before */
+  readonly alerts: readonly Alert[];
+  /** The command, as a shell would take it */
+  readonly command: string;
+}
+
+/** @internal */
+export function toBatchRow(json: Json): BatchRow {
+  return {
+    job: json.job as string,
+    name: json.name as string | undefined,
+    status: json.status as Status,
+    exitCode: json.exit_code as number | undefined,
+    success: json.status === "exited" && json.exit_code === 0,
+    signal: json.signal as string | undefined,
+    detail: json.detail as string | undefined,
+    runtimeMs: (json.runtime_ms ?? 0) as number,
+    waitingForInput: (json.waiting_for_input ?? false) as boolean,
+    leftover: (json.leftover ?? 0) as number,
+    reason: json.reason as Reason | undefined,
+    match: json.match as string | undefined,
+    sent: json.sent as number | undefined,
+    cwd: json.cwd as string | undefined,
+    output: json.output as string,
+    screen: json.screen as string | undefined,
+    screenCursor: json.screen_cursor === undefined ? undefined : toPosition(json.screen_cursor as Json),
+    highlighted: ((json.highlighted ?? []) as Json[]).map(toHighlight),
+    from: (json.from ?? 0) as number,
+    cursor: json.cursor as number,
+    more: (json.more ?? false) as boolean,
+    omitted: json.omitted === undefined ? undefined : toRange(json.omitted as Json),
+    skipped: (json.skipped ?? 0) as number,
+    lossy: (json.lossy ?? false) as boolean,
+    pid: json.pid as number | undefined,
+    logPath: json.log_path as string | undefined,
+    ports: (json.ports ?? []) as readonly number[],
+    finished: ((json.finished ?? []) as Json[]).map(toFinished),
+    alerts: ((json.alerts ?? []) as Json[]).map(toAlert),
+    command: json.command as string,
+  };
+}
+
+/** A list of jobs. */
+export interface Listing {
+  /** In order of creation */
+  readonly jobs: readonly Row[];
+  /** Where the history goes on */
+  readonly cursor: number | undefined;
+  /** The history goes on */
+  readonly more: boolean;
+  /** A sentence for each record that could not be read */
+  readonly damaged: readonly string[];
+  /** Alerts not told before */
+  readonly alerts: readonly Alert[];
+  /** How many queued jobs have no row */
+  readonly moreQueued: number;
+}
+
+/** @internal */
+export function toListing(json: Json): Listing {
+  return {
+    jobs: ((json.jobs ?? []) as Json[]).map(toRow),
+    cursor: json.cursor as number | undefined,
+    more: (json.more ?? false) as boolean,
+    damaged: (json.damaged ?? []) as readonly string[],
+    alerts: ((json.alerts ?? []) as Json[]).map(toAlert),
+    moreQueued: (json.more_queued ?? 0) as number,
+  };
+}
+
+/** One job of a list. */
+export interface Row {
+  /** The job's id */
+  readonly job: string;
+  /** The job's name */
+  readonly name: string | undefined;
+  /** It follows the command, not its leftovers */
+  readonly status: Status;
+  /** Never beside a signal */
+  readonly exitCode: number | undefined;
+  /** Whether the command exited by itself with 0 */
+  readonly success: boolean;
+  /** The signal that ended the command */
+  readonly signal: string | undefined;
+  /** Why it was ended or failed, and notes on this call */
+  readonly detail: string | undefined;
+  /** How long the command has run; 0 for a lost job, where that is not known */
+  readonly runtimeMs: number;
+  /** It is blocked on its stdin or terminal */
+  readonly waitingForInput: boolean;
+  /** How many processes have outlived the command */
+  readonly leftover: number;
+  /** A condition of its start has been met */
+  readonly ready: boolean;
+  /** How often it has been started again */
+  readonly restarts: number;
+  /** The output past the read cursor */
+  readonly unreadBytes: number;
+  /** The job's directory */
+  readonly cwd: string;
+  /** Where the job listens, if that was looked up */
+  readonly ports: readonly number[];
+  /** The command, as a shell would take it */
+  readonly command: string;
+}
+
+/** @internal */
+export function toRow(json: Json): Row {
+  return {
+    job: json.job as string,
+    name: json.name as string | undefined,
+    status: json.status as Status,
+    exitCode: json.exit_code as number | undefined,
+    success: json.status === "exited" && json.exit_code === 0,
+    signal: json.signal as string | undefined,
+    detail: json.detail as string | undefined,
+    runtimeMs: (json.runtime_ms ?? 0) as number,
+    waitingForInput: (json.waiting_for_input ?? false) as boolean,
+    leftover: (json.leftover ?? 0) as number,
+    ready: (json.ready ?? false) as boolean,
+    restarts: (json.restarts ?? 0) as number,
+    unreadBytes: json.unread_bytes as number,
+    cwd: json.cwd as string,
+    ports: (json.ports ?? []) as readonly number[],
+    command: json.command as string,
+  };
+}
+
+/** All that is known of one job. */
+export interface JobRecord {
+  /** The job's id */
+  readonly job: string;
+  /** The job's name */
+  readonly name: string | undefined;
+  /** It follows the command, not its leftovers */
+  readonly status: Status;
+  /** Never beside a signal */
+  readonly exitCode: number | undefined;
+  /** Whether the command exited by itself with 0 */
+  readonly success: boolean;
+  /** The signal that ended the command */
+  readonly signal: string | undefined;
+  /** Why it was ended or failed, and notes on this call */
+  readonly detail: string | undefined;
+  /** How long the command has run; 0 for a lost job, where that is not known */
+  readonly runtimeMs: number;
+  /** It is blocked on its stdin or terminal */
+  readonly waitingForInput: boolean;
+  /** How many processes have outlived the command */
+  readonly leftover: number;
+  /** A condition of its start has been met */
+  readonly ready: boolean;
+  /** How often it has been started again */
+  readonly restarts: number;
+  /** The output past the read cursor */
+  readonly unreadBytes: number;
+  /** The job's directory */
+  readonly cwd: string;
+  /** The command, as a shell would take it */
+  readonly command: string;
+  /** An id that no other home has */
+  readonly uuid: string;
+  /** The session that owns it */
+  readonly session: string;
+  /** In RFC 3339 */
+  readonly startedAt: string;
+  /** In RFC 3339 */
+  readonly endedAt: string | undefined;
+  /** How much it has written */
+  readonly bytes: number;
+  /** The command's process */
+  readonly pid: number | undefined;
+  /** Its log */
+  readonly logPath: string;
+  /** It runs on a terminal */
+  readonly pty: boolean;
+  /** Its stderr is kept apart */
+  readonly split: boolean;
+  /** Its live processes */
+  readonly processes: readonly Process[];
+  /** Where they listen */
+  readonly ports: readonly number[];
+  /** What they hold */
+  readonly memoryBytes: number | undefined;
+  /** The processor time that it has used */
+  readonly cpuMs: number;
+  /** How its processes are found */
+  readonly containment: string;
+  /** The host's labels */
+  readonly labels: Readonly<Record<string, string>>;
+}
+
+/** @internal */
+export function toJobRecord(json: Json): JobRecord {
+  return {
+    job: json.job as string,
+    name: json.name as string | undefined,
+    status: json.status as Status,
+    exitCode: json.exit_code as number | undefined,
+    success: json.status === "exited" && json.exit_code === 0,
+    signal: json.signal as string | undefined,
+    detail: json.detail as string | undefined,
+    runtimeMs: (json.runtime_ms ?? 0) as number,
+    waitingForInput: (json.waiting_for_input ?? false) as boolean,
+    leftover: (json.leftover ?? 0) as number,
+    ready: (json.ready ?? false) as boolean,
+    restarts: (json.restarts ?? 0) as number,
+    unreadBytes: json.unread_bytes as number,
+    cwd: json.cwd as string,
+    command: json.command as string,
+    uuid: json.uuid as string,
+    session: json.session as string,
+    startedAt: json.started_at as string,
+    endedAt: json.ended_at as string | undefined,
+    bytes: json.bytes as number,
+    pid: json.pid as number | undefined,
+    logPath: json.log_path as string,
+    pty: (json.pty ?? false) as boolean,
+    split: (json.split ?? false) as boolean,
+    processes: ((json.processes ?? []) as Json[]).map(toProcess),
+    ports: (json.ports ?? []) as readonly number[],
+    memoryBytes: json.memory_bytes as number | undefined,
+    cpuMs: json.cpu_ms as number,
+    containment: json.containment as string,
+    labels: (json.labels ?? {}) as Readonly<Record<string, string>>,
+  };
+}
+
+/** A live process of a job. */
+export interface Process {
+  /** Its id */
+  readonly pid: number;
+  /** Its command line */
+  readonly command: string;
+}
+
+/** @internal */
+export function toProcess(json: Json): Process {
+  return {
+    pid: json.pid as number,
+    command: json.command as string,
+  };
+}
+
 /** A job that is about to start. */
 export interface StartRequest {
   /** The command, as a shell would take it */
@@ -717,6 +723,8 @@ export interface StartRequest {
   readonly env: Readonly<Record<string, string>>;
   /** The job's name */
   readonly name: string | undefined;
+  /** The host's labels */
+  readonly labels: Readonly<Record<string, string>>;
   /** When it will be ended */
   readonly timeoutMs: number | undefined;
   /** It can be sent input */
@@ -727,8 +735,6 @@ export interface StartRequest {
   readonly persist: boolean;
   /** What it starts can outlive it */
   readonly release: boolean;
-  /** The host's labels */
-  readonly labels: Readonly<Record<string, string>>;
 }
 
 /** @internal */
@@ -739,12 +745,12 @@ export function toStartRequest(json: Json): StartRequest {
     cwd: json.cwd as string | undefined,
     env: (json.env ?? {}) as Readonly<Record<string, string>>,
     name: json.name as string | undefined,
+    labels: (json.labels ?? {}) as Readonly<Record<string, string>>,
     timeoutMs: json.timeout_ms as number | undefined,
     stdin: (json.stdin ?? false) as boolean,
     pty: (json.pty ?? false) as boolean,
     persist: (json.persist ?? false) as boolean,
     release: (json.release ?? false) as boolean,
-    labels: (json.labels ?? {}) as Readonly<Record<string, string>>,
   };
 }
 
@@ -848,10 +854,6 @@ export interface OutputEvent {
   readonly name: string | undefined;
   /** The host's labels */
   readonly labels: Readonly<Record<string, string>>;
-  /** Raw text, in whole characters */
-  readonly output: string;
-  /** The exact bytes */
-  readonly data: Uint8Array;
   /** Always stdout, unless the job is `split` */
   readonly stream: Stream;
   /** In RFC 3339 */
@@ -860,6 +862,10 @@ export interface OutputEvent {
   readonly from: number;
   /** The cursor past it */
   readonly cursor: number;
+  /** Raw text */
+  readonly output: string;
+  /** The exact bytes */
+  readonly data: Uint8Array;
 }
 
 /** @internal */
@@ -869,12 +875,12 @@ export function toOutputEvent(json: Json): OutputEvent {
     job: json.job as string,
     name: json.name as string | undefined,
     labels: (json.labels ?? {}) as Readonly<Record<string, string>>,
-    output: json.output as string,
-    data: bytesOf(json),
     stream: json.stream as Stream,
     time: json.time as string,
     from: json.from as number,
     cursor: json.cursor as number,
+    output: json.output as string,
+    data: bytesOf(json),
   };
 }
 
@@ -989,10 +995,10 @@ export interface EndedEvent {
   readonly status: Status;
   /** Never beside a signal */
   readonly exitCode: number | undefined;
-  /** The signal that ended the command */
-  readonly signal: string | undefined;
   /** Whether the command exited by itself with 0 */
   readonly success: boolean;
+  /** The signal that ended the command */
+  readonly signal: string | undefined;
   /** Why it was ended or failed, and notes on this call */
   readonly detail: string | undefined;
   /** How long the command has run; 0 for a lost job, where that is not known */
@@ -1013,8 +1019,8 @@ export function toEndedEvent(json: Json): EndedEvent {
     outcome: json.outcome as Outcome,
     status: json.status as Status,
     exitCode: json.exit_code as number | undefined,
-    signal: json.signal as string | undefined,
     success: json.status === "exited" && json.exit_code === 0,
+    signal: json.signal as string | undefined,
     detail: json.detail as string | undefined,
     runtimeMs: (json.runtime_ms ?? 0) as number,
     waitingForInput: (json.waiting_for_input ?? false) as boolean,

@@ -87,7 +87,9 @@ def _tool(name: str, arguments: Json, decode: Callable[[Json], object], labels: 
             raise error_of(answer["structuredContent"])
         return decode(answer["structuredContent"])
 
-    extra = {"fields_only": True, "labels": labels} if labels else {"fields_only": True}
+    extra: Json = {"fields_only": True, "strict": True}
+    if labels:
+        extra["labels"] = labels
     params = {"name": name, "arguments": arguments, "_meta": {"jobwarden/call": extra}}
     return Request("tools/call", params, decode_or_raise, end_started if name == "job_start" else None)
 

@@ -23,17 +23,17 @@ __all__ = [
     "KillArguments",
     "ListArguments",
     "Result",
-    "BatchRow",
+    "Position",
+    "Highlight",
+    "Range",
+    "Finished",
+    "Alert",
     "Batch",
+    "BatchRow",
     "Listing",
     "Row",
     "JobRecord",
     "Process",
-    "Finished",
-    "Alert",
-    "Range",
-    "Position",
-    "Highlight",
     "StartRequest",
     "SendRequest",
     "QueuedEvent",
@@ -251,10 +251,10 @@ class Result(Record):
     "It follows the command, not its leftovers"
     exit_code: int | None
     "Never beside a signal"
-    signal: str | None
-    "The signal that ended the command"
     success: bool
     "Whether the command exited by itself with 0"
+    signal: str | None
+    "The signal that ended the command"
     detail: str | None
     "Why it was ended or failed, and notes on this call"
     runtime_ms: int
@@ -265,14 +265,14 @@ class Result(Record):
     "How many processes have outlived the command"
     reason: Reason | None
     "Why the wait returned"
-    output: str
-    "Cleaned text"
     match: str | None
     "The line that `until` matched"
     sent: int | None
     "The bytes that the job took, if not all of a send"
     cwd: str | None
     "The directory that `persist` has kept"
+    output: str
+    "Cleaned text"
     screen: str | None
     "A terminal's rows"
     screen_cursor: Position | None
@@ -291,10 +291,10 @@ class Result(Record):
     "How many bytes the log's cap dropped"
     lossy: bool
     "Bytes that are not text were replaced"
+    pid: int | None
+    "The command's process, from a start while the job runs"
     log_path: str | None
     "From a start while the job runs, and beside `omitted`"
-    pid: int | None
-    "The command's process"
     ports: list[int]
     "Where the job listens, if that was looked up"
     finished: list[Finished]
@@ -309,17 +309,17 @@ class Result(Record):
             json.get("name"),
             json["status"],
             json.get("exit_code"),
-            json.get("signal"),
             json["status"] == "exited" and json.get("exit_code") == 0,
+            json.get("signal"),
             json.get("detail"),
             json.get("runtime_ms", 0),
             json.get("waiting_for_input", False),
             json.get("leftover", 0),
             json.get("reason"),
-            json["output"],
             json.get("match"),
             json.get("sent"),
             json.get("cwd"),
+            json["output"],
             json.get("screen"),
             Position.from_json(json["screen_cursor"]) if "screen_cursor" in json else None,
             [Highlight.from_json(item) for item in json.get("highlighted", ())],
@@ -329,410 +329,11 @@ class Result(Record):
             Range.from_json(json["omitted"]) if "omitted" in json else None,
             json.get("skipped", 0),
             json.get("lossy", False),
-            json.get("log_path"),
             json.get("pid"),
+            json.get("log_path"),
             json.get("ports", []),
             [Finished.from_json(item) for item in json.get("finished", ())],
             [Alert.from_json(item) for item in json.get("alerts", ())],
-        )
-
-
-@dataclass(frozen=True, repr=False)
-class BatchRow(Record):
-    """One job of a call on several."""
-
-    job: str
-    "The job's id"
-    name: str | None
-    "The job's name"
-    command: str
-    "The command, as a shell would take it"
-    status: Status
-    "It follows the command, not its leftovers"
-    exit_code: int | None
-    "Never beside a signal"
-    signal: str | None
-    "The signal that ended the command"
-    success: bool
-    "Whether the command exited by itself with 0"
-    detail: str | None
-    "Why it was ended or failed, and notes on this call"
-    runtime_ms: int
-    "How long the command has run; 0 for a lost job, where that is not known"
-    waiting_for_input: bool
-    "It is blocked on its stdin or terminal"
-    leftover: int
-    "How many processes have outlived the command"
-    reason: Reason | None
-    "Why the wait returned"
-    output: str
-    "Cleaned text"
-    match: str | None
-    "The line that `until` matched"
-    sent: int | None
-    "The bytes that the job took, if not all of a send"
-    cwd: str | None
-    "The directory that `persist` has kept"
-    screen: str | None
-    "A terminal's rows"
-    screen_cursor: Position | None
-    "The terminal's cursor, unless hidden"
-    highlighted: list[Highlight]
-    "Text that stands out on the screen"
-    from_: int
-    "Where the output began"
-    cursor: int
-    "Where the next page starts"
-    more: bool
-    "There is output or a match past `cursor`"
-    omitted: Range | None
-    "The middle that was left out to fit"
-    skipped: int
-    "How many bytes the log's cap dropped"
-    lossy: bool
-    "Bytes that are not text were replaced"
-    log_path: str | None
-    "From a start while the job runs, and beside `omitted`"
-    pid: int | None
-    "The command's process"
-    ports: list[int]
-    "Where the job listens, if that was looked up"
-
-    @classmethod
-    def from_json(cls, json: Json) -> BatchRow:
-        return cls(
-            json["job"],
-            json.get("name"),
-            json["command"],
-            json["status"],
-            json.get("exit_code"),
-            json.get("signal"),
-            json["status"] == "exited" and json.get("exit_code") == 0,
-            json.get("detail"),
-            json.get("runtime_ms", 0),
-            json.get("waiting_for_input", False),
-            json.get("leftover", 0),
-            json.get("reason"),
-            json["output"],
-            json.get("match"),
-            json.get("sent"),
-            json.get("cwd"),
-            json.get("screen"),
-            Position.from_json(json["screen_cursor"]) if "screen_cursor" in json else None,
-            [Highlight.from_json(item) for item in json.get("highlighted", ())],
-            json.get("from", 0),
-            json["cursor"],
-            json.get("more", False),
-            Range.from_json(json["omitted"]) if "omitted" in json else None,
-            json.get("skipped", 0),
-            json.get("lossy", False),
-            json.get("log_path"),
-            json.get("pid"),
-            json.get("ports", []),
-        )
-
-
-@dataclass(frozen=True, repr=False)
-class Batch(Record):
-    """The result of a call on several jobs."""
-
-    jobs: list[BatchRow]
-    "A row for each, in order"
-    detail: str | None
-    "Notes on this call"
-    reason: Reason | None
-    "Why the wait returned"
-    finished: list[Finished]
-    "Other jobs whose end was not told before"
-    alerts: list[Alert]
-    "Alerts not told before"
-
-    @classmethod
-    def from_json(cls, json: Json) -> Batch:
-        return cls(
-            [BatchRow.from_json(item) for item in json.get("jobs", ())],
-            json.get("detail"),
-            json.get("reason"),
-            [Finished.from_json(item) for item in json.get("finished", ())],
-            [Alert.from_json(item) for item in json.get("alerts", ())],
-        )
-
-
-@dataclass(frozen=True, repr=False)
-class Listing(Record):
-    """A list of jobs."""
-
-    jobs: list[Row]
-    "In order of creation"
-    cursor: int | None
-    "Where the history goes on"
-    more: bool
-    "The history goes on"
-    more_queued: int
-    "How many queued jobs have no row"
-    damaged: list[str]
-    "A sentence for each record that could not be read"
-    alerts: list[Alert]
-    "Alerts not told before"
-
-    @classmethod
-    def from_json(cls, json: Json) -> Listing:
-        return cls(
-            [Row.from_json(item) for item in json.get("jobs", ())],
-            json.get("cursor"),
-            json.get("more", False),
-            json.get("more_queued", 0),
-            json.get("damaged", []),
-            [Alert.from_json(item) for item in json.get("alerts", ())],
-        )
-
-
-@dataclass(frozen=True, repr=False)
-class Row(Record):
-    """One job of a list."""
-
-    job: str
-    "The job's id"
-    name: str | None
-    "The job's name"
-    command: str
-    "The command, as a shell would take it"
-    cwd: str
-    "The job's directory"
-    status: Status
-    "It follows the command, not its leftovers"
-    exit_code: int | None
-    "Never beside a signal"
-    signal: str | None
-    "The signal that ended the command"
-    success: bool
-    "Whether the command exited by itself with 0"
-    detail: str | None
-    "Why it was ended or failed, and notes on this call"
-    runtime_ms: int
-    "How long the command has run; 0 for a lost job, where that is not known"
-    waiting_for_input: bool
-    "It is blocked on its stdin or terminal"
-    leftover: int
-    "How many processes have outlived the command"
-    ready: bool
-    "A condition of its start has been met"
-    restarts: int
-    "How often it has been started again"
-    unread_bytes: int
-    "The output past the read cursor"
-    ports: list[int]
-    "Where the job listens, if that was looked up"
-
-    @classmethod
-    def from_json(cls, json: Json) -> Row:
-        return cls(
-            json["job"],
-            json.get("name"),
-            json["command"],
-            json["cwd"],
-            json["status"],
-            json.get("exit_code"),
-            json.get("signal"),
-            json["status"] == "exited" and json.get("exit_code") == 0,
-            json.get("detail"),
-            json.get("runtime_ms", 0),
-            json.get("waiting_for_input", False),
-            json.get("leftover", 0),
-            json.get("ready", False),
-            json.get("restarts", 0),
-            json["unread_bytes"],
-            json.get("ports", []),
-        )
-
-
-@dataclass(frozen=True, repr=False)
-class JobRecord(Record):
-    """All that is known of one job."""
-
-    job: str
-    "The job's id"
-    name: str | None
-    "The job's name"
-    command: str
-    "The command, as a shell would take it"
-    cwd: str
-    "The job's directory"
-    status: Status
-    "It follows the command, not its leftovers"
-    exit_code: int | None
-    "Never beside a signal"
-    signal: str | None
-    "The signal that ended the command"
-    success: bool
-    "Whether the command exited by itself with 0"
-    detail: str | None
-    "Why it was ended or failed, and notes on this call"
-    runtime_ms: int
-    "How long the command has run; 0 for a lost job, where that is not known"
-    waiting_for_input: bool
-    "It is blocked on its stdin or terminal"
-    leftover: int
-    "How many processes have outlived the command"
-    ready: bool
-    "A condition of its start has been met"
-    restarts: int
-    "How often it has been started again"
-    unread_bytes: int
-    "The output past the read cursor"
-    ports: list[int]
-    "Where the job listens, if that was looked up"
-    pid: int | None
-    "The command's process"
-    uuid: str
-    "An id that no other home has"
-    session: str
-    "The session that owns it"
-    started_at: str
-    "In RFC 3339"
-    ended_at: str | None
-    "In RFC 3339"
-    bytes: int
-    "How much it has written"
-    log_path: str
-    "Its log"
-    pty: bool
-    "It runs on a terminal"
-    split: bool
-    "Its stderr is kept apart"
-    processes: list[Process]
-    "Its live processes"
-    memory_bytes: int | None
-    "What they hold"
-    cpu_ms: int
-    "The processor time that it has used"
-    containment: str
-    "How its processes are found"
-    labels: dict[str, str]
-    "The host's labels"
-
-    @classmethod
-    def from_json(cls, json: Json) -> JobRecord:
-        return cls(
-            json["job"],
-            json.get("name"),
-            json["command"],
-            json["cwd"],
-            json["status"],
-            json.get("exit_code"),
-            json.get("signal"),
-            json["status"] == "exited" and json.get("exit_code") == 0,
-            json.get("detail"),
-            json.get("runtime_ms", 0),
-            json.get("waiting_for_input", False),
-            json.get("leftover", 0),
-            json.get("ready", False),
-            json.get("restarts", 0),
-            json["unread_bytes"],
-            json.get("ports", []),
-            json.get("pid"),
-            json["uuid"],
-            json["session"],
-            json["started_at"],
-            json.get("ended_at"),
-            json["bytes"],
-            json["log_path"],
-            json.get("pty", False),
-            json.get("split", False),
-            [Process.from_json(item) for item in json.get("processes", ())],
-            json.get("memory_bytes"),
-            json["cpu_ms"],
-            json["containment"],
-            json.get("labels", {}),
-        )
-
-
-@dataclass(frozen=True, repr=False)
-class Process(Record):
-    """A live process of a job."""
-
-    pid: int
-    "Its id"
-    command: str
-    "Its command line"
-
-    @classmethod
-    def from_json(cls, json: Json) -> Process:
-        return cls(
-            json["pid"],
-            json["command"],
-        )
-
-
-@dataclass(frozen=True, repr=False)
-class Finished(Record):
-    """Another job that has ended."""
-
-    job: str
-    "The job's id"
-    name: str | None
-    "The job's name"
-    status: Status
-    "It follows the command, not its leftovers"
-    exit_code: int | None
-    "Never beside a signal"
-    signal: str | None
-    "The signal that ended the command"
-    success: bool
-    "Whether the command exited by itself with 0"
-    last: str | None
-    "The most telling line of a failure"
-
-    @classmethod
-    def from_json(cls, json: Json) -> Finished:
-        return cls(
-            json["job"],
-            json.get("name"),
-            json["status"],
-            json.get("exit_code"),
-            json.get("signal"),
-            json["status"] == "exited" and json.get("exit_code") == 0,
-            json.get("last"),
-        )
-
-
-@dataclass(frozen=True, repr=False)
-class Alert(Record):
-    """Lines that matched a job's `alert`."""
-
-    job: str
-    "The job's id"
-    name: str | None
-    "The job's name"
-    count: int
-    "How many lines matched"
-    line: str
-    "One of the newest"
-
-    @classmethod
-    def from_json(cls, json: Json) -> Alert:
-        return cls(
-            json["job"],
-            json.get("name"),
-            json["count"],
-            json["line"],
-        )
-
-
-@dataclass(frozen=True, repr=False)
-class Range(Record):
-    """A part of a log."""
-
-    from_: int
-    "Its first cursor"
-    to: int
-    "The cursor past it"
-
-    @classmethod
-    def from_json(cls, json: Json) -> Range:
-        return cls(
-            json["from"],
-            json["to"],
         )
 
 
@@ -771,6 +372,411 @@ class Highlight(Record):
 
 
 @dataclass(frozen=True, repr=False)
+class Range(Record):
+    """A part of a log."""
+
+    from_: int
+    "Its first cursor"
+    to: int
+    "The cursor past it"
+
+    @classmethod
+    def from_json(cls, json: Json) -> Range:
+        return cls(
+            json["from"],
+            json["to"],
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Finished(Record):
+    """Another job that has ended."""
+
+    job: str
+    "The job's id"
+    name: str | None
+    "The job's name"
+    status: Status
+    "It follows the command, not its leftovers"
+    exit_code: int | None
+    "Never beside a signal"
+    success: bool
+    "Whether the command exited by itself with 0"
+    signal: str | None
+    "The signal that ended the command"
+    last: str | None
+    "The most telling line of a failure"
+
+    @classmethod
+    def from_json(cls, json: Json) -> Finished:
+        return cls(
+            json["job"],
+            json.get("name"),
+            json["status"],
+            json.get("exit_code"),
+            json["status"] == "exited" and json.get("exit_code") == 0,
+            json.get("signal"),
+            json.get("last"),
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Alert(Record):
+    """Lines that matched a job's `alert`."""
+
+    job: str
+    "The job's id"
+    name: str | None
+    "The job's name"
+    count: int
+    "How many lines matched"
+    line: str
+    "One of the newest"
+
+    @classmethod
+    def from_json(cls, json: Json) -> Alert:
+        return cls(
+            json["job"],
+            json.get("name"),
+            json["count"],
+            json["line"],
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Batch(Record):
+    """The result of a call on several jobs."""
+
+    reason: Reason | None
+    "Why the wait returned"
+    detail: str | None
+    "Notes on this call"
+    finished: list[Finished]
+    "Other jobs whose end was not told before"
+    alerts: list[Alert]
+    "Alerts not told before"
+    jobs: list[BatchRow]
+    "A row for each, in order"
+
+    @classmethod
+    def from_json(cls, json: Json) -> Batch:
+        return cls(
+            json.get("reason"),
+            json.get("detail"),
+            [Finished.from_json(item) for item in json.get("finished", ())],
+            [Alert.from_json(item) for item in json.get("alerts", ())],
+            [BatchRow.from_json(item) for item in json.get("jobs", ())],
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class BatchRow(Record):
+    """One job of a call on several."""
+
+    job: str
+    "The job's id"
+    name: str | None
+    "The job's name"
+    status: Status
+    "It follows the command, not its leftovers"
+    exit_code: int | None
+    "Never beside a signal"
+    success: bool
+    "Whether the command exited by itself with 0"
+    signal: str | None
+    "The signal that ended the command"
+    detail: str | None
+    "Why it was ended or failed, and notes on this call"
+    runtime_ms: int
+    "How long the command has run; 0 for a lost job, where that is not known"
+    waiting_for_input: bool
+    "It is blocked on its stdin or terminal"
+    leftover: int
+    "How many processes have outlived the command"
+    reason: Reason | None
+    "Why the wait returned"
+    match: str | None
+    "The line that `until` matched"
+    sent: int | None
+    "The bytes that the job took, if not all of a send"
+    cwd: str | None
+    "The directory that `persist` has kept"
+    output: str
+    "Cleaned text"
+    screen: str | None
+    "A terminal's rows"
+    screen_cursor: Position | None
+    "The terminal's cursor, unless hidden"
+    highlighted: list[Highlight]
+    "Text that stands out on the screen"
+    from_: int
+    "Where the output began"
+    cursor: int
+    "Where the next page starts"
+    more: bool
+    "There is output or a match past `cursor`"
+    omitted: Range | None
+    "The middle that was left out to fit"
+    skipped: int
+    "How many bytes the log's cap dropped"
+    lossy: bool
+    "Bytes that are not text were replaced"
+    pid: int | None
+    "The command's process, from a start while the job runs"
+    log_path: str | None
+    "From a start while the job runs, and beside `omitted`"
+    ports: list[int]
+    "Where the job listens, if that was looked up"
+    finished: list[Finished]
+    "Other jobs whose end was not told before"
+    alerts: list[Alert]
+    "Alerts not told before"
+    command: str
+    "The command, as a shell would take it"
+
+    @classmethod
+    def from_json(cls, json: Json) -> BatchRow:
+        return cls(
+            json["job"],
+            json.get("name"),
+            json["status"],
+            json.get("exit_code"),
+            json["status"] == "exited" and json.get("exit_code") == 0,
+            json.get("signal"),
+            json.get("detail"),
+            json.get("runtime_ms", 0),
+            json.get("waiting_for_input", False),
+            json.get("leftover", 0),
+            json.get("reason"),
+            json.get("match"),
+            json.get("sent"),
+            json.get("cwd"),
+            json["output"],
+            json.get("screen"),
+            Position.from_json(json["screen_cursor"]) if "screen_cursor" in json else None,
+            [Highlight.from_json(item) for item in json.get("highlighted", ())],
+            json.get("from", 0),
+            json["cursor"],
+            json.get("more", False),
+            Range.from_json(json["omitted"]) if "omitted" in json else None,
+            json.get("skipped", 0),
+            json.get("lossy", False),
+            json.get("pid"),
+            json.get("log_path"),
+            json.get("ports", []),
+            [Finished.from_json(item) for item in json.get("finished", ())],
+            [Alert.from_json(item) for item in json.get("alerts", ())],
+            json["command"],
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Listing(Record):
+    """A list of jobs."""
+
+    jobs: list[Row]
+    "In order of creation"
+    cursor: int | None
+    "Where the history goes on"
+    more: bool
+    "The history goes on"
+    damaged: list[str]
+    "A sentence for each record that could not be read"
+    alerts: list[Alert]
+    "Alerts not told before"
+    more_queued: int
+    "How many queued jobs have no row"
+
+    @classmethod
+    def from_json(cls, json: Json) -> Listing:
+        return cls(
+            [Row.from_json(item) for item in json.get("jobs", ())],
+            json.get("cursor"),
+            json.get("more", False),
+            json.get("damaged", []),
+            [Alert.from_json(item) for item in json.get("alerts", ())],
+            json.get("more_queued", 0),
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Row(Record):
+    """One job of a list."""
+
+    job: str
+    "The job's id"
+    name: str | None
+    "The job's name"
+    status: Status
+    "It follows the command, not its leftovers"
+    exit_code: int | None
+    "Never beside a signal"
+    success: bool
+    "Whether the command exited by itself with 0"
+    signal: str | None
+    "The signal that ended the command"
+    detail: str | None
+    "Why it was ended or failed, and notes on this call"
+    runtime_ms: int
+    "How long the command has run; 0 for a lost job, where that is not known"
+    waiting_for_input: bool
+    "It is blocked on its stdin or terminal"
+    leftover: int
+    "How many processes have outlived the command"
+    ready: bool
+    "A condition of its start has been met"
+    restarts: int
+    "How often it has been started again"
+    unread_bytes: int
+    "The output past the read cursor"
+    cwd: str
+    "The job's directory"
+    ports: list[int]
+    "Where the job listens, if that was looked up"
+    command: str
+    "The command, as a shell would take it"
+
+    @classmethod
+    def from_json(cls, json: Json) -> Row:
+        return cls(
+            json["job"],
+            json.get("name"),
+            json["status"],
+            json.get("exit_code"),
+            json["status"] == "exited" and json.get("exit_code") == 0,
+            json.get("signal"),
+            json.get("detail"),
+            json.get("runtime_ms", 0),
+            json.get("waiting_for_input", False),
+            json.get("leftover", 0),
+            json.get("ready", False),
+            json.get("restarts", 0),
+            json["unread_bytes"],
+            json["cwd"],
+            json.get("ports", []),
+            json["command"],
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class JobRecord(Record):
+    """All that is known of one job."""
+
+    job: str
+    "The job's id"
+    name: str | None
+    "The job's name"
+    status: Status
+    "It follows the command, not its leftovers"
+    exit_code: int | None
+    "Never beside a signal"
+    success: bool
+    "Whether the command exited by itself with 0"
+    signal: str | None
+    "The signal that ended the command"
+    detail: str | None
+    "Why it was ended or failed, and notes on this call"
+    runtime_ms: int
+    "How long the command has run; 0 for a lost job, where that is not known"
+    waiting_for_input: bool
+    "It is blocked on its stdin or terminal"
+    leftover: int
+    "How many processes have outlived the command"
+    ready: bool
+    "A condition of its start has been met"
+    restarts: int
+    "How often it has been started again"
+    unread_bytes: int
+    "The output past the read cursor"
+    cwd: str
+    "The job's directory"
+    command: str
+    "The command, as a shell would take it"
+    uuid: str
+    "An id that no other home has"
+    session: str
+    "The session that owns it"
+    started_at: str
+    "In RFC 3339"
+    ended_at: str | None
+    "In RFC 3339"
+    bytes: int
+    "How much it has written"
+    pid: int | None
+    "The command's process"
+    log_path: str
+    "Its log"
+    pty: bool
+    "It runs on a terminal"
+    split: bool
+    "Its stderr is kept apart"
+    processes: list[Process]
+    "Its live processes"
+    ports: list[int]
+    "Where they listen"
+    memory_bytes: int | None
+    "What they hold"
+    cpu_ms: int
+    "The processor time that it has used"
+    containment: str
+    "How its processes are found"
+    labels: dict[str, str]
+    "The host's labels"
+
+    @classmethod
+    def from_json(cls, json: Json) -> JobRecord:
+        return cls(
+            json["job"],
+            json.get("name"),
+            json["status"],
+            json.get("exit_code"),
+            json["status"] == "exited" and json.get("exit_code") == 0,
+            json.get("signal"),
+            json.get("detail"),
+            json.get("runtime_ms", 0),
+            json.get("waiting_for_input", False),
+            json.get("leftover", 0),
+            json.get("ready", False),
+            json.get("restarts", 0),
+            json["unread_bytes"],
+            json["cwd"],
+            json["command"],
+            json["uuid"],
+            json["session"],
+            json["started_at"],
+            json.get("ended_at"),
+            json["bytes"],
+            json.get("pid"),
+            json["log_path"],
+            json.get("pty", False),
+            json.get("split", False),
+            [Process.from_json(item) for item in json.get("processes", ())],
+            json.get("ports", []),
+            json.get("memory_bytes"),
+            json["cpu_ms"],
+            json["containment"],
+            json.get("labels", {}),
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Process(Record):
+    """A live process of a job."""
+
+    pid: int
+    "Its id"
+    command: str
+    "Its command line"
+
+    @classmethod
+    def from_json(cls, json: Json) -> Process:
+        return cls(
+            json["pid"],
+            json["command"],
+        )
+
+
+@dataclass(frozen=True, repr=False)
 class StartRequest(Record):
     """A job that is about to start."""
 
@@ -784,6 +790,8 @@ class StartRequest(Record):
     "The variables that the call adds"
     name: str | None
     "The job's name"
+    labels: dict[str, str]
+    "The host's labels"
     timeout_ms: int | None
     "When it will be ended"
     stdin: bool
@@ -794,8 +802,6 @@ class StartRequest(Record):
     "Its state will be that of later jobs"
     release: bool
     "What it starts can outlive it"
-    labels: dict[str, str]
-    "The host's labels"
 
     @classmethod
     def from_json(cls, json: Json) -> StartRequest:
@@ -805,12 +811,12 @@ class StartRequest(Record):
             json.get("cwd"),
             json.get("env", {}),
             json.get("name"),
+            json.get("labels", {}),
             json.get("timeout_ms"),
             json.get("stdin", False),
             json.get("pty", False),
             json.get("persist", False),
             json.get("release", False),
-            json.get("labels", {}),
         )
 
 
@@ -919,10 +925,6 @@ class OutputEvent(Record):
     "The job's name"
     labels: dict[str, str]
     "The host's labels"
-    output: str
-    "Raw text, in whole characters"
-    data: bytes
-    "The exact bytes"
     stream: Stream
     "Always stdout, unless the job is `split`"
     time: str
@@ -931,6 +933,10 @@ class OutputEvent(Record):
     "The cursor of its first byte"
     cursor: int
     "The cursor past it"
+    output: str
+    "Raw text"
+    data: bytes
+    "The exact bytes"
 
     @classmethod
     def from_json(cls, json: Json) -> OutputEvent:
@@ -939,12 +945,12 @@ class OutputEvent(Record):
             json["job"],
             json.get("name"),
             json.get("labels", {}),
-            json["output"],
-            bytes_of(json),
             json["stream"],
             json["time"],
             json["from"],
             json["cursor"],
+            json["output"],
+            bytes_of(json),
         )
 
 
@@ -1065,10 +1071,10 @@ class EndedEvent(Record):
     "It follows the command, not its leftovers"
     exit_code: int | None
     "Never beside a signal"
-    signal: str | None
-    "The signal that ended the command"
     success: bool
     "Whether the command exited by itself with 0"
+    signal: str | None
+    "The signal that ended the command"
     detail: str | None
     "Why it was ended or failed, and notes on this call"
     runtime_ms: int
@@ -1088,8 +1094,8 @@ class EndedEvent(Record):
             json["outcome"],
             json["status"],
             json.get("exit_code"),
-            json.get("signal"),
             json["status"] == "exited" and json.get("exit_code") == 0,
+            json.get("signal"),
             json.get("detail"),
             json.get("runtime_ms", 0),
             json.get("waiting_for_input", False),

@@ -174,6 +174,73 @@ async fn input_past_a_fixed_limit_is_refused_without_being_repeated() {
 }
 
 #[tokio::test]
+async fn an_argument_that_would_have_no_effect_is_refused_by_name() {
+    let agent = Agent::new().await;
+    agent.patient("job_start", json!({"command": "true", "name": "first"})).await;
+    let calls = [
+        ("job_start", json!({"command": "true", "parallel": 2}), "parallel"),
+        ("job_start", json!({"argv": ["true"], "commands": [], "parallel": 2}), "parallel"),
+        ("job_start", json!({"name": "first", "replace": true, "parallel": 2}), "parallel"),
+        ("job_wait", json!({"job": 1, "cursor": 5}), "cursor"),
+        ("job_wait", json!({"job": 1, "context": 2}), "context"),
+        ("job_list", json!({"job": 1, "all": true}), "all"),
+        ("job_list", json!({"job": 1, "cursor": 1}), "cursor"),
+    ];
+    for (tool, arguments, name) in calls {
+        let message = agent.refusal(tool, arguments, "invalid_argument").await;
+        assert!(message.contains(name), "{message}");
+    }
+    assert_eq!(agent.call("job_list", json!({"all": true})).await["jobs"][1], Value::Null);
+    agent.call("job_wait", json!({"job": 1, "cursor": 0})).await;
+}
+
+#[tokio::test]
+async fn a_size_without_a_terminal_is_said_to_be_ignored() {
+    let agent = Agent::new().await;
+    let sized = agent.patient("job_start", json!({"command": "true", "cols": 80})).await;
+    assert_has(&sized, json!({"exit_code": 0, "detail": "cols and rows are ignored without pty"}));
+    let usual = agent.patient("job_start", json!({"command": "true", "cols": 120})).await;
+    assert_has(&usual, json!({"exit_code": 0, "detail": null}));
+}
+
+#[tokio::test]
+async fn a_batch_is_refused_before_a_large_argument_is_copied_for_each_command() {
+    let agent = Agent::new().await;
+    let large = format!("A={}", "x".repeat(2 << 20));
+    for name in ["description", "env", "cwd", "name", "after", "alert", "until", "until_ok"] {
+        let start = json!({"commands": vec!["true"; 1024], name: large});
+        let message = agent.refusal("job_start", start, "limit").await;
+        assert!(message.contains("each of the 1024 commands"), "{name}: {message}");
+    }
+    assert_eq!(agent.call("job_list", json!({"all": true})).await, json!({"jobs": []}));
+}
+
+#[tokio::test]
+async fn an_argument_of_the_wrong_type_is_named_with_what_it_must_be_and_what_it_was() {
+    let agent = Agent::new().await;
+    let calls = [
+        ("job_start", json!({"command": 42}), "command must be a string, not 42"),
+        (
+            "job_start",
+            json!({"argv": [[]]}),
+            "argv must be a list of strings, not a list that holds a list",
+        ),
+        ("job_start", json!({"pty": "perhaps"}), r#"pty must be true or false, not "perhaps""#),
+        ("job_wait", json!({"wait_ms": -1}), "wait_ms must be a whole number, 0 or more, not -1"),
+        (
+            "job_read",
+            json!({"job": 1, "stream": "both"}),
+            r#"stream must be one of stdout, stderr, not "both""#,
+        ),
+        ("job_read", json!({"job": null}), "job is required"),
+    ];
+    for (tool, arguments, fault) in calls {
+        let message = agent.refusal(tool, arguments, "invalid_argument").await;
+        assert!(message.starts_with(&format!("{fault}; {tool} takes ")), "{message}");
+    }
+}
+
+#[tokio::test]
 async fn the_largest_numbers_mean_no_bound() {
     let agent = Agent::new().await;
     for huge in [json!(u64::MAX), json!(1e300)] {

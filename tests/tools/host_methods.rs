@@ -72,6 +72,48 @@ async fn the_events_of_one_job_begin_at_its_start_and_end_with_it() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
+async fn a_subscription_without_output_passes_over_a_flood_and_has_each_prompt() {
+    let (mut client, _server, _home) = open(&[]).await;
+    let subscription = result(&mut client, "jobwarden/subscribe", json!({"output": false})).await;
+    let script = "seq 2000000; read -r _; echo again; read -r _";
+    client.call("job_start", json!({"command": script, "stdin": true, "wait_ms": 0})).await;
+    let mut seen = Vec::new();
+    for _ in 0..2 {
+        seen.extend(events(&mut client, &subscription, "waiting_for_input").await);
+        client.call("job_send", json!({"job": "j1", "text": "\n", "wait_ms": 0})).await;
+    }
+    seen.extend(events(&mut client, &subscription, "ended").await);
+    let seen: Vec<_> = seen.iter().map(|event| event["event"].as_str().unwrap()).collect();
+    assert_eq!(seen, ["started", "waiting_for_input", "waiting_for_input", "ended"]);
+}
+
+#[tokio::test]
+async fn a_strict_call_takes_none_of_a_models_other_spellings() {
+    let (mut client, _server, _home) = open(&[]).await;
+    let strict = || json!({"strict": true});
+    let spellings = [
+        json!({"command": "true", "wait_ms": "5000"}),
+        json!({"command": "true", "stdin": 1}),
+        json!({"command": "true", "name": 3}),
+        json!({"command": "true", "wait_for_previous": true}),
+        json!({"commands": "true"}),
+    ];
+    for start in spellings {
+        let refused = call(&mut client, "job_start", start.clone(), strict()).await;
+        assert_eq!(refused["structuredContent"]["error"], "invalid_argument", "{start}");
+    }
+    let start = json!({
+        "command": "echo $A", "env": {"A": "null"}, "name": null, "restart": 0, "max_bytes": 0,
+        "wait_ms": PATIENCE_MS,
+    });
+    let started = call(&mut client, "job_start", start, strict()).await;
+    assert_has(&started["structuredContent"], json!({"job": "j1", "output": "null\n"}));
+    let listed = call(&mut client, "job_list", json!({"job": "null"}), strict()).await;
+    assert_eq!(listed["structuredContent"]["error"], "not_found");
+}
+
+#[tokio::test]
 async fn unsubscribing_answers_a_pull_that_is_waiting() {
     let (mut client, _server, _home) = open(&[]).await;
     let subscription = result(&mut client, "jobwarden/subscribe", json!({})).await;

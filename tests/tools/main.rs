@@ -19,6 +19,9 @@ mod protocol;
 mod results;
 mod server;
 mod several;
+#[path = "../shared/snapshot.rs"]
+mod snapshot;
+mod snapshots;
 #[path = "../shared/state.rs"]
 mod state;
 mod text_form;

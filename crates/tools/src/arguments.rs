@@ -1,97 +1,191 @@
-//! Reads arguments as models send them.
+//! Parses a call's arguments, strictly, into the struct that its tool declares with [`arguments!`].
 
-use std::str::FromStr;
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::time::Duration;
 
-use jobwarden_core::{Error, ErrorKind, Result};
+use jobwarden_core::terminal::Key;
+use jobwarden_core::{Cursor, Encoding, Error, ErrorKind, JobRef, Result, Signal};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::schema::{Kind, Parameter, Schema};
+use crate::schema::{Count, Field, Type, UNLISTED};
 
 /// How much of a refused name or value an error repeats.
 const QUOTED_CHARS: usize = 60;
-/// Gemini CLI adds this to every schema, acts on it, and passes it on all the same.
-const CLIENTS_OWN: &str = "wait_for_previous";
 
-/// A call's arguments, checked against its schema. Each getter takes its value out, and gives
-/// `None`, `false` or an empty list for one that is absent.
-#[derive(Debug)]
-pub(crate) struct Arguments(Vec<(&'static str, Given)>);
+/// Declares the struct of a tool's arguments, from which its schema and its parser both follow.
+///
+/// A row is `name: Type => "description"`, in the order of the schema. An `Option`, a `bool`, a
+/// list or a [`Count`] may be left out of a call, and any other type is required. A row with no
+/// description is a group: another such struct, whose arguments stand in its place.
+macro_rules! arguments {
+    ($(
+        $(#[$meta:meta])*
+        $vis:vis struct $name:ident { $($field:ident: $type:ty $(=> $description:expr)?,)* }
+    )*) => {$(
+        $(#[$meta])*
+        $vis struct $name { $($vis $field: $type,)* }
 
-#[derive(Debug)]
-enum Given {
-    Text(String),
-    Number(u64),
-    Flag(bool),
-    List(Vec<String>),
+        impl $crate::arguments::Arguments for $name {
+            const FIELDS: &[$crate::schema::Field] =
+                &[$($crate::arguments::arguments!(@describe $field: $type $(, $description)?),)*];
+
+            fn parse(_given: &$crate::arguments::Given) -> jobwarden_core::Result<Self> {
+                Ok(Self {
+                    $($field: $crate::arguments::arguments!(@parse _given $field $($description)?),)*
+                })
+            }
+        }
+    )*};
+    (@describe $field:ident: $type:ty, $description:expr) => {
+        $crate::schema::Field::new(
+            stringify!($field), <$type as $crate::arguments::Argument>::TYPE, $description,
+        )
+    };
+    (@describe $field:ident: $type:ty) => {
+        $crate::schema::Field::group(<$type as $crate::arguments::Arguments>::FIELDS)
+    };
+    (@parse $given:ident $field:ident $description:expr) => { $given.parse(stringify!($field))? };
+    (@parse $given:ident $field:ident) => { $crate::arguments::Arguments::parse($given)? };
+}
+pub(crate) use arguments;
+
+/// A struct of arguments.
+pub(crate) trait Arguments: Sized {
+    const FIELDS: &[Field];
+
+    fn parse(given: &Given) -> Result<Self>;
 }
 
-impl Arguments {
-    pub fn read(tool: &str, schema: &Schema, arguments: Value) -> Result<Self> {
-        let refuse = |fault: String| {
-            let names: Vec<_> = schema.listed().map(|each| each.name).collect();
-            let valid = if names.is_empty() { "no arguments".into() } else { names.join(", ") };
-            invalid(format!("{fault}; {tool} takes {valid}"))
-        };
-        let mut given = Vec::new();
-        for (name, value) in object(arguments).map_err(refuse)? {
-            if name == CLIENTS_OWN {
-                continue;
+/// The type of one argument.
+pub(crate) trait Argument: Sized {
+    const TYPE: Type;
+    /// What it is written as.
+    type Json: DeserializeOwned;
+
+    fn from_json(json: Self::Json) -> Result<Self>;
+}
+
+/// Implements [`Argument`]. A row is `RustType: SchemaType, |json: JsonType| conversion;`.
+macro_rules! argument_types {
+    ($($type:ty: $kind:expr, |$json:ident: $written:ty| $convert:expr;)*) => {$(
+        impl $crate::arguments::Argument for $type {
+            const TYPE: $crate::schema::Type = $kind;
+            type Json = $written;
+
+            fn from_json($json: $written) -> jobwarden_core::Result<Self> {
+                $convert
             }
-            let Some(parameter) = schema.parameters().iter().find(|each| each.name == name) else {
-                return Err(refuse(format!("{} is not an argument", quoted(&name))));
-            };
-            let value = convert(parameter.kind, value)
-                .map_err(|found| refuse(format!("{}, not {found}", expectation(parameter))))?;
-            given.extend(value.map(|value| (parameter.name, value)));
         }
-        let arguments = Self(given);
-        match schema.parameters().iter().find(|each| each.required && !arguments.has(each.name)) {
-            Some(missing) => Err(refuse(format!("{} is required", missing.name))),
-            None => Ok(arguments),
+    )*};
+}
+pub(crate) use argument_types;
+
+/// A script. Unlike free text, a model cannot give it as a number or a boolean.
+pub(crate) struct Script(pub String);
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub(crate) enum Variables {
+    List(Vec<String>),
+    Object(BTreeMap<String, Option<String>>),
+}
+
+argument_types! {
+    String: Type::Text, |text: String| Ok(text);
+    Script: Type::Script, |script: String| Ok(Self(script));
+    OsString: Type::Path, |path: String| Ok(path.into());
+    JobRef: Type::Job, |job: String| Ok(job.into());
+    Key: Type::Text, |name: String| name.parse();
+    Signal: Type::Word, |name: String| name.parse();
+    Encoding: Type::Word, |label: String| label.parse();
+    bool: Type::Flag, |flag: bool| Ok(flag);
+    Count: Type::Count, |number: u64| Ok(Self(number));
+    u32: Type::Count, |number: u64| Ok(number.try_into().unwrap_or(Self::MAX));
+    Cursor: Type::Number, |offset: u64| Ok(Self::new(offset));
+    Duration: Type::Number, |millis: u64| Ok(Self::from_millis(millis));
+    Vec<(OsString, OsString)>: Type::Variables, |given: Variables| variables(given);
+}
+
+impl<T: Argument> Argument for Option<T> {
+    const TYPE: Type = Type::Maybe(&T::TYPE);
+    type Json = Option<T::Json>;
+
+    fn from_json(json: Self::Json) -> Result<Self> {
+        json.map(T::from_json).transpose()
+    }
+}
+
+impl<T: Argument> Argument for Vec<T> {
+    const TYPE: Type = Type::List(&T::TYPE);
+    type Json = Vec<T::Json>;
+
+    fn from_json(json: Self::Json) -> Result<Self> {
+        json.into_iter().map(T::from_json).collect()
+    }
+}
+
+fn variables(given: Variables) -> Result<Vec<(OsString, OsString)>> {
+    let split = |variable: String| match variable.split_once('=') {
+        Some((name, value)) => Ok((name.into(), value.into())),
+        None => Err(invalid(format!("{} has no value: use NAME=value", quoted(&variable)))),
+    };
+    let set = |(name, value): (String, Option<String>)| Some((name.into(), value?.into()));
+    match given {
+        Variables::List(list) => list.into_iter().map(split).collect(),
+        Variables::Object(object) => Ok(object.into_iter().filter_map(set).collect()),
+    }
+}
+
+/// A call's arguments, each of which its tool is known to take.
+pub(crate) struct Given<'a> {
+    tool: &'a str,
+    fields: &'a [Field],
+    pub values: Map<String, Value>,
+}
+
+impl<'a> Given<'a> {
+    pub fn new(tool: &'a str, fields: &'a [Field], arguments: Value) -> Result<Self> {
+        let mut given = Self { tool, fields, values: Map::new() };
+        given.values = match arguments {
+            Value::Object(values) => values,
+            Value::Null => Map::new(),
+            other => {
+                let found = describe(&other);
+                return Err(given.refuse(format!("the arguments must be an object, not {found}")));
+            }
+        };
+        match given.values.keys().find(|name| fields.iter().all(|field| field.name != *name)) {
+            Some(name) => Err(given.refuse(format!("{} is not an argument", quoted(name)))),
+            None => Ok(given),
         }
     }
 
-    pub fn has(&self, name: &str) -> bool {
-        self.0.iter().any(|(own, _)| *own == name)
+    /// Null is the same as absent.
+    pub fn parse<T: Argument>(&self, name: &str) -> Result<T> {
+        let absent = T::TYPE.when_absent();
+        let value = self.values.get(name).filter(|value| !value.is_null()).or(absent.as_ref());
+        let value = value.ok_or_else(|| self.refuse(format!("{name} is required")))?;
+        let kind = T::TYPE.when_present();
+        let is_other_word = matches!((kind, value.as_str()),
+            (Type::Choice(words), Some(word)) if !words.contains(&word));
+        match T::Json::deserialize(value) {
+            Ok(json) if !is_other_word => T::from_json(json).map_err(|error| about(name, error)),
+            _ => Err(self.refuse(format!(
+                "{name} must be {}, not {}",
+                expected(kind),
+                describe(value)
+            ))),
+        }
     }
 
-    fn take(&mut self, name: &str) -> Option<Given> {
-        let at = self.0.iter().position(|(own, _)| *own == name)?;
-        Some(self.0.swap_remove(at).1)
-    }
-
-    pub fn text(&mut self, name: &str) -> Option<String> {
-        if let Given::Text(text) = self.take(name)? { Some(text) } else { None }
-    }
-
-    /// A text that this call cannot do without.
-    pub fn needed(&mut self, name: &str) -> Result<String> {
-        self.text(name).ok_or_else(|| invalid(format!("{name} is required")))
-    }
-
-    pub fn parsed<T: FromStr<Err = Error>>(&mut self, name: &str) -> Result<Option<T>> {
-        self.text(name).map(|text| text.parse().map_err(|error| about(name, error))).transpose()
-    }
-
-    pub fn number(&mut self, name: &str) -> Option<u64> {
-        if let Given::Number(number) = self.take(name)? { Some(number) } else { None }
-    }
-
-    pub fn size(&mut self, name: &str) -> Option<usize> {
-        self.number(name).map(|number| number.try_into().unwrap_or(usize::MAX))
-    }
-
-    pub fn millis(&mut self, name: &str) -> Option<Duration> {
-        self.number(name).map(Duration::from_millis)
-    }
-
-    pub fn flag(&mut self, name: &str) -> bool {
-        matches!(self.take(name), Some(Given::Flag(true)))
-    }
-
-    pub fn list(&mut self, name: &str) -> Vec<String> {
-        if let Some(Given::List(list)) = self.take(name) { list } else { Vec::new() }
+    fn refuse(&self, fault: String) -> Error {
+        let listed = self.fields.iter().filter(|field| field.description != UNLISTED);
+        let names: Vec<_> = listed.map(|field| field.name).collect();
+        let valid = if names.is_empty() { "no arguments".into() } else { names.join(", ") };
+        invalid(format!("{fault}; {} takes {valid}", self.tool))
     }
 }
 
@@ -112,138 +206,26 @@ pub(crate) fn quoted(text: &str) -> String {
     }
 }
 
-/// Some model APIs hand the arguments over as JSON text.
-fn object(arguments: Value) -> Result<Map<String, Value>, String> {
-    let arguments = match arguments {
-        Value::String(text) if text.trim().is_empty() => Value::Null,
-        Value::String(text) => serde_json::from_str(&text)
-            .map_err(|cause| format!("the arguments are not a JSON object ({cause})"))?,
-        other => other,
-    };
-    match arguments {
-        Value::Object(arguments) => Ok(arguments),
-        Value::Null => Ok(Map::new()),
-        Value::Array(items) if items.is_empty() => Ok(Map::new()),
-        other => Err(format!("the arguments must be an object, not {}", describe(&other))),
+fn expected(kind: Type) -> String {
+    match kind {
+        Type::Choice(words) => format!("one of {}", words.join(", ")),
+        Type::Number | Type::Count => "a whole number, 0 or more".into(),
+        Type::Flag => "true or false".into(),
+        Type::List(_) => "a list of strings".into(),
+        Type::Variables => "a list of NAME=value".into(),
+        _ => "a string".into(),
     }
-}
-
-/// Fails with a description of what it found.
-fn convert(kind: Kind, value: Value) -> Result<Option<Given>, String> {
-    if is_absent(kind, &value) {
-        return Ok(None);
-    }
-    let given = match (kind, value) {
-        (Kind::Script, Value::String(text)) => Given::Text(text),
-        (Kind::Script, other) => return Err(describe(&other)),
-        (Kind::Text | Kind::Word, value) => Given::Text(text(value)?),
-        (Kind::Choice(words), value) => {
-            let text = text(value)?;
-            let word = words.iter().find(|word| word.eq_ignore_ascii_case(text.trim()));
-            Given::Text((*word.ok_or_else(|| quoted(&text))?).to_owned())
-        }
-        (Kind::Number | Kind::Positive, value) => match number(&value) {
-            Some(0) if kind == Kind::Positive => return Ok(None),
-            number => Given::Number(number.ok_or_else(|| describe(&value))?),
-        },
-        (Kind::Flag, value) => Given::Flag(flag(&value).ok_or_else(|| describe(&value))?),
-        (Kind::List | Kind::Variables, value) => match list(kind, value)? {
-            list if list.is_empty() => return Ok(None),
-            list => Given::List(list),
-        },
-    };
-    Ok(Some(given))
-}
-
-fn is_absent(kind: Kind, value: &Value) -> bool {
-    match value {
-        Value::Null => true,
-        Value::Array(items) => items.is_empty(),
-        Value::String(text) => {
-            text.is_empty() || (text == "null" && !matches!(kind, Kind::Text | Kind::Script))
-        }
-        _ => false,
-    }
-}
-
-fn text(value: Value) -> Result<String, String> {
-    match value {
-        Value::String(text) => Ok(text),
-        Value::Bool(flag) => Ok(flag.to_string()),
-        // An API that has only floats turns job 3 into 3.0, which this prints as 3.
-        Value::Number(number) => Ok(match number.as_f64() {
-            Some(float) if number.is_f64() && float.abs() < 1e15 => float.to_string(),
-            _ => number.to_string(),
-        }),
-        other => Err(describe(&other)),
-    }
-}
-
-fn number(value: &Value) -> Option<u64> {
-    let whole = |float: f64| (float >= 0.0 && float.fract() == 0.0).then_some(float as u64);
-    match value {
-        Value::Number(number) => number.as_u64().or_else(|| whole(number.as_f64()?)),
-        Value::String(text) => {
-            text.trim().parse().ok().or_else(|| whole(text.trim().parse().ok()?))
-        }
-        _ => None,
-    }
-}
-
-fn flag(value: &Value) -> Option<bool> {
-    match value {
-        Value::Bool(flag) => Some(*flag),
-        Value::String(text) if text.trim().eq_ignore_ascii_case("true") => Some(true),
-        Value::String(text) if text.trim().eq_ignore_ascii_case("false") => Some(false),
-        _ => number(value).filter(|number| *number <= 1).map(|number| number == 1),
-    }
-}
-
-fn list(kind: Kind, value: Value) -> Result<Vec<String>, String> {
-    let openers: &[char] = if kind == Kind::Variables { &['[', '{'] } else { &['['] };
-    let value = match value {
-        Value::String(text) if text.trim_start().starts_with(openers) => {
-            serde_json::from_str(&text).unwrap_or(Value::String(text))
-        }
-        other => other,
-    };
-    match value {
-        Value::Array(items) => items
-            .into_iter()
-            .map(|item| text(item).map_err(|found| format!("a list that holds {found}")))
-            .collect(),
-        Value::Object(variables) if kind == Kind::Variables => {
-            variables.into_iter().filter(|(_, value)| !value.is_null()).map(variable).collect()
-        }
-        lone => Ok(vec![text(lone)?]),
-    }
-}
-
-fn variable((name, value): (String, Value)) -> Result<String, String> {
-    if name.contains('=') {
-        return Err(format!("an object with the name {}", quoted(&name)));
-    }
-    let value = text(value).map_err(|found| format!("an object that holds {found}"))?;
-    Ok(format!("{name}={value}"))
-}
-
-fn expectation(parameter: &Parameter) -> String {
-    let expected = match parameter.kind {
-        Kind::Text | Kind::Script | Kind::Word => "a string",
-        Kind::Choice(words) => &format!("one of {}", words.join(", ")),
-        Kind::Number | Kind::Positive => "a whole number, 0 or more",
-        Kind::Flag => "true or false",
-        Kind::List => "a list of strings",
-        Kind::Variables => "a list of NAME=value",
-    };
-    format!("{} must be {expected}", parameter.name)
 }
 
 fn describe(value: &Value) -> String {
+    let holding = |what: &str, odd: Option<&Value>| match odd {
+        Some(odd) => format!("{what} that holds {}", describe(odd)),
+        None => what.to_owned(),
+    };
     match value {
         Value::String(text) => quoted(text),
-        Value::Array(_) => "a list".into(),
-        Value::Object(_) => "an object".into(),
+        Value::Array(items) => holding("a list", items.iter().find(|it| !it.is_string())),
+        Value::Object(items) => holding("an object", items.values().find(|it| !it.is_string())),
         scalar => scalar.to_string(),
     }
 }

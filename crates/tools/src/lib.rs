@@ -24,11 +24,15 @@ mod arguments;
 mod dialects;
 pub mod fields;
 mod jobs;
+mod lenient;
 #[cfg(feature = "mcp")]
 pub mod mcp;
+mod output;
 mod plain;
 mod profile;
-mod schema;
+mod results;
+#[doc(hidden)]
+pub mod schema;
 mod screen;
 mod set;
 mod tool;

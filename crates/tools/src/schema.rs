@@ -1,107 +1,140 @@
-//! The arguments that a tool takes: one list, which gives both its JSON Schema and its checks.
-
-use std::borrow::Cow;
+//! Describes the structs of arguments and results, for JSON Schema and for the packages' types.
 
 use serde_json::{Map, Value, json};
 
-/// What an argument holds, which decides the other spellings that are taken for it.
+pub use crate::results::{EVENTS, RESULTS};
+
+/// What an argument or a field of a result holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
-    /// Free text. A number or a boolean stands for its own text.
+#[allow(clippy::exhaustive_enums, reason = "the packages' generator must handle each")]
+pub enum Type {
+    /// Free text.
     Text,
-    /// A script or a path, which only a string can be.
     Script,
-    /// A word of a vocabulary, such as a signal's name. `"null"` is not one.
+    Path,
+    /// A job's id or name.
+    Job,
+    /// A word of a large vocabulary, such as a signal's name.
     Word,
-    /// One of these words, in any letter case.
+    /// One of these words.
     Choice(&'static [&'static str]),
-    /// A whole number from 0.
+    /// A word of the enum of this name in `jobwarden-core`.
+    Enum(&'static str),
+    /// A whole number.
     Number,
-    /// A whole number for which 0 means absent.
-    Positive,
+    /// A whole number for which 0 is the same as absent.
+    Count,
     Flag,
-    /// A list of texts.
-    List,
+    /// Texts by name.
+    Map,
     /// A list of `NAME=value`, or an object.
     Variables,
+    List(&'static Type),
+    Maybe(&'static Type),
+    Record(&'static Record),
+    /// Fields that several structs share. In JSON they stand in place of the group.
+    Group(&'static [Field]),
 }
 
-#[derive(Debug, Clone)]
-pub(crate) struct Parameter {
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Field {
     pub name: &'static str,
-    pub kind: Kind,
-    pub required: bool,
-    /// `None` for one that is taken, and that no model is told about.
-    description: Option<Cow<'static, str>>,
+    pub kind: Type,
+    pub description: &'static str,
 }
 
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Schema(Vec<Parameter>);
+/// An object that the server sends.
+#[derive(Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Record {
+    pub name: &'static str,
+    pub description: &'static str,
+    pub fields: &'static [Field],
+}
 
-impl Schema {
-    pub fn required(self, name: &'static str, kind: Kind, description: &'static str) -> Self {
-        self.with(Parameter { name, kind, required: true, description: Some(description.into()) })
+/// The description of an argument that is taken, and that no model is told about.
+pub(crate) const UNLISTED: &str = "";
+
+/// A number for which 0 is the same as absent.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Count(pub u64);
+
+impl Count {
+    pub fn get(self) -> Option<u64> {
+        (self.0 > 0).then_some(self.0)
     }
 
-    pub fn optional(self, name: &'static str, kind: Kind, description: &'static str) -> Self {
-        self.with(Parameter { name, kind, required: false, description: Some(description.into()) })
-    }
-
-    pub fn unlisted(self, name: &'static str, kind: Kind) -> Self {
-        self.with(Parameter { name, kind, required: false, description: None })
-    }
-
-    fn with(mut self, parameter: Parameter) -> Self {
-        self.0.push(parameter);
-        self
-    }
-
-    /// Says of `command` which shell's script it is. A dialect that always uses `sh` has other
-    /// words for it, and keeps them.
-    pub fn name_shell(&mut self, shell: &str) {
-        let is_script = |each: &&mut Parameter| {
-            each.name == "command"
-                && each.description.as_ref().is_some_and(|it| it.ends_with(" script"))
-        };
-        if let Some(command) = self.0.iter_mut().find(is_script) {
-            command.description = Some(format!("{shell} script").into());
-        }
-    }
-
-    pub fn parameters(&self) -> &[Parameter] {
-        &self.0
-    }
-
-    /// The parameters that a model is told about.
-    pub fn listed(&self) -> impl Iterator<Item = &Parameter> {
-        self.0.iter().filter(|each| each.description.is_some())
-    }
-
-    /// Only the keywords that every client and model API takes.
-    pub fn to_json(&self) -> Map<String, Value> {
-        let properties = self.listed().map(|each| (each.name.to_owned(), each.to_json()));
-        let required: Vec<_> =
-            self.0.iter().filter(|each| each.required).map(|each| each.name).collect();
-        let mut schema = Map::new();
-        schema.insert("type".into(), "object".into());
-        schema.insert("properties".into(), Value::Object(properties.collect()));
-        if !required.is_empty() {
-            schema.insert("required".into(), required.into());
-        }
-        schema
+    pub fn size(self) -> Option<usize> {
+        self.get().map(|number| number.try_into().unwrap_or(usize::MAX))
     }
 }
 
-impl Parameter {
-    fn to_json(&self) -> Value {
-        let mut property = match self.kind {
-            Kind::Text | Kind::Script | Kind::Word => json!({"type": "string"}),
-            Kind::Choice(words) => json!({"type": "string", "enum": words}),
-            Kind::Number | Kind::Positive => json!({"type": "integer"}),
-            Kind::Flag => json!({"type": "boolean"}),
-            Kind::List | Kind::Variables => json!({"type": "array", "items": {"type": "string"}}),
-        };
-        property["description"] = self.description.as_deref().into();
-        property
+impl Type {
+    /// What an argument is read as when it is left out. `None` if it is required.
+    pub(crate) fn when_absent(self) -> Option<Value> {
+        match self {
+            Self::Maybe(_) => Some(Value::Null),
+            Self::Count => Some(0.into()),
+            Self::Flag => Some(false.into()),
+            Self::List(_) | Self::Variables => Some(json!([])),
+            _ => None,
+        }
     }
+
+    /// The type of a value that is there.
+    pub fn when_present(self) -> Self {
+        if let Self::Maybe(kind) = self { *kind } else { self }
+    }
+}
+
+impl Field {
+    /// `name` is that of a struct's field.
+    pub const fn new(name: &'static str, kind: Type, description: &'static str) -> Self {
+        Self { name: unraw(name), kind, description }
+    }
+
+    pub(crate) const fn group(members: &'static [Self]) -> Self {
+        Self::new("", Type::Group(members), "")
+    }
+}
+
+/// A field that is named like a keyword, such as `r#match`, has no `r#` in JSON.
+pub(crate) const fn unraw(name: &str) -> &str {
+    if let [b'r', b'#', ..] = name.as_bytes() { name.split_at(2).1 } else { name }
+}
+
+/// These fields, with each group's own in its place.
+pub fn flatten(fields: &[Field]) -> Vec<Field> {
+    let members = |field: &Field| match field.kind {
+        Type::Group(members) => flatten(members),
+        _ => vec![*field],
+    };
+    fields.iter().flat_map(members).collect()
+}
+
+/// The JSON Schema of these arguments, in only the keywords that every client and model API takes.
+pub(crate) fn to_json<'a>(arguments: impl Iterator<Item = &'a Field>) -> Map<String, Value> {
+    let (mut properties, mut required) = (Map::new(), Vec::new());
+    for argument in arguments {
+        let mut property = match argument.kind.when_present() {
+            Type::Choice(words) => json!({"type": "string", "enum": words}),
+            Type::Number | Type::Count => json!({"type": "integer"}),
+            Type::Flag => json!({"type": "boolean"}),
+            Type::List(_) | Type::Variables => {
+                json!({"type": "array", "items": {"type": "string"}})
+            }
+            _ => json!({"type": "string"}),
+        };
+        property["description"] = argument.description.into();
+        properties.insert(argument.name.to_owned(), property);
+        required.extend(argument.kind.when_absent().is_none().then_some(argument.name));
+    }
+    let mut schema = Map::new();
+    schema.insert("type".into(), "object".into());
+    schema.insert("properties".into(), properties.into());
+    if !required.is_empty() {
+        schema.insert("required".into(), required.into());
+    }
+    schema
 }

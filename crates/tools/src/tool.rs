@@ -12,10 +12,10 @@ use jobwarden_core::{Error, MAX_OUTPUT_BYTES, Result};
 use serde_json::{Map, Value};
 use tracing::Instrument;
 
-use crate::arguments::Arguments;
+use crate::arguments::{Arguments, Given};
 use crate::fields::{self, Fields};
-use crate::plain;
-use crate::schema::Schema;
+use crate::schema::{self, Field, UNLISTED};
+use crate::{lenient, plain};
 
 /// What a call can do, for a host that asks before it allows one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -60,6 +60,8 @@ pub struct Context {
     pub(crate) thread: Option<String>,
     /// MCP takes only an object as a structured result.
     pub(crate) over_mcp: bool,
+    /// The arguments come from a program, so a model's other spellings are not taken.
+    pub(crate) strict: bool,
     cancel: Option<CancellationToken>,
 }
 
@@ -75,6 +77,7 @@ impl Context {
             end_wait: None,
             thread: None,
             over_mcp: false,
+            strict: false,
             cancel: None,
         }
     }
@@ -135,6 +138,7 @@ impl From<Error> for ToolResult {
 }
 
 type Running = Pin<Box<dyn Future<Output = Result<ToolResult>> + Send>>;
+type Run = dyn Fn(&Given, Context) -> Result<Running> + Send + Sync;
 
 /// A tool that a model can call.
 #[derive(Clone)]
@@ -142,28 +146,36 @@ pub struct Tool {
     name: &'static str,
     description: &'static str,
     risk: Risk,
-    schema: Arc<Schema>,
-    run: Arc<dyn Fn(Arguments, Context) -> Running + Send + Sync>,
+    arguments: Arc<[Field]>,
+    /// The shell whose script `command` is, if that is known.
+    shell: Option<Arc<str>>,
+    run: Arc<Run>,
     /// Words every error, also one in the arguments. A dialect can set its own.
     pub(crate) word_error: fn(Error) -> ToolResult,
 }
 
 impl Tool {
-    /// `run` gets arguments that fit `schema`. State that a set's tools share goes in its closure.
-    pub(crate) fn new<F: Future<Output = Result<ToolResult>> + Send + 'static>(
+    /// It takes the arguments that `run` does. State that a set's tools share goes in its closure.
+    pub(crate) fn new<A: Arguments, F: Future<Output = Result<ToolResult>> + Send + 'static>(
         name: &'static str,
         description: &'static str,
         risk: Risk,
-        schema: Schema,
-        run: impl Fn(Arguments, Context) -> F + Send + Sync + 'static,
+        run: impl Fn(A, Context) -> F + Send + Sync + 'static,
     ) -> Self {
-        let run = Arc::new(move |arguments, context| Box::pin(run(arguments, context)) as Running);
-        Self { name, description, risk, schema: schema.into(), run, word_error: ToolResult::from }
+        let run: Arc<Run> =
+            Arc::new(move |given, context| Ok(Box::pin(run(A::parse(given)?, context))));
+        let arguments = schema::flatten(A::FIELDS).into();
+        Self { name, description, risk, arguments, shell: None, run, word_error: ToolResult::from }
     }
 
-    pub(crate) fn with_shell(mut self, shell: &str) -> Self {
-        Arc::make_mut(&mut self.schema).name_shell(shell);
-        self
+    pub(crate) fn with_shell(self, shell: &str) -> Self {
+        Self { shell: Some(shell.into()), ..self }
+    }
+
+    /// The arguments that a model is told about. A call may give the others too.
+    #[doc(hidden)]
+    pub fn listed_arguments(&self) -> impl Iterator<Item = &Field> {
+        self.arguments.iter().filter(|argument| argument.description != UNLISTED)
     }
 
     /// Its name.
@@ -183,7 +195,15 @@ impl Tool {
 
     /// The JSON Schema of its arguments: a flat object with one type for each property.
     pub fn schema(&self) -> Map<String, Value> {
-        self.schema.to_json()
+        let mut schema = schema::to_json(self.listed_arguments());
+        // A dialect that always uses `sh` has other words for its script, and keeps them.
+        if let Some(shell) = &self.shell
+            && let Some(words) = schema["properties"].pointer_mut("/command/description")
+            && words == "Bash script"
+        {
+            *words = format!("{shell} script").into();
+        }
+        schema
     }
 
     /// What a call can do.
@@ -213,8 +233,11 @@ impl Tool {
         let span = tracing::info_span!(
             "tool", name = self.name, session = %session.name(), labels = ?session.span_labels()
         );
-        let result = match Arguments::read(self.name, &self.schema, arguments) {
-            Ok(arguments) => (self.run)(arguments, context).instrument(span.clone()).await,
+        let arguments =
+            if context.strict { arguments } else { lenient::respell(&self.arguments, arguments) };
+        let given = Given::new(self.name, &self.arguments, arguments);
+        let result = match given.and_then(|given| (self.run)(&given, context)) {
+            Ok(running) => running.instrument(span.clone()).await,
             Err(error) => Err(error),
         };
         result.unwrap_or_else(|mut error| {

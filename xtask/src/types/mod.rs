@@ -1,135 +1,146 @@
 //! `cargo xtask types`: writes the types of the Python and Node packages.
 //!
-//! The arguments come from the tools' own schemas, and the rest from [`table`]. The tests here
-//! fail when a written file, or that table, has fallen behind the Rust code.
+//! They follow from the structs of the tools' arguments and results, and the rest from [`table`].
+//! The tests here fail when a written file, or that table, has fallen behind the Rust code.
 
 mod python;
 mod table;
 mod typescript;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use jobwarden::tools::ToolSet;
-use serde_json::Value;
+use jobwarden::tools::mcp::Approver;
+use jobwarden::tools::schema::{self, Field, Type};
 
 use crate::program;
 
 /// The arguments that decide which kind of result a call gives. The clients' signatures name them.
 const SELECTORS: [&str; 6] = ["command", "argv", "commands", "job", "jobs", "all"];
 
-#[derive(Debug, Clone, Copy)]
-enum Type {
-    Text,
-    Number,
-    /// False where the server leaves it out.
-    Flag,
-    /// 0 where the server leaves it out.
-    Count,
-    /// Texts by name. Empty where the server leaves it out.
-    Map,
-    /// Empty where the server leaves it out.
-    List(&'static Type),
-    Maybe(&'static Type),
-    /// One of [`table::WORDS`].
-    Word(&'static str),
-    /// One of [`table::RECORDS`].
-    Record(&'static str),
-    /// Not sent: whether `exit_code` is 0 and `status` is `exited`.
-    Success,
-    /// Not sent: the bytes of `base64`, or else of `output`.
-    Bytes,
-    /// The rest are only arguments. A job's id or name, or a result that has one.
-    Job,
-    Path,
-    /// A list of `NAME=value`, or a map.
-    Variables,
-}
-
-/// A name, its type and what it means.
-type Field = (&'static str, Type, &'static str);
-
-/// An object that the server sends.
+/// An object that the server sends, as the packages give it.
 struct Record {
     name: &'static str,
     doc: &'static str,
     /// The value of its field `event`, if it is an event.
-    event: Option<&'static str>,
-    groups: &'static [&'static [Field]],
+    event: Option<String>,
+    members: Vec<(Field, Source)>,
 }
 
-impl Record {
-    fn fields(&self) -> impl Iterator<Item = &Field> {
-        self.groups.iter().copied().flatten()
-    }
+/// Where a package gets a member of a record.
+#[derive(Clone, Copy)]
+enum Source {
+    /// From the field of the same name.
+    Sent,
+    /// Whether `exit_code` is 0 and `status` is `exited`.
+    Success,
+    /// The bytes of `base64`, or else of `output`.
+    Bytes,
 }
 
 /// An object of which the caller gives any part.
 struct Options {
     name: String,
     doc: String,
-    fields: Vec<(String, Type, String)>,
+    fields: Vec<Field>,
 }
 
 pub fn run() -> Result<()> {
-    for (path, text) in files()? {
+    for (path, text) in files() {
         std::fs::write(program::root().join(path), text)
             .with_context(|| format!("{path} cannot be written"))?;
     }
     Ok(())
 }
 
-fn files() -> Result<[(&'static str, String); 2]> {
-    let options = options()?;
-    Ok([
-        ("python/jobwarden/types.py", python::module(&options)),
-        ("node/src/types.ts", typescript::module(&options)),
-    ])
+fn files() -> [(&'static str, String); 2] {
+    let (options, records) = (options(), records());
+    [
+        ("python/jobwarden/types.py", python::module(&options, &records)),
+        ("node/src/types.ts", typescript::module(&options, &records)),
+    ]
 }
 
-fn options() -> Result<Vec<Options>> {
-    let own = |&(name, kind, doc): &Field| (name.to_owned(), kind, doc.to_owned());
+fn options() -> Vec<Options> {
     let mut all = vec![Options {
         name: "Settings".into(),
         doc: "The settings of a session. Each is the flag of the same name.".into(),
-        fields: table::SETTINGS.iter().map(own).collect(),
+        fields: table::SETTINGS
+            .iter()
+            .map(|&(name, kind, doc)| Field::new(name, kind, doc))
+            .collect(),
     }];
     for tool in ToolSet::jobs().tools() {
-        let (schema, mut fields) = (tool.schema(), Vec::new());
-        for (name, property) in schema["properties"].as_object().into_iter().flatten() {
-            let is_positional = tool.name() == "job_send" && name == "text";
-            if !is_positional && !SELECTORS.contains(&name.as_str()) {
-                let doc = property["description"].as_str().unwrap_or_default();
-                fields.push((name.clone(), argument_type(name, property)?, doc.to_owned()));
-            }
-        }
         let verb = tool.name().trim_start_matches("job_");
-        if verb == "start" {
-            fields.push(own(&table::START_LABELS));
-        }
+        let is_in_signature = |name| SELECTORS.contains(&name) || (verb, name) == ("send", "text");
+        let mut fields: Vec<Field> =
+            tool.listed_arguments().filter(|field| !is_in_signature(field.name)).copied().collect();
+        fields.extend((verb == "start").then_some(table::START_LABELS));
         let name = format!("{}{}Arguments", verb[..1].to_uppercase(), &verb[1..]);
         all.push(Options { name, doc: format!("The arguments of `{}`.", tool.name()), fields });
     }
-    Ok(all)
+    all
 }
 
-fn argument_type(name: &str, property: &Value) -> Result<Type> {
-    if let Some(choices) = property.get("enum") {
-        let named = table::WORDS.iter().find(|(_, words)| *choices == Value::from(*words));
-        return Ok(Type::Word(named.with_context(|| format!("WORDS lacks {choices}"))?.0));
+fn records() -> Vec<Record> {
+    let mut all = Vec::new();
+    for sent in [schema::RESULTS, Approver::REQUESTS, schema::EVENTS].into_iter().flatten() {
+        collect(sent, &mut all);
     }
-    Ok(match (name, property["type"].as_str()) {
-        ("cwd", _) => Type::Path,
-        ("env", _) => Type::Variables,
-        ("after", _) => Type::List(&Type::Job),
-        (_, Some("string")) => Type::Text,
-        (_, Some("integer")) => Type::Number,
-        (_, Some("boolean")) => Type::Flag,
-        (_, Some("array")) => Type::List(&Type::Text),
-        _ => bail!("the clients have no type for {name}: {property}"),
-    })
+    all
 }
 
-fn events() -> impl Iterator<Item = (&'static str, &'static str)> {
-    table::RECORDS.iter().filter_map(|record| Some((record.event?, record.name)))
+/// Adds a record and those that it holds, each once.
+fn collect(sent: &schema::Record, all: &mut Vec<Record>) {
+    if all.iter().any(|record| record.name == sent.name) {
+        return;
+    }
+    let fields = schema::flatten(sent.fields);
+    all.push(Record {
+        name: sent.name,
+        doc: sent.description.trim(),
+        event: sent.name.strip_suffix("Event").map(snake_case),
+        members: fields.iter().flat_map(members).collect(),
+    });
+    for field in fields {
+        if let Type::Record(held) | Type::List(&Type::Record(held)) = field.kind.when_present() {
+            collect(held, all);
+        }
+    }
+}
+
+/// What the packages make of one field.
+fn members(&field: &Field) -> Vec<(Field, Source)> {
+    let Field { name, kind, description, .. } = field;
+    let success = Field::new("success", Type::Flag, "Whether the command exited by itself with 0");
+    match (name, kind.when_present()) {
+        ("event", _) => Vec::new(),
+        ("base64", _) => vec![(Field::new("data", kind, description), Source::Bytes)],
+        ("exit_code", _) => vec![(field, Source::Sent), (success, Source::Success)],
+        // Only a lost job lacks it, which is not worth a check wherever it is read.
+        ("runtime_ms", _) => vec![(Field::new(name, Type::Count, description), Source::Sent)],
+        // These are false or empty where the server leaves them out.
+        (_, kind @ (Type::Flag | Type::List(_) | Type::Map)) => {
+            vec![(Field::new(name, kind, description), Source::Sent)]
+        }
+        _ => vec![(field, Source::Sent)],
+    }
+}
+
+fn snake_case(name: &str) -> String {
+    let marked =
+        |letter: char| if letter.is_uppercase() { format!("_{letter}") } else { letter.into() };
+    name.chars().map(marked).collect::<String>()[1..].to_lowercase()
+}
+
+/// The enum that has exactly these words.
+fn enum_of(words: &[&str]) -> &'static str {
+    let named = table::WORDS.iter().find(|(_, own)| *own == words);
+    named.unwrap_or_else(|| panic!("add {words:?} to WORDS in xtask/src/types/table.rs")).0
+}
+
+/// The kind and the record's name of each event.
+fn events(records: &[Record]) -> impl Iterator<Item = (&str, &str)> {
+    records.iter().filter_map(|record| Some((record.event.as_deref()?, record.name)))
 }
 
 #[cfg(test)]
@@ -150,28 +161,8 @@ mod tests {
 
     #[test]
     fn the_written_types_are_those_of_the_tools() {
-        for (path, text) in files().unwrap() {
+        for (path, text) in files() {
             assert!(source(path) == text, "{path} is out of date: run `cargo xtask types`");
-        }
-    }
-
-    #[test]
-    fn the_table_has_the_fields_that_the_server_sends_and_no_others() {
-        let files = ["fields.rs", "jobs/list.rs", "mcp/host/approver.rs"];
-        let code = files.map(|file| source(&format!("crates/tools/src/{file}"))).concat();
-        let setters = ["set(", "set_some(", "set_true(", "set_count(", "set_list(", "insert("];
-        let sent: BTreeSet<_> = setters.iter().flat_map(|it| strings_after(&code, it)).collect();
-        let fields = table::RECORDS.iter().flat_map(Record::fields);
-        let known: BTreeSet<_> = fields
-            .filter(|(_, kind, _)| !matches!(kind, Type::Success | Type::Bytes))
-            .map(|(name, ..)| *name)
-            .collect();
-        for name in &sent {
-            let is_known = known.contains(name) || table::UNTYPED.contains(name);
-            assert!(is_known, "add `{name}` to xtask/src/types/table.rs");
-        }
-        for name in known {
-            assert!(code.contains(&format!("\"{name}\"")), "the server sends no `{name}`");
         }
     }
 
@@ -189,6 +180,6 @@ mod tests {
             assert_eq!(words_of(&code, name), listed, "{name} in xtask/src/types/table.rs");
         }
         let kinds = words_of(&source("crates/actors/src/handle/events.rs"), "EventKind");
-        assert_eq!(kinds, events().map(|(kind, _)| kind.to_owned()).collect());
+        assert_eq!(kinds, events(&records()).map(|(kind, _)| kind.to_owned()).collect());
     }
 }

@@ -1,7 +1,9 @@
 //! The types as a TypeScript module.
 
-use super::table::{RECORDS, WORDS};
-use super::{Options, Record, Type, events};
+use jobwarden::tools::schema::{Field, Type};
+
+use super::table::WORDS;
+use super::{Options, Record, Source, enum_of, events};
 
 const HEAD: &str = r#"// Arguments, results and events. Written by `cargo xtask types`: do not edit.
 
@@ -9,7 +11,9 @@ import { bytesOf, type JobRef, type Json } from "./record.js";
 
 "#;
 
-pub fn module(options: &[Options]) -> String {
+const SUCCESS: &str = r#"json.status === "exited" && json.exit_code === 0"#;
+
+pub fn module(options: &[Options], records: &[Record]) -> String {
     let mut text = HEAD.to_owned();
     for (name, words) in WORDS {
         let words: Vec<_> = words.iter().map(|word| format!("{word:?}")).collect();
@@ -17,15 +21,16 @@ pub fn module(options: &[Options]) -> String {
     }
     for Options { name, doc, fields } in options {
         text += &format!("\n/** {doc} */\nexport interface {name} {{\n");
-        for (name, kind, doc) in fields {
-            let (name, kind) = (camel(name), annotation(*kind));
-            text += &format!("  /** {doc} */\n  {name}?: {kind} | undefined;\n");
+        for Field { name, kind, description, .. } in fields {
+            let (name, kind) = (camel(name), annotation(kind.when_present()));
+            text += &format!("  /** {description} */\n  {name}?: {kind} | undefined;\n");
         }
         text += "}\n";
     }
-    text.extend(RECORDS.iter().map(interface));
-    let union: String = events().map(|(_, name)| format!("\n  | {name}")).collect();
-    let decoders: String = events().map(|(kind, name)| format!("  {kind}: to{name},\n")).collect();
+    text.extend(records.iter().map(interface));
+    let union: String = events(records).map(|(_, name)| format!("\n  | {name}")).collect();
+    let decoders: String =
+        events(records).map(|(kind, name)| format!("  {kind}: to{name},\n")).collect();
     text + &format!(
         "\nexport type Event ={union};\n\n\
          /** @internal */\n\
@@ -42,13 +47,18 @@ fn camel(name: &str) -> String {
 fn interface(record: &Record) -> String {
     let Record { name, doc, .. } = record;
     let (mut members, mut values) = (String::new(), String::new());
-    if let Some(kind) = record.event {
+    if let Some(kind) = &record.event {
         members += &format!("  readonly event: {kind:?};\n");
         values += &format!("    event: {kind:?},\n");
     }
-    for (name, kind, doc) in record.fields() {
-        members += &format!("  /** {doc} */\n  readonly {}: {};\n", camel(name), annotation(*kind));
-        values += &format!("    {}: {},\n", camel(name), value(name, *kind));
+    for &(Field { name, kind, description, .. }, source) in &record.members {
+        let (annotation, value) = match source {
+            Source::Sent => (annotation(kind), value(name, kind)),
+            Source::Success => ("boolean".into(), SUCCESS.into()),
+            Source::Bytes => ("Uint8Array".into(), "bytesOf(json)".into()),
+        };
+        members += &format!("  /** {description} */\n  readonly {}: {annotation};\n", camel(name));
+        values += &format!("    {}: {value},\n", camel(name));
     }
     format!(
         "
@@ -67,14 +77,16 @@ export function to{name}(json: Json): {name} {{
 
 fn annotation(kind: Type) -> String {
     match kind {
-        Type::Text | Type::Path => "string".into(),
+        Type::Text | Type::Script | Type::Word | Type::Path => "string".into(),
         Type::Number | Type::Count => "number".into(),
-        Type::Flag | Type::Success => "boolean".into(),
+        Type::Flag => "boolean".into(),
         Type::Map => "Readonly<Record<string, string>>".into(),
         Type::List(item) => format!("readonly {}[]", annotation(*item)),
         Type::Maybe(kind) => format!("{} | undefined", annotation(*kind)),
-        Type::Word(name) | Type::Record(name) => name.into(),
-        Type::Bytes => "Uint8Array".into(),
+        Type::Enum(name) => name.into(),
+        Type::Choice(words) => enum_of(words).into(),
+        Type::Record(record) => record.name.into(),
+        Type::Group(_) => unreachable!("groups have been flattened"),
         Type::Job => "JobRef".into(),
         Type::Variables => "Readonly<Record<string, string>> | readonly string[]".into(),
     }
@@ -86,13 +98,13 @@ fn value(name: &str, kind: Type) -> String {
         Type::Flag => or("false"),
         Type::Count => or("0"),
         Type::Map => or("{}"),
-        Type::List(Type::Record(of)) => format!("((json.{name} ?? []) as Json[]).map(to{of})"),
+        Type::List(Type::Record(of)) => {
+            format!("((json.{name} ?? []) as Json[]).map(to{})", of.name)
+        }
         Type::List(_) => or("[]"),
         Type::Maybe(Type::Record(of)) => {
-            format!("json.{name} === undefined ? undefined : to{of}(json.{name} as Json)")
+            format!("json.{name} === undefined ? undefined : to{}(json.{name} as Json)", of.name)
         }
-        Type::Success => r#"json.status === "exited" && json.exit_code === 0"#.into(),
-        Type::Bytes => "bytesOf(json)".into(),
         _ => format!("json.{name} as {}", annotation(kind)),
     }
 }

@@ -109,6 +109,15 @@ impl Events {
 impl Session {
     /// Observes the jobs that are alive now, from their start, and all later ones.
     pub async fn subscribe(&self) -> Result<Events> {
+        self.observe(true).await
+    }
+
+    /// Like [`Self::subscribe`], with no `Output` or `Lagged`. No output is read or sent for it.
+    pub async fn subscribe_without_output(&self) -> Result<Events> {
+        self.observe(false).await
+    }
+
+    async fn observe(&self, with_output: bool) -> Result<Events> {
         let Reply::Observing(observer) = self.call(Request::Observe).await? else {
             return Err(unexpected());
         };
@@ -118,7 +127,7 @@ impl Session {
             match leased.0.call(Request::Arrivals(observer)).await {
                 Ok(Reply::Jobs(ids)) if ids.is_empty() => None,
                 Ok(Reply::Jobs(ids)) => Some((
-                    ids.into_iter().map(|id| events_of(&leased.0, id)).collect(),
+                    ids.into_iter().map(|id| events_of(&leased.0, id, with_output)).collect(),
                     Some(leased),
                 )),
                 other => Some((
@@ -137,14 +146,19 @@ impl Job {
     /// Observes this job alone, from its start, even if that is long past. The stream ends when
     /// the job and its leftovers have.
     pub fn events(&self) -> Events {
-        Events(events_of(self.session(), self.id()))
+        Events(events_of(self.session(), self.id(), true))
+    }
+
+    /// Like [`Self::events`], with no `Output` or `Lagged`. No output is read or sent for it.
+    pub fn events_without_output(&self) -> Events {
+        Events(events_of(self.session(), self.id(), false))
     }
 }
 
-fn events_of(session: &Session, id: JobId) -> BoxStream<'static, Result<Event>> {
+fn events_of(session: &Session, id: JobId, with_output: bool) -> BoxStream<'static, Result<Event>> {
     let job = Job::new(session.clone(), id);
     let source = JobEvents {
-        follow: job.follow(Cursor::START).with_all_news(),
+        follow: job.follow(Cursor::START).with_all_news(with_output),
         has_begun: false,
         is_queued: false,
         ready: false,

@@ -14,6 +14,8 @@ const PAGE_BYTES: usize = 256 << 10;
 pub struct Follow {
     job: Job,
     at: Cursor,
+    /// 0 for an observer that wants no output.
+    page_bytes: usize,
     command_end: Option<Cursor>,
     ended: bool,
     done: bool,
@@ -31,6 +33,7 @@ impl Job {
         Follow {
             job: self.clone(),
             at: from,
+            page_bytes: PAGE_BYTES,
             command_end: None,
             ended: false,
             done: false,
@@ -59,8 +62,9 @@ impl Follow {
         &self.job
     }
 
-    pub(super) fn with_all_news(self) -> Self {
-        Self { waiting: Some(false), milestones: Some(0), ..self }
+    pub(super) fn with_all_news(self, with_output: bool) -> Self {
+        let page_bytes = if with_output { PAGE_BYTES } else { 0 };
+        Self { waiting: Some(false), milestones: Some(0), page_bytes, ..self }
     }
 
     /// Waits for the next page. One also comes, perhaps empty, when the command has
@@ -73,7 +77,7 @@ impl Follow {
             let pull = Pull {
                 from,
                 stream: None,
-                max_bytes: PAGE_BYTES,
+                max_bytes: self.page_bytes,
                 limit: FOLLOW_LIMIT,
                 until_exit,
                 command_end: self.command_end,

@@ -108,7 +108,7 @@ impl Job {
 
     /// Reads up to `max_bytes` raw bytes, at most 1 MiB, without waiting or moving the read cursor.
     pub async fn read_raw(&self, from: Cursor, max_bytes: usize) -> Result<RawPage> {
-        self.pull(Pull { from, max_bytes, ..Pull::default() }).await
+        self.pull(Pull { from, max_bytes: max_bytes.max(1), ..Pull::default() }).await
     }
 
     /// Like [`Self::read_raw`], for one stream at that stream's own offsets.
@@ -121,7 +121,7 @@ impl Job {
         self.pull(Pull {
             from: Cursor::new(offset),
             stream: Some(stream),
-            max_bytes,
+            max_bytes: max_bytes.max(1),
             ..Pull::default()
         })
         .await

@@ -39,7 +39,9 @@ impl Local {
             piped,
         } = pull;
         let (from, max_bytes, deadline) =
-            (from.offset(), max_bytes.clamp(1, MAX_OUTPUT_BYTES), after(Instant::now(), limit));
+            (from.offset(), max_bytes.min(MAX_OUTPUT_BYTES), after(Instant::now(), limit));
+        // To a reader that wants no bytes, output matters only as the sign that a prompt is over.
+        let awaits_output = max_bytes > 0 || input_was == Some(true);
         let look = |wake| SnapshotRequest {
             wake,
             past_milestones: milestones,
@@ -51,13 +53,16 @@ impl Local {
         loop {
             let view = &snapshot.view;
             let raw = match stream {
+                _ if max_bytes == 0 => {
+                    Raw { chunks: Vec::new(), skipped: 0, next: view.end(), end: view.end() }
+                }
                 // Copying is all that this does, so any amount in memory is done in place.
                 None if from >= view.in_memory_from() => read_raw(view, None, from, max_bytes),
                 _ => {
                     on_log(view, 0, move |view, _| read_raw(view, stream, from, max_bytes)).await?
                 }
             };
-            let has_news = raw.next > from
+            let has_news = (awaits_output && raw.next > from)
                 || snapshot.done
                 || (until_exit && snapshot.announced)
                 || milestones.is_some_and(|past| snapshot.info.milestones() > past);
@@ -79,7 +84,8 @@ impl Local {
             }
             let probes = input_was.is_some() && snapshot.input.is_some();
             let alarm = if probes { deadline.min(Instant::now() + PROMPT_EVERY) } else { deadline };
-            let wake = Wake::On { past: Some(snapshot.view.end()), end: until_exit };
+            let wake =
+                Wake::On { past: awaits_output.then(|| snapshot.view.end()), end: until_exit };
             snapshot = match tokio::time::timeout_at(alarm, self.snapshot(&mut target, look(wake)))
                 .await
             {

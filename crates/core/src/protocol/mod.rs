@@ -122,7 +122,7 @@ pub struct Pull {
     pub from: Cursor,
     /// Only this stream.
     pub stream: Option<Stream>,
-    /// The most bytes to return.
+    /// The most bytes to return. With 0 the output is passed over, and the page has only the job.
     pub max_bytes: usize,
     /// How long to wait when there is nothing to return.
     pub limit: Duration,

@@ -1,5 +1,6 @@
 //! The `channels` dialect, whose results are text.
 
+use std::ffi::OsString;
 use std::time::Duration;
 
 use jobwarden_core::text::inert;
@@ -11,8 +12,8 @@ use super::roster::{MOST_ROWS, roster};
 use super::start::{TO_THE_END, start};
 use super::unread::{self, SHOWN_BYTES, Unread};
 use super::{budget, ending};
-use crate::arguments::Arguments;
-use crate::schema::{Kind, Schema};
+use crate::arguments::{Script, arguments};
+use crate::results::shortened;
 use crate::{Context, Risk, Tool, ToolResult, ToolSet};
 
 const PREFIX: &str = "bash-";
@@ -34,30 +35,45 @@ const OUTPUT: &str = "Get what a job has written since the last call, then its s
 const KILL: &str = "End a job and every process that it started, and return its status line.";
 const LIST: &str = "List the background jobs, one on a line.";
 
+const ID: &str = "A job's id, such as bash-1";
+
+arguments! {
+    struct BashArguments {
+        command: Script => "Bash script",
+        description: Option<String> => "What it does, in a few words",
+        workdir: Option<OsString> => "Working directory",
+        run_in_background: bool => "Return a job id at once",
+    }
+
+    struct OutputArguments {
+        job_id: String => ID,
+    }
+
+    struct KillArguments {
+        job_id: String => ID,
+        reason: Option<String> => "Why, for the status line",
+    }
+
+    struct ListArguments {}
+}
+
 pub(super) fn set() -> ToolSet {
-    let command = Schema::default()
-        .required("command", Kind::Script, "Bash script")
-        .optional("description", Kind::Text, "What it does, in a few words")
-        .optional("workdir", Kind::Script, "Working directory")
-        .optional("run_in_background", Kind::Flag, "Return a job id at once");
-    let id = Schema::default().required("job_id", Kind::Text, "A job's id, such as bash-1");
-    let with_reason = id.clone().optional("reason", Kind::Text, "Why, for the status line");
     let tools = vec![
-        Tool::new("bash", BASH, Risk::High, command, bash),
-        Tool::new("job_output", OUTPUT, Risk::Low, id, output),
-        Tool::new("job_kill", KILL, Risk::Medium, with_reason, kill),
-        Tool::new("job_list", LIST, Risk::Low, Schema::default(), list),
+        Tool::new("bash", BASH, Risk::High, bash),
+        Tool::new("job_output", OUTPUT, Risk::Low, output),
+        Tool::new("job_kill", KILL, Risk::Medium, kill),
+        Tool::new("job_list", LIST, Risk::Low, list),
     ];
     ToolSet::new("channels", INSTRUCTIONS, tools)
 }
 
-async fn bash(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
-    let mut spec = JobSpec::shell(arguments.needed("command")?).split();
-    spec.cwd = arguments.text("workdir").map(Into::into);
-    if let Some(description) = arguments.text("description") {
+async fn bash(arguments: BashArguments, context: Context) -> Result<ToolResult> {
+    let mut spec = JobSpec::shell(arguments.command.0).split();
+    spec.cwd = arguments.workdir;
+    if let Some(description) = arguments.description {
         spec = spec.label(DESCRIPTION_LABEL, shortened(&description, DESCRIPTION_BYTES));
     }
-    if arguments.flag("run_in_background") {
+    if arguments.run_in_background {
         let id = Alias::numbered(PREFIX, start(&context, spec, Duration::ZERO).await?.id);
         return Ok(text_result(format!("started background job {}", id.text)));
     }
@@ -65,20 +81,20 @@ async fn bash(mut arguments: Arguments, context: Context) -> Result<ToolResult> 
     new_output(&Alias::numbered(PREFIX, job.id), &context, true).await
 }
 
-async fn output(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
-    let id = Alias::parse(PREFIX, &arguments.needed("job_id")?)?;
+async fn output(arguments: OutputArguments, context: Context) -> Result<ToolResult> {
+    let id = Alias::parse(PREFIX, &arguments.job_id)?;
     new_output(&id, &context, false).await
 }
 
-async fn kill(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
-    let id = Alias::parse(PREFIX, &arguments.needed("job_id")?)?;
+async fn kill(arguments: KillArguments, context: Context) -> Result<ToolResult> {
+    let id = Alias::parse(PREFIX, &arguments.job_id)?;
     let mut kill = Kill::default().max_bytes(0);
-    kill.reason = arguments.text("reason");
+    kill.reason = arguments.reason;
     let report = context.session.kill(id.job, kill).await.map_err(|error| id.reword(error))?;
     Ok(text_result(status_line(&report.job)))
 }
 
-async fn list(_: Arguments, context: Context) -> Result<ToolResult> {
+async fn list(_: ListArguments, context: Context) -> Result<ToolResult> {
     let roster = roster(&context.session, 0).await?;
     let is_job = |job: &&JobInfo| {
         !job.labels.contains_key(FOREGROUND_LABEL) || job.is_alive() || job.unread_bytes() > 0
@@ -143,11 +159,6 @@ fn list_line(job: &JobInfo) -> String {
     let description = job.labels.get(DESCRIPTION_LABEL).map(|text| format!(" ({})", shown(text)));
     let id = Alias::numbered(PREFIX, job.id).text;
     format!("{id} {} {}{}", status_line(job), shown(&job.command), description.unwrap_or_default())
-}
-
-fn shortened(text: &str, most: usize) -> String {
-    let end = text.floor_char_boundary(most);
-    format!("{}{}", &text[..end], if end < text.len() { "…" } else { "" })
 }
 
 /// Some clients show a model only the structured form.

@@ -9,8 +9,7 @@ use super::id::Alias;
 use super::start::{TO_THE_END, start};
 use super::unread::{self, SHOWN_BYTES, Unread};
 use super::{budget, ending, json_result};
-use crate::arguments::{Arguments, invalid};
-use crate::schema::{Kind, Schema};
+use crate::arguments::{Script, arguments, invalid};
 use crate::{Context, Risk, Tool, ToolResult, ToolSet};
 
 const PREFIX: &str = "bash_";
@@ -27,26 +26,36 @@ const OUTPUT: &str =
     "Get what a background command has written since the last call, and its status.";
 const KILL: &str = "End a background command and every process that it started.";
 
+arguments! {
+    struct BashArguments {
+        command: Script => "Bash script",
+        run_in_background: bool => "Return a bash_id at once",
+        timeout: Option<Duration> => "End the command after this many milliseconds",
+    }
+
+    struct OutputArguments {
+        bash_id: String => ID,
+    }
+
+    struct KillArguments {
+        bash_id: Option<String> => ID,
+        shell_id: Option<String> => "Another name for bash_id",
+    }
+}
+
 pub(super) fn set() -> ToolSet {
-    let command = Schema::default()
-        .required("command", Kind::Script, "Bash script")
-        .optional("run_in_background", Kind::Flag, "Return a bash_id at once")
-        .optional("timeout", Kind::Number, "End the command after this many milliseconds");
-    let id = Schema::default().required("bash_id", Kind::Text, ID);
-    let either = Schema::default().optional("bash_id", Kind::Text, ID);
-    let either = either.optional("shell_id", Kind::Text, "Another name for bash_id");
     let tools = vec![
-        Tool::new("bash", BASH, Risk::High, command, bash),
-        Tool::new("bash_output", OUTPUT, Risk::Low, id, output),
-        Tool::new("kill_bash", KILL, Risk::Medium, either, kill),
+        Tool::new("bash", BASH, Risk::High, bash),
+        Tool::new("bash_output", OUTPUT, Risk::Low, output),
+        Tool::new("kill_bash", KILL, Risk::Medium, kill),
     ];
     ToolSet::new("shells", INSTRUCTIONS, tools)
 }
 
-async fn bash(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
-    let mut spec = JobSpec::shell(arguments.needed("command")?);
-    spec.timeout = arguments.millis("timeout");
-    let in_background = arguments.flag("run_in_background");
+async fn bash(arguments: BashArguments, context: Context) -> Result<ToolResult> {
+    let mut spec = JobSpec::shell(arguments.command.0);
+    spec.timeout = arguments.timeout;
+    let in_background = arguments.run_in_background;
     let job =
         start(&context, spec, if in_background { Duration::ZERO } else { TO_THE_END }).await?;
     let id = Alias::numbered(PREFIX, job.id);
@@ -56,8 +65,8 @@ async fn bash(mut arguments: Arguments, context: Context) -> Result<ToolResult> 
     new_output(&id, &context, true).await
 }
 
-async fn output(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
-    let id = Alias::parse(PREFIX, &arguments.needed("bash_id")?)?;
+async fn output(arguments: OutputArguments, context: Context) -> Result<ToolResult> {
+    let id = Alias::parse(PREFIX, &arguments.bash_id)?;
     new_output(&id, &context, false).await
 }
 
@@ -81,8 +90,8 @@ async fn new_output(id: &Alias, context: &Context, is_start: bool) -> Result<Too
     }))
 }
 
-async fn kill(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
-    let id = match (arguments.text("bash_id"), arguments.text("shell_id")) {
+async fn kill(arguments: KillArguments, context: Context) -> Result<ToolResult> {
+    let id = match (arguments.bash_id, arguments.shell_id) {
         (Some(one), Some(other)) if one != other => {
             return Err(invalid("bash_id and shell_id name different jobs: give one of them"));
         }

@@ -6,24 +6,20 @@ use jobwarden_core::hint::cut_wait_note;
 use jobwarden_core::{DEFAULT_MAX_BYTES, Reason, Report, Reports, Result, Status, Wait};
 
 use super::brief::{self, Call};
-use crate::arguments::{Arguments, invalid};
-use crate::schema::{Kind, Schema};
-use crate::{Context, ToolResult, fields, screen};
+use crate::arguments::{arguments, invalid};
+use crate::schema::Count;
+use crate::{Context, ToolResult, fields, results, screen};
 
 /// A screen of the default size fits in this, whatever is drawn on it.
 const DEFAULT_SCREEN_BYTES: usize = 32_000;
 
-pub(super) fn with_max_bytes(schema: Schema) -> Schema {
-    schema.optional("max_bytes", Kind::Positive, "Most output")
-}
-
-pub(super) fn with_wait(schema: Schema, wait_ms: &'static str) -> Schema {
-    let schema = schema
-        .optional("wait_ms", Kind::Number, wait_ms)
-        .optional("until", Kind::Text, "Await a line with this regex")
-        .optional("until_port", Kind::Positive, "Await its TCP port")
-        .optional("until_quiet_ms", Kind::Positive, "Await silence");
-    with_max_bytes(schema)
+arguments! {
+    /// What a wait is for, beside the job's end.
+    pub(super) struct Conditions {
+        until: Option<String> => "Await a line with this regex",
+        until_port: Count => "Await its TCP port",
+        until_quiet_ms: Count => "Await silence",
+    }
 }
 
 /// How a call's report becomes its result.
@@ -34,12 +30,12 @@ pub(super) struct Answer {
     max_wait: Duration,
     /// Whether the call asked for more than `max_wait`.
     is_cut: bool,
-    notes: Vec<String>,
+    pub notes: Vec<String>,
 }
 
 impl Answer {
-    pub fn new(arguments: &mut Arguments, context: &Context) -> Self {
-        let asked = arguments.size("max_bytes");
+    pub fn new(max_bytes: Count, context: &Context) -> Self {
+        let asked = max_bytes.size();
         Self {
             max_bytes: asked.unwrap_or(DEFAULT_MAX_BYTES).min(context.budget),
             screen_bytes: asked.unwrap_or(DEFAULT_SCREEN_BYTES).min(context.budget),
@@ -50,8 +46,8 @@ impl Answer {
         }
     }
 
-    pub fn wait(&mut self, arguments: &mut Arguments, default: Duration) -> Result<Wait> {
-        let mut wait = Wait::up_to(arguments.millis("wait_ms").unwrap_or(default));
+    pub fn wait(&mut self, limit: Duration, conditions: Conditions) -> Result<Wait> {
+        let mut wait = Wait::up_to(limit);
         if let Some(left) = self.time_left.filter(|left| *left < wait.limit) {
             wait.limit = left;
             self.notes.push(format!(
@@ -65,9 +61,9 @@ impl Answer {
             u16::try_from(port)
                 .map_err(|_| invalid(format!("until_port must be 1 to 65535, not {port}")))
         };
-        wait.until = arguments.text("until");
-        wait.until_port = arguments.number("until_port").map(port).transpose()?;
-        wait.until_quiet = arguments.millis("until_quiet_ms");
+        wait.until = conditions.until;
+        wait.until_port = conditions.until_port.get().map(port).transpose()?;
+        wait.until_quiet = conditions.until_quiet_ms.get().map(Duration::from_millis);
         Ok(wait.max_bytes(self.max_bytes))
     }
 
@@ -97,6 +93,6 @@ impl Answer {
         let cut = report.screen.as_mut().and_then(|shown| screen::fit(shown, self.screen_bytes));
         report.notes.extend(self.notes.into_iter().chain(cut));
         let output = std::mem::take(&mut report.text.output);
-        brief::report(fields::of_report(&report, output, call == Call::Start), call)
+        brief::report(results::Result::new(&report, output, call == Call::Start).into(), call)
     }
 }

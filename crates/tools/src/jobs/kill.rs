@@ -1,32 +1,39 @@
 //! `job_kill`.
 
-use jobwarden_core::{Kill, Result};
+use std::time::Duration;
 
-use super::JOB;
-use super::answer::{Answer, with_max_bytes};
-use crate::arguments::{Arguments, invalid};
-use crate::schema::{Kind, Schema};
+use jobwarden_core::{Kill, Result, Signal};
+
+use super::answer::Answer;
+use super::{JOB, MAX_BYTES};
+use crate::arguments::{arguments, invalid};
+use crate::schema::Count;
 use crate::{Context, Risk, Tool, ToolResult};
 
 const DESCRIPTION: &str = "End a job and every process that it started.";
 
-pub(super) fn tool() -> Tool {
-    let schema = Schema::default()
-        .optional("job", Kind::Text, JOB)
-        .optional("jobs", Kind::List, "Or several")
-        .optional("signal", Kind::Word, "Sent first (default TERM)")
-        .optional("grace_ms", Kind::Number, "Until KILL")
-        .optional("reason", Kind::Text, "For the record");
-    Tool::new("job_kill", DESCRIPTION, Risk::Medium, with_max_bytes(schema), run)
+arguments! {
+    struct Arguments {
+        job: Option<String> => JOB,
+        jobs: Vec<String> => "Or several",
+        signal: Option<Signal> => "Sent first (default TERM)",
+        grace_ms: Option<Duration> => "Until KILL",
+        reason: Option<String> => "For the record",
+        max_bytes: Count => MAX_BYTES,
+    }
 }
 
-async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
-    let answer = Answer::new(&mut arguments, &context);
+pub(super) fn tool() -> Tool {
+    Tool::new("job_kill", DESCRIPTION, Risk::Medium, run)
+}
+
+async fn run(arguments: Arguments, context: Context) -> Result<ToolResult> {
+    let answer = Answer::new(arguments.max_bytes, &context);
     let mut kill = Kill::default().max_bytes(answer.max_bytes);
-    kill.signal = arguments.parsed("signal")?.unwrap_or(kill.signal);
-    kill.grace = arguments.millis("grace_ms");
-    kill.reason = arguments.text("reason");
-    match (arguments.text("job"), arguments.list("jobs")) {
+    kill.signal = arguments.signal.unwrap_or(kill.signal);
+    kill.grace = arguments.grace_ms;
+    kill.reason = arguments.reason;
+    match (arguments.job, arguments.jobs) {
         (None, jobs) if jobs.is_empty() => Err(invalid("job is required, or jobs to end several")),
         (None, jobs) => Ok(answer.of_several(context.session.kill_all(jobs, kill).await?)),
         (Some(job), jobs) if jobs.iter().all(|other| *other == job) => {

@@ -4,32 +4,39 @@ use jobwarden_core::{JobId, List, Listing, Result, Status};
 use serde_json::Value;
 
 use super::{brief, optional_job};
-use crate::arguments::Arguments;
-use crate::schema::{Kind, Schema};
-use crate::{Context, Risk, Tool, ToolResult, fields};
+use crate::arguments::{arguments, invalid};
+use crate::schema::Count;
+use crate::{Context, Risk, Tool, ToolResult, fields, results};
 
 const DESCRIPTION: &str = "List live jobs and the last ten ended. With job: its processes, ports \
     and log path.";
 
 const PAGE_ROWS: usize = 50;
 /// Further queued jobs are only counted.
-const QUEUED_ROWS: usize = 20;
+const QUEUED_ROWS: u64 = 20;
 
-pub(super) fn tool() -> Tool {
-    let schema = Schema::default()
-        .optional("job", Kind::Text, super::JOB)
-        .optional("all", Kind::Flag, "The whole history")
-        .optional("cursor", Kind::Positive, "From the last page");
-    Tool::new("job_list", DESCRIPTION, Risk::Low, schema, run)
+arguments! {
+    struct Arguments {
+        job: Option<String> => super::JOB,
+        all: bool => "The whole history",
+        cursor: Count => "From the last page",
+    }
 }
 
-async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
+pub(super) fn tool() -> Tool {
+    Tool::new("job_list", DESCRIPTION, Risk::Low, run)
+}
+
+async fn run(arguments: Arguments, context: Context) -> Result<ToolResult> {
     let session = &context.session;
-    if let Some(job) = optional_job(&mut arguments, session).await {
+    let after = arguments.cursor.get().map(JobId::new);
+    let is_history = arguments.all || after.is_some();
+    if let Some(job) = optional_job(arguments.job, &context).await {
+        if is_history {
+            return Err(invalid("job gives one job's record: leave all and cursor out"));
+        }
         return Ok(fields::record(&session.inspect(job).await?).into());
     }
-    let after = arguments.number("cursor").map(JobId::new);
-    let is_history = arguments.flag("all") || after.is_some();
     let mut list = if is_history { List::history(after, PAGE_ROWS) } else { List::default() };
     list.alerts = true;
     let mut listing = session.list(list.usage()).await?;
@@ -38,14 +45,10 @@ async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
     }
     let mut queued = 0;
     listing.jobs.retain(|job| {
-        queued += usize::from(job.status == Status::Queued);
+        queued += u64::from(job.status == Status::Queued);
         job.status != Status::Queued || queued <= QUEUED_ROWS
     });
-    let mut fields = fields::listing(&listing);
-    if queued > QUEUED_ROWS {
-        fields.insert("more_queued".into(), (queued - QUEUED_ROWS).into());
-    }
-    Ok(brief::listing(fields))
+    Ok(brief::listing(results::Listing::new(&listing, queued.saturating_sub(QUEUED_ROWS)).into()))
 }
 
 /// Ends a page early where its rows outgrow the budget. One always stays, so that paging moves on.

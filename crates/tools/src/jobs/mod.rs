@@ -13,13 +13,13 @@ mod wait;
 
 use std::time::Duration;
 
-use jobwarden_actors::Session;
-use jobwarden_core::{ErrorKind, JobRef};
+use jobwarden_core::{ErrorKind, JobRef, Result};
 
 #[cfg(feature = "mcp")]
 pub(crate) use self::wait::describe_end_wait;
-use crate::ToolSet;
-use crate::arguments::Arguments;
+use crate::arguments::invalid;
+use crate::schema::Count;
+use crate::{Context, ToolSet};
 
 const INSTRUCTIONS: &str = "\
 Run any shell command with job_start: a short one returns its output and exit code, and a server or a \
@@ -40,6 +40,7 @@ use job_send, with keys [\"Enter\"] after a line.
 pub(crate) const START_WAIT: Duration = Duration::from_secs(10);
 
 const JOB: &str = "Id or name";
+const MAX_BYTES: &str = "Most output";
 
 pub(crate) fn set() -> ToolSet {
     let tools =
@@ -47,10 +48,24 @@ pub(crate) fn set() -> ToolSet {
     ToolSet::new("jobs", INSTRUCTIONS, tools)
 }
 
-/// The `job` of a tool that can do without one. There `"null"` means absent, unless a job has that name.
-async fn optional_job(arguments: &mut Arguments, session: &Session) -> Option<JobRef> {
-    let job = arguments.text("job")?;
+/// The pattern to search for, if there is one, and the lines to show around each match.
+fn grep(pattern: Option<String>, context: Count) -> Result<Option<(String, usize)>> {
+    if pattern.is_none() && context.get().is_some() {
+        return Err(invalid("context goes with grep: give a pattern, or leave context out"));
+    }
+    Ok(pattern.map(|pattern| (pattern, context.size().unwrap_or(0))))
+}
+
+/// The `job` of a tool that can do without one. A model's `"null"` means absent, unless a job has
+/// that name.
+async fn optional_job(job: Option<String>, context: &Context) -> Option<JobRef> {
+    let job = job?;
     let absent = job == "null"
-        && session.status("null").await.is_err_and(|error| error.kind == ErrorKind::NotFound);
+        && !context.strict
+        && context
+            .session
+            .status("null")
+            .await
+            .is_err_and(|error| error.kind == ErrorKind::NotFound);
     (!absent).then(|| job.into())
 }

@@ -1,87 +1,128 @@
 //! `job_start`.
 
+use std::ffi::OsString;
+use std::time::Duration;
+
 use jobwarden_actors::THREAD_LABEL;
 use jobwarden_core::terminal::Size;
-use jobwarden_core::{Command, JobSpec, Result};
+use jobwarden_core::{Command, Encoding, ErrorKind, JobRef, JobSpec, Result};
 
-use super::START_WAIT;
-use super::answer::{Answer, with_wait};
-use crate::arguments::{Arguments, invalid, quoted};
-use crate::schema::{Kind, Schema};
+use super::answer::{Answer, Conditions};
+use super::{MAX_BYTES, START_WAIT};
+use crate::arguments::{Given, Script, arguments, invalid};
+use crate::schema::{Count, Field, UNLISTED};
 use crate::{Context, Risk, Tool, ToolResult};
 
 const DESCRIPTION: &str = "Run a shell command and wait for its end, an until* condition, a prompt \
     or wait_ms. If status is running it goes on in the background: use job_wait, never sleep. Long \
     output keeps its start, end and errors. No & or nohup.";
 
+/// The most that the copies of a batch's other arguments, one for each command, may add up to.
+const MAX_SHARED_BYTES: usize = 64 << 20;
+
+/// As [`arguments!`], but a row that ends in `-> field` also sets that field of the [`JobSpec`].
+macro_rules! start_arguments {
+    ($($name:ident: $type:ty $(=> $description:tt $(-> $field:ident)?)?,)*) => {
+        arguments! { struct Arguments { $($name: $type $(=> $description)?,)* } }
+
+        impl Arguments {
+            fn move_into(&mut self, spec: &mut JobSpec) {
+                $($($(spec.$field = std::mem::take(&mut self.$name);)?)?)*
+            }
+        }
+    };
+}
+
+start_arguments! {
+    command: Option<Script> => "Bash script",
+    argv: Vec<String> => "Or this, with no shell",
+    commands: Vec<String> => "Or a job for each; awaits all",
+    parallel: u32 => "Of commands, at a time",
+    cwd: Option<OsString> => "Directory" -> cwd,
+    env: Vec<(OsString, OsString)> => "Each NAME=value" -> env,
+    persist: bool => "Keep its cd, variables, venv for later jobs" -> persist,
+    fresh: bool => "Ignore what was kept" -> fresh,
+    name: Option<String> => "Usable as its id" -> name,
+    replace: bool => "First end the job so named; with no command, rerun it" -> replace,
+    after: Vec<JobRef> => "Jobs that must exit 0 or be ready first" -> after,
+    restart: u32 => "Times to rerun on failure" -> restart,
+    alert: Option<String> => "Regex; later results tell its matches" -> alert,
+    until_ok: Option<Script> => "Await this command exiting 0",
+    stdin: bool => "Keep open for job_send" -> stdin,
+    split: bool => "Keep stderr apart" -> split,
+    pty: bool => "Terminal, for REPLs and prompts",
+    cols: Count => "Pty width",
+    rows: Count => "Pty height",
+    encoding: Option<Encoding> => "If not UTF-8: gbk, ..." -> encoding,
+    timeout_ms: Option<Duration> => "End the job after this" -> timeout,
+    grace_ms: Option<Duration> => "TERM to KILL",
+    max_memory_mb: Count => "End it above this",
+    release: bool => "Let what it spawns outlive it" -> release,
+    // Models are used to giving one to their client's own shell tool.
+    description: Option<String> => UNLISTED,
+    wait_ms: Option<Duration> => "Longest wait (default 10000); never ends the job",
+    conditions: Conditions,
+    max_bytes: Count => MAX_BYTES,
+    shared_bytes: SharedBytes,
+}
+
+/// The size of the arguments that a batch copies for each of its commands.
+struct SharedBytes(usize);
+
+impl crate::arguments::Arguments for SharedBytes {
+    const FIELDS: &[Field] = &[];
+
+    fn parse(given: &Given) -> Result<Self> {
+        let is_batch = given.values.contains_key("commands");
+        let shared = given.values.iter().filter(|(name, _)| is_batch && *name != "commands");
+        Ok(Self(shared.map(|(_, value)| value.to_string().len()).sum()))
+    }
+}
+
 pub(super) fn tool() -> Tool {
-    let schema = Schema::default()
-        .optional("command", Kind::Script, "Bash script")
-        .optional("argv", Kind::List, "Or this, with no shell")
-        .optional("commands", Kind::List, "Or a job for each; awaits all")
-        .optional("parallel", Kind::Positive, "Of commands, at a time")
-        .optional("cwd", Kind::Script, "Directory")
-        .optional("env", Kind::Variables, "Each NAME=value")
-        .optional("persist", Kind::Flag, "Keep its cd, variables, venv for later jobs")
-        .optional("fresh", Kind::Flag, "Ignore what was kept")
-        .optional("name", Kind::Text, "Usable as its id")
-        .optional("replace", Kind::Flag, "First end the job so named; with no command, rerun it")
-        .optional("after", Kind::List, "Jobs that must exit 0 or be ready first")
-        .optional("restart", Kind::Positive, "Times to rerun on failure")
-        .optional("alert", Kind::Text, "Regex; later results tell its matches")
-        .optional("until_ok", Kind::Script, "Await this command exiting 0")
-        .optional("stdin", Kind::Flag, "Keep open for job_send")
-        .optional("split", Kind::Flag, "Keep stderr apart")
-        .optional("pty", Kind::Flag, "Terminal, for REPLs and prompts")
-        .optional("cols", Kind::Positive, "Pty width")
-        .optional("rows", Kind::Positive, "Pty height")
-        .optional("encoding", Kind::Word, "If not UTF-8: gbk, ...")
-        .optional("timeout_ms", Kind::Number, "End the job after this")
-        .optional("grace_ms", Kind::Number, "TERM to KILL")
-        .optional("max_memory_mb", Kind::Positive, "End it above this")
-        .optional("release", Kind::Flag, "Let what it spawns outlive it");
-    let schema = schema.unlisted("description", Kind::Text);
-    let wait_ms = "Longest wait (default 10000); never ends the job";
-    Tool::new("job_start", DESCRIPTION, Risk::High, with_wait(schema, wait_ms), run)
+    Tool::new("job_start", DESCRIPTION, Risk::High, run)
 }
 
 async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
-    let mut answer = Answer::new(&mut arguments, &context);
-    let given = ["command", "argv", "commands"].into_iter().filter(|it| arguments.has(it)).count();
-    let is_batch = arguments.has("commands");
-    let default = context.end_wait.filter(|_| is_batch).unwrap_or(START_WAIT);
-    let mut wait = answer.wait(&mut arguments, default)?;
-    wait.until_ok = arguments.text("until_ok");
-    if given > 1 {
-        let both = if is_batch {
-            "give commands alone, with no command or argv"
-        } else {
-            "give command or argv, not both"
-        };
-        return Err(invalid(both));
+    let mut answer = Answer::new(arguments.max_bytes, &context);
+    let is_batch = !arguments.commands.is_empty();
+    let has_command = arguments.command.is_some() || !arguments.argv.is_empty();
+    if is_batch && has_command {
+        return Err(invalid("give commands alone, with no command or argv"));
     }
-    let (commands, parallel) = (arguments.list("commands"), arguments.number("parallel"));
-    let command = match arguments.text("command") {
-        Some(script) => Command::Shell(script),
-        None => Command::Argv(arguments.list("argv").into_iter().map(Into::into).collect()),
-    };
-    let mut spec = spec(command, &mut arguments)?;
+    if !is_batch && arguments.parallel > 0 {
+        return Err(invalid("parallel goes with commands: give commands, or leave parallel out"));
+    }
+    let mut spec = spec(&mut arguments, &mut answer)?;
+    let default = context.end_wait.filter(|_| is_batch).unwrap_or(START_WAIT);
+    let mut wait = answer.wait(arguments.wait_ms.unwrap_or(default), arguments.conditions)?;
+    wait.until_ok = arguments.until_ok.map(|Script(script)| script);
     let session = &context.session;
-    if given == 0 {
+    if !is_batch && !has_command {
         return Ok(answer.of_start(session.restart(name_to_restart(spec)?, wait).await?));
     }
     spec.labels.extend(context.thread.map(|thread| (THREAD_LABEL.to_owned(), thread)));
     if !is_batch {
         return Ok(answer.of_start(session.run(spec, wait).await?));
     }
+    let (shared, count) = (arguments.shared_bytes.0, arguments.commands.len());
+    if shared.saturating_mul(count) > MAX_SHARED_BYTES {
+        return Err(ErrorKind::Limit.error(format!(
+            "each of the {count} commands would get a copy of {shared} bytes of other arguments, and \
+             the limit is 64 MiB in all: shorten env or description, or start fewer at a time"
+        )));
+    }
+    // What is wrong with every job of the batch is found before the first copy is made.
+    spec.command = Command::Shell(arguments.commands[0].clone());
+    spec.validate()?;
     let of_batch = |(script, number)| {
         let mut spec = spec.clone();
         spec.command = Command::Shell(script);
         spec.name = spec.name.map(|name| format!("{name}-{number}"));
         spec
     };
-    let specs = commands.into_iter().zip(1_usize..).map(of_batch);
-    let parallel = parallel.map(|jobs| jobs.try_into().unwrap_or(u32::MAX));
+    let specs = arguments.commands.into_iter().zip(1_usize..).map(of_batch);
+    let parallel = (arguments.parallel > 0).then_some(arguments.parallel);
     Ok(answer.of_several(session.run_all(specs, parallel, wait).await?))
 }
 
@@ -102,37 +143,27 @@ fn name_to_restart(mut spec: JobSpec) -> Result<String> {
     Ok(name)
 }
 
-fn spec(command: Command, arguments: &mut Arguments) -> Result<JobSpec> {
-    let mut spec = JobSpec::new(command);
-    for variable in arguments.list("env") {
-        let Some((name, value)) = variable.split_once('=') else {
-            return Err(invalid(format!("env has {}: use NAME=value", quoted(&variable))));
-        };
-        spec = spec.env(name, value);
-    }
-    // A model that fills in every default sends a size for a pipe job too.
+fn spec(arguments: &mut Arguments, answer: &mut Answer) -> Result<JobSpec> {
+    let mut spec = match arguments.command.take() {
+        Some(_) if !arguments.argv.is_empty() => {
+            return Err(invalid("give command or argv, not both"));
+        }
+        Some(Script(script)) => JobSpec::shell(script),
+        None => JobSpec::argv(arguments.argv.drain(..)),
+    };
+    arguments.move_into(&mut spec);
     let size = Size::new(
-        arguments.number("cols").unwrap_or(Size::default().cols().into()),
-        arguments.number("rows").unwrap_or(Size::default().rows().into()),
+        arguments.cols.get().unwrap_or(Size::default().cols().into()),
+        arguments.rows.get().unwrap_or(Size::default().rows().into()),
     )?;
-    spec.pty = arguments.flag("pty").then_some(size);
-    spec.cwd = arguments.text("cwd").map(Into::into);
-    spec.name = arguments.text("name");
-    spec.replace = arguments.flag("replace");
-    spec.stdin = arguments.flag("stdin");
-    spec.split = arguments.flag("split");
-    spec.timeout = arguments.millis("timeout_ms");
-    spec.grace = arguments.millis("grace_ms").unwrap_or(spec.grace);
-    spec.max_memory = arguments.number("max_memory_mb").map(|mib| mib.saturating_mul(1 << 20));
-    spec.persist = arguments.flag("persist");
-    spec.fresh = arguments.flag("fresh");
-    spec.encoding = arguments.parsed("encoding")?;
-    spec.after = arguments.list("after").into_iter().map(Into::into).collect();
-    spec.restart = arguments.number("restart").unwrap_or(0).try_into().unwrap_or(u32::MAX);
-    spec.alert = arguments.text("alert");
-    spec.release = arguments.flag("release");
-    // Models are used to giving one to their client's own shell tool.
-    if let Some(description) = arguments.text("description") {
+    // A model that fills in every argument sends a size for a pipe job too, so this is no error.
+    if !arguments.pty && size != Size::default() {
+        answer.notes.push("cols and rows are ignored without pty".into());
+    }
+    spec.pty = arguments.pty.then_some(size);
+    spec.grace = arguments.grace_ms.unwrap_or(spec.grace);
+    spec.max_memory = arguments.max_memory_mb.get().map(|mib| mib.saturating_mul(1 << 20));
+    if let Some(description) = arguments.description.take() {
         spec = spec.label("description", description);
     }
     Ok(spec)

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use jobwarden_core::{Cursor, JobRef, Result};
 
-use super::answer::{Answer, with_wait};
-use super::{JOB, optional_job};
-use crate::arguments::{Arguments, invalid};
-use crate::schema::{Kind, Schema};
+use super::answer::{Answer, Conditions};
+use super::{JOB, MAX_BYTES, grep, optional_job};
+use crate::arguments::{arguments, invalid};
+use crate::schema::Count;
 use crate::{Context, Risk, Tool, ToolResult};
 
 const DESCRIPTION: &str = "Wait for a job's end, an until* condition or a prompt, and return its \
@@ -19,45 +19,57 @@ pub(crate) fn describe_end_wait(end_wait: Duration) -> String {
     format!("Omit for a long job: then {}, or 30000 with until*", end_wait.as_millis())
 }
 
-pub(super) fn tool() -> Tool {
-    let schema = Schema::default()
-        .optional("job", Kind::Text, JOB)
-        .optional("jobs", Kind::List, "The first of these")
-        .optional("all", Kind::Flag, "Await all of jobs, or every job")
-        .optional("grep", Kind::Text, "Await and show only lines with this regex")
-        .optional("context", Kind::Positive, "Lines around them")
-        .optional("cursor", Kind::Number, "Where until starts");
-    let wait_ms = "Longest wait (default 30000)";
-    Tool::new("job_wait", DESCRIPTION, Risk::Low, with_wait(schema, wait_ms), run)
+arguments! {
+    struct Arguments {
+        job: Option<String> => JOB,
+        jobs: Vec<JobRef> => "The first of these",
+        all: bool => "Await all of jobs, or every job",
+        grep: Option<String> => "Await and show only lines with this regex",
+        context: Count => "Lines around them",
+        cursor: Option<Cursor> => "Where until starts",
+        wait_ms: Option<Duration> => "Longest wait (default 30000)",
+        conditions: Conditions,
+        max_bytes: Count => MAX_BYTES,
+    }
 }
 
-async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
-    let mut answer = Answer::new(&mut arguments, &context);
+pub(super) fn tool() -> Tool {
+    Tool::new("job_wait", DESCRIPTION, Risk::Low, run)
+}
+
+async fn run(arguments: Arguments, context: Context) -> Result<ToolResult> {
+    let mut answer = Answer::new(arguments.max_bytes, &context);
+    let Conditions { until, until_port, until_quiet_ms } = &arguments.conditions;
     // A condition may never be met, so only a wait for the end is long unasked.
-    let has_condition =
-        ["until", "until_port", "until_quiet_ms", "grep"].iter().any(|it| arguments.has(it));
+    let has_condition = until.is_some()
+        || until_port.get().is_some()
+        || until_quiet_ms.get().is_some()
+        || arguments.grep.is_some();
     let default = context.end_wait.filter(|_| !has_condition).unwrap_or(Duration::from_secs(30));
-    let mut wait = answer.wait(&mut arguments, default)?;
-    wait.from = arguments.number("cursor").map(Cursor::new);
+    let mut wait = answer.wait(arguments.wait_ms.unwrap_or(default), arguments.conditions)?;
+    wait.from = arguments.cursor;
     wait.until_ready = !has_condition;
-    match (arguments.text("grep"), arguments.size("context")) {
-        (Some(_), _) if wait.until.is_some() || wait.from.is_some() => {
+    match grep(arguments.grep, arguments.context)? {
+        Some(_) if wait.until.is_some() || wait.from.is_some() => {
             return Err(invalid("grep waits for a new line itself: leave until and cursor out"));
         }
-        (Some(pattern), context) => wait = wait.grep(pattern, context.unwrap_or(0)),
-        (None, Some(_)) => {
-            return Err(invalid("context goes with grep: give a pattern, or leave context out"));
+        Some((pattern, lines)) => wait = wait.grep(pattern, lines),
+        // A model that fills in every default sends a cursor of 0.
+        None if wait.until.is_none() && wait.from > Some(Cursor::START) => {
+            return Err(invalid(
+                "cursor goes with until: leave it out to get the new output, or give it to job_read",
+            ));
         }
-        (None, None) => {}
+        None => {}
     }
-    let mut jobs: Vec<JobRef> = arguments.list("jobs").into_iter().map(Into::into).collect();
-    if let Some(job) = optional_job(&mut arguments, &context.session).await {
+    let mut jobs = arguments.jobs;
+    if let Some(job) = optional_job(arguments.job, &context).await {
         if jobs.iter().any(|other| *other != job) {
             return Err(invalid("give job or jobs, not both"));
         }
         jobs = vec![job];
     }
-    if arguments.flag("all") {
+    if arguments.all {
         return Ok(answer.of_several(context.session.wait_all(jobs, wait).await?));
     }
     Ok(answer.of(context.session.wait_any(jobs, wait).await?))

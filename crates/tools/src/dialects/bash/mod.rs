@@ -8,7 +8,7 @@ mod run;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jobwarden_core::{JobId, JobInfo, JobSpec, Kill, Result, Signal, Status};
+use jobwarden_core::{Cursor, JobId, JobInfo, JobSpec, Kill, Result, Signal, Status};
 use serde_json::{Value, json};
 
 use self::handle::{find, handle, output_id};
@@ -17,8 +17,8 @@ use self::run::Run;
 use super::roster::roster;
 use super::start::{TO_THE_END, start};
 use super::{budget, ending, json_result};
-use crate::arguments::Arguments;
-use crate::schema::{Kind, Schema};
+use crate::arguments::{Script, argument_types, arguments};
+use crate::schema::{Count, Type};
 use crate::{Context, Risk, Tool, ToolResult, ToolSet};
 
 const BLOCK_TIMEOUT: Duration = Duration::from_secs(30);
@@ -41,47 +41,71 @@ const OUTPUT: &str = "Read a page of a command's output, each line marked [out] 
 const KILL: &str = "End a command and every process that it started. Returns once all are gone.";
 const LIST: &str = "List this session's commands.";
 
+const HANDLE: &str = "A handle or an output_id";
+
+arguments! {
+    struct SpawnArguments {
+        cmd: Script => "Script for sh",
+        block: bool => "Wait for its end",
+        block_timeout_ms: Option<Duration> => "Longest wait (default 30000; 0 none)",
+        timeout_ms: Option<Duration> => "End it after this long (default 1800000; 0 never)",
+        max_output_bytes: Count => "Mark output past this (default 10485760)",
+    }
+
+    struct StatusArguments {
+        handle: String => HANDLE,
+    }
+
+    struct OutputArguments {
+        handle: String => HANDLE,
+        cursor: Option<Cursor> => "0 (default) or a next_cursor",
+        limit_bytes: Count => "Page size (default 32000)",
+    }
+
+    struct KillArguments {
+        handle: String => HANDLE,
+        signal: Option<FirstSignal> => "First signal (default term)",
+    }
+
+    struct ListArguments {
+        all: bool => "Add those of the host's earlier runs",
+    }
+}
+
+struct FirstSignal(Signal);
+
+argument_types! {
+    FirstSignal: Type::Choice(&["term", "kill"]), |word: String| word.parse().map(Self);
+}
+
 pub(super) fn set() -> ToolSet {
-    let command = Schema::default()
-        .required("cmd", Kind::Script, "Script for sh")
-        .optional("block", Kind::Flag, "Wait for its end")
-        .optional("block_timeout_ms", Kind::Number, "Longest wait (default 30000; 0 none)")
-        .optional("timeout_ms", Kind::Number, "End it after this long (default 1800000; 0 never)")
-        .optional("max_output_bytes", Kind::Positive, "Mark output past this (default 10485760)");
-    let one = Schema::default().required("handle", Kind::Text, "A handle or an output_id");
-    let paged = one.clone().optional("cursor", Kind::Number, "0 (default) or a next_cursor");
-    let paged = paged.optional("limit_bytes", Kind::Positive, "Page size (default 32000)");
-    let signals = Kind::Choice(&["term", "kill"]);
-    let signalled = one.clone().optional("signal", signals, "First signal (default term)");
-    let all = Schema::default().optional("all", Kind::Flag, "Add those of the host's earlier runs");
     let run = Arc::new(Run::begin());
     let tools = vec![
-        Tool::new("bash.spawn", SPAWN, Risk::High, command, within(&run, spawn)),
-        Tool::new("bash.status", STATUS, Risk::Low, one, status),
-        Tool::new("bash.output", OUTPUT, Risk::Low, paged, within(&run, output)),
-        Tool::new("bash.kill", KILL, Risk::Medium, signalled, kill),
-        Tool::new("bash.list", LIST, Risk::Low, all, within(&run, list)),
+        Tool::new("bash.spawn", SPAWN, Risk::High, within(&run, spawn)),
+        Tool::new("bash.status", STATUS, Risk::Low, status),
+        Tool::new("bash.output", OUTPUT, Risk::Low, within(&run, output)),
+        Tool::new("bash.kill", KILL, Risk::Medium, kill),
+        Tool::new("bash.list", LIST, Risk::Low, within(&run, list)),
     ];
     ToolSet::new("bash", INSTRUCTIONS, tools)
 }
 
-fn within<F>(
+fn within<A, F>(
     run: &Arc<Run>,
-    tool: fn(Arguments, Context, Arc<Run>) -> F,
-) -> impl Fn(Arguments, Context) -> F + use<F> {
+    tool: fn(A, Context, Arc<Run>) -> F,
+) -> impl Fn(A, Context) -> F + use<A, F> {
     let run = run.clone();
     move |arguments, context| tool(arguments, context, run.clone())
 }
 
-async fn spawn(mut arguments: Arguments, context: Context, run: Arc<Run>) -> Result<ToolResult> {
-    let max_output = arguments.size("max_output_bytes").unwrap_or(MAX_OUTPUT);
-    let spec = JobSpec::sh(arguments.needed("cmd")?)
+async fn spawn(arguments: SpawnArguments, context: Context, run: Arc<Run>) -> Result<ToolResult> {
+    let max_output = arguments.max_output_bytes.size().unwrap_or(MAX_OUTPUT);
+    let spec = JobSpec::sh(arguments.cmd.0)
         .split()
-        .timeout(arguments.millis("timeout_ms").unwrap_or(TIMEOUT).min(LONGEST_TIMEOUT))
+        .timeout(arguments.timeout_ms.unwrap_or(TIMEOUT).min(LONGEST_TIMEOUT))
         .label(MAX_OUTPUT_LABEL, max_output.to_string());
-    let blocks = arguments.flag("block");
-    let limit = match arguments.millis("block_timeout_ms").unwrap_or(BLOCK_TIMEOUT) {
-        _ if !blocks => Duration::ZERO,
+    let limit = match arguments.block_timeout_ms.unwrap_or(BLOCK_TIMEOUT) {
+        _ if !arguments.block => Duration::ZERO,
         Duration::ZERO => TO_THE_END,
         limit => limit,
     };
@@ -89,7 +113,7 @@ async fn spawn(mut arguments: Arguments, context: Context, run: Arc<Run>) -> Res
     run.started(job.id);
     let mut result = summary(&job);
     extend(&mut result, json!({"pid": job.pid, "log_path": job.log_path.to_string_lossy()}));
-    if blocks {
+    if arguments.block {
         return outcome(&context, job.id, result, max_output).await;
     }
     // The answer describes the start, however soon the command ends.
@@ -133,8 +157,8 @@ async fn outcome(
     }))
 }
 
-async fn status(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
-    let job = find(&context.session, arguments.needed("handle")?).await?;
+async fn status(arguments: StatusArguments, context: Context) -> Result<ToolResult> {
+    let job = find(&context.session, arguments.handle).await?;
     Ok(json_result(json!({
         "handle": handle(&job),
         "status": status_word(&job),
@@ -148,11 +172,11 @@ async fn status(mut arguments: Arguments, context: Context) -> Result<ToolResult
     })))
 }
 
-async fn output(mut arguments: Arguments, context: Context, run: Arc<Run>) -> Result<ToolResult> {
-    let id = find(&context.session, arguments.needed("handle")?).await?.id;
+async fn output(arguments: OutputArguments, context: Context, run: Arc<Run>) -> Result<ToolResult> {
+    let id = find(&context.session, arguments.handle).await?.id;
     let job = context.session.job(id).await?;
-    let limit = arguments.size("limit_bytes").unwrap_or(PAGE_BYTES).min(context.budget);
-    let window = Window::at(&job, arguments.number("cursor").unwrap_or(0), limit).await?;
+    let limit = arguments.limit_bytes.size().unwrap_or(PAGE_BYTES).min(context.budget);
+    let window = Window::at(&job, arguments.cursor.map_or(0, Cursor::offset), limit).await?;
     let fitted = |window: &Window, follows_a_page| {
         budget::fit(&context, limit, |limit| page_result(window, limit, follows_a_page, &run))
     };
@@ -184,15 +208,15 @@ fn page_result(window: &Window, limit: usize, follows_a_page: bool, run: &Run) -
     json_result(result)
 }
 
-async fn kill(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
-    let job = find(&context.session, arguments.needed("handle")?).await?;
-    let signal = arguments.parsed("signal")?.unwrap_or(Signal::Term);
+async fn kill(arguments: KillArguments, context: Context) -> Result<ToolResult> {
+    let job = find(&context.session, arguments.handle).await?;
+    let signal = arguments.signal.map_or(Signal::Term, |FirstSignal(signal)| signal);
     let report = context.session.kill(job.id, Kill::default().signal(signal).max_bytes(0)).await?;
     Ok(json_result(summary(&report.job)))
 }
 
-async fn list(mut arguments: Arguments, context: Context, run: Arc<Run>) -> Result<ToolResult> {
-    let all = arguments.flag("all");
+async fn list(arguments: ListArguments, context: Context, run: Arc<Run>) -> Result<ToolResult> {
+    let all = arguments.all;
     let roster = roster(&context.session, if all { 0 } else { run.floor() }).await?;
     let rows = roster.jobs.iter().filter(|job| all || run.is_live(job)).map(|job| {
         json!({

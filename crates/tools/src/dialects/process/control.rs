@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::look::Tail;
 use super::slug::slug;
-use super::{Answer, state};
-use crate::arguments::{Arguments, quoted};
+use super::{Answer, Arguments, SignalName, needed, state};
+use crate::arguments::{about, quoted};
 use crate::dialects::budget;
 use crate::dialects::id::Alias;
 use crate::dialects::start::wait;
@@ -24,12 +24,12 @@ const SIGNAL_EFFECT: Duration = Duration::from_millis(200);
 /// How long a job has to take what it is sent.
 const SEND_LIMIT: Duration = Duration::from_secs(5);
 
-pub(super) async fn spawn(mut arguments: Arguments, context: &Context) -> Result<ToolResult> {
-    let spec = JobSpec::sh(arguments.needed("command")?)
+pub(super) async fn spawn(arguments: Arguments, context: &Context) -> Result<ToolResult> {
+    let spec = JobSpec::sh(needed("command", arguments.command)?.0)
         .stdin()
         .split()
         .env_policy(EnvPolicy::Scrub)
-        .timeout(arguments.millis("timeout").unwrap_or(TIMEOUT).min(LONGEST_TIMEOUT));
+        .timeout(arguments.timeout.unwrap_or(TIMEOUT).min(LONGEST_TIMEOUT));
     let id = slug(context.session.run(spec, wait(context, FIRST_OUTPUT)).await?.job.id);
     // This leaves the output unread, for a host that takes it only from `data`.
     let Tail { job, output, .. } = Tail::of(&id, context).await?;
@@ -40,8 +40,8 @@ pub(super) async fn spawn(mut arguments: Arguments, context: &Context) -> Result
     }))
 }
 
-pub(super) async fn write(id: &Alias, mut given: Arguments, context: &Context) -> Result<Answer> {
-    let input = given.needed("input")?;
+pub(super) async fn write(id: &Alias, given: Arguments, context: &Context) -> Result<Answer> {
+    let input = needed("input", given.input)?;
     let len = input.len() as u64;
     let taken = send(id, Input::text(input), context).await?.unwrap_or(len);
     let mut message = format!("wrote {taken} bytes to {}", id.text);
@@ -51,12 +51,8 @@ pub(super) async fn write(id: &Alias, mut given: Arguments, context: &Context) -
     Ok(Answer { success: taken >= len, message, data: json!({"bytes_written": taken}) })
 }
 
-pub(super) async fn send_key(
-    id: &Alias,
-    mut given: Arguments,
-    context: &Context,
-) -> Result<Answer> {
-    let name = given.needed("key")?;
+pub(super) async fn send_key(id: &Alias, given: Arguments, context: &Context) -> Result<Answer> {
+    let name = needed("key", given.key)?;
     let (input, warning) = match name.parse::<Key>() {
         Ok(key) => {
             let is_sequence = matches!(key.for_pipe(), PipeKey::Bytes(b) if b.starts_with(b"\x1b"));
@@ -78,8 +74,11 @@ async fn send(id: &Alias, input: Input, context: &Context) -> Result<Option<u64>
     Ok(context.session.send(id.job, input, wait).await?.sent)
 }
 
-pub(super) async fn kill(id: &Alias, mut given: Arguments, context: &Context) -> Result<Answer> {
-    let signal = given.parsed("signal")?.unwrap_or(Signal::Term);
+pub(super) async fn kill(id: &Alias, given: Arguments, context: &Context) -> Result<Answer> {
+    let signal = match given.signal {
+        Some(SignalName(name)) => name.parse().map_err(|error| about("signal", error))?,
+        None => Signal::Term,
+    };
     let job = context.session.status(id.job).await?;
     if !job.is_alive() {
         let message = format!("{} has ended already: {}", id.text, state(&job));

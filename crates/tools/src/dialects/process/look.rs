@@ -10,7 +10,7 @@ use crate::dialects::budget;
 use crate::dialects::id::Alias;
 use crate::dialects::roster::{MOST_ROWS, roster};
 use crate::dialects::unread::{self, Unread, last_bytes, share};
-use crate::fields::{millis, timestamp};
+use crate::output::{millis, timestamp};
 use crate::{Context, ToolResult};
 
 const MOST_CHARACTERS: usize = 200_000;

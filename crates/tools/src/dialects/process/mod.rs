@@ -6,14 +6,16 @@ mod slug;
 mod tally;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jobwarden_core::{Error, Exit, JobInfo, Result, Status};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::tally::Tally;
 use super::{ending, json_result};
-use crate::arguments::Arguments;
-use crate::schema::{Kind, Schema};
+use crate::arguments::{Script, argument_types, arguments, invalid};
+use crate::schema::Type;
 use crate::{Context, Risk, Tool, ToolResult, ToolSet};
 
 const ACTIONS: &[&str] = &["spawn", "read", "write", "send_key", "kill", "list"];
@@ -27,40 +29,67 @@ const DESCRIPTION: &str = "Run and control background commands. spawn starts com
     output. write sends input to its stdin, and send_key one key. kill ends it with every process \
     that it started, or only delivers a signal other than SIGTERM and SIGKILL. list shows them all.";
 
+arguments! {
+    struct Arguments {
+        action: Action => "What to do",
+        command: Option<Script> => "For spawn: a script for sh",
+        timeout: Option<Duration> => "For spawn: ms (default 30000, at most 300000; 0 none)",
+        session_id: Option<String> => "For read, write, send_key and kill",
+        input: Option<String> => "For write: sent as is; no newline is added",
+        key: Option<String> => "For send_key: Enter, Tab, Ctrl+C, Ctrl+D, ...",
+        signal: Option<SignalName> => "For kill (default SIGTERM)",
+    }
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Action {
+    Spawn,
+    Read,
+    Write,
+    SendKey,
+    Kill,
+    List,
+}
+
+/// Only `kill` parses it, so that its error has the `session_id`.
+struct SignalName(String);
+
+argument_types! {
+    Action: Type::Choice(ACTIONS), |action: Action| Ok(action);
+    SignalName: Type::Word, |name: String| Ok(Self(name));
+}
+
+/// An argument that this action cannot do without.
+fn needed<T>(name: &str, argument: Option<T>) -> Result<T> {
+    argument.ok_or_else(|| invalid(format!("{name} is required")))
+}
+
 pub(super) fn set() -> ToolSet {
-    let schema = Schema::default()
-        .required("action", Kind::Choice(ACTIONS), "What to do")
-        .optional("command", Kind::Script, "For spawn: a script for sh")
-        .optional("timeout", Kind::Number, "For spawn: ms (default 30000, at most 300000; 0 none)")
-        .optional("session_id", Kind::Text, "For read, write, send_key and kill")
-        .optional("input", Kind::Text, "For write: sent as is; no newline is added")
-        .optional("key", Kind::Text, "For send_key: Enter, Tab, Ctrl+C, Ctrl+D, ...")
-        .optional("signal", Kind::Word, "For kill (default SIGTERM)");
     let tally = Arc::new(Tally::default());
     let run = move |arguments, context| act(arguments, context, tally.clone());
-    let mut tool = Tool::new("process", DESCRIPTION, Risk::High, schema, run);
+    let mut tool = Tool::new("process", DESCRIPTION, Risk::High, run);
     tool.word_error = |error| Answer::from(error).into();
     ToolSet::new("process", INSTRUCTIONS, vec![tool])
 }
 
 async fn act(mut arguments: Arguments, context: Context, tally: Arc<Tally>) -> Result<ToolResult> {
-    let action = arguments.needed("action")?;
-    match action.as_str() {
-        "spawn" => return control::spawn(arguments, &context).await,
-        "list" => return look::list(&context, &tally).await.map(Into::into),
+    match arguments.action {
+        Action::Spawn => return control::spawn(arguments, &context).await,
+        Action::List => return look::list(&context, &tally).await.map(Into::into),
         _ => {}
     }
-    let text = arguments.needed("session_id")?;
+    let text = needed("session_id", arguments.session_id.take())?;
     let with_id = |mut answer: Answer| {
         answer.data["session_id"] = text.as_str().into();
         ToolResult::from(answer)
     };
     let result = async {
         let id = slug::parse(&text)?;
-        let result = match action.as_str() {
-            "read" => look::read(&id, &context, &tally).await,
-            "write" => control::write(&id, arguments, &context).await.map(with_id),
-            "send_key" => control::send_key(&id, arguments, &context).await.map(with_id),
+        let result = match arguments.action {
+            Action::Read => look::read(&id, &context, &tally).await,
+            Action::Write => control::write(&id, arguments, &context).await.map(with_id),
+            Action::SendKey => control::send_key(&id, arguments, &context).await.map(with_id),
             _ => control::kill(&id, arguments, &context).await.map(with_id),
         };
         result.map_err(|error| id.reword(error))

@@ -1,14 +1,19 @@
 //! A policy whose decisions are the client's.
 
+use std::ffi::OsStr;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use jobwarden_actors::Policy;
-use jobwarden_core::{Command, Input, JobInfo, JobSpec, SessionName};
+use jobwarden_core::{Command, Input, JobInfo, JobSpec, SessionName, Signal};
 use rmcp::model::{ClientResult, CustomRequest, CustomResult, ServerRequest};
 use rmcp::{Peer, RoleServer};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::fields::{Builder, Fields, millis};
+use crate::fields::Fields;
+use crate::output::results;
+use crate::results::{Identity, Texts};
+use crate::schema::Record;
 
 /// Asks the client before each start, each send, or both. Give it to the session's
 /// [`Config::policy`](jobwarden_actors::Config::policy), and a clone to
@@ -23,6 +28,10 @@ pub struct Approver {
 }
 
 impl Approver {
+    /// What it sends to the client.
+    #[doc(hidden)]
+    pub const REQUESTS: &[Record] = &[StartRequest::RECORD, SendRequest::RECORD];
+
     /// Also asks before a job or a probe starts.
     pub fn starts(self) -> Self {
         Self { asks_starts: true, ..self }
@@ -55,48 +64,56 @@ impl Approver {
 impl Policy for Approver {
     async fn on_start(&self, _: &SessionName, spec: JobSpec) -> Result<JobSpec, String> {
         if self.asks_starts {
-            self.ask("jobwarden/approve_start", of_start(&spec)).await?;
+            self.ask("jobwarden/approve_start", StartRequest::new(&spec).into()).await?;
         }
         Ok(spec)
     }
 
     async fn on_send(&self, job: &JobInfo, input: Input) -> Result<Input, String> {
         if self.asks_sends {
-            self.ask("jobwarden/approve_send", of_send(job, &input)).await?;
+            self.ask("jobwarden/approve_send", SendRequest::new(job, &input).into()).await?;
         }
         Ok(input)
     }
 }
 
-fn of_start(spec: &JobSpec) -> Fields {
-    let mut fields = Builder::default();
-    fields.set("command", spec.command.line());
-    if let Command::Argv(argv) = &spec.command {
-        fields.set("argv", argv.iter().map(|word| word.to_string_lossy()).collect::<Value>());
+// A field that is always `Some` is sent even when it is false or empty.
+results! {
+    /// A job that is about to start.
+    struct StartRequest(spec: &JobSpec) {
+        command: String = spec.command.line() => "The command, as a shell would take it",
+        argv: Vec<String> = argv(&spec.command)
+            => "The program and its arguments, if no shell runs it",
+        cwd: Option<String> = spec.cwd.as_ref().map(text) => "As the call gave it",
+        env: Option<Texts> = Some(spec.env.iter().map(|it| (text(&it.0), text(&it.1))).collect())
+            => "The variables that the call adds",
+        name: Option<String> = spec.name.clone() => "The job's name",
+        labels: Option<Texts> = Some(spec.labels.clone()) => "The host's labels",
+        timeout_ms: Option<Duration> = spec.timeout => "When it will be ended",
+        stdin: Option<bool> = Some(spec.stdin) => "It can be sent input",
+        pty: Option<bool> = Some(spec.pty.is_some())
+            => "It runs on a terminal, and can be sent input",
+        persist: Option<bool> = Some(spec.persist) => "Its state will be that of later jobs",
+        release: Option<bool> = Some(spec.release) => "What it starts can outlive it",
     }
-    fields.set_some("cwd", spec.cwd.as_ref().map(|cwd| cwd.to_string_lossy()));
-    let env =
-        spec.env.iter().map(|(name, value)| (name.to_string_lossy(), value.to_string_lossy()));
-    fields.set("env", env.collect::<Value>());
-    fields.set_some("name", spec.name.as_deref());
-    fields.set("labels", json!(spec.labels));
-    fields.set_some("timeout_ms", spec.timeout.map(millis));
-    fields.set("stdin", spec.stdin);
-    fields.set("pty", spec.pty.is_some());
-    fields.set("persist", spec.persist);
-    fields.set("release", spec.release);
-    fields.0
+
+    /// Input that is about to be sent to a job.
+    struct SendRequest(job: &JobInfo, input: &Input) {
+        identity: Identity = Identity::new(job.id, &job.name),
+        command: String = job.command.clone() => "The command, as a shell would take it",
+        labels: Option<Texts> = Some(job.labels.clone()) => "The host's labels",
+        text: String = String::from_utf8_lossy(&input.text).into() => "Sent as is",
+        keys: Option<Vec<String>> = Some(input.keys.iter().map(ToString::to_string).collect())
+            => "Sent after the text",
+        eof: Option<bool> = Some(input.eof) => "Its input then ends",
+        signal: Option<Signal> = input.signal => "Sent first",
+    }
 }
 
-fn of_send(job: &JobInfo, input: &Input) -> Fields {
-    let mut fields = Builder::default();
-    fields.set("job", job.id.to_string());
-    fields.set_some("name", job.name.as_deref());
-    fields.set("command", job.command.as_str());
-    fields.set("labels", json!(job.labels));
-    fields.set("text", String::from_utf8_lossy(&input.text));
-    fields.set("keys", input.keys.iter().map(ToString::to_string).collect::<Value>());
-    fields.set("eof", input.eof);
-    fields.set_some("signal", input.signal.map(|signal| signal.to_string()));
-    fields.0
+fn argv(command: &Command) -> Vec<String> {
+    if let Command::Argv(argv) = command { argv.iter().map(text).collect() } else { Vec::new() }
+}
+
+fn text(word: impl AsRef<OsStr>) -> String {
+    word.as_ref().to_string_lossy().into_owned()
 }

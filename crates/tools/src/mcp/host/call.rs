@@ -17,6 +17,9 @@ pub(in crate::mcp) struct Call {
     /// Leave the text form out, which would double the size of the answer.
     #[serde(default)]
     pub fields_only: bool,
+    /// The arguments come from a program, so a model's other spellings are not taken.
+    #[serde(default)]
+    strict: bool,
     budget: Option<usize>,
     cwd: Option<PathBuf>,
     #[serde(default)]
@@ -34,6 +37,7 @@ impl Call {
     }
 
     pub fn apply(self, mut context: Context) -> Context {
+        context.strict = self.strict;
         if let Some(bytes) = self.budget {
             context = context.budget(bytes);
         }

@@ -46,7 +46,6 @@ struct Subscription {
 
 struct Source {
     events: Fuse<Events>,
-    with_output: bool,
     /// The start of a character whose end is in a later chunk.
     unfinished: HashMap<(JobId, Stream), Vec<u8>>,
 }
@@ -67,13 +66,13 @@ impl Subscriptions {
                 "{MOST_SUBSCRIPTIONS} streams of events are open: close those that are not read"
             )));
         }
-        let events = match wanted.job {
-            Some(job) => session.job(job).await?.events(),
-            None => session.subscribe().await?,
+        let events = match (wanted.job, wanted.output.unwrap_or(true)) {
+            (Some(job), true) => session.job(job).await?.events(),
+            (Some(job), false) => session.job(job).await?.events_without_output(),
+            (None, true) => session.subscribe().await?,
+            (None, false) => session.subscribe_without_output().await?,
         };
-        let with_output = wanted.output.unwrap_or(true);
-        let source =
-            Source { events: events.fuse(), with_output, unfinished: HashMap::new() }.into();
+        let source = Source { events: events.fuse(), unfinished: HashMap::new() }.into();
         let id = self.last.fetch_add(1, Ordering::Relaxed) + 1;
         self.open().insert(id, Arc::new(Subscription { source, ended: self.gone.child_token() }));
         Ok(json!({"subscription": id}))
@@ -119,9 +118,9 @@ impl Source {
                 None => break,
                 Some(Ok(event)) => {
                     if let EventKind::Output(chunk) = &event.kind {
-                        bytes += if self.with_output { chunk.bytes.len() } else { 0 };
+                        bytes += chunk.bytes.len();
                     }
-                    batch.extend(self.fields(&event));
+                    batch.push(self.fields(&event));
                 }
                 Some(Err(error)) => {
                     let mut fields = fields::error(&error);
@@ -133,10 +132,9 @@ impl Source {
         batch
     }
 
-    fn fields(&mut self, event: &Event) -> Option<Fields> {
+    fn fields(&mut self, event: &Event) -> Fields {
         let job = event.job.id;
         match &event.kind {
-            EventKind::Output(_) | EventKind::Lagged { .. } if !self.with_output => return None,
             EventKind::Output(chunk) => {
                 let mut fields = fields::event(event);
                 let mut held = self.unfinished.remove(&(job, chunk.stream)).unwrap_or_default();
@@ -147,12 +145,12 @@ impl Source {
                 if !held.is_empty() {
                     self.unfinished.insert((job, chunk.stream), held);
                 }
-                return Some(fields);
+                return fields;
             }
             EventKind::Ended(_) => self.unfinished.retain(|(owner, _), _| *owner != job),
             _ => {}
         }
-        Some(fields::event(event))
+        fields::event(event)
     }
 }
 
