@@ -161,6 +161,8 @@ pub struct JobSpec {
     /// Variables that it does not get, be they inherited, persisted or jobwarden's defaults. One that
     /// is also in `env` is set.
     pub env_remove: Vec<OsString>,
+    /// Run outside the sandbox of its session's handle. That takes the approval of a policy.
+    pub unsandboxed: bool,
 }
 
 impl JobSpec {
@@ -192,6 +194,7 @@ impl JobSpec {
             stdin_is_terminal: false,
             input: None,
             env_remove: Vec::new(),
+            unsandboxed: false,
         }
     }
 
@@ -307,6 +310,11 @@ impl JobSpec {
         Self { fresh: true, ..self }
     }
 
+    /// Asks to run outside the sandbox, which a policy must approve.
+    pub fn unsandboxed(self) -> Self {
+        Self { unsandboxed: true, ..self }
+    }
+
     /// Says what the job writes, if not UTF-8.
     pub fn encoding(self, encoding: Encoding) -> Self {
         Self { encoding: Some(encoding), ..self }
@@ -331,6 +339,7 @@ impl JobSpec {
             env_remove: self.env_remove.clone(),
             env_policy: self.env_policy,
             labels: self.labels.clone(),
+            unsandboxed: self.unsandboxed,
             ..Self::shell(script)
         }
     }
@@ -490,6 +499,7 @@ impl fmt::Debug for JobSpec {
             .field("alert", &self.alert)
             .field("input", &self.input.as_ref().map(|input| format!("{} bytes", input.len())))
             .field("env_remove", &self.env_remove)
+            .field("unsandboxed", &self.unsandboxed)
             .finish_non_exhaustive()
     }
 }

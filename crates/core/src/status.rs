@@ -166,6 +166,8 @@ pub struct JobInfo {
     pub alerts: u64,
     /// One of the newest of those lines.
     pub last_alert: Option<String>,
+    /// Whether it runs in a client's sandbox. Its pids are then those of that sandbox.
+    pub sandboxed: bool,
 }
 
 impl JobInfo {
@@ -206,6 +208,7 @@ impl JobInfo {
             restarts: 0,
             alerts: 0,
             last_alert: None,
+            sandboxed: false,
         }
     }
 
