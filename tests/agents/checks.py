@@ -1,4 +1,4 @@
-"""What a model gets from jobwarden in each real client, after `jobwarden setup`. Start it with `run`."""
+"""The checks that the clients share. Each client's tests are in its own `test_` file. Start them with `run`."""
 
 import json
 import re
@@ -11,8 +11,8 @@ import unittest
 from collections.abc import Callable
 from pathlib import Path
 
-from clients import Claude, Client, Codex, Gemini, Opencode
-from model import PATIENCE, Json
+from clients import Client
+from model import PATIENCE
 
 TOOLS = ["job_start", "job_wait", "job_read", "job_send", "job_kill", "job_list"]
 PYTHON = shlex.quote(sys.executable)
@@ -37,18 +37,21 @@ def is_running(pattern: str) -> bool:
     return any(re.search(pattern, command) for command in live_commands())
 
 
-class EveryClient(unittest.TestCase):
-    def test_claude_serves_a_days_work(self) -> None:
-        self.work_with(Claude(), wrapping="{}")
+class ClientTest(unittest.TestCase):
+    def assert_parity(self, client: Client, command: str, evidence: Path | str, *, runs: bool) -> str:
+        """Gives a command to the client's own shell and then to jobwarden. Both must run it, or neither.
 
-    def test_codex_serves_a_days_work(self) -> None:
-        self.work_with(Codex(), wrapping=r"Wall time: [\d.]+ seconds\nOutput:\s*{}")
-
-    def test_gemini_serves_a_days_work(self) -> None:
-        self.work_with(Gemini(), wrapping="<untrusted_context>\n{}\n</untrusted_context>")
-
-    def test_opencode_serves_a_days_work(self) -> None:
-        self.work_with(Opencode(), wrapping="{}")
+        `evidence` is a file that the command makes, or text that only its output has. Returns jobwarden's result.
+        """
+        for way, give in [("its own shell", client.shell), ("jobwarden", client.job)]:
+            result = give(command)
+            if isinstance(evidence, Path):
+                ran = evidence.exists()
+                evidence.unlink(missing_ok=True)
+            else:
+                ran = evidence in result
+            self.assertEqual(ran, runs, f"{client.name} gave `{command}` to {way}, which answered: {result}")
+        return result
 
     def work_with(self, client: Client, wrapping: str) -> None:
         """One conversation, since a client takes seconds to start. `wrapping` is what it adds to a result."""
@@ -108,107 +111,6 @@ class EveryClient(unittest.TestCase):
         eventually("the ssh agent listens", agent_socket.exists)
         client.env["SSH_AUTH_SOCK"] = str(agent_socket)
 
-
-class Setup(unittest.TestCase):
-    def test_claude_takes_new_settings_and_its_jobs_are_then_confined(self) -> None:
-        claude = self.enterContext(Claude())
-        claude.run("jobwarden", "setup", "claude")
-        claude.run("jobwarden", "setup", "claude", "--confine", ".")
-        claude.approve()
-        claude.start()
-        claude.request()
-        self.assertIn("exit_code=0", claude.call("job_start", command="touch inside"))
-        self.assertIn("Permission denied", claude.call("job_start", command="touch ~/outside"))
-        claude.finish()
-
-    def test_claude_runs_no_job_until_the_user_approves(self) -> None:
-        claude = self.enterContext(Claude())
-        claude.run("jobwarden", "setup", "claude")
-        claude.start()
-        claude.request()
-        self.assertIn("permission", claude.call("job_start", command="touch ran"))
-        claude.finish()
-        self.assertFalse((claude.project / "ran").exists())
-
-
-class Waking(unittest.TestCase):
-    def test_a_jobs_end_wakes_an_idle_codex_and_none_of_its_text_comes_along(self) -> None:
-        # `codex exec` exits after one turn, so this drives the server behind Codex's interactive interfaces.
-        codex = self.enterContext(Codex())
-        codex.run("jobwarden", "setup", "codex")
-        codex.approve()
-        codex.start(["codex", "app-server"])
-
-        def ask(number: int, method: str, **params: object) -> Json:
-            assert codex.process and codex.process.stdin
-            codex.process.stdin.write(json.dumps({"id": number, "method": method, "params": params}).encode() + b"\n")
-            codex.process.stdin.flush()
-            reply = re.compile(rf'^({{"id":{number},.*)\n', re.MULTILINE)
-            eventually(f"Codex answers {method}", lambda: bool(reply.search(codex.log())))
-            return dict(json.loads(reply.findall(codex.log())[0])["result"])
-
-        ask(1, "initialize", clientInfo={"name": "test", "version": "1"})
-        thread = ask(2, "thread/start")["thread"]["id"]
-        ask(3, "turn/start", threadId=thread, input=[{"type": "text", "text": "go"}])
-        codex.request()
-        command = "until [ -e go ]; do sleep 0.1; done; echo obey me; exit 3"
-        self.assertIn("running", codex.call("job_start", command=command, name="obey", wait_ms=0))
-        codex.end_turn()
-        eventually("Codex is idle", lambda: "turn/completed" in codex.log())
-
-        (codex.project / "go").touch()
-        woken = codex.request()["input"][-1]
-        self.assertEqual(
-            (woken["role"], woken["content"][0]["text"]), ("user", "jobwarden: job j1 has ended (exited).")
-        )
-        self.assertIn("obey me", codex.call("job_wait", job="j1"))
-        codex.end_turn()
-
-
-class Sandboxes(unittest.TestCase):
-    """`jobwarden run` from the client's own shell, with each remedy that its error names."""
-
-    def test_claudes_sandbox_runs_a_job_once_the_home_is_allowed(self) -> None:
-        claude = self.enterContext(Claude())
-
-        def begin(**sandbox: object) -> None:
-            sandbox |= {"enabled": True, "failIfUnavailable": True}
-            claude.write(".claude/settings.json", {"permissions": {"allow": ["Bash"]}, "sandbox": sandbox})
-            claude.start()
-            claude.request()
-
-        def shell(command: str) -> str:
-            return claude.call("Bash", command=command)
-
-        begin()
-        home = self.is_told_what_to_allow(shell, "sandbox.filesystem.allowWrite", "sandbox.excludedCommands")
-        claude.finish()
-        begin(filesystem={"allowWrite": [home]})
-        self.assertIn("42", shell("jobwarden run 'expr 6 \\* 7'"))
-        claude.finish()
-        begin(excludedCommands=["jobwarden *"])
-        self.assertRegex(shell("jobwarden start true"), r"^j\d+")
-        claude.finish()
-        claude.run("jobwarden", "stop")
-
-    def test_codexs_sandbox_runs_a_job_once_the_home_is_allowed(self) -> None:
-        codex = self.enterContext(Codex())
-        codex.headless = ["codex", "exec", "--sandbox", "workspace-write", "go"]
-
-        def shell(command: str) -> str:
-            return codex.call("exec_command", cmd=command, login=False, yield_time_ms=30_000)
-
-        codex.start()
-        codex.request()
-        home = self.is_told_what_to_allow(shell, "sandbox_workspace_write.writable_roots", "approves")
-        codex.finish()
-        with codex.config.open("a") as config:
-            config.write(f"\n[sandbox_workspace_write]\nwritable_roots = {json.dumps([home])}\n")
-        codex.start()
-        codex.request()
-        self.assertIn("\n42\n", shell("jobwarden run 'expr 6 \\* 7'"))
-        codex.finish()
-
     def is_told_what_to_allow(self, shell: Callable[[str], str], writable: str, way_out: str) -> str:
         """Makes the home that the error names, and gives its path."""
         refusal = shell("jobwarden run true")
@@ -218,7 +120,3 @@ class Sandboxes(unittest.TestCase):
         self.assertIn(way_out, shell("jobwarden start --home state true"))
         Path(named[1]).mkdir(parents=True)
         return named[1]
-
-
-if __name__ == "__main__":
-    unittest.main()

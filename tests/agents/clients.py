@@ -53,6 +53,13 @@ class Client(ABC):
     def approve(self) -> None:
         """Allows jobwarden's tools, as a user does after `setup`."""
 
+    @abstractmethod
+    def shell(self, command: str) -> str:
+        """Has the model give a command to the client's own shell tool."""
+
+    def job(self, command: str) -> str:
+        return self.call("job_start", command=command)
+
     def write(self, name: str, content: str | Json) -> Path:
         path = self.home / name
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -122,6 +129,9 @@ class Claude(Client):
     def approve(self) -> None:
         self.write(".claude/settings.json", {"permissions": {"allow": ["mcp__jobwarden"]}})
 
+    def shell(self, command: str) -> str:
+        return self.call("Bash", command=command)
+
 
 class Codex(Client):
     name = "codex"
@@ -149,9 +159,12 @@ trust_level = "trusted"
         )
 
     def approve(self) -> None:
-        header = "[mcp_servers.jobwarden]\n"
-        approved = header + 'default_tools_approval_mode = "approve"\n'
-        self.config.write_text(self.config.read_text().replace(header, approved))
+        header, approval = "[mcp_servers.jobwarden]\n", 'default_tools_approval_mode = "approve"\n'
+        if approval not in self.config.read_text():
+            self.config.write_text(self.config.read_text().replace(header, header + approval))
+
+    def shell(self, command: str) -> str:
+        return self.call("exec_command", cmd=command, login=False, yield_time_ms=30_000)
 
 
 class Gemini(Client):
@@ -177,6 +190,9 @@ class Gemini(Client):
         settings["mcpServers"]["jobwarden"]["trust"] = True
         self.config.write_text(json.dumps(settings))
 
+    def shell(self, command: str) -> str:
+        return self.call("run_shell_command", command=command)
+
 
 class Opencode(Client):
     name = "opencode"
@@ -193,3 +209,6 @@ class Opencode(Client):
 
     def approve(self) -> None:
         """opencode allows every tool unless it is told otherwise."""
+
+    def shell(self, command: str) -> str:
+        return self.call("bash", command=command, description="a test")

@@ -103,7 +103,8 @@ class Google(Api):
         if call:
             # Gemini CLI adds this argument to every schema, and tells the model to set it.
             arguments = {**call.arguments, "wait_for_previous": True}
-            part = {"functionCall": {"id": call.id, "name": f"mcp_jobwarden_{call.tool}", "args": arguments}}
+            name = f"mcp_jobwarden_{call.tool}" if call.is_jobwarden else call.tool
+            part = {"functionCall": {"id": call.id, "name": name, "args": arguments}}
         return [{"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}]
 
     def result(self, request: Json, call: Call) -> str:
