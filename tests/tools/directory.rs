@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
-use crate::agent::{assert_has, eventually, text};
+use crate::agent::{PATIENCE_MS, assert_has, eventually, text};
 use crate::client::{Client, program};
+use crate::needs::skip_for_lack_of;
 
 #[tokio::test]
 #[cfg_attr(windows, ignore = "needs Unix")]
@@ -31,6 +32,39 @@ async fn a_server_that_was_started_nowhere_takes_the_clients_first_root() {
     let answer = json!({"jsonrpc": "2.0", "id": question["id"], "result": {"roots": roots}});
     client.write(format!("{answer}\n").as_bytes()).await;
     assert_has(&client.fields(call).await, json!({"output": format!("{}\n", root.display())}));
+}
+
+#[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Landlock")]
+async fn a_relative_confinement_starts_from_cwd_or_the_clients_root_and_not_from_the_servers() {
+    for flags in [&["--cwd", "shop"][..], &[]] {
+        let dir = tempfile::tempdir().unwrap();
+        let [home, user, scratch] = ["home", "user", "scratch"].map(|name| dir.path().join(name));
+        std::fs::create_dir_all(user.join("shop")).unwrap();
+        std::fs::create_dir(&scratch).unwrap();
+        let mut server = program(&home);
+        server.args(["mcp", "--confine", "."]).args(flags);
+        server.current_dir(&user).env("HOME", &user).env("TMPDIR", &scratch);
+        let (mut client, _server) = Client::of_command(&mut server);
+        client.initialize_as("test", "2025-11-25", json!({"roots": {}})).await;
+        // The call's own directory must not move the confinement.
+        let start =
+            json!({"command": "touch shop/inside outside", "cwd": "..", "wait_ms": PATIENCE_MS});
+        let call = client.begin("job_start", start).await;
+        if flags.is_empty() {
+            let question = client.next(|message| message["method"] == "roots/list").await;
+            let roots = json!([{"uri": format!("file://{}/shop", user.display())}]);
+            let answer =
+                json!({"jsonrpc": "2.0", "id": question["id"], "result": {"roots": roots}});
+            client.write(format!("{answer}\n").as_bytes()).await;
+        }
+        let result = client.fields(call).await;
+        if result["message"].as_str().is_some_and(|it| it.contains("cannot be confined")) {
+            return skip_for_lack_of("Landlock");
+        }
+        assert!(user.join("shop/inside").exists(), "{flags:?}: {result}");
+        assert!(!user.join("outside").exists(), "{flags:?}: {result}");
+    }
 }
 
 #[tokio::test]
