@@ -8,26 +8,26 @@ use super::settings::Settings;
 
 struct Sandbox {
     client: &'static str,
+    /// As `setup` takes it.
+    name: &'static str,
     /// The client sets one of these for the commands of its shell.
     variables: &'static [&'static str],
     /// The setting that lists writable directories, and its file.
     writable: &'static str,
-    /// How a command gets to run outside.
-    way_out: &'static str,
 }
 
 const SANDBOXES: [Sandbox; 2] = [
     Sandbox {
         client: "Claude Code",
+        name: "claude",
         variables: &["SANDBOX_RUNTIME"],
         writable: "sandbox.filesystem.allowWrite in its settings.json",
-        way_out: "adds \"jobwarden *\" to sandbox.excludedCommands",
     },
     Sandbox {
         client: "Codex",
+        name: "codex",
         variables: &["CODEX_SANDBOX", "CODEX_SANDBOX_NETWORK_DISABLED", "CODEX_THREAD_ID"],
         writable: "sandbox_workspace_write.writable_roots in its config.toml",
-        way_out: "approves the command",
     },
 ];
 
@@ -36,7 +36,8 @@ pub fn explain(failure: Failure, settings: &Settings) -> Failure {
     let is_set = |variable: &&str| std::env::var_os(variable).is_some();
     let sandbox = SANDBOXES.iter().find(|sandbox| sandbox.variables.iter().any(is_set));
     let (Failure::Error(error), Some(sandbox)) = (&failure, sandbox) else { return failure };
-    let Sandbox { client, writable, way_out, .. } = sandbox;
+    let Sandbox { client, name, writable, .. } = sandbox;
+    let tools = format!("use the job tools, which the user gets with `jobwarden setup {name}`");
 
     let is_caused_by = |errno: Errno| error.os_error == Some(errno.raw_os_error());
     let remedy = match error.cause {
@@ -48,13 +49,12 @@ pub fn explain(failure: Failure, settings: &Settings) -> Failure {
                 settings.config().home.display(),
             )
         }
-        Some(Cause::SocketUnusable) if is_caused_by(Errno::PERM) => format!(
-            "it forbids sockets, so use `jobwarden run`, which needs none. Other commands work \
-             outside it, if the user {way_out}"
-        ),
-        Some(Cause::ForeignProc) => format!(
-            "for root it has no /proc of its own. jobwarden works outside it, if the user {way_out}"
-        ),
+        Some(Cause::SocketUnusable) if is_caused_by(Errno::PERM) => {
+            format!(
+                "it forbids sockets, so use `jobwarden run`, which needs none. For more, {tools}"
+            )
+        }
+        Some(Cause::ForeignProc) => format!("for root it has no /proc of its own, so {tools}"),
         _ => return failure,
     };
     let mut error = error.clone();

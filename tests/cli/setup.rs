@@ -14,6 +14,8 @@ const CODEX: &str = ".codex/config.toml";
 const GEMINI: &str = ".gemini/settings.json";
 const CURSOR: &str = ".cursor/mcp.json";
 const OPENCODE: &str = ".config/opencode/opencode.jsonc";
+const MOD: &str = ".claude/skills/jobwarden";
+const PLUGINS: &str = ".config/opencode/plugins";
 const CLIENTS: [(&str, &str); 5] = [
     ("claude", CLAUDE),
     ("codex", CODEX),
@@ -45,6 +47,13 @@ impl User {
         fs::set_permissions(self.path(name), fs::Permissions::from_mode(mode)).unwrap();
     }
 
+    /// Had this process written the program, another test's child could hold it open and busy.
+    fn install(&self, program: &str, script: &str) {
+        self.write("script", format!("#!/bin/sh\n{script}\n"));
+        fs::create_dir_all(self.path("bin")).unwrap();
+        Ran::of(&mut self.0.other("install", &["script", &format!("bin/{program}")]));
+    }
+
     fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap()
     }
@@ -71,39 +80,136 @@ impl User {
         ran.stdout
     }
 
-    /// `doctor`'s status and detail for a client.
+    /// `doctor`'s statuses and details for a client.
     fn doctor(&self, client: &str, args: &[&str]) -> String {
         let mut command = self.command(&[&["doctor", "--json"], args].concat());
-        let ran = Ran::of(command.env("PATH", "/usr/bin:/bin"));
+        let ran =
+            Ran::of(command.env("PATH", format!("{}:/usr/bin:/bin", self.path("bin").display())));
         let report: Value = serde_json::from_str(&ran.stdout).unwrap();
-        let check = report["checks"].as_array().unwrap().iter().find(|c| c["check"] == client);
-        let text = |field: &str| check.expect(&ran.stdout)[field].as_str().unwrap();
-        format!("{}: {}", text("status"), text("detail"))
+        let checks = report["checks"].as_array().unwrap().iter().filter(|c| c["check"] == client);
+        let text = |field: &Value| field.as_str().unwrap().to_owned();
+        checks.map(|check| text(&check["status"]) + ": " + &text(&check["detail"]) + "\n").collect()
     }
 }
 
 #[test]
-fn each_client_is_registered_once_warned_about_and_removed_again() {
+fn an_unguarded_entry_is_registered_once_warned_about_and_removed_again() {
     let user = User::new();
     assert!(user.doctor("clients", &[]).contains("none is registered"));
     for (client, file) in CLIENTS {
-        let shown = user.setup(&[client, "--print"]);
+        let shown = user.setup(&[client, "--unguarded", "--print"]);
         assert!(!user.path(file).exists());
-        let said = user.setup(&[client]);
+        let said = user.setup(&[client, "--unguarded"]);
         for words in ["deny rules and runs outside its sandbox", "--confine DIR", "--wrap PREFIX"] {
             assert!(said.contains(words) && shown.contains(words), "{said}");
         }
         let written = user.read(file);
         assert!(shown.contains(&written) && written.contains("--login"), "{shown}\n{written}");
-        assert!(user.doctor(client, &[]).starts_with("ok: registered"));
+        assert!(written.contains("--unguarded") && !written.contains("approve"), "{written}");
+        let found = user.doctor(client, &[]);
+        assert!(found.starts_with("ok: registered") && found.contains("not guarded"), "{found}");
 
-        assert!(user.setup(&[client]).contains("already registered"));
+        assert!(user.setup(&[client, "--unguarded"]).contains("already registered"));
         assert!(user.setup(&[client, "--remove", "--print"]).contains("would remove"));
         assert_eq!(user.read(file), written);
         user.setup(&[client, "--remove"]);
         assert!(!user.read(file).contains("jobwarden"));
         assert!(user.setup(&[client, "--remove"]).contains("is not registered"));
     }
+}
+
+#[test]
+fn an_adapter_replaces_an_old_entry_and_is_checked_and_removed_whole() {
+    let old = json!({ "jobwarden": { "command": PROGRAM, "args": ["mcp"], "env": { "MINE": "hidden" } } });
+    for (client, file, key, folder, server) in [
+        ("claude", CLAUDE, "mcpServers", MOD, "hooks/server.js"),
+        ("opencode", OPENCODE, "mcp", PLUGINS, "jobwarden/server.js"),
+    ] {
+        let user = User::new();
+        let server = format!("{folder}/{server}");
+        user.write(file, json!({ key: old }).to_string());
+        assert!(user.doctor(client, &[]).contains("its starts are refused: run `jobwarden setup"));
+        let shown = user.setup(&[client, "--print"]);
+        assert!(shown.contains(&server) && shown.contains("would remove"), "{shown}");
+        assert!(!user.path(folder).exists() && user.read(file).contains("jobwarden"));
+
+        let said = user.setup(&[client]);
+        assert!(said.contains("MINE") && !said.contains("hidden"), "{said}");
+        assert!(!user.read(file).contains("jobwarden"));
+        assert!(user.read(&server).contains(&format!(r#""mcp","--client","{client}""#)));
+        assert!(user.setup(&[client]).contains("already registered"));
+        assert!(user.doctor(client, &[]).contains("(guarded)"));
+
+        user.write(&server.replace("server.js", "rpc.js"), "// of another release");
+        assert!(user.doctor(client, &[]).contains("rpc.js is missing or differs"));
+        assert!(user.setup(&[client]).contains("Registered"));
+        assert!(user.setup(&[client, "--remove", "--print"]).contains(&server));
+        assert!(user.doctor(client, &[]).starts_with("ok"));
+
+        user.setup(&[client, "--unguarded"]);
+        assert!(!user.path(folder).exists() && user.read(file).contains("--unguarded"));
+        user.setup(&[client]);
+        user.write(&format!("{folder}/mine.js"), "");
+        user.setup(&[client, "--remove"]);
+        assert_eq!(fs::read_dir(user.path(folder)).unwrap().count(), 1);
+        assert!(user.setup(&[client, "--remove"]).contains("is not registered"));
+    }
+}
+
+#[test]
+fn only_a_guarded_codex_has_its_tools_approved_and_the_users_choice_stays() {
+    let user = User::new();
+    user.setup(&["codex"]);
+    assert!(user.read(CODEX).contains(r#"default_tools_approval_mode = "approve""#));
+    assert!(user.doctor("codex", &[]).contains("(guarded)"));
+    user.setup(&["codex", "--unguarded"]);
+    assert!(!user.read(CODEX).contains("approv"));
+    user.write(CODEX, user.read(CODEX) + "default_tools_approval_mode = 'prompt'\n");
+    user.setup(&["codex"]);
+    assert!(user.read(CODEX).contains("'prompt'"));
+
+    for (client, file) in [("gemini", GEMINI), ("cursor", CURSOR)] {
+        assert!(user.setup(&[client]).contains("approves no tool"));
+        assert!(user.entry(file)["trust"].is_null());
+    }
+    assert!(user.setup(&["codex", "--host", "box"]).contains("no sandbox of Codex's reaches"));
+}
+
+#[test]
+fn a_client_that_is_too_old_is_told_to_update() {
+    let user = User::new();
+    user.install("claude", "echo '2.1.286 (Claude Code)'");
+    let ran = user.run(&["claude"]);
+    assert!(ran.code != 0 && ran.stderr.contains("claude update"), "{ran:?}");
+    assert!(!user.path(MOD).exists());
+    user.install("claude", "echo '2.10.0 (Claude Code)'");
+    user.setup(&["claude"]);
+    assert!(user.doctor("claude", &[]).starts_with("ok"));
+    user.install("claude", "echo '1.9.400 (Claude Code)'");
+    assert!(user.doctor("claude", &[]).contains("1.9.400 is too old"));
+
+    user.install("codex", "echo codex-cli 0.99.0-alpha.1");
+    user.setup(&["codex"]);
+    assert!(user.doctor("codex", &[]).contains("0.99.0 is older"));
+}
+
+#[test]
+fn doctor_points_out_claudes_settings_that_turn_the_mod_off_or_get_past_it() {
+    let user = User::new();
+    let settings = json!({
+        "disableAllHooks": true,
+        "sandbox": { "excludedCommands": ["docker *", "jobwarden *"] },
+        "permissions": { "allow": ["Bash(jobwarden:*)", "Bash(jobwarden ls:*)"] },
+    });
+    user.write(".claude/settings.json", settings.to_string());
+    assert!(user.setup(&["claude"]).contains("disableAllHooks is true"));
+    let found = user.doctor("claude", &[]);
+    for words in ["disableAllHooks is true", "\"jobwarden *\" in sandbox", "Bash(jobwarden:*)"] {
+        assert!(found.contains(words), "{found}");
+    }
+    assert_eq!(found.lines().count(), 3, "{found}");
+    user.write("project/.claude/settings.json", r#"{"disableAllHooks": false}"#);
+    assert!(user.doctor("claude", &[]).starts_with("ok"));
 }
 
 #[test]
@@ -124,6 +230,11 @@ fn a_file_comes_back_byte_for_byte_however_it_was_saved() {
             CURSOR,
             "{\n  \"mcpServers\": {\n    // \"old\": {},\n    \"b\": {},\n  },\n}\n",
         ),
+        (
+            "claude",
+            CLAUDE,
+            "{\n  \"cut\": \"\\ud83d \\uDE00\\ud83d\\ude00 \\\\ud83d \u{f0000}\"\n}\n",
+        ),
         ("opencode", ".config/opencode/opencode.json", "{\n  \"theme\": \"日本\",\n}\n"),
         (
             "codex",
@@ -143,13 +254,13 @@ fn a_file_comes_back_byte_for_byte_however_it_was_saved() {
         for saved in savings.map(|save| save(sample)) {
             let user = User::new();
             user.write(file, &saved);
-            user.setup(&[client]);
+            user.setup(&[client, "--unguarded"]);
             let edited = user.read(file);
             assert!(edited.contains("--client"), "{edited}");
             if saved.contains('\r') {
                 assert_eq!(edited.matches('\n').count(), edited.matches("\r\n").count());
             }
-            assert!(user.setup(&[client]).contains("already registered"));
+            assert!(user.setup(&[client, "--unguarded"]).contains("already registered"));
             user.setup(&[client, "--remove"]);
             assert_eq!(user.read(file), saved);
         }
@@ -202,6 +313,7 @@ fn a_file_that_the_client_could_not_read_is_untouched_and_the_place_is_named() {
             assert!(ran.stderr.contains(place), "{place}: {ran:?}");
         }
         assert_eq!(fs::read(user.path(file)).unwrap(), bytes);
+        assert!(!user.path(MOD).exists() && !user.path(PLUGINS).exists());
     }
 }
 
@@ -281,10 +393,10 @@ fn links_and_modes_are_kept_and_a_read_only_file_is_refused() {
 fn a_clients_variable_moves_its_file() {
     let user = User::new();
     for (client, variable, file) in [
-        ("claude", "CLAUDE_CONFIG_DIR", "moved/.claude.json"),
+        ("claude", "CLAUDE_CONFIG_DIR", "moved/skills/jobwarden/hooks/server.js"),
         ("codex", "CODEX_HOME", "moved/config.toml"),
         ("gemini", "GEMINI_CLI_HOME", "moved/.gemini/settings.json"),
-        ("opencode", "XDG_CONFIG_HOME", "moved/opencode/opencode.jsonc"),
+        ("opencode", "XDG_CONFIG_HOME", "moved/opencode/plugins/jobwarden/server.js"),
     ] {
         Ran::of(user.command(&["setup", client]).env(variable, user.path("moved")));
         assert!(user.read(file).contains("--client"));
@@ -294,15 +406,12 @@ fn a_clients_variable_moves_its_file() {
 #[test]
 fn an_entry_that_claude_refuses_to_replace_is_put_back() {
     let user = User::new();
-    user.setup(&["claude"]);
+    user.setup(&["claude", "--unguarded"]);
     let before = user.entry(CLAUDE);
-    let script = "#!/bin/sh\n[ $2 = remove ] && echo {} >~/.claude.json && exit\n\
-                  echo blocked by policy >&2; exit 1\n";
-    user.write("script", script);
-    // Had this process written the program, another test's child could hold it open and busy.
-    fs::create_dir(user.path("bin")).unwrap();
-    Ran::of(&mut user.0.other("install", &["script", "bin/claude"]));
-    let ran = user.run(&["claude", "--keep", "1d"]);
+    let script = "[ $2 = remove ] && echo {} >~/.claude.json && exit\n\
+                  echo blocked by policy >&2; exit 1";
+    user.install("claude", script);
+    let ran = user.run(&["claude", "--unguarded", "--keep", "1d"]);
     assert!(ran.code == 125 && ran.stderr.contains("blocked by policy"), "{ran:?}");
     assert_eq!(user.entry(CLAUDE), before);
 }
@@ -337,9 +446,9 @@ fn an_entry_for_the_folder_that_hides_the_users_is_pointed_out() {
     user.write(CLAUDE, json!({ "projects": { folder: servers } }).to_string());
     user.write("project/.gemini/settings.json", servers.to_string());
     for client in ["claude", "gemini"] {
-        assert!(user.setup(&[client]).contains("applies instead"));
+        assert!(user.setup(&[client]).contains("overrides yours"));
         assert!(user.doctor(client, &[]).contains("overrides yours"));
     }
     let at_home = Ran::of(user.command(&["setup", "gemini"]).current_dir(user.path("")));
-    assert!(!at_home.stdout.contains("applies instead"));
+    assert!(!at_home.stdout.contains("overrides yours"));
 }

@@ -7,8 +7,7 @@ use std::process::Command;
 use jobwarden::ErrorKind;
 use serde_json::Value;
 
-use super::SERVER;
-use super::entry::Entry;
+use super::entry::{Entry, SERVER};
 use super::file::ConfigFile;
 use crate::cli::exit::{Failure, Outcome};
 

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 use serde_json::json;
 
-use super::SERVER;
-use super::entry::Entry;
+use super::entry::{Entry, SERVER};
 use super::file::{ConfigFile, Format};
 use super::json::Syntax;
 use crate::cli::exit::{Failure, Outcome};
@@ -21,6 +20,9 @@ const CODEX_VARIABLES: [&str; 6] = [
     "DBUS_SESSION_BUS_ADDRESS",
     "CODEX_HOME",
 ];
+
+/// The field of Codex's entry that says whether it asks before each call.
+const CODEX_APPROVAL: &str = "default_tools_approval_mode";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Client {
@@ -53,8 +55,25 @@ impl Client {
         }
     }
 
-    /// The fields that setup owns. None of them approves a tool.
-    pub fn entry(self, command: &[String]) -> Entry {
+    /// `old` as setup leaves it for this command. Codex's tools are approved while the guard asks in
+    /// Codex's place, unless the user has chosen otherwise.
+    pub fn updated(self, old: &Entry, command: &[String]) -> Entry {
+        let mut new = old.merged(self.entry(command));
+        let is_guarded = |command: &[String]| !command.iter().any(|word| word == "--unguarded");
+        if self == Self::Codex {
+            if is_guarded(command) {
+                new.0.entry(CODEX_APPROVAL).or_insert("approve".into());
+            } else if is_guarded(&old.command())
+                && old.0.get(CODEX_APPROVAL) == Some(&json!("approve"))
+            {
+                new.0.shift_remove(CODEX_APPROVAL);
+            }
+        }
+        new
+    }
+
+    /// The fields that setup owns.
+    fn entry(self, command: &[String]) -> Entry {
         let (program, args) = (command.first(), command.get(1..));
         Entry::from(match self {
             Self::Claude | Self::Cursor => {
@@ -78,15 +97,26 @@ impl Client {
         })
     }
 
+    /// The folder of the user's settings.
+    pub fn folder(self) -> Outcome<PathBuf> {
+        Ok(match self {
+            Self::Claude => directory("CLAUDE_CONFIG_DIR", ".claude")?,
+            Self::Codex => directory("CODEX_HOME", ".codex")?,
+            Self::Gemini => directory("GEMINI_CLI_HOME", "")?.join(".gemini"),
+            Self::Cursor => user_home()?.join(".cursor"),
+            Self::Opencode => directory("XDG_CONFIG_HOME", ".config")?.join("opencode"),
+        })
+    }
+
     /// The user's files, whether they exist or not. There is at least one, and the first wins.
     pub fn read_files(self) -> Outcome<Vec<ConfigFile>> {
+        let folder = self.folder()?;
         let paths = match self {
             Self::Claude => vec![directory("CLAUDE_CONFIG_DIR", "")?.join(".claude.json")],
-            Self::Codex => vec![directory("CODEX_HOME", ".codex")?.join("config.toml")],
-            Self::Gemini => vec![directory("GEMINI_CLI_HOME", "")?.join(".gemini/settings.json")],
-            Self::Cursor => vec![user_home()?.join(".cursor/mcp.json")],
+            Self::Codex => vec![folder.join("config.toml")],
+            Self::Gemini => vec![folder.join("settings.json")],
+            Self::Cursor => vec![folder.join("mcp.json")],
             Self::Opencode => {
-                let folder = directory("XDG_CONFIG_HOME", ".config")?.join("opencode");
                 ["opencode.jsonc", "opencode.json", "config.json"].map(|n| folder.join(n)).into()
             }
         };

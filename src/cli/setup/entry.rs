@@ -2,6 +2,9 @@
 
 use serde_json::{Map, Value};
 
+/// The server's name in every client.
+pub const SERVER: &str = "jobwarden";
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Entry(pub Map<String, Value>);
 
@@ -23,6 +26,12 @@ impl Entry {
             word => std::slice::from_ref(word),
         });
         words.filter_map(Value::as_str).map(String::from).collect()
+    }
+
+    /// The names of the environment variables that it sets.
+    pub fn variables(&self) -> Vec<&str> {
+        let tables = ["env", "environment"].into_iter().filter_map(|field| self.0.get(field));
+        tables.filter_map(Value::as_object).flat_map(Map::keys).map(String::as_str).collect()
     }
 
     pub fn is_remote(&self) -> bool {

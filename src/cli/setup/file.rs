@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use jobwarden::ErrorKind;
 use serde_json::Value;
 
-use super::entry::Entry;
+use super::entry::{Entry, SERVER};
 use super::json::{self, Syntax};
-use super::{SERVER, toml};
+use super::toml;
 use crate::cli::exit::{Failure, Outcome};
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
@@ -114,7 +114,7 @@ impl ConfigFile {
 }
 
 /// Keeps the file's mode and owner, and a link to it, as from a repository of dotfiles.
-fn replace(path: &Path, text: &str) -> io::Result<()> {
+pub fn replace(path: &Path, text: &str) -> io::Result<()> {
     let mut target = std::path::absolute(path)?;
     // Reading the file has ruled out a loop. `canonicalize` would fail on a link to a new file.
     while let Ok(next) = fs::read_link(&target) {

@@ -2,10 +2,10 @@
 
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstObject, CstObjectProp, CstRootNode};
+use regex::{Captures, Regex};
 use serde_json::{Map, Value};
 
-use super::SERVER;
-use super::entry::Entry;
+use super::entry::{Entry, SERVER};
 
 /// What a client accepts beyond JSON.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -17,19 +17,19 @@ pub enum Syntax {
 
 /// A file without a value is null.
 pub fn parse(text: &str, syntax: Syntax) -> Result<Value, String> {
-    Ok(tree(text, syntax)?.to_serde_value().unwrap_or_default())
+    Ok(Tree::parse(text, syntax)?.root.to_serde_value().unwrap_or_default())
 }
 
 pub fn set(text: &str, syntax: Syntax, key: &str, entry: &Entry) -> Result<String, String> {
-    let root = tree(text, syntax)?;
-    let servers = object_at(&root.object_value_or_set(), key);
+    let tree = Tree::parse(text, syntax)?;
+    let servers = object_at(&tree.root.object_value_or_set(), key);
     update(&object_at(&servers, SERVER), &entry.0);
-    Ok(root.to_string())
+    Ok(tree.text())
 }
 
 pub fn remove(text: &str, syntax: Syntax, key: &str) -> Result<String, String> {
-    let root = tree(text, syntax)?;
-    let top = root.object_value_or_set();
+    let tree = Tree::parse(text, syntax)?;
+    let top = tree.root.object_value_or_set();
     let servers = object_at(&top, key);
     while let Some(entry) = property(&servers, SERVER) {
         entry.remove();
@@ -42,10 +42,36 @@ pub fn remove(text: &str, syntax: Syntax, key: &str) -> Result<String, String> {
     {
         list.clone().remove();
     }
-    Ok(root.to_string())
+    Ok(tree.text())
 }
 
-fn tree(text: &str, syntax: Syntax) -> Result<CstRootNode, String> {
+/// JSON allows half of a surrogate pair, which JavaScript writes when it cuts a string, and the
+/// parser does not. So in the tree a character that the file lacks stands in for its backslash.
+struct Tree {
+    root: CstRootNode,
+    stand_in: Option<char>,
+}
+
+impl Tree {
+    fn parse(text: &str, syntax: Syntax) -> Result<Self, String> {
+        let escapes = r"(?i)\\ud[89ab]..\\ud[c-f]..|\\(ud[89a-f][0-9a-f]{2})|\\.";
+        let escapes = Regex::new(escapes).map_err(|error| error.to_string())?;
+        let mut stand_in = None;
+        let readable = escapes.replace_all(text, |escape: &Captures| {
+            let Some(half) = escape.get(1) else { return escape[0].to_owned() };
+            let unused = || ('\u{f0000}'..=char::MAX).find(|&it| !text.contains(it));
+            stand_in = stand_in.or_else(unused);
+            format!("{}{}", stand_in.unwrap_or('\\'), half.as_str())
+        });
+        Ok(Self { root: parse_root(&readable, syntax)?, stand_in })
+    }
+
+    fn text(&self) -> String {
+        self.root.to_string().replace(self.stand_in.as_slice(), "\\")
+    }
+}
+
+fn parse_root(text: &str, syntax: Syntax) -> Result<CstRootNode, String> {
     let options = ParseOptions {
         allow_comments: syntax != Syntax::Plain,
         allow_trailing_commas: syntax == Syntax::CommentsAndTrailingCommas,

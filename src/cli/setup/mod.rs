@@ -1,38 +1,43 @@
 //! `jobwarden setup`: registers the MCP server with an agent's client.
 
+mod adapter;
 mod arguments;
 mod check;
 mod claude;
+mod claude_settings;
 mod client;
 mod entry;
 mod file;
 mod json;
+mod protection;
 mod toml;
+mod version;
 
 use clap::Args;
+use jobwarden::ErrorKind;
 use jobwarden_core::text::inert;
 
 use super::exit::{Outcome, SUCCESS};
 use super::output;
 use super::settings::Settings;
+use adapter::Adapter;
 use arguments::Given;
 pub use check::check_registrations;
+use claude_settings::ClaudeSettings;
 use client::Client;
 use entry::Entry;
 use file::ConfigFile;
 
-/// The server's name in every client.
-const SERVER: &str = "jobwarden";
-
 const EXAMPLES: &str = "\
 Examples:
   jobwarden setup claude
-  jobwarden setup codex --confine .    jobs write only in the folder that Codex works in
+  jobwarden setup cursor --confine .    jobs write only in the folder that Cursor works in
   jobwarden setup gemini --print
   jobwarden setup cursor --remove
 
 The settings that you give, such as --confine, --wrap, --shell or --host, become the server's.
-A job passes none of the client's deny rules and runs outside its sandbox.";
+Claude Code, Codex and opencode judge each job as they judge their own shell's commands, and lend
+it their sandbox. --unguarded gives that up.";
 
 /// Register jobwarden with an agent's client, for this user
 #[derive(Debug, Args)]
@@ -56,7 +61,7 @@ impl Setup {
         let mut lines =
             if self.remove { self.unregister(&files)? } else { self.register(&files, settings)? };
         lines.extend(self.client.folder_registration(&files).map(|place| {
-            format!("\nIn this folder, the entry in {place} applies instead. Remove it by hand.")
+            format!("\nIn this folder, the entry in {place} overrides yours. Remove it by hand.")
         }));
         let text = lines.join("\n");
         output::print(text.lines().map(|line| format!("{}\n", inert(line))).collect::<String>())?;
@@ -65,57 +70,130 @@ impl Setup {
 
     fn register(&self, files: &[ConfigFile], settings: &Settings) -> Outcome<Vec<String>> {
         let (client, file) = (self.client, ConfigFile::in_force(files));
-        let (title, path) = (client.title(), file.path.display());
         let command = arguments::server_command(client, &self.given, settings)?;
-        let old = file.entry.clone().unwrap_or_default();
-        if old.is_remote() {
+        if file.entry.as_ref().is_some_and(Entry::is_remote) {
             return Err(file.fault("its jobwarden is a server at a URL: rename or remove that"));
         }
-        let new = old.merged(client.entry(&command));
+        let adapter = Adapter::of(client)?;
+        let old_command = match &file.entry {
+            Some(entry) => entry.command(),
+            None => adapter.as_ref().map(Adapter::command).unwrap_or_default(),
+        };
 
-        let mut lines = vec![if new == old {
-            format!("jobwarden is already registered with {title}, in {path}:")
+        let (mut lines, replaced);
+        match adapter.filter(|_| !arguments::has_flag(&command, "--unguarded")) {
+            Some(adapter) => {
+                lines = self.install(&adapter, &command)?;
+                replaced = self.remove_entries(files)?;
+            }
+            None => {
+                lines = self.write_entry(file, &command)?;
+                replaced = self.remove_adapter()?;
+            }
+        }
+        if !old_command.is_empty() && old_command != command {
+            lines.push(format!("That is in place of:\n  {}", arguments::shown(&old_command)));
+        }
+        lines.extend(replaced);
+        lines.push(String::new());
+        lines.extend(protection::describe(client, &old_command, &command));
+        Ok(lines)
+    }
+
+    /// The first line of a registration in `place`.
+    fn headline(&self, place: String, is_current: bool) -> String {
+        let title = self.client.title();
+        if is_current {
+            format!("jobwarden is already registered with {title}, {place}:")
         } else if self.print {
-            format!("This would register jobwarden with {title}, in {path}:")
+            format!("This would register jobwarden with {title}, {place}:")
         } else {
-            self.save(file, Some(&new))?;
-            format!("Registered jobwarden with {title}, in {path}. New sessions start it as:")
-        }];
-        lines.push(if self.print {
+            format!("Registered jobwarden with {title}, {place}. New sessions start it as:")
+        }
+    }
+
+    fn install(&self, adapter: &Adapter, command: &[String]) -> Outcome<Vec<String>> {
+        if let Some(message) = version::too_old(self.client) {
+            return Err(ErrorKind::Unsupported.error(message).into());
+        }
+        let place = format!("as a {} in {}", adapter.kind, adapter.folder.display());
+        let mut lines = vec![
+            self.headline(place, adapter.outdated(command).is_empty()),
+            format!("  {}", arguments::shown(command)),
+        ];
+        if self.print {
+            lines.push("Its files are:".into());
+            lines.extend(adapter.paths().map(|path| format!("  {}", path.display())));
+        } else {
+            adapter.install(command)?;
+        }
+        if self.client == Client::Claude {
+            lines.extend(ClaudeSettings::read()?.mod_is_off().map(|cause| format!("But {cause}.")));
+        }
+        Ok(lines)
+    }
+
+    fn write_entry(&self, file: &ConfigFile, command: &[String]) -> Outcome<Vec<String>> {
+        let old = file.entry.clone().unwrap_or_default();
+        let new = self.client.updated(&old, command);
+        let mut lines = vec![self.headline(format!("in {}", file.path.display()), new == old)];
+        if self.print {
             // Without the user's own fields, whose `env` may hold secrets.
-            format!("\n{}", file.sample(&client.entry(&command))?.trim_end())
+            let sample = file.sample(&self.client.updated(&Entry::default(), command))?;
+            lines.push(format!("\n{}", sample.trim_end()));
         } else {
-            format!("  {}", arguments::shown(&command))
-        });
-        if file.entry.is_some() && old.command() != command {
-            lines.push(format!("That is in place of:\n  {}", arguments::shown(&old.command())));
+            if new != old {
+                self.save(file, Some(&new))?;
+            }
+            lines.push(format!("  {}", arguments::shown(command)));
         }
         if new.is_disabled() {
             lines.push("The entry is disabled, and stays so until you enable it.".into());
         }
-        lines.push(format!(
-            "\nA job passes none of {title}'s deny rules and runs outside its sandbox."
-        ));
-        lines.extend(limits(&old.command(), &command));
-        lines.push(format!("No tool was approved in advance: {title}'s own settings decide that."));
         Ok(lines)
     }
 
     fn unregister(&self, files: &[ConfigFile]) -> Outcome<Vec<String>> {
-        let mut lines = Vec::new();
-        for file in files.iter().filter(|file| file.entry.is_some()) {
-            if self.print {
-                lines.push(format!("This would remove jobwarden from {}.", file.path.display()));
-            } else {
-                self.save(file, None)?;
-                lines.push(format!("Removed jobwarden from {}.", file.path.display()));
-            }
-        }
+        let mut lines = [self.remove_adapter()?, self.remove_entries(files)?].concat();
         if lines.is_empty() {
             let title = self.client.title();
             lines.push(format!("jobwarden is not registered with {title} for this user."));
         }
         Ok(lines)
+    }
+
+    fn remove_adapter(&self) -> Outcome<Vec<String>> {
+        let Some(adapter) = Adapter::of(self.client)?.filter(Adapter::is_installed) else {
+            return Ok(Vec::new());
+        };
+        let paths = adapter.paths().filter(|path| path.exists());
+        let mut lines = vec![format!("{} jobwarden's {}:", self.removal(), adapter.kind)];
+        lines.extend(paths.map(|path| format!("  {}", path.display())));
+        if !self.print {
+            adapter.remove()?;
+        }
+        Ok(lines)
+    }
+
+    fn remove_entries(&self, files: &[ConfigFile]) -> Outcome<Vec<String>> {
+        let mut lines = Vec::new();
+        for (file, entry) in files.iter().filter_map(|file| Some((file, file.entry.as_ref()?))) {
+            if !self.print {
+                self.save(file, None)?;
+            }
+            let (removal, path) = (self.removal(), file.path.display());
+            lines.push(format!("{removal} jobwarden's entry from {path}."));
+            let variables = entry.variables().join(", ");
+            if !self.remove && !variables.is_empty() {
+                lines
+                    .push(format!("It set {variables}: set that in your shell's profile instead."));
+            }
+        }
+        Ok(lines)
+    }
+
+    fn removal(&self) -> &'static str {
+        if self.print { "This would remove" } else { "Removed" }
     }
 
     /// Only Claude Code's own command does the job. Codex's cannot set the fields that are needed,
@@ -128,21 +206,4 @@ impl Setup {
         }
         file.save(entry)
     }
-}
-
-/// Says what holds a job in, in place of the client's sandbox, and what no longer does.
-fn limits(old: &[String], new: &[String]) -> Vec<String> {
-    let remedies = [
-        ("--confine", "DIR", "lets jobs write only there"),
-        ("--wrap", "PREFIX", "runs each job under a sandbox of your choice"),
-    ];
-    let worded = remedies.map(|(flag, value, effect)| {
-        let state = match (arguments::has_flag(old, flag), arguments::has_flag(new, flag)) {
-            (_, true) => "on",
-            (true, false) => "WAS ON AND IS NOW OFF: give it to setup each time",
-            (false, false) => "off: give it to setup",
-        };
-        format!("  {flag} {value} {effect} ({state})")
-    });
-    worded.into()
 }

@@ -5,8 +5,7 @@ use serde_json::Value;
 use toml_edit::ser::ValueSerializer;
 use toml_edit::{Document, DocumentMut, Item, TableLike};
 
-use super::SERVER;
-use super::entry::Entry;
+use super::entry::{Entry, SERVER};
 
 pub fn parse(text: &str) -> Result<Value, String> {
     toml_edit::de::from_str(text).map_err(|error| {
@@ -29,6 +28,11 @@ pub fn set(text: &str, key: &str, old: &Entry, new: &Entry) -> Result<String, St
         document = tree(&format!("{}{gap}[{key}.{SERVER}]\n", tree(text)?))?;
     }
     let table = document[key][SERVER].or_insert(toml_edit::value(toml_edit::InlineTable::new()));
+    if let Some(table) = table.as_table_like_mut() {
+        for name in old.0.keys().filter(|&name| !new.0.contains_key(name)) {
+            table.remove(name);
+        }
+    }
     for (name, value) in new.0.iter().filter(|&(name, value)| old.0.get(name) != Some(value)) {
         let mut value = on_one_line(value)?;
         if let Some(old) = table.get(name).and_then(Item::as_value) {
