@@ -55,6 +55,8 @@ impl Mcp {
     pub async fn execute(self, settings: &Settings) -> Outcome {
         let mut options = mcp::Options::default();
         options.client = self.client;
+        options.unguarded = settings.unguarded;
+        options.is_far = settings.is_far();
         let here = std::env::current_dir().ok().filter(|_| !settings.is_far());
         let is_nowhere =
             |dir: &PathBuf| dir.parent().is_none() || Some(dir) == std::env::home_dir().as_ref();

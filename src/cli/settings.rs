@@ -86,6 +86,10 @@ pub struct Settings {
     #[arg(long, global = true, env = "JOBWARDEN_REDACT", hide_short_help = true)]
     #[arg(value_parser = BoolishValueParser::new())]
     pub redact: bool,
+    /// Let jobs pass the rules and the sandbox of Claude Code, Codex, Gemini CLI or opencode
+    #[arg(long, global = true, env = "JOBWARDEN_UNGUARDED", hide_short_help = true)]
+    #[arg(value_parser = BoolishValueParser::new())]
+    pub unguarded: bool,
     /// Run this when a job ends that no call is waiting for, with its fields in JOBWARDEN_ENDED_…
     #[arg(long, global = true, env = "JOBWARDEN_ON_END", value_name = "COMMAND")]
     #[arg(hide_short_help = true)]

@@ -20,7 +20,8 @@ struct Named {
 impl Named {
     async fn new(name: &str, revision: &str, flags: &[&str]) -> Self {
         let home = tempdir().unwrap();
-        let (mut client, server) = Client::of_program(home.path(), flags);
+        let (mut client, server) =
+            Client::of_program(home.path(), &[flags, &["--unguarded"]].concat());
         let mut meta = json!({});
         if revision == "2026-07-28" {
             meta = json!({

@@ -9,13 +9,10 @@ use crate::{Command, JobInfo, JobSpec, Reason, Status, Wait};
 /// What the shell exits with when it cannot find a command.
 const NOT_FOUND: i32 = 127;
 
-/// How a [`cut_wait_note`] begins.
-pub const CUT_WAIT: &str = "the wait was cut to ";
-
 /// The note for a wait that was shortened to `limit`, and ended for `reason`.
 pub fn cut_wait_note(limit: Duration, reason: Option<Reason>) -> String {
     let again = if reason == Some(Reason::Deadline) { "; wait again to go on" } else { "" };
-    format!("{CUT_WAIT}max-wait, {} ms{again}", limit.as_millis())
+    format!("the wait was cut to max-wait, {} ms{again}", limit.as_millis())
 }
 
 /// A likely cause.

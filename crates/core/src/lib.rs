@@ -32,6 +32,8 @@ mod report;
 #[doc(hidden)]
 pub mod schedule;
 #[doc(hidden)]
+pub mod script;
+#[doc(hidden)]
 pub mod share;
 #[doc(hidden)]
 pub mod shell;

@@ -1,5 +1,7 @@
 //! What calls return.
 
+use std::time::Duration;
+
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +35,8 @@ pub struct Report {
     pub alerts: Vec<Alert>,
     /// Where the job does listen, if the port that was waited for is not among them.
     pub ports: Vec<u16>,
+    /// The longest wait that the host allows, if the call asked for more. A note says so too.
+    pub cut_to: Option<Duration>,
 }
 
 /// The answer to a call on several jobs.
@@ -50,6 +54,8 @@ pub struct Reports {
     pub finished: Vec<Finished>,
     /// Up to ten alerts that no result had told.
     pub alerts: Vec<Alert>,
+    /// The longest wait that the host allows, if the call asked for more. A note says so too.
+    pub cut_to: Option<Duration>,
 }
 
 /// A line that matched a job's [`alert`](crate::JobSpec::alert).
@@ -79,9 +85,19 @@ impl Report {
     /// A report with no output.
     #[doc(hidden)]
     pub fn new(job: JobInfo) -> Self {
-        let (reason, matched, text, screen, sent, notes, finished, alerts, ports) =
-            Default::default();
-        Self { job, reason, matched, text, screen, sent, notes, finished, alerts, ports }
+        Self {
+            job,
+            reason: None,
+            matched: None,
+            text: Text::default(),
+            screen: None,
+            sent: None,
+            notes: Vec::new(),
+            finished: Vec::new(),
+            alerts: Vec::new(),
+            ports: Vec::new(),
+            cut_to: None,
+        }
     }
 
     /// The cleaned output.

@@ -28,6 +28,21 @@ pub struct Profile {
     pub max_output: usize,
     /// Mark each tool as always loaded, without which the client hides it behind a search.
     pub always_load: bool,
+    /// How its rules and its sandbox are kept, if that is known.
+    pub(crate) guarding: Option<Guarding>,
+    /// It can lend its sandbox to jobs.
+    pub(crate) has_sandbox: bool,
+}
+
+/// How a client's protections for its own shell come to hold for jobs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Guarding {
+    /// An adapter inside the client puts each script to it.
+    Adapter,
+    /// Each call names the sandbox, and the client's program checks a command against the rules.
+    Codex,
+    /// The client cannot judge for a server, so jobs run only while it has no rule and no sandbox.
+    Gemini,
 }
 
 const PROFILES: [Profile; 5] = [
@@ -40,6 +55,8 @@ const PROFILES: [Profile; 5] = [
         max_wait: Duration::from_secs(690),
         max_output: 40_000,
         always_load: true,
+        guarding: Some(Guarding::Adapter),
+        has_sandbox: true,
     },
     // Codex 0.177 gives up at 300 s, and cuts at 48 KB. The margin is narrow so that a start's
     // default wait and two more cover ten minutes. Only its own settings show the tools up front.
@@ -50,6 +67,8 @@ const PROFILES: [Profile; 5] = [
         max_wait: Duration::from_secs(297),
         max_output: 40_000,
         always_load: false,
+        guarding: Some(Guarding::Codex),
+        has_sandbox: true,
     },
     // Gemini CLI 0.72 gives up at 600 s, and cuts at 40 KB.
     Profile {
@@ -59,6 +78,8 @@ const PROFILES: [Profile; 5] = [
         max_wait: Duration::from_secs(590),
         max_output: 36_000,
         always_load: false,
+        guarding: Some(Guarding::Gemini),
+        has_sandbox: false,
     },
     // Cursor has not been measured, so it gets what any client gets.
     Profile {
@@ -68,6 +89,8 @@ const PROFILES: [Profile; 5] = [
         max_wait: Profile::USUAL_WAIT,
         max_output: MAX_OUTPUT_BYTES,
         always_load: false,
+        guarding: None,
+        has_sandbox: false,
     },
     // opencode 1.19 waits at least 700 s while it hears of progress, and cuts at 36 KB.
     Profile {
@@ -77,6 +100,8 @@ const PROFILES: [Profile; 5] = [
         max_wait: Duration::from_secs(690),
         max_output: 32_000,
         always_load: false,
+        guarding: Some(Guarding::Adapter),
+        has_sandbox: false,
     },
 ];
 

@@ -7,7 +7,6 @@ use jobwarden_core::{Error, ErrorKind, Proposal, Result};
 use super::session::Session;
 use super::transport::unexpected;
 use crate::origin;
-use crate::policy::AnyPolicy;
 
 impl Session {
     /// Checks a request from another process. The protections of this handle, the host's, hold for
@@ -22,44 +21,51 @@ impl Session {
 
     /// Checks a request, and puts it to the policy.
     pub(super) async fn vet(&self, mut request: Request) -> Result<Request> {
-        let policy = self.config().policy.as_deref();
-        match (&mut request, policy) {
-            (Request::Start(start) | Request::StartAll(start), None) => start.validate()?,
-            (Request::Start(start) | Request::StartAll(start), Some(policy)) => {
+        let has_policy = self.policies().next().is_some();
+        match &mut request {
+            Request::Start(start) | Request::StartAll(start) => {
                 start.validate()?;
-                self.approve(policy, start).await?;
+                if has_policy {
+                    self.approve(start).await?;
+                }
             }
-            (Request::Send { job, input, .. }, Some(policy)) => {
+            Request::Send { job, input, .. } if has_policy => {
                 let status = Request::Status { job: job.clone(), usage: false };
                 let Reply::Info(info) = self.transport().call(status).await? else {
                     return Err(unexpected());
                 };
                 // By id, since a name may pass to another job while the policy decides.
                 *job = info.id.into();
-                let allowed = policy.send(&info, std::mem::take(input)).await;
-                *input = allowed.map_err(|reason| self.denied(&reason))?;
+                for (policy, who) in self.policies() {
+                    let allowed = policy.send(&info, std::mem::take(input)).await;
+                    *input = allowed.map_err(|reason| self.denied(who, &reason))?;
+                }
             }
             _ => {}
         }
         Ok(request)
     }
 
-    /// Leaves in `start` the very jobs that the policy has approved.
-    async fn approve(&self, policy: &dyn AnyPolicy, start: &mut Start) -> Result<()> {
+    /// Leaves in `start` the very jobs that every policy has approved.
+    async fn approve(&self, start: &mut Start) -> Result<()> {
         let (mut jobs, mut is_changed) = (self.proposals(start).await?, false);
-        for job in &mut jobs {
-            for spec in [&mut job.spec].into_iter().chain(&mut job.probe) {
+        for (policy, who) in self.policies() {
+            for spec in jobs.iter_mut().flat_map(Proposal::specs_mut) {
                 let allowed = policy.start(self.name(), spec.clone()).await;
-                let allowed = allowed.map_err(|reason| self.denied(&reason))?;
+                let allowed = allowed.map_err(|reason| self.denied(who, &reason))?;
                 is_changed |= std::mem::replace(spec, allowed) != *spec;
             }
         }
         start.approved = jobs;
-        // The policy may have moved a job to another directory.
+        // A policy may have moved a job to another directory.
         if is_changed {
             start.approved = self.proposals(start).await?;
         }
-        policy.approve(self.name(), &start.approved).await.map_err(|reason| self.denied(&reason))
+        for (policy, who) in self.policies() {
+            let approved = policy.approve(self.name(), &start.approved).await;
+            approved.map_err(|reason| self.denied(who, &reason))?;
+        }
+        Ok(())
     }
 
     async fn proposals(&self, start: &mut Start) -> Result<Vec<Proposal>> {
@@ -74,7 +80,7 @@ impl Session {
         Ok(jobs)
     }
 
-    fn denied(&self, reason: &str) -> Error {
-        ErrorKind::Denied.error(self.redact(format!("the host's policy denies this: {reason}")))
+    fn denied(&self, who: &str, reason: &str) -> Error {
+        ErrorKind::Denied.error(self.redact(format!("{who}{reason}")))
     }
 }

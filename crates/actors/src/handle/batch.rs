@@ -106,6 +106,7 @@ impl Session {
         let Reply::Reports(mut reports) = self.call(request).await? else {
             return Err(unexpected());
         };
+        reports.cut_to = cut;
         reports.notes.extend(cut.map(|cut| cut_wait_note(cut, reports.reason)));
         Ok(*reports)
     }

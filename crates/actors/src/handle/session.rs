@@ -21,6 +21,7 @@ use super::Job;
 
 use super::transport::{Transport, unexpected};
 use crate::Config;
+use crate::policy::{AnyPolicy, Policy};
 
 /// Owns jobs, and reaches no other session's. Get one from [`JobSystem::session`](super::JobSystem::session),
 /// or from [`Session::connect`] for a session in another process.
@@ -77,6 +78,7 @@ struct Scope {
     cwd: Option<PathBuf>,
     env: BTreeMap<OsString, OsString>,
     labels: BTreeMap<String, String>,
+    policies: Vec<Arc<dyn AnyPolicy>>,
 }
 
 impl std::fmt::Debug for Session {
@@ -126,6 +128,20 @@ impl Session {
     pub fn with_label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         Arc::make_mut(&mut self.scope).labels.insert(key.into(), value.into());
         self
+    }
+
+    /// This handle, with one more policy for its starts and sends. It comes after
+    /// [`Config::policy`], and its reason for a denial is the error's whole message.
+    pub fn with_policy(mut self, policy: impl Policy) -> Self {
+        Arc::make_mut(&mut self.scope).policies.push(Arc::new(policy));
+        self
+    }
+
+    /// Each policy, with the words that come before its reason for a denial.
+    pub(super) fn policies(&self) -> impl Iterator<Item = (&dyn AnyPolicy, &'static str)> {
+        let hosts =
+            self.config().policy.iter().map(|it| (&**it, "the host's policy denies this: "));
+        hosts.chain(self.scope.policies.iter().map(|it| (&**it, "")))
     }
 
     /// The labels that this handle gives its jobs, masked for a span.
@@ -264,7 +280,7 @@ impl Session {
     /// What this handle sends with each start.
     pub(super) fn client_settings(&self) -> ClientSettings {
         let mut settings = locked(&self.shared.client).clone();
-        let Scope { cwd, env, labels } = Scope::clone(&self.scope);
+        let Scope { cwd, env, labels, .. } = Scope::clone(&self.scope);
         settings.cwd = cwd.map(Into::into).or(settings.cwd);
         ClientSettings { env: env.into_iter().collect(), labels, ..settings }
     }
@@ -287,6 +303,7 @@ impl Session {
     ) -> Result<Report> {
         let cut = self.cut(&mut wait);
         let mut report = self.report(request(wait)).await?;
+        report.cut_to = cut;
         report.notes.extend(cut.map(|cut| cut_wait_note(cut, report.reason)));
         Ok(report)
     }

@@ -49,6 +49,14 @@ pub struct Proposal {
     base: Option<OsString>,
 }
 
+impl Proposal {
+    /// The job, and then its probe.
+    #[doc(hidden)]
+    pub fn specs_mut(&mut self) -> impl Iterator<Item = &mut JobSpec> {
+        [&mut self.spec].into_iter().chain(&mut self.probe)
+    }
+}
+
 /// What a job inherits. All jobs of a call share it, and a restart keeps it.
 #[derive(Clone, Default)]
 pub struct Inheritance {

@@ -77,22 +77,37 @@ impl Answer {
 
     pub fn of_several(self, mut reports: Reports) -> ToolResult {
         reports.notes.extend(self.cut_note(reports.reason));
-        reports.notes.extend(self.notes);
+        reports.notes.extend(self.notes.iter().cloned());
         if reports.jobs.iter().any(|it| it.job.status == Status::Queued) && !self.is_cut {
             reports.notes.push("the rest goes on: collect it with job_wait and all".into());
         }
-        brief::reports(fields::reports(&reports))
+        brief::reports(
+            fields::reports(&reports),
+            &self.needless_notes(reports.cut_to, reports.reason),
+        )
     }
 
     fn cut_note(&self, reason: Option<Reason>) -> Option<String> {
         self.is_cut.then(|| cut_wait_note(self.max_wait, reason))
     }
 
+    /// A wait that ended for another reason than its deadline lost nothing by being cut, whether the
+    /// session cut it or the client's limit did.
+    fn needless_notes(&self, cut_to: Option<Duration>, reason: Option<Reason>) -> Vec<String> {
+        let notes = cut_to.map(|limit| cut_wait_note(limit, reason)).into_iter();
+        notes.chain(self.cut_note(reason)).filter(|_| reason != Some(Reason::Deadline)).collect()
+    }
+
     pub fn of_call(self, mut report: Report, call: Call) -> ToolResult {
         report.notes.extend(self.cut_note(report.reason));
+        let needless = self.needless_notes(report.cut_to, report.reason);
         let cut = report.screen.as_mut().and_then(|shown| screen::fit(shown, self.screen_bytes));
         report.notes.extend(self.notes.into_iter().chain(cut));
         let output = std::mem::take(&mut report.text.output);
-        brief::report(results::Result::new(&report, output, call == Call::Start).into(), call)
+        brief::report(
+            results::Result::new(&report, output, call == Call::Start).into(),
+            call,
+            &needless,
+        )
     }
 }

@@ -3,7 +3,6 @@
 //! A model may get no other form, so what its next call needs always stays. A field that is not
 //! named here is shown.
 
-use jobwarden_core::hint::CUT_WAIT;
 use serde_json::Value;
 
 use super::several;
@@ -32,21 +31,20 @@ pub(super) enum Call {
     LookBack,
 }
 
-/// The result of a call that returns output.
-pub(super) fn report(structured: Fields, call: Call) -> ToolResult {
+/// The result of a call that returns output. The text leaves out the `needless` notes.
+pub(super) fn report(structured: Fields, call: Call, needless: &[String]) -> ToolResult {
     let mut fields = structured.clone();
+    drop_notes(&mut fields, needless);
     shorten_report(&mut fields, call);
     ToolResult { text: plain::render(&fields), structured: structured.into(), is_error: false }
 }
 
 /// The result of a call on several jobs.
-pub(super) fn reports(structured: Fields) -> ToolResult {
+pub(super) fn reports(structured: Fields, needless: &[String]) -> ToolResult {
     let mut fields = structured.clone();
     several::shorten(&mut fields, |row| shorten_report(row, Call::Follow));
     rows(&mut fields, "finished").for_each(shorten_state);
-    if fields.get("reason").is_none_or(|reason| reason != "deadline") {
-        drop_cut_wait(&mut fields);
-    }
+    drop_notes(&mut fields, needless);
     fields.retain(|name, value| !(name == "reason" && value == "exit"));
     ToolResult { text: plain::render(&fields), structured: structured.into(), is_error: false }
 }
@@ -54,7 +52,7 @@ pub(super) fn reports(structured: Fields) -> ToolResult {
 fn shorten_report(fields: &mut Fields, call: Call) {
     let structured = &*fields;
     let text = |name: &str| structured.get(name).and_then(Value::as_str).unwrap_or_default();
-    let is_deadline = text("reason") == "deadline";
+
     let may_grow = is_alive(structured);
     let is_read = matches!(call, Call::ReadNew | Call::LookBack);
     let matched = text("match");
@@ -70,9 +68,7 @@ fn shorten_report(fields: &mut Fields, call: Call) {
         ("log_path", !structured.contains_key("omitted")),
     ];
     fields.retain(|name, _| !hidden.contains(&(name, true)));
-    if !is_deadline {
-        drop_cut_wait(fields);
-    }
+
     shorten_state(fields);
     rows(fields, "finished").for_each(shorten_state);
 }
@@ -124,10 +120,10 @@ fn shorten_state(job: &mut Fields) {
     });
 }
 
-/// A wait that ended for another reason than its deadline lost nothing by being cut.
-fn drop_cut_wait(fields: &mut Fields) {
+fn drop_notes(fields: &mut Fields, needless: &[String]) {
     let Some(Value::String(detail)) = fields.get_mut("detail") else { return };
-    let kept: Vec<_> = detail.split("; ").filter(|note| !note.starts_with(CUT_WAIT)).collect();
+    let kept: Vec<_> =
+        detail.split("; ").filter(|note| !needless.iter().any(|it| it == note)).collect();
     *detail = kept.join("; ");
     if detail.is_empty() {
         fields.shift_remove("detail");

@@ -58,6 +58,8 @@ start_arguments! {
     grace_ms: Option<Duration> => "TERM to KILL",
     max_memory_mb: Count => "End it above this",
     release: bool => "Let what it spawns outlive it" -> release,
+    // Only a server that has a sandbox to leave lists it.
+    unsandboxed: bool => UNLISTED -> unsandboxed,
     // Models are used to giving one to their client's own shell tool.
     description: Option<String> => UNLISTED,
     wait_ms: Option<Duration> => "Longest wait (default 10000); never ends the job",

@@ -16,11 +16,12 @@ use rmcp::model::{
 };
 use rmcp::service::{NotificationContext, RequestContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::{OnceCell, watch};
 use tokio::time::Instant;
 
 use super::Options;
+use super::guard::Guards;
 use super::host::{self, Call, Host};
 use super::incoming::RawArguments;
 use super::roots;
@@ -39,6 +40,7 @@ pub(super) struct Handler {
     tools: ToolSet,
     options: Options,
     host: Host,
+    guards: Guards,
     session: Opening,
     gone: CancellationToken,
     /// The client's first root, once it has been asked.
@@ -53,7 +55,8 @@ impl Handler {
         gone: CancellationToken,
     ) -> Self {
         let host = Host::new(tools.clone(), gone.clone());
-        Self { tools, options, host, session, gone, root: OnceCell::new() }
+        let guards = Guards::new(options.is_far);
+        Self { tools, options, host, guards, session, gone, root: OnceCell::new() }
     }
 
     fn instructions(&self) -> String {
@@ -116,6 +119,10 @@ impl ServerHandler for Handler {
             None
         };
         let thread = request.meta.get("threadId").and_then(Value::as_str).map(str::to_owned);
+        let here = root.clone().or_else(|| self.options.cwd.clone());
+        // A host is no such client, whatever profile the environment names.
+        let client = terms.guarded.filter(|_| hosts.is_none());
+        let guard = client.and_then(|client| self.guards.of_call(client, &mut request, here));
         let (tool_to_run, session) = (tool.clone(), self.session.clone());
         let mut call = Box::pin(caught(async move {
             let mut context = match context(session, terms).await {
@@ -129,7 +136,14 @@ impl ServerHandler for Handler {
             if let Some(call) = hosts {
                 context = call.apply(context);
             }
-            tool_to_run.run(arguments, context).await
+            if let Some(guard) = &guard {
+                context.session = guard.protect(context.session);
+            }
+            let result = tool_to_run.run(arguments, context).await;
+            if let Some(guard) = guard.filter(|_| result.is_error) {
+                guard.note_failure();
+            }
+            result
         }));
         tokio::select! {
             biased;
@@ -222,6 +236,11 @@ fn definition(tool: &Tool, terms: Terms) -> model::Tool {
     let mut schema = tool.schema();
     if let Some(end_wait) = terms.end_wait.filter(|_| tool.name() == "job_wait") {
         schema["properties"]["wait_ms"]["description"] = jobs::describe_end_wait(end_wait).into();
+    }
+    if terms.guarded.is_some_and(|client| client.has_sandbox) && tool.name() == "job_start" {
+        let description = "Leave the sandbox, if the user approves";
+        schema["properties"]["unsandboxed"] =
+            json!({"type": "boolean", "description": description});
     }
     let mut definition =
         model::Tool::new(tool.portable_name(), tool.description().to_owned(), schema);

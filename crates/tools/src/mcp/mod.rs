@@ -1,9 +1,11 @@
 //! The MCP server: any [`ToolSet`] over a pair of byte streams. It also has the methods that a
 //! host in another language needs: events, approvals, and every set of tools.
 
+mod guard;
 mod handler;
 mod host;
 mod incoming;
+mod question;
 mod roots;
 mod terms;
 mod transport;
@@ -39,6 +41,11 @@ pub struct Options {
     pub prefer_root: bool,
     /// The session's policy, if that is to ask this client.
     pub approver: Option<Approver>,
+    /// Let jobs pass the rules and the sandbox of a client that jobwarden knows, by `client` or by
+    /// its name. Otherwise a start that the client cannot judge is denied.
+    pub unguarded: bool,
+    /// Jobs run on another machine. The client's rules hold there, and its sandbox cannot.
+    pub is_far: bool,
 }
 
 /// How long calls in flight have to answer once the input has ended, for a client that writes its

@@ -18,6 +18,8 @@ pub(super) struct Terms {
     pub max_output: usize,
     pub text_only: bool,
     pub always_load: bool,
+    /// The client, if its rules and its sandbox are to be kept.
+    pub guarded: Option<Profile>,
 }
 
 impl Terms {
@@ -34,6 +36,7 @@ impl Terms {
             end_wait: chosen.map(|_| bounded),
             max_output: chosen.map_or(MAX_OUTPUT_BYTES, |profile| profile.max_output),
             text_only: chosen.is_some_and(|profile| profile.text_only),
+            guarded: known.filter(|profile| profile.guarding.is_some() && !options.unguarded),
             always_load: known.is_some_and(|profile| profile.always_load),
         }
     }

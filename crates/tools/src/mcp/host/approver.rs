@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use jobwarden_actors::Policy;
 use jobwarden_core::{Command, Input, JobInfo, JobSpec, SessionName, Signal};
-use rmcp::model::{ClientResult, CustomRequest, CustomResult, ServerRequest};
+
 use rmcp::{Peer, RoleServer};
-use serde_json::Value;
 
 use crate::fields::Fields;
 use crate::output::results;
@@ -48,16 +47,7 @@ impl Approver {
 
     async fn ask(&self, method: &str, question: Fields) -> Result<(), String> {
         let client = self.client.get().ok_or("there is no client to ask")?;
-        let request = CustomRequest::new(method, Some(question.into()));
-        let answer = match client.send_request(ServerRequest::CustomRequest(request)).await {
-            Ok(ClientResult::CustomResult(CustomResult(answer))) => answer,
-            Ok(_) => Value::Null,
-            Err(cause) => return Err(format!("the client could not be asked: {cause}")),
-        };
-        if answer["allow"] == true {
-            return Ok(());
-        }
-        Err(answer["reason"].as_str().unwrap_or("the client did not allow it").to_owned())
+        crate::mcp::question::ask(client, method, question.into()).await
     }
 }
 

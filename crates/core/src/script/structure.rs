@@ -1,0 +1,231 @@
+//! Finds the commands of a script for bash, with brush-parser.
+
+use brush_parser::ast::{self, CommandPrefixOrSuffixItem as Item, CompoundCommand as Compound};
+use brush_parser::word::{self, WordPiece, WordPieceWithSource};
+use brush_parser::{ParserOptions, Token};
+
+/// The parser recurses and backtracks, so it is given no script that is longer or could be nested
+/// more deeply than this.
+const MOST_BYTES: usize = 128 << 10;
+const MOST_EXPANSIONS: usize = 100;
+const MOST_COMPOUNDS: usize = 64;
+const DEEPEST_BRACKETS: usize = 6;
+
+/// What a script is made of.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Structure {
+    /// All its simple commands, those in functions and substitutions too.
+    pub commands: Vec<SimpleCommand>,
+    /// It has more than literal words joined by `&&`, `||`, `;` and `|`.
+    pub is_complex: bool,
+}
+
+/// A program with its arguments, assignments and redirections.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct SimpleCommand {
+    /// As it is written, with single spaces and without any here-document.
+    pub text: String,
+    /// The program and its arguments without their quotes, up to the first that has to be expanded.
+    pub words: Vec<String>,
+}
+
+impl Structure {
+    /// `None` if the script cannot be parsed.
+    pub fn of(script: &str) -> Option<Self> {
+        let expansions = ["$(", "${", "$["].map(|opening| script.matches(opening).count());
+        if script.len() > MOST_BYTES || expansions.iter().sum::<usize>() > MOST_EXPANSIONS {
+            return None;
+        }
+        let mut structure = Self::default();
+        structure.script(script).map(|()| structure)
+    }
+
+    fn script(&mut self, script: &str) -> Option<()> {
+        let options = ParserOptions::default();
+        let tokens = brush_parser::uncached_tokenize_str(script, &options.tokenizer_options());
+        let tokens = tokens.ok().filter(|tokens| is_shallow(tokens))?;
+        let program = brush_parser::parse_tokens(&tokens, &options, &Default::default()).ok()?;
+        program.complete_commands.iter().try_for_each(|list| self.list(list))
+    }
+
+    fn list(&mut self, list: &ast::CompoundList) -> Option<()> {
+        for ast::CompoundListItem(chain, separator) in &list.0 {
+            self.is_complex |= matches!(separator, ast::SeparatorOperator::Async);
+            for (_, pipeline) in chain {
+                self.is_complex |= pipeline.bang || pipeline.timed.is_some();
+                pipeline.seq.iter().try_for_each(|command| self.command(command))?;
+            }
+        }
+        Some(())
+    }
+
+    fn command(&mut self, command: &ast::Command) -> Option<()> {
+        let redirections = match command {
+            ast::Command::Simple(simple) => return self.simple(simple),
+            ast::Command::Compound(body, redirections)
+            | ast::Command::Function(ast::FunctionDefinition {
+                body: ast::FunctionBody(body, redirections),
+                ..
+            }) => self.compound(body).map(|()| redirections),
+            ast::Command::ExtendedTest(test) => self.quoted(&test.to_string()).map(|()| &None),
+        }?;
+        self.is_complex = true;
+        redirections.iter().flat_map(|list| &list.0).try_for_each(|it| self.redirection(it))
+    }
+
+    fn compound(&mut self, compound: &Compound) -> Option<()> {
+        match compound {
+            Compound::Arithmetic(it) => self.quoted(&it.expr.value),
+            Compound::BraceGroup(it) => self.list(&it.list),
+            Compound::Subshell(it) => self.list(&it.list),
+
+            Compound::WhileClause(it) | Compound::UntilClause(it) => {
+                [&it.0, &it.1.list].into_iter().try_for_each(|list| self.list(list))
+            }
+            Compound::ArithmeticForClause(it) => {
+                let mut parts = [&it.initializer, &it.condition, &it.updater].into_iter().flatten();
+                parts.try_for_each(|part| self.quoted(&part.value))?;
+                self.list(&it.body.list)
+            }
+            Compound::ForClause(it) => {
+                it.values.iter().flatten().try_for_each(|word| self.word(word).map(drop))?;
+                self.list(&it.body.list)
+            }
+            Compound::CaseClause(it) => {
+                let patterns = it.cases.iter().flat_map(|case| &case.patterns);
+                patterns.chain([&it.value]).try_for_each(|word| self.word(word).map(drop))?;
+                it.cases.iter().flat_map(|case| &case.cmd).try_for_each(|list| self.list(list))
+            }
+            Compound::IfClause(it) => {
+                let elses = it.elses.iter().flatten();
+                let elses = elses.flat_map(|it| it.condition.iter().chain([&it.body]));
+                [&it.condition, &it.then].into_iter().chain(elses).try_for_each(|it| self.list(it))
+            }
+        }
+    }
+
+    fn simple(&mut self, simple: &ast::SimpleCommand) -> Option<()> {
+        let name = simple.word_or_name.clone().map(Item::Word);
+        let prefix = simple.prefix.iter().flat_map(|prefix| &prefix.0);
+        let suffix = simple.suffix.iter().flat_map(|suffix| &suffix.0);
+        let (mut text, mut words) = (Vec::new(), Vec::new());
+        for item in prefix.chain(&name).chain(suffix) {
+            match item {
+                Item::AssignmentWord(_, word) if words.is_empty() => {
+                    self.word(word)?;
+                    self.is_complex = true;
+                }
+                Item::Word(word) | Item::AssignmentWord(_, word) => words.push(self.word(word)?),
+                Item::IoRedirect(redirection) => self.redirection(redirection)?,
+                Item::ProcessSubstitution(_, inner) => {
+                    self.list(&inner.list)?;
+                    words.push(None);
+                }
+            }
+            if !matches!(item, Item::IoRedirect(ast::IoRedirect::HereDocument(..))) {
+                text.push(item.to_string());
+            }
+        }
+        self.is_complex |= words.contains(&None);
+        let words = words.into_iter().map_while(|word| word).collect();
+        self.commands.push(SimpleCommand { text: text.join(" "), words });
+        Some(())
+    }
+
+    fn redirection(&mut self, redirection: &ast::IoRedirect) -> Option<()> {
+        use ast::IoFileRedirectTarget::{Duplicate, Fd, Filename, ProcessSubstitution};
+        use ast::IoRedirect::{File, HereDocument, HereString, OutputAndError};
+        self.is_complex = true;
+        match redirection {
+            File(.., Filename(word) | Duplicate(word))
+            | HereString(_, word)
+            | OutputAndError(word, _) => self.word(word).map(drop),
+            File(.., ProcessSubstitution(_, inner)) => self.list(&inner.list),
+            HereDocument(_, here) if here.requires_expansion => self.quoted(&here.doc.value),
+            File(.., Fd(_)) | HereDocument(..) => Some(()),
+        }
+    }
+
+    /// Notes the commands that a word runs. Gives its value, if that needs no expansion.
+    fn word(&mut self, word: &ast::Word) -> Option<Option<String>> {
+        // A word in single quotes is skipped in one step, however it is nested.
+        if (word.value.contains('$') || !word.value.starts_with('\''))
+            && !is_shallow_word(&word.value)
+        {
+            return None;
+        }
+        let pieces = word::parse(&word.value, &ParserOptions::default()).ok()?;
+        self.pieces(&word.value, &pieces, false)
+    }
+
+    /// Notes the commands that a text runs in which quotes may mean nothing, as in a here-document.
+    fn quoted(&mut self, text: &str) -> Option<()> {
+        if !text.contains("$(") && !text.contains('`') {
+            return Some(());
+        }
+        // Once a double quote had ended the word, single ones could hide a substitution.
+        if text.contains('"') && text.contains('\'') {
+            return None;
+        }
+        self.word(&format!("\"{text}\"").into()).map(drop)
+    }
+
+    fn pieces(
+        &mut self,
+        source: &str,
+        pieces: &[WordPieceWithSource],
+        is_quoted: bool,
+    ) -> Option<Option<String>> {
+        let mut value = Some(String::new());
+        for WordPieceWithSource { piece, start_index, end_index } in pieces {
+            let literal = match piece {
+                WordPiece::Text(text) if !is_quoted && text.contains(['*', '?', '[', '{']) => None,
+                WordPiece::Text(text) | WordPiece::SingleQuotedText(text) => Some(text.clone()),
+                WordPiece::EscapeSequence(text) => text.get(1..).map(Into::into),
+                WordPiece::DoubleQuotedSequence(inner)
+                | WordPiece::GettextDoubleQuotedSequence(inner) => {
+                    self.pieces(source, inner, true)?
+                }
+                WordPiece::CommandSubstitution(script)
+                | WordPiece::BackquotedCommandSubstitution(script) => {
+                    self.script(script).map(|()| None)?
+                }
+                // What follows the `$` may hold substitutions of its own.
+                WordPiece::ParameterExpansion(_) | WordPiece::ArithmeticExpression(_) => {
+                    self.quoted(source.get(start_index + 1..*end_index)?).map(|()| None)?
+                }
+                WordPiece::AnsiCQuotedText(_) | WordPiece::TildePrefix(_) => None,
+            };
+            value = value.zip(literal).map(|(value, literal)| value + &literal);
+        }
+        Some(value)
+    }
+}
+
+fn is_shallow(tokens: &[Token]) -> bool {
+    let (mut compounds, mut depth) = (0, 0_usize);
+    for token in tokens {
+        match token.to_str() {
+            "(" => (compounds, depth) = (compounds + 1, depth + 1),
+            ")" => depth = depth.saturating_sub(1),
+            "{" | "if" | "case" | "for" | "while" | "until" | "!" => compounds += 1,
+            _ => {}
+        }
+        if compounds > MOST_COMPOUNDS || depth > DEEPEST_BRACKETS {
+            return false;
+        }
+    }
+    true
+}
+
+fn is_shallow_word(word: &str) -> bool {
+    let mut depth = 0_usize;
+    word.bytes().all(|byte| {
+        match byte {
+            b'(' | b'{' | b'[' => depth += 1,
+            b')' | b'}' | b']' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth <= DEEPEST_BRACKETS
+    })
+}

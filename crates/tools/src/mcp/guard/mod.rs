@@ -1,0 +1,121 @@
+//! Keeps a known client's own rules and sandbox: no more gets past jobwarden than gets past that
+//! client's shell. The client judges each script, and whatever goes wrong on the way is a refusal.
+
+mod adapter;
+mod typing;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jobwarden_actors::{Policy, Session};
+use jobwarden_core::script::{Script, scripts};
+use jobwarden_core::{Command, Input, JobInfo, Proposal, SessionName};
+use rmcp::RoleServer;
+use rmcp::service::RequestContext;
+
+use self::adapter::AdapterCall;
+use self::typing::{TypedLines, Typing};
+use crate::Profile;
+use crate::profile::Guarding;
+
+/// What one server remembers between the calls that it guards.
+pub(super) struct Guards {
+    typed: TypedLines,
+    is_far: bool,
+}
+
+/// The guard of one call.
+#[derive(Clone)]
+pub(super) struct Guard(Arc<Call>);
+
+struct Call {
+    judge: Judge,
+    typing: Typing,
+    /// Jobs run on another machine, and so outside any sandbox of the client.
+    is_far: bool,
+}
+
+/// Who decides whether a script may run.
+enum Judge {
+    Adapter(AdapterCall),
+    /// Nobody can, for this reason.
+    Nobody(String),
+}
+
+impl Guards {
+    pub fn new(is_far: bool) -> Self {
+        Self { typed: TypedLines::default(), is_far }
+    }
+
+    /// The guard of a call from this client, which starts its own shell in `here`. `None` if
+    /// jobwarden does not know how the client protects its user.
+    pub fn of_call(
+        &self,
+        client: Profile,
+        request: &mut RequestContext<RoleServer>,
+        here: Option<PathBuf>,
+    ) -> Option<Guard> {
+        let judge = match client.guarding? {
+            Guarding::Adapter => AdapterCall::of(request, here).map(Judge::Adapter),
+            Guarding::Codex | Guarding::Gemini => Err("no guard is built in".into()),
+        };
+        let judge = judge.unwrap_or_else(|cause| {
+            Judge::Nobody(format!(
+                "nothing ran, as jobwarden cannot apply this client's rules and sandbox: {cause}. \
+                 Ask the user to run `jobwarden setup {}` and to restart the client",
+                client.name
+            ))
+        });
+        Some(Guard(Arc::new(Call { judge, typing: self.typed.for_call(), is_far: self.is_far })))
+    }
+}
+
+impl Guard {
+    /// The session, with the client's rules and sandbox.
+    pub fn protect(&self, session: Session) -> Session {
+        session.with_policy(self.clone())
+    }
+
+    /// The call has failed, so nothing that it was allowed to type has reached the job.
+    pub fn note_failure(&self) {
+        self.0.typing.take_back();
+    }
+
+    async fn judge(&self, scripts: &[Script]) -> Result<(), String> {
+        match &self.0.judge {
+            Judge::Adapter(call) => call.judge(scripts).await,
+            Judge::Nobody(reason) => Err(reason.clone()),
+        }
+    }
+
+    /// Whether the client's own shell would run in a sandbox now.
+    fn has_sandbox(&self) -> bool {
+        match &self.0.judge {
+            Judge::Adapter(call) => call.has_sandbox(),
+            Judge::Nobody(_) => false,
+        }
+    }
+}
+
+impl Policy for Guard {
+    async fn approve(&self, _: &SessionName, jobs: &[Proposal]) -> Result<(), String> {
+        let mut scripts = scripts(jobs);
+        for script in &mut scripts {
+            script.unsandboxed = self.has_sandbox() && (script.unsandboxed || self.0.is_far);
+        }
+        self.judge(&scripts).await
+    }
+
+    async fn on_send(&self, job: &JobInfo, input: Input) -> Result<Input, String> {
+        let judge = async |lines| {
+            let script = Script {
+                command: Command::Shell(lines),
+                directory: job.cwd.clone(),
+                env: Vec::new(),
+                unsandboxed: self.has_sandbox() && !job.sandboxed,
+            };
+            self.judge(&[script]).await
+        };
+        self.0.typing.add(job, &input, judge).await.map(|()| input)
+    }
+}
