@@ -9,7 +9,7 @@ use brush_parser::{ParserOptions, Token};
 const MOST_BYTES: usize = 128 << 10;
 const MOST_EXPANSIONS: usize = 100;
 const MOST_COMPOUNDS: usize = 64;
-const DEEPEST_BRACKETS: usize = 6;
+const DEEPEST_NESTING: usize = 6;
 
 /// What a script is made of.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -203,15 +203,22 @@ impl Structure {
 }
 
 fn is_shallow(tokens: &[Token]) -> bool {
-    let (mut compounds, mut depth) = (0, 0_usize);
-    for token in tokens {
-        match token.to_str() {
-            "(" => (compounds, depth) = (compounds + 1, depth + 1),
-            ")" => depth = depth.saturating_sub(1),
-            "{" | "if" | "case" | "for" | "while" | "until" | "!" => compounds += 1,
-            _ => {}
-        }
-        if compounds > MOST_COMPOUNDS || depth > DEEPEST_BRACKETS {
+    let (mut compounds, mut open) = (0, Vec::new());
+    for token in tokens.iter().map(Token::to_str) {
+        let closing = match token {
+            "(" => ")",
+            "{" => "}",
+            "if" => "fi",
+            "case" => "esac",
+            "for" | "while" | "until" => "done",
+            _ => {
+                open.pop_if(|closing| *closing == token);
+                continue;
+            }
+        };
+        compounds += 1;
+        open.push(closing);
+        if compounds > MOST_COMPOUNDS || open.len() > DEEPEST_NESTING {
             return false;
         }
     }
@@ -226,6 +233,6 @@ fn is_shallow_word(word: &str) -> bool {
             b')' | b'}' | b']' => depth = depth.saturating_sub(1),
             _ => {}
         }
-        depth <= DEEPEST_BRACKETS
+        depth <= DEEPEST_NESTING
     })
 }
