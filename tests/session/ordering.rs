@@ -21,6 +21,7 @@ both! {
     #[cfg_attr(windows, ignore = "needs Unix")]
     until_ok_runs_in_the_jobs_surroundings_and_gives_its_last_words,
     until_ok_passes_the_policy: no_rm,
+    news_wakes_a_caller_once_and_stays_for_the_next_result,
     events_tell_of_the_queue_readiness_and_alerts,
     #[cfg_attr(wine, ignore = "needs Git Bash")]
     the_jobs_of_a_batch_name_each_other_and_each_has_its_own_condition,
@@ -228,6 +229,27 @@ async fn until_ok_passes_the_policy(rig: &Rig) {
         &["no deleting"],
     );
     assert_eq!(rig.list(List::default()).await.unwrap().jobs, []);
+}
+
+async fn news_wakes_a_caller_once_and_stays_for_the_next_result(rig: &Rig) {
+    let woken = async || {
+        let news = rig.await_news().await.unwrap();
+        let ends: Vec<_> = news.finished.iter().map(|end| end.job).collect();
+        (ends, news.alerts.iter().map(|alert| alert.job).collect::<Vec<_>>())
+    };
+    rig.run("echo reported", long()).await.unwrap();
+    let alerting = rig.gated("gate first; echo oops; gate second; echo oops; gate never");
+    let alerting = rig.start(alerting.alert("oops")).await.unwrap().id();
+    let ending = rig.start(rig.gated("gate end")).await.unwrap().id();
+    rig.open("first");
+    assert_eq!(woken().await, (vec![], vec![alerting]));
+    rig.open("end");
+    assert_eq!(woken().await, (vec![ending], vec![]));
+
+    let next = rig.run("true", long()).await.unwrap();
+    assert_eq!((next.finished[0].job, next.alerts[0].job), (ending, alerting));
+    rig.open("second");
+    assert_eq!(woken().await, (vec![], vec![alerting]));
 }
 
 async fn events_tell_of_the_queue_readiness_and_alerts(rig: &Rig) {

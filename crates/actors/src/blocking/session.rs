@@ -150,6 +150,8 @@ impl Session {
         fn kill(job: impl Into<JobRef> + Send, kill: Kill) -> Result<Report>;
         /// Ends these jobs together.
         fn kill_all(jobs: impl IntoIterator<Item = impl Into<JobRef>> + Send, kill: Kill) -> Result<Reports>;
+        /// Waits for ends or alerts that no result has told.
+        fn await_news() -> Result<Reports>;
         /// Starts a job again as a new job.
         fn restart(job: impl Into<JobRef> + Send, wait: Wait) -> Result<Report>;
         /// Describes a job.

@@ -89,6 +89,13 @@ impl Session {
         self.reports(Request::KillAll { jobs, kill }, None).await
     }
 
+    /// Waits until there are ends or alerts that no result has told, so that a host can wake an idle
+    /// model. It returns each end once, and one alert of a job until a result has told that. The next
+    /// result still has them all.
+    pub async fn await_news(&self) -> Result<Reports> {
+        self.reports(Request::AwaitNews, None).await
+    }
+
     /// Starts a job again as a new job, with the directory and the environment that it had, once its
     /// processes are gone. It passes the policy again. A `wait` without a condition takes those of
     /// the first start.

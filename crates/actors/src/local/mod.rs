@@ -84,6 +84,10 @@ impl Local {
                 })
                 .await
             }
+            Request::AwaitNews => {
+                let news = self.port.ask(|reply| SessionMsg::AwaitNews { reply }).await;
+                Ok(Reply::Reports(Box::new(news.ok_or_else(|| self.closed())?)).into())
+            }
             Request::Observe => self.observe().await,
             Request::Arrivals(observer) => {
                 Ok(Reply::Jobs(self.observers.arrivals(observer).await).into())

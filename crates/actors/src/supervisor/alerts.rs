@@ -33,6 +33,10 @@ impl Alerts {
         self.wake();
     }
 
+    pub fn rows(&self) -> impl Iterator<Item = &Alert> + Clone {
+        self.rows.iter()
+    }
+
     pub fn first_job(&self) -> Option<JobId> {
         self.rows.front().map(|alert| alert.job)
     }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use jobwarden_core::{Alert, Error, Finished, JobId, JobInfo, JobRef, Result, SessionName};
+use jobwarden_core::{
+    Alert, Error, Finished, JobId, JobInfo, JobRef, Reports, Result, SessionName,
+};
 use jobwarden_process::Tree;
 use jobwarden_store::SessionStore;
 use ractor::ActorRef;
@@ -96,6 +98,10 @@ pub(crate) enum SessionMsg {
     TakeNews {
         with_ends: bool,
         reply: Sender<Receipt>,
+    },
+    /// Answers once there is news that has not woken a caller yet, and leaves it news.
+    AwaitNews {
+        reply: Sender<Reports>,
     },
     /// That result reached nobody.
     Undeliver(Box<Delivered>),

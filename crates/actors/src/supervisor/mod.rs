@@ -10,6 +10,7 @@ mod reserved;
 mod scheduling;
 mod session;
 mod table;
+mod wakeups;
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -62,6 +62,10 @@ impl News {
         self.unshown.iter().copied()
     }
 
+    pub(super) fn unmentioned(&self) -> impl Iterator<Item = &Finished> + Clone {
+        self.unmentioned.iter()
+    }
+
     pub(super) fn add(&mut self, id: JobId) {
         self.seen.insert(id, Seen::default());
     }

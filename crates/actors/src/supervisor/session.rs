@@ -18,6 +18,7 @@ use super::news::Delivery;
 use super::recovery::Opened;
 use super::reserved::Reserved;
 use super::table::{Place, Table};
+use super::wakeups::Wakeups;
 use crate::engine::{Engine, sleep_after_answers};
 use crate::job::{Job, JobMsg, Notice, Run, spawn_actor};
 use crate::on_end;
@@ -41,6 +42,7 @@ pub(super) struct OpenSession {
     pub(super) opened_at: Instant,
     pub(super) timer: Option<(Duration, AbortOnDropHandle<()>)>,
     alerts: Alerts,
+    wakeups: Wakeups,
     adopted: Vec<Box<dyn Tree>>,
     is_flushing: bool,
     /// `Some` once it is closing, with those who wait for that. Dropping this answers them.
@@ -60,6 +62,7 @@ impl OpenSession {
             opened_at: Instant::now(),
             timer: None,
             alerts: Alerts::default(),
+            wakeups: Wakeups::default(),
             adopted: Vec::new(),
             is_flushing: false,
             closing: None,
@@ -106,6 +109,7 @@ impl OpenSession {
                 }
             }
 
+            SessionMsg::AwaitNews { reply } => self.wakeups.wait(reply),
             SessionMsg::AwaitAlert { reply } => self.alerts.wait(reply),
             SessionMsg::Find { job: JobRef::Name(name), reply } if table.is_restarting(&name) => {
                 self.reserved.finds.push((name, reply));
@@ -156,6 +160,7 @@ impl OpenSession {
         if bears_on_schedule {
             self.schedule(elsewhere);
         }
+        self.wakeups.update(self.table.news.unmentioned(), self.alerts.rows());
         self.schedule_writes();
     }
 

@@ -64,6 +64,8 @@ pub enum Request {
     Propose(Box<Start>),
     /// Reads new raw output, and moves the read cursor past it. `Taken`.
     Take(JobId),
+    /// Waits for ends and alerts that no result has told, and consumes none. `Reports`.
+    AwaitNews,
 }
 
 impl Request {

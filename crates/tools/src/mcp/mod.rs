@@ -9,6 +9,7 @@ mod question;
 mod roots;
 mod terms;
 mod transport;
+mod wake;
 
 use std::path::PathBuf;
 use std::pin::pin;

@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 pub use self::approver::Approver;
 pub(super) use self::call::Call;
 use self::subscriptions::Subscriptions;
+use super::wake;
 use crate::arguments::invalid;
 use crate::{Api, Tool, ToolSet, fields};
 
@@ -86,6 +87,7 @@ impl Host {
                 }
                 "jobwarden/next" => self.subscriptions.next(parse(method, params)?).await?,
                 "jobwarden/unsubscribe" => self.subscriptions.remove(parse(method, params)?),
+                wake::METHOD => wake::answer(&session.await?).await?,
                 _ => return Ok(None),
             }))
         };
