@@ -39,6 +39,7 @@ mod terminal;
 mod top;
 mod units;
 mod wait;
+mod worker;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing_subscriber::filter::Targets;
@@ -93,6 +94,9 @@ enum Command {
     /// Print the manual page
     #[command(hide = true)]
     Man,
+    /// Run a server's jobs inside a sandbox
+    #[command(hide = true)]
+    Worker,
     /// Play a part in one of doctor's trials
     #[command(hide = true, subcommand, name = doctor::puppet::COMMAND)]
     Puppet(doctor::puppet::Part),
@@ -122,6 +126,7 @@ impl Command {
             Self::Mcp(command) => command.execute(settings).await,
             Self::Serve(command) => command.execute(settings).await,
             Self::Puppet(part) => part.execute().await,
+            Self::Worker => worker::execute().await,
             Self::Man => man::execute(Cli::command()),
         }
     }

@@ -120,7 +120,7 @@ async fn the_age_limit_removes_ended_jobs_and_their_sessions_but_no_id_comes_aga
 
 #[tokio::test]
 async fn opening_a_session_applies_the_age_limit() {
-    let rig = Rig::new(false, |_| ()).await;
+    let rig = Rig::new(Transport::Embedded, |_| ()).await;
     let log = rig.finish("echo old").await.job.log_path;
     rig.system.shutdown().await;
     let mut config = rig.config.clone();

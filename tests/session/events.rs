@@ -97,7 +97,7 @@ async fn an_observer_is_told_what_the_cap_dropped(rig: &Rig) {
 
 #[tokio::test]
 async fn an_observer_that_is_behind_when_the_session_closes_still_gets_every_end() {
-    let rig = Rig::new(false, |_| ()).await;
+    let rig = Rig::new(Transport::Embedded, |_| ()).await;
     let mut observer = rig.subscribe().await.unwrap();
     rig.finish("true").await;
     rig.start("sleep 300").await.unwrap();

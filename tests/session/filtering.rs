@@ -189,7 +189,7 @@ async fn bytes_that_are_not_utf8_bring_a_hint(rig: &Rig) {
 
 #[tokio::test]
 async fn a_clients_redaction_holds_on_a_server_without_it_and_in_its_errors() {
-    let rig = Rig::new(true, |_| ()).await;
+    let rig = Rig::new(Transport::Socket, |_| ()).await;
     let mut config = rig.config.clone();
     redact(&mut config);
     let client = Session::connect("test", Link::socket(), &config).await.unwrap();

@@ -1,8 +1,9 @@
-//! The library against real processes. Every test runs twice: embedded, and through a socket.
+//! The library against real processes. Every test runs embedded, through a socket, and on Linux
+//! through a worker in a sandbox.
 
-/// Makes two tests of each `async fn(&Rig)`, which may name a function that changes the settings.
+/// Makes a test for each transport of each `async fn(&Rig)`, which may name a function that changes the settings.
 ///
-/// Attributes go to both. One that ignores a test for `wine` leaves it to run on Windows.
+/// Attributes go to all. One that ignores a test for `wine` leaves it to run on Windows.
 macro_rules! both {
     ($($(#[$mark:meta])* $name:ident $(: $settings:expr)?),* $(,)?) => {$(
         mod $name {
@@ -17,19 +18,29 @@ macro_rules! both {
             #[test]
             $(#[$mark])*
             fn embedded() {
-                CASE.run(false);
+                CASE.run(crate::rig::Transport::Embedded);
             }
 
             #[test]
             $(#[$mark])*
             fn socket() {
-                CASE.run(true);
+                CASE.run(crate::rig::Transport::Socket);
+            }
+
+            #[test]
+            #[cfg(target_os = "linux")]
+            $(#[$mark])*
+            fn worker() {
+                CASE.run(crate::rig::Transport::Worker);
             }
         }
     )*};
 }
 
 mod anywhere;
+#[cfg(target_os = "linux")]
+#[path = "../shared/bubblewrap.rs"]
+mod bubblewrap;
 mod caps;
 mod ending;
 mod events;

@@ -12,18 +12,29 @@ pub use crate::state::state;
 /// Longer than anything takes. Only a failing test waits this long.
 pub const LONG: Duration = Duration::from_secs(60);
 
+/// The way from a test's calls to its jobs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Transport {
+    Embedded,
+    Socket,
+    /// Its sandbox shares the test's pids and network, so that the test can look at them.
+    #[cfg(target_os = "linux")]
+    Worker,
+}
+
 pub struct Case {
     pub settings: fn(&mut Config),
     pub test: fn(&Rig) -> futures_util::future::LocalBoxFuture<'_, ()>,
 }
 
 impl Case {
-    /// The two forms also cover the two kinds of runtime.
-    pub fn run(self, socket: bool) {
+    /// The transports also cover the two kinds of runtime.
+    pub fn run(self, transport: Transport) {
+        let socket = transport == Transport::Socket;
         let mut runtime =
             if socket { Builder::new_multi_thread() } else { Builder::new_current_thread() };
         runtime.worker_threads(2).enable_all().build().unwrap().block_on(async {
-            let rig = Rig::new(socket, self.settings).await;
+            let rig = Rig::new(transport, self.settings).await;
             tokio::time::timeout(2 * LONG, (self.test)(&rig)).await.expect("the test hangs");
             rig.system.shutdown().await;
         });
@@ -47,13 +58,17 @@ impl std::ops::Deref for Rig {
 }
 
 impl Rig {
-    pub async fn new(socket: bool, settings: fn(&mut Config)) -> Self {
+    pub async fn new(transport: Transport, settings: fn(&mut Config)) -> Self {
         let dir = tempfile::tempdir().unwrap();
         let mut config = Config::at(dir.path().join("home"));
         settings(&mut config);
         let system = JobSystem::open(config.clone()).await.unwrap();
         let (mut session, mut _listener) = (system.session("test").await.unwrap(), None);
-        if socket {
+        #[cfg(target_os = "linux")]
+        if transport == Transport::Worker {
+            session = session.with_sandbox(crate::bubblewrap::sandbox(&config.home, &[]));
+        }
+        if transport == Transport::Socket {
             _listener = Some(session.listen().await.unwrap());
             // The policy is the server's, and must not be applied twice.
             let mut client = Config::at(&config.home);

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use jobwarden_core::recipe::Recipe;
 use jobwarden_core::text::Pattern;
 use jobwarden_core::{Result, SessionName};
 use jobwarden_process::pool::locked;
@@ -12,6 +13,7 @@ use tokio::time::Instant;
 
 use crate::Config;
 use crate::disk::Disk;
+use crate::workers::{Inside, Workers};
 
 #[derive(Debug)]
 pub(crate) struct Engine {
@@ -19,6 +21,7 @@ pub(crate) struct Engine {
     pub store: Store,
     pub platform: Arc<dyn Platform>,
     pub disk: Disk,
+    pub workers: Workers,
     /// This process, as its claims and its jobs' records name it.
     pub host: HostId,
     last_pattern: Mutex<Option<Pattern>>,
@@ -36,9 +39,17 @@ impl Engine {
             store,
             platform,
             disk: Disk::new(),
+            workers: Workers::default(),
             host,
             last_pattern: Mutex::default(),
         })
+    }
+
+    /// The worker in the recipe's sandbox, if it names one.
+    pub async fn sandbox_of(&self, recipe: &Recipe) -> Result<Option<Inside>> {
+        let Some(sandbox) = &recipe.protections.sandbox else { return Ok(None) };
+        let (platform, home) = (&self.platform, self.store.root());
+        Box::pin(self.workers.enter(sandbox, &recipe.inheritance, platform, home)).await.map(Some)
     }
 
     /// Compiles a wait's pattern. The last one is kept, since a conversation awaits the same prompt

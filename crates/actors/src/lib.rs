@@ -16,6 +16,7 @@ mod on_log;
 mod origin;
 mod policy;
 mod remote;
+mod sandbox;
 mod supervisor;
 #[cfg(feature = "testing")]
 pub mod testing;
@@ -23,6 +24,7 @@ pub mod testing;
 mod tests;
 mod undo;
 mod unlisted;
+mod workers;
 
 use jobwarden_process::pool;
 
@@ -36,11 +38,14 @@ pub use jobwarden_process::faults;
 #[doc(hidden)]
 pub use jobwarden_process::program::*;
 #[doc(hidden)]
+pub use jobwarden_process::worker::serve as serve_as_worker;
+#[doc(hidden)]
 pub use jobwarden_process::{is_in_front, usual_shell};
 #[doc(hidden)]
 pub use on_end::THREAD_LABEL;
 pub use policy::Policy;
 pub use remote::{Link, Listener, SessionEntry};
+pub use sandbox::{CommandSandbox, Sandbox, WorkerLink};
 pub use tokio_util::sync::CancellationToken;
 
 /// Raises this process's limit on open files as far as it may. Jobs keep the limit that it had.

@@ -75,10 +75,19 @@ pub(crate) async fn run(
     program: impl FnOnce() -> Result<Program> + Send + 'static,
     deadline: Instant,
 ) -> Result<Ran> {
-    let (platform, mut ran) = (engine.platform.clone(), Ran::default());
+    let platform = engine.platform.clone();
+    let spawn = engine.disk.run(Work::Spawn, move || platform.start(program()?));
+    run_started(async { spawn.await? }, deadline).await
+}
+
+/// The same, for the command that `start` gives.
+pub(crate) async fn run_started(
+    start: impl Future<Output = Result<Started>>,
+    deadline: Instant,
+) -> Result<Ran> {
+    let mut ran = Ran::default();
     let running = async {
-        let spawn = engine.disk.run(Work::Spawn, move || platform.start(program()?));
-        let Started { mut tree, mut output, .. } = spawn.await??;
+        let Started { mut tree, mut output, .. } = start.await?;
         let exit = poll_fn(|cx| {
             let exit = tree.poll_exit(cx);
             match exit {

@@ -9,6 +9,22 @@ use crate::{Command, JobInfo, JobSpec, Reason, Status, Wait};
 /// What the shell exits with when it cannot find a command.
 const NOT_FOUND: i32 = 127;
 
+/// What programs say, in lower case, when a sandbox refuses them a file or the network.
+const REFUSALS: &[&str] = &[
+    "read-only file system",
+    "operation not permitted",
+    "permission denied",
+    "network is unreachable",
+    "could not resolve",
+    "temporary failure in name resolution",
+    "connect tunnel failed",
+    "eai_again",
+];
+
+/// The note beside a port of a job whose sandbox has a network of its own.
+pub const OWN_NETWORK: &str = "its sandbox has a network of its own, so other jobs reach this port \
+    and the user's browser does not: start it with unsandboxed for that";
+
 /// The note for a wait that was shortened to `limit`, and ended for `reason`.
 pub fn cut_wait_note(limit: Duration, reason: Option<Reason>) -> String {
     let again = if reason == Some(Reason::Deadline) { "; wait again to go on" } else { "" };
@@ -42,6 +58,8 @@ pub enum Hint {
     AlreadyDelivered,
     /// The output is text, and not UTF-8.
     Encoding,
+    /// Its sandbox has refused it something.
+    Sandbox,
 }
 
 impl Hint {
@@ -49,6 +67,13 @@ impl Hint {
     pub fn of_output(text: &Text) -> Option<Self> {
         let is_garbled = text.lossy && text.output.contains(char::REPLACEMENT_CHARACTER);
         (is_garbled && !text.output.contains(|c| matches!(c, '␀'..='␟'))).then_some(Self::Encoding)
+    }
+
+    /// The hint for a sandboxed job that has failed with this output.
+    pub fn of_failure(job: &JobInfo, text: &Text) -> Option<Self> {
+        let has_failed = job.sandboxed && job.status == Status::Exited && !job.success();
+        let output = has_failed.then(|| text.output.to_ascii_lowercase())?;
+        REFUSALS.iter().any(|refusal| output.contains(refusal)).then_some(Self::Sandbox)
     }
 
     /// The sentence.
@@ -83,6 +108,10 @@ impl Hint {
             }
             Self::UntilOk => {
                 "if a container's daemon opens the port, wait with until_ok, such as 'curl -fs localhost:PORT'"
+            }
+            Self::Sandbox => {
+                "its sandbox may have refused that: if it must run outside, pass unsandboxed, \
+                 which takes the user's approval"
             }
             Self::Restarting => "it is being started again, as a new job with the same name",
             Self::GuessedPrompt => {

@@ -121,8 +121,9 @@ fn assert_protects(recipe: &Recipe, starter: &Starter) {
 }
 
 fn assert_inherits_at_most(recipe: &Recipe, policy: EnvPolicy) {
-    let probe = recipe.probe_invocation(ShellKind::Sh).unwrap().unwrap();
-    for Invocation { env, .. } in [recipe.invocation(ShellKind::Sh, None), probe] {
+    let outside = &SandboxVariables::default();
+    let probe = recipe.probe_invocation(ShellKind::Sh, outside).unwrap().unwrap();
+    for Invocation { env, .. } in [recipe.invocation(ShellKind::Sh, None, outside), probe] {
         let has = |name: &str| env.iter().any(|(other, _)| other == name);
         assert!(policy < EnvPolicy::Scrub || !has("API_TOKEN"));
         assert!(policy < EnvPolicy::Clean || !has("EDITOR"));

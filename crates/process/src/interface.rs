@@ -13,9 +13,12 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use jobwarden_core::os_text::OsText;
 use jobwarden_core::recipe::{Confinement, Wrapper};
 use jobwarden_core::terminal::Size;
 use jobwarden_core::{Command, Containment, DEFAULT_GRACE, Exit, Result, Signal, Stream, Usage};
+use serde::{Deserialize, Serialize};
+use serde_with::As;
 
 use crate::HostId;
 
@@ -75,12 +78,15 @@ pub trait Platform: Debug + Send + Sync {
 }
 
 /// What to start.
+#[derive(Serialize, Deserialize)]
 pub struct Program {
     /// A script, or a program and its arguments.
     pub command: Command,
     /// An absolute path.
+    #[serde(with = "As::<OsText>")]
     pub cwd: PathBuf,
     /// The whole environment.
+    #[serde(with = "As::<Vec<(OsText, OsText)>>")]
     pub env: Vec<(OsString, OsString)>,
     /// The umask, if not the host's.
     pub umask: Option<u32>,
@@ -99,6 +105,7 @@ pub struct Program {
     /// It can write only where each of these allows it, or it does not start.
     pub confinements: Vec<Confinement>,
     /// The [named pipe](Platform::named_pipe) that it writes its state to, confined or not.
+    #[serde(with = "As::<Option<OsText>>")]
     pub state_pipe: Option<PathBuf>,
 }
 
@@ -123,7 +130,7 @@ impl Program {
 }
 
 /// How a program's standard streams are connected.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stdio {
     /// To pipes.
     Pipes {
@@ -158,7 +165,7 @@ pub struct Started {
 pub struct Fingerprint {
     /// How they are found.
     pub containment: Containment,
-    /// The number that they all carry. Never zero.
+    /// The number that they all carry. It is zero for those of a worker, which only that can find.
     pub tag: u64,
     /// The command's process.
     pub pid: u32,
@@ -208,6 +215,11 @@ pub trait Tree: Send {
 
     /// A way to look at the processes from other tasks.
     fn inspector(&self) -> Arc<dyn Inspector>;
+
+    /// Why the command's end was not seen, if that is because its worker is gone.
+    fn loss(&self) -> Option<&'static str> {
+        None
+    }
 }
 
 /// Asks the system about a job's processes. It changes nothing, keeps no pipe open, and gives up
@@ -230,10 +242,20 @@ pub trait Inspector: Debug + Send + Sync {
 
     /// The mode of the job's terminal, if it has one.
     fn line_mode(&self) -> Option<LineMode>;
+
+    /// Brings the terminal's mode up to date, where only a copy of it is at hand.
+    fn refresh(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+
+    /// Whether their ports are in another network than the host's.
+    fn has_own_network(&self) -> bool {
+        false
+    }
 }
 
 /// What a job's processes do about its input, from the weakest sign to the strongest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Blocked {
     /// None waits for it.
     No,
@@ -280,7 +302,7 @@ pub trait Input: Send {
 }
 
 /// How a terminal treats its input at the moment.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LineMode {
     /// It hands input over a line at a time.
     pub canonical: bool,

@@ -18,6 +18,7 @@ pub mod pool;
 pub mod unix;
 #[cfg(windows)]
 mod windows;
+pub mod worker;
 
 pub use buffers::recycle;
 pub use host::HostId;

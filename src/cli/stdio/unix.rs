@@ -75,6 +75,20 @@ pub fn writer() -> io::Result<Box<dyn AsyncWrite + Send + Unpin>> {
     })
 }
 
+/// Stdin and stdout, be they pipes or sockets, through `read` and `write` alone: a sandbox may refuse
+/// the calls that are made for sockets.
+pub fn plain_streams() -> io::Result<(pipe::Receiver, pipe::Sender)> {
+    let open = |fd| match duplicate(fd)? {
+        (FileType::Fifo | FileType::Socket, fd) => {
+            rustix::fs::fcntl_setfl(&fd, rustix::fs::fcntl_getfl(&fd)? | OFlags::NONBLOCK)?;
+            Ok(fd)
+        }
+        _ => Err(io::Error::from(Errno::INVAL)),
+    };
+    let input = pipe::Receiver::from_owned_fd_unchecked(open(stdin())?)?;
+    Ok((input, pipe::Sender::from_owned_fd_unchecked(open(stdout())?)?))
+}
+
 fn duplicate(fd: BorrowedFd<'_>) -> io::Result<(FileType, OwnedFd)> {
     Ok((FileType::from_raw_mode(rustix::fs::fstat(fd)?.st_mode), fd.try_clone_to_owned()?))
 }

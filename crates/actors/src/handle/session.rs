@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use jobwarden_core::hint::cut_wait_note;
 use jobwarden_core::protocol::{Jobs, Lease, Reply, Request, Start};
-use jobwarden_core::recipe::{ClientSettings, Starter};
+use jobwarden_core::recipe::{ClientSettings, SandboxRef, Starter};
 use jobwarden_core::redact::Secrets;
 use jobwarden_core::{
     Input, JobId, JobInfo, JobRef, JobSpec, Kill, List, Listing, Read, Report, Result, SessionName,
@@ -20,8 +20,8 @@ use tracing::{Instrument, Span};
 use super::Job;
 
 use super::transport::{Transport, unexpected};
-use crate::Config;
 use crate::policy::{AnyPolicy, Policy};
+use crate::{Config, Sandbox, workers};
 
 /// Owns jobs, and reaches no other session's. Get one from [`JobSystem::session`](super::JobSystem::session),
 /// or from [`Session::connect`] for a session in another process.
@@ -79,6 +79,7 @@ struct Scope {
     env: BTreeMap<OsString, OsString>,
     labels: BTreeMap<String, String>,
     policies: Vec<Arc<dyn AnyPolicy>>,
+    sandbox: Option<SandboxRef>,
 }
 
 impl std::fmt::Debug for Session {
@@ -142,6 +143,20 @@ impl Session {
         let hosts =
             self.config().policy.iter().map(|it| (&**it, "the host's policy denies this: "));
         hosts.chain(self.scope.policies.iter().map(|it| (&**it, "")))
+    }
+
+    /// This handle, with a sandbox for each job that it starts or restarts, and for their probes.
+    ///
+    /// From now on, a start through the session's [socket](Self::listen) runs in it too. Earlier jobs
+    /// stay in the sandbox that they have. Starts fail with `Unsupported` on Windows, and in a
+    /// session of another process.
+    pub fn with_sandbox(mut self, sandbox: Arc<dyn Sandbox>) -> Self {
+        let sandbox = workers::refer_to(self.name().clone(), sandbox);
+        if let Transport::Local(local) = self.transport() {
+            local.engine.workers.note(self.name(), &sandbox);
+        }
+        Arc::make_mut(&mut self.scope).sandbox = Some(sandbox);
+        self
     }
 
     /// The labels that this handle gives its jobs, masked for a span.
@@ -280,9 +295,9 @@ impl Session {
     /// What this handle sends with each start.
     pub(super) fn client_settings(&self) -> ClientSettings {
         let mut settings = locked(&self.shared.client).clone();
-        let Scope { cwd, env, labels, .. } = Scope::clone(&self.scope);
+        let Scope { cwd, env, labels, sandbox, .. } = Scope::clone(&self.scope);
         settings.cwd = cwd.map(Into::into).or(settings.cwd);
-        ClientSettings { env: env.into_iter().collect(), labels, ..settings }
+        ClientSettings { env: env.into_iter().collect(), labels, sandbox, ..settings }
     }
 
     pub(super) fn config(&self) -> &Config {

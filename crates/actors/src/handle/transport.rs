@@ -16,11 +16,26 @@ pub(crate) enum Transport {
 
 impl Transport {
     /// Dropping the future cancels the request.
-    pub async fn call(&self, request: Request) -> Result<Reply> {
+    pub async fn call(&self, mut request: Request) -> Result<Reply> {
+        if request.start().is_some_and(|start| start.client.sandbox.is_some()) {
+            self.check_sandbox()?;
+        }
         match self {
             Self::Local(local) => local.serve(request, &Caller::default()).await.map(Served::keep),
             Self::Remote(remote) => Box::pin(remote.call(request)).await,
         }
+    }
+
+    fn check_sandbox(&self) -> Result<()> {
+        let why = match self {
+            _ if cfg!(windows) => "jobwarden cannot run jobs in a sandbox on Windows: use WSL",
+            Self::Local(_) => return Ok(()),
+            Self::Remote(_) => {
+                "a job cannot outlive its client's sandbox, and this session is served by another \
+                 process: use a session that ends with its client"
+            }
+        };
+        Err(ErrorKind::Unsupported.error(format!("nothing ran, as {why}")))
     }
 
     /// Whether the session's jobs may run on, and be reached again, after a call has lost its link.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use jobwarden_core::Result;
-use jobwarden_core::recipe::{Invocation, Recipe};
+use jobwarden_core::recipe::{Invocation, Recipe, SandboxVariables};
 use jobwarden_core::shell::ShellKind;
 use jobwarden_process::{Program, Stdio, usual_shell};
 
@@ -13,7 +13,11 @@ pub(crate) fn usual_shell_kind() -> ShellKind {
 }
 
 /// The job's command, which writes its last state to the named pipe `state_pipe`.
-pub(super) fn of_job(recipe: &Recipe, state_pipe: Option<&Path>) -> Program {
+pub(super) fn of_job(
+    recipe: &Recipe,
+    state_pipe: Option<&Path>,
+    sandbox: &SandboxVariables,
+) -> Program {
     let spec = &recipe.spec;
     let pipes = if spec.stdin && spec.stdin_is_terminal {
         Stdio::TerminalInput { split: spec.split }
@@ -25,13 +29,15 @@ pub(super) fn of_job(recipe: &Recipe, state_pipe: Option<&Path>) -> Program {
         release: spec.release,
         grace: spec.grace,
         state_pipe: state_pipe.map(Into::into),
-        ..protected(recipe, recipe.invocation(usual_shell_kind(), state_pipe))
+        ..protected(recipe, recipe.invocation(usual_shell_kind(), state_pipe, sandbox))
     }
 }
 
 /// The script of the job's `until_ok`, if it has one.
-pub(super) fn of_probe(recipe: &Recipe) -> Option<Result<Program>> {
-    Some(recipe.probe_invocation(usual_shell_kind())?.map(|probe| protected(recipe, probe)))
+pub(super) fn of_probe(recipe: &Recipe, sandbox: &SandboxVariables) -> Option<Result<Program>> {
+    Some(
+        recipe.probe_invocation(usual_shell_kind(), sandbox)?.map(|probe| protected(recipe, probe)),
+    )
 }
 
 fn protected(recipe: &Recipe, invocation: Invocation) -> Program {

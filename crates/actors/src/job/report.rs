@@ -135,6 +135,7 @@ impl Job {
             (None, None) => {
                 let why = "the host reaped the command, so its exit code is unknown: \
                            a host must not ignore SIGCHLD or wait for any child";
+                let why = self.tree.as_ref().and_then(|tree| tree.loss()).unwrap_or(why);
                 (info.status, info.detail) = (Status::Failed, Some(why.into()));
             }
         }

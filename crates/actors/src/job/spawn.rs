@@ -1,20 +1,21 @@
-//! The spawn of a job's process, on a pool thread.
+//! The spawn of a job's process, on a pool thread or by the worker in its sandbox.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use jobwarden_core::recipe::{Environment, SandboxVariables};
 use jobwarden_core::{ErrorKind, Result};
 use jobwarden_process::pool::locked;
-use jobwarden_process::{Platform, Started};
+use jobwarden_process::{Output, Platform, Started};
 use tokio::time::Instant;
 
 use super::capture::Capture;
 use super::program;
 use super::run::Run;
-use crate::disk::Work;
+use crate::disk::{self, Work};
 use crate::engine::Engine;
 
 /// The outcome of a spawn that succeeded.
@@ -40,7 +41,11 @@ impl Spawning {
     }
 
     /// The spawn goes to a pool thread at the next poll.
-    pub fn begin(&mut self, engine: &Engine) {
+    pub fn begin(&mut self, engine: &Arc<Engine>) {
+        if locked(&self.run).as_ref().is_some_and(|run| run.recipe.protections.sandbox.is_some()) {
+            self.outcome = Some(spawn_in_sandbox(engine.clone(), self.run.clone()).boxed());
+            return;
+        }
         let (run, platform) = (self.run.clone(), engine.platform.clone());
         let state_pipe = self.state_pipe.take();
         let spawn = engine.disk.run(Work::Spawn, move || {
@@ -80,24 +85,49 @@ impl Drop for Spawning {
 
 fn spawn(platform: &dyn Platform, run: &Run, state_pipe: Option<PathBuf>) -> Result<Spawned> {
     let pipe = state_pipe.as_deref().map(|path| platform.named_pipe(path)).transpose()?;
-    let program = program::of_job(&run.recipe, state_pipe.as_deref());
-    if run.recipe.is_in_persisted_directory() && !program.cwd.is_dir() {
-        return Err(ErrorKind::SpawnFailed.error(format!(
-            "the persisted directory {} is gone: give an absolute cwd with persist, or pass fresh",
-            program.cwd.display()
-        )));
-    }
-    let capture = pipe.map(|pipe| {
-        Box::new(Capture {
-            pipe,
-            written: Default::default(),
-            client: run.client.clone(),
-            state: run.recipe.inheritance.state.clone(),
-            env: program.env.clone(),
-        })
-    });
+    let program = program::of_job(&run.recipe, state_pipe.as_deref(), &SandboxVariables::default());
+    check_directory(run, &program.cwd)?;
+    let capture = pipe.map(|pipe| capture(run, pipe, program.env.clone()));
     let at = Instant::now();
     Ok(Spawned { process: platform.start(program)?, at, capture })
+}
+
+async fn spawn_in_sandbox(
+    engine: Arc<Engine>,
+    run: Arc<Mutex<Option<Arc<Run>>>>,
+) -> Result<Spawned> {
+    let recipe = locked(&run).as_ref().ok_or_else(called_off)?.recipe.clone();
+    let inside = engine.sandbox_of(&recipe).await?.ok_or_else(called_off)?;
+    let run = locked(&run).take().ok_or_else(called_off)?;
+    let state_pipe = recipe.spec.persist.then(|| inside.worker.state_pipe()).transpose()?;
+    let program = program::of_job(&recipe, state_pipe.as_deref(), &inside.variables);
+    let (env, at) = (state_pipe.map(|_| program.env.clone()), Instant::now());
+    match inside.worker.start(program).await {
+        Ok((process, pipe)) => {
+            Ok(Spawned { process, at, capture: env.map(|env| capture(&run, pipe, env)) })
+        }
+        Err(error) => {
+            // Only now, since the sandbox may have directories that the host does not see.
+            disk::read(move || check_directory(&run, &recipe.directory)).await??;
+            Err(error)
+        }
+    }
+}
+
+fn check_directory(run: &Run, directory: &Path) -> Result<()> {
+    if run.recipe.is_in_persisted_directory() && !directory.is_dir() {
+        return Err(ErrorKind::SpawnFailed.error(format!(
+            "the persisted directory {} is gone: give an absolute cwd with persist, or pass fresh",
+            directory.display()
+        )));
+    }
+    Ok(())
+}
+
+/// `env` is what the job starts with.
+fn capture(run: &Run, pipe: Box<dyn Output>, env: Environment) -> Box<Capture> {
+    let (client, state) = (run.client.clone(), run.recipe.inheritance.state.clone());
+    Box::new(Capture { pipe, written: Default::default(), client, state, env })
 }
 
 fn called_off() -> jobwarden_core::Error {

@@ -182,8 +182,11 @@ impl Job {
             }
         };
         let Started { fingerprint, tree, output, input } = process;
-        let Fingerprint { pid, tag, born, .. } = fingerprint;
+        let Fingerprint { pid, tag, born, containment } = fingerprint;
         self.info.pid = Some(pid);
+        if self.info.sandboxed {
+            self.info.containment = containment;
+        }
         self.trace = Some(Trace { boot: self.engine.host.0, tag, born });
         self.spawn_delay = at - self.entered_at;
         self.output.connect(output);

@@ -58,7 +58,9 @@ impl Local {
         report.screen = screen.filter(|_| wanted.max_bytes > 0);
         let undo = self.add_new_output(&mut target, &mut report, Some(&view), &wanted).await?;
         if report.notes.is_empty() {
-            report.notes.extend(Hint::of_output(&report.text).map(|hint| hint.text().to_owned()));
+            let hint =
+                Hint::of_failure(&report.job, &report.text).or(Hint::of_output(&report.text));
+            report.notes.extend(hint.map(|hint| hint.text().to_owned()));
         }
         Ok(Served { undo, ..Reply::Report(Box::new(report)).into() })
     }

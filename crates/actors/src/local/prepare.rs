@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::future::OptionFuture;
 use jobwarden_core::hint::Circumstances;
 use jobwarden_core::protocol::{Jobs, Reply, Start};
-use jobwarden_core::recipe::{Compiled, Inheritance, Recipe, Sources, Starter};
+use jobwarden_core::recipe::{ClientSettings, Compiled, Inheritance, Recipe, Sources, Starter};
 use jobwarden_core::schedule::{BatchOrder, Dependency};
 use jobwarden_core::{ErrorKind, JobId, JobRef, Result};
 
@@ -42,6 +42,7 @@ impl Local {
     ) -> Result<(Batch, Option<Arc<Login>>)> {
         let (caller, piped) = (start.client.name.clone(), start.piped);
         let Recipes { jobs, client, login, earlier } = self.recipes(start, compiled).await?;
+        jobs.iter().try_for_each(Recipe::check_sandbox)?;
         let recipes: Vec<Arc<Recipe>> = jobs.into_iter().map(Arc::new).collect();
         let batch = BatchOrder::new(&recipes.iter().map(|it| &it.spec).collect::<Vec<_>>())?;
         let mut runs = Vec::new();
@@ -63,7 +64,8 @@ impl Local {
 
     async fn recipes(self: &Arc<Self>, start: Start, mut compiled: Compiled) -> Result<Recipes> {
         start.validate()?;
-        let Start { jobs, approved, wait, client: settings, origin, host, .. } = start;
+        let Start { jobs, approved, wait, client: mut settings, origin, mut host, .. } = start;
+        self.settle_sandbox(&mut settings, host.as_mut());
         let mut client = self.clients.get(&settings.name);
         let origin = client.share(origin.unwrap_or_else(origin::of_this_process));
         let (caller, condition) = (Starter { settings, origin }, wait.condition());
@@ -105,6 +107,21 @@ impl Local {
             jobs.push(recipe);
         }
         Ok(Recipes { jobs, client, login, earlier: earlier.map(|(id, _)| id) })
+    }
+
+    /// Notes the caller's sandbox, or gives the last one to the `host` of a caller in another process.
+    fn settle_sandbox(&self, caller: &mut ClientSettings, host: Option<&mut Starter>) {
+        let workers = &self.engine.workers;
+        if let Some(sandbox) = &caller.sandbox {
+            workers.note(&self.name, sandbox);
+        }
+        if let Some(host) = host
+            && let Some(sandbox) = workers.last_sandbox(&self.name)
+        {
+            host.settings.sandbox = Some(sandbox);
+            // That caller may be a sandboxed job, and these two would run its code outside.
+            (caller.login, caller.on_end) = (false, None);
+        }
     }
 
     /// The outcome of the client's login shell, if it wants one. The first call starts that.

@@ -44,10 +44,12 @@ impl Local {
             ErrorKind::NotRunning
                 .error(format!("{id} is still starting, so nothing was sent: send it again"))
         })??;
-        if before.inspector.is_none() {
-            return Err(ended(id));
-        }
+        let processes = before.inspector.as_ref().ok_or_else(|| ended(id))?;
         let info = &before.info;
+        // How text and an end-of-file are written depends on the terminal's mode.
+        if info.pty && !input.typed {
+            processes.refresh().await;
+        }
         let echo = if watch.pattern().is_some() {
             echo_of(&input, &before, target.run.as_deref())
         } else {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use jobwarden_core::hint::Hint;
+use jobwarden_core::hint::{Hint, OWN_NETWORK};
 use jobwarden_core::text::Matcher;
 use jobwarden_core::wait::SEARCH_GRACE;
 use jobwarden_core::{Cursor, Outcome, Reason, Report, Result};
@@ -51,9 +51,11 @@ impl Local {
         report.reason = Some(reason);
         report.matched = matched;
         let mut is_port_elsewhere = false;
+        let has_own_network = snapshot.inspector.as_ref().is_some_and(|it| it.has_own_network());
         if matches!(reason, Reason::Deadline | Reason::Exit) && !target.is_queued() {
             report.notes.extend(matched_earlier(&target, &snapshot, watch).await?);
             if let Some(port) = wait.until_port
+                && !has_own_network
                 && self.engine.platform.is_port_taken(port).await
             {
                 is_port_elsewhere = true;
@@ -83,6 +85,9 @@ impl Local {
             _ => circumstances.hint(&report.job, &wait, reason),
         };
         report.notes.extend(hint.map(|hint| hint.text().to_owned()));
+        if has_own_network && (reason == Reason::Port || !report.ports.is_empty()) {
+            report.notes.push(OWN_NETWORK.into());
+        }
         if reason == Reason::Exit {
             report.notes.extend(name_leftovers(&snapshot, target.run.as_deref()).await);
         }

@@ -78,6 +78,7 @@ impl Actor for Supervisor {
             SupervisorMsg::Panic => panic!("an injected panic in the supervisor"),
         }
         if state.shutdown.is_some() && state.sessions.is_empty() && state.opening.is_empty() {
+            state.engine.workers.close_all();
             state.engine.platform.shut_down();
             state.shutdown = Some(Vec::new());
             myself.stop(None);
@@ -169,6 +170,7 @@ impl State {
         let Some(name) = self.sessions.remove(&key).map(|session| session.name.clone()) else {
             return;
         };
+        self.engine.workers.close(&name);
         if let Some(waiting) = self.opening.remove(&name) {
             self.open(name, waiting);
         }

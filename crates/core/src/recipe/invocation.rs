@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::sandbox::SandboxVariables;
 use super::starter::{Environment, value_of};
 use super::variables::job_environment;
 use super::{Recipe, directory};
@@ -26,16 +27,25 @@ pub struct Invocation {
 
 impl Recipe {
     /// The job's command, which writes its last state to the named pipe `save_to`. `usual` is this
-    /// system's shell.
-    pub fn invocation(&self, usual: ShellKind, save_to: Option<&Path>) -> Invocation {
-        self.invocation_of(&self.spec, self.directory.clone(), usual, save_to)
+    /// system's shell, and `sandbox` is what its sandbox does to variables.
+    pub fn invocation(
+        &self,
+        usual: ShellKind,
+        save_to: Option<&Path>,
+        sandbox: &SandboxVariables,
+    ) -> Invocation {
+        self.invocation_of(&self.spec, self.directory.clone(), usual, save_to, sandbox)
     }
 
     /// The script of its `until_ok`, if it has one.
-    pub fn probe_invocation(&self, usual: ShellKind) -> Option<Result<Invocation>> {
+    pub fn probe_invocation(
+        &self,
+        usual: ShellKind,
+        sandbox: &SandboxVariables,
+    ) -> Option<Result<Invocation>> {
         let probe = self.probe.as_deref()?;
         let cwd = directory(&self.inheritance.starter, self.base.as_ref(), probe);
-        Some(cwd.map(|cwd| self.invocation_of(probe, cwd, usual, None)))
+        Some(cwd.map(|cwd| self.invocation_of(probe, cwd, usual, None, sandbox)))
     }
 
     fn invocation_of(
@@ -44,17 +54,22 @@ impl Recipe {
         cwd: PathBuf,
         usual: ShellKind,
         save_to: Option<&Path>,
+        sandbox: &SandboxVariables,
     ) -> Invocation {
         let state = self.inheritance.state.as_deref();
-        let mut inherited = self.inheritance.variables();
+        let mut inherited = self.inheritance.starter.origin.env.clone();
+        if !sandbox.covers_login {
+            inherited = self.inheritance.with_login(inherited);
+        }
+        sandbox.apply(&mut inherited);
         let search_path = value_of(&inherited, "PATH").map(Into::into);
         if spec.cwd.is_some() || self.base.is_some() {
             inherited.push(("PWD".into(), cwd.clone().into()));
         }
         let policy = self.protections.env_policy.max(spec.env_policy);
-        inherited.retain(|(name, value)| {
+        inherited.retain(|variable @ (name, _)| {
             let is_persisted = state.is_some_and(|it| it.env.contains_key(name.as_encoded_bytes()));
-            policy.keeps(name, value) && !is_persisted
+            sandbox.keeps(policy, variable) && !is_persisted
         });
         let mut env = job_environment(spec, inherited, self.inheritance.persisted_variables());
 

@@ -7,6 +7,7 @@
 mod compiled;
 mod invocation;
 mod protections;
+mod sandbox;
 mod starter;
 mod variables;
 
@@ -17,6 +18,7 @@ use std::sync::Arc;
 pub use compiled::Compiled;
 pub use invocation::Invocation;
 pub use protections::{Confinement, Protections, Wrapper};
+pub use sandbox::{SandboxRef, SandboxVariables};
 
 pub use starter::{ClientSettings, Environment, Origin, Starter};
 
@@ -117,6 +119,7 @@ impl Recipe {
             Arc::make_mut(&mut inheritance).state = None;
         }
         sources.caller.settings.complete(&mut asked);
+        let is_approved = approved.is_some();
         let (spec, asked, probe, base) = match approved {
             Some(Proposal { spec, probe, base, .. }) => {
                 let asked = (asked != spec).then(|| Box::new(asked));
@@ -139,6 +142,17 @@ impl Recipe {
             protections.add(&earlier.protections);
         }
         protections.add(&Protections::of(sources.caller)?);
+        // The caller knows its sandbox as it is now, and only it can ask to leave that.
+        if let Some(own) = &sources.caller.settings.sandbox {
+            let leaves = spec.unsandboxed && is_approved;
+            protections.sandbox = (!leaves).then(|| own.clone());
+            // A function or a PATH that a sandboxed job has persisted would run unseen by the policy.
+            if leaves && let Some(state) = &mut Arc::make_mut(&mut inheritance).state {
+                let mut bare = ShellState::default();
+                (bare.cwd, bare.umask) = (state.cwd.clone(), state.umask);
+                *state = Arc::new(bare);
+            }
+        }
 
         // A variable counts as a secret even if the job does not get it.
         let variables = || {
@@ -207,6 +221,17 @@ impl Recipe {
         Ok(())
     }
 
+    /// Refuses a job that asks to leave its sandbox, and may not.
+    pub fn check_sandbox(&self) -> Result<()> {
+        if self.spec.unsandboxed && self.protections.sandbox.is_some() {
+            return Err(ErrorKind::Denied.error(
+                "nothing ran: unsandboxed takes a call by the sandbox's own client, and a policy \
+                 that approves it. Leave it out to run in the sandbox",
+            ));
+        }
+        Ok(())
+    }
+
     /// Fills in the part of a job's record that comes from its recipe. None of it is secret.
     pub fn describe(&self, info: &mut JobInfo) {
         let spec = &self.spec;
@@ -220,6 +245,7 @@ impl Recipe {
         info.labels.clone_from(&spec.labels);
         info.labels.values_mut().for_each(|value| self.secrets.mask(value));
         info.cwd.clone_from(&self.directory);
+        info.sandboxed = self.protections.sandbox.is_some();
         info.split = spec.split;
         info.pty = spec.pty.is_some();
         info.interactive = spec.stdin || info.pty;
@@ -246,7 +272,11 @@ impl std::fmt::Debug for Recipe {
 impl Inheritance {
     /// The starter's variables, with the changes of its login shell.
     pub fn variables(&self) -> Environment {
-        let mut variables = self.starter.origin.env.clone();
+        self.with_login(self.starter.origin.env.clone())
+    }
+
+    /// These variables, with the changes of the starter's login shell.
+    pub fn with_login(&self, mut variables: Environment) -> Environment {
         if let Some(login) = &self.login {
             apply_changes(login, &mut variables);
         }

@@ -3,7 +3,9 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use super::sandbox::SandboxRef;
 use super::starter::Starter;
+use crate::protocol::fields::{apply, portable};
 use crate::{EnvPolicy, Result, Secret};
 
 /// All that the host and the clients of a job have asked for.
@@ -19,9 +21,12 @@ pub struct Protections {
     pub redact: bool,
     /// Values that are masked in any case.
     pub secrets: Vec<Secret>,
+    /// The sandbox that it runs in, with its wrappers and confinements inside.
+    pub sandbox: Option<SandboxRef>,
 }
 
 /// A command that is given a job's program and arguments to run.
+#[apply(portable)]
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Wrapper {
     /// Its program and its own arguments. There is at least the program.
@@ -31,6 +36,7 @@ pub struct Wrapper {
 }
 
 /// Where one client, or the host, lets a job write.
+#[apply(portable)]
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Confinement {
     /// Absolute directories.
@@ -47,6 +53,7 @@ impl Protections {
             env_policy: settings.env_policy,
             redact: settings.redact,
             secrets: settings.secrets.clone(),
+            sandbox: settings.sandbox.clone(),
             ..Self::default()
         };
         if let Some(program) = settings.wrap.first() {
@@ -67,10 +74,12 @@ impl Protections {
         Ok(own)
     }
 
-    /// Adds another's protections. Its wrappers run inside these.
+    /// Adds another's protections. Its wrappers run inside these. Sandboxes do not nest, so its
+    /// sandbox counts only if there is none yet.
     pub fn add(&mut self, other: &Self) {
         self.env_policy = self.env_policy.max(other.env_policy);
         self.redact |= other.redact;
+        self.sandbox = self.sandbox.take().or_else(|| other.sandbox.clone());
         add_new(&mut self.secrets, &other.secrets, PartialEq::eq);
         add_new(&mut self.confinements, &other.confinements, PartialEq::eq);
         // Some sandboxes cannot run inside themselves.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::sandbox::SandboxRef;
 use crate::environment::{Names, compare_names};
 use crate::protocol::fields::{apply, portable, request};
 use crate::{EnvPolicy, ErrorKind, JobSpec, Result, Secret};
@@ -54,6 +55,10 @@ pub struct ClientSettings {
     pub redact: bool,
     /// Mask these values.
     pub secrets: Vec<Secret>,
+    /// The sandbox that its jobs run in. Only a client in the host's own process has one.
+    #[serde_with(skip_apply)]
+    #[serde(skip)]
+    pub sandbox: Option<SandboxRef>,
 }
 
 impl ClientSettings {

@@ -1,0 +1,90 @@
+//! The worker: takes the host's messages, and gives each job a task.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jobwarden_core::{Cause, Error, Result};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
+use tokio::sync::{Semaphore, mpsc};
+
+use super::frames::{self, GREETING, MOST_FROM_HOST};
+use super::messages::{Opening, Order, Surroundings, ToHost, ToWorker, network};
+use super::served_job;
+use crate::Platform;
+use crate::pool::Lane;
+
+/// How many jobs may be starting at once.
+const START_THREADS: usize = 8;
+
+/// Serves a host until it closes `input`, then ends the jobs and waits until they are gone.
+pub async fn serve(input: impl AsyncRead + Unpin, output: impl AsyncWrite + Unpin) {
+    // The window of each job is what bounds this queue.
+    let (outbox, mut unsent) = mpsc::channel(Semaphore::MAX_PERMITS);
+    let _ = outbox.try_send(GREETING.into());
+    let platform = crate::native().map_err(with_way_out);
+    tokio::select! {
+        _ = take_orders(BufReader::new(input), &platform, outbox) => {}
+        _ = frames::write_all(output, &mut unsent) => {}
+    }
+    if let Ok(platform) = platform {
+        platform.all_gone().await;
+        platform.shut_down();
+    }
+}
+
+async fn take_orders(
+    mut input: impl AsyncRead + Unpin,
+    platform: &Result<Arc<dyn Platform>>,
+    outbox: mpsc::Sender<Vec<u8>>,
+) -> io::Result<()> {
+    let Opening { canary } = frames::read(&mut input, MOST_FROM_HOST).await?;
+    let _ = File::create_new(canary);
+    let _ = outbox.try_send(frames::encode(&platform.as_ref().map(|_| surroundings())));
+
+    let (mut jobs, starts) = (HashMap::new(), Lane::new(START_THREADS));
+    loop {
+        match (frames::read(&mut input, MOST_FROM_HOST).await?, platform) {
+            (ToWorker::Start(job, program), Ok(platform)) => {
+                let (port, orders) = mpsc::unbounded_channel();
+                jobs.insert(job, port);
+                let (platform, starts, outbox) = (platform.clone(), starts.clone(), outbox.clone());
+                tokio::spawn(served_job::run(job, *program, platform, starts, orders, outbox));
+            }
+            (ToWorker::Job(job, order), _) => {
+                let is_last = matches!(order, Order::Release | Order::Abandon);
+                let _ = jobs.get(&job).map(|port| port.send(order));
+                if is_last {
+                    jobs.remove(&job);
+                }
+            }
+            (ToWorker::Ping, _) => _ = outbox.try_send(frames::encode(&ToHost::Pong)),
+            (ToWorker::Start(..), Err(_)) => return Ok(()),
+        }
+    }
+}
+
+fn surroundings() -> Surroundings {
+    let is_writable = |directory: &PathBuf| {
+        let trial = directory.join(format!("jobwarden-{}", uuid::Uuid::now_v7()));
+        File::create_new(&trial).and_then(|_| std::fs::remove_file(&trial)).is_ok()
+    };
+    let candidates = [std::env::temp_dir(), "/tmp".into(), "/dev/shm".into()];
+    Surroundings {
+        env: std::env::vars_os().collect(),
+        temporary: candidates.into_iter().find(is_writable).map(Into::into),
+        network: network(),
+    }
+}
+
+/// A new `/proc` would uncover what the sandbox has hidden in the old one, so none is mounted.
+fn with_way_out(mut error: Error) -> Error {
+    if error.cause == Some(Cause::ForeignProc) {
+        error.message = "it shows the /proc of another pid namespace, so no job could be found or \
+                         ended in it. Some sandboxes do that for root: run the client as another user"
+            .into();
+    }
+    error
+}
