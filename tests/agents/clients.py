@@ -199,13 +199,21 @@ class Opencode(Client):
     api = Anthropic("jobwarden_")
 
     def configure(self) -> None:
-        self.headless = ["opencode", "run", "--pure", "go"]
+        self.headless = ["opencode", "run", "go"]
         self.env["OPENCODE_DISABLE_MODELS_FETCH"] = "1"
         provider = {"options": {"baseURL": f"{self.model.url}/v1", "apiKey": "dummy"}, "models": {"mock": {}}}
-        self.write(
+        # With these, opencode does not try to install its plugins' library, which jobwarden's does not use.
+        installed = {"dependencies": {"@opencode-ai/plugin": "*"}}
+        self.write(".config/opencode/package.json", installed)
+        self.write(".config/opencode/package-lock.json", {"packages": {"": installed}})
+        (self.home / ".config/opencode/node_modules").mkdir()
+        self.config = self.write(
             ".config/opencode/opencode.json",
             {"model": "anthropic/mock", "provider": {"anthropic": provider}, "autoupdate": False, "share": "disabled"},
         )
+
+    def add_settings(self, **settings: object) -> None:
+        self.config.write_text(json.dumps(json.loads(self.config.read_text()) | settings))
 
     def approve(self) -> None:
         """opencode allows every tool unless it is told otherwise."""
