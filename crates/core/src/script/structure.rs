@@ -27,6 +27,8 @@ pub struct SimpleCommand {
     pub text: String,
     /// The program and its arguments without their quotes, up to the first that has to be expanded.
     pub words: Vec<String>,
+    /// The program and all its arguments. One that has to be expanded is as it is written.
+    pub arguments: Vec<String>,
 }
 
 impl Structure {
@@ -108,14 +110,18 @@ impl Structure {
         let name = simple.word_or_name.clone().map(Item::Word);
         let prefix = simple.prefix.iter().flat_map(|prefix| &prefix.0);
         let suffix = simple.suffix.iter().flat_map(|suffix| &suffix.0);
-        let (mut text, mut words) = (Vec::new(), Vec::new());
+        let (mut text, mut words, mut arguments) = (Vec::new(), Vec::new(), Vec::new());
         for item in prefix.chain(&name).chain(suffix) {
             match item {
                 Item::AssignmentWord(_, word) if words.is_empty() => {
                     self.word(word)?;
                     self.is_complex = true;
                 }
-                Item::Word(word) | Item::AssignmentWord(_, word) => words.push(self.word(word)?),
+                Item::Word(word) | Item::AssignmentWord(_, word) => {
+                    let value = self.word(word)?;
+                    arguments.push(value.clone().unwrap_or_else(|| word.value.clone()));
+                    words.push(value);
+                }
                 Item::IoRedirect(redirection) => self.redirection(redirection)?,
                 Item::ProcessSubstitution(_, inner) => {
                     self.list(&inner.list)?;
@@ -128,7 +134,7 @@ impl Structure {
         }
         self.is_complex |= words.contains(&None);
         let words = words.into_iter().map_while(|word| word).collect();
-        self.commands.push(SimpleCommand { text: text.join(" "), words });
+        self.commands.push(SimpleCommand { text: text.join(" "), words, arguments });
         Some(())
     }
 

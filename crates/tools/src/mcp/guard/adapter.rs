@@ -9,6 +9,7 @@ use rmcp::{Peer, RoleServer};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::opencode;
 use crate::mcp::question;
 
 /// The key in a call's `_meta`.
@@ -24,6 +25,8 @@ struct Mark {
     sandbox: Option<String>,
     /// Where the client's own shell is, if that may differ from where the server was started.
     cwd: Option<PathBuf>,
+    /// opencode's worktree, or `/` outside a repository. With it, each script has opencode's `permissions`.
+    worktree: Option<PathBuf>,
 }
 
 pub(super) struct AdapterCall {
@@ -49,14 +52,21 @@ impl AdapterCall {
 
     pub async fn judge(&self, scripts: &[Script]) -> Result<(), String> {
         let (scripts, from) = (scripts.to_vec(), self.mark.cwd.clone());
+        let worktree = self.mark.worktree.clone();
         let describe = move |script: &Script| {
             let line = script.line(from.as_deref());
-            json!({
-                "commands": separate_commands(&line),
+            let mut described = json!({ "commands": separate_commands(&line),
                 "line": line,
                 "directory": script.directory.to_string_lossy(),
-                "unsandboxed": script.unsandboxed,
-            })
+                "unsandboxed": script.unsandboxed, });
+            if let Some(worktree) = &worktree {
+                let roots =
+                    from.as_deref().into_iter().chain(worktree.parent().and(Some(&**worktree)));
+                let project: Vec<_> = roots.collect();
+                described["permissions"] =
+                    opencode::permissions(&line, &script.directory, &project).into();
+            }
+            described
         };
         // A long script takes the parser a while.
         let described = tokio::task::spawn_blocking(move || scripts.iter().map(describe).collect());

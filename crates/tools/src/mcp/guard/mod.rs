@@ -2,6 +2,8 @@
 //! client's shell. The client judges each script, and whatever goes wrong on the way is a refusal.
 
 mod adapter;
+mod gemini;
+mod opencode;
 mod typing;
 
 use std::path::PathBuf;
@@ -38,6 +40,7 @@ struct Call {
 /// Who decides whether a script may run.
 enum Judge {
     Adapter(AdapterCall),
+    Gemini,
     /// Nobody can, for this reason.
     Nobody(String),
 }
@@ -57,7 +60,8 @@ impl Guards {
     ) -> Option<Guard> {
         let judge = match client.guarding? {
             Guarding::Adapter => AdapterCall::of(request, here).map(Judge::Adapter),
-            Guarding::Codex | Guarding::Gemini => Err("no guard is built in".into()),
+            Guarding::Gemini => Ok(Judge::Gemini),
+            Guarding::Codex => Err("no guard is built in".into()),
         };
         let judge = judge.unwrap_or_else(|cause| {
             Judge::Nobody(format!(
@@ -84,6 +88,7 @@ impl Guard {
     async fn judge(&self, scripts: &[Script]) -> Result<(), String> {
         match &self.0.judge {
             Judge::Adapter(call) => call.judge(scripts).await,
+            Judge::Gemini => gemini::judge().await,
             Judge::Nobody(reason) => Err(reason.clone()),
         }
     }
@@ -92,7 +97,7 @@ impl Guard {
     fn has_sandbox(&self) -> bool {
         match &self.0.judge {
             Judge::Adapter(call) => call.has_sandbox(),
-            Judge::Nobody(_) => false,
+            Judge::Gemini | Judge::Nobody(_) => false,
         }
     }
 }
