@@ -111,12 +111,12 @@ class ClientTest(unittest.TestCase):
         eventually("the ssh agent listens", agent_socket.exists)
         client.env["SSH_AUTH_SOCK"] = str(agent_socket)
 
-    def is_told_what_to_allow(self, shell: Callable[[str], str], writable: str, way_out: str) -> str:
+    def is_told_what_to_allow(self, shell: Callable[[str], str], writable: str) -> str:
         """Makes the home that the error names, and gives its path."""
         refusal = shell("jobwarden run true")
         named = re.search(rf"make (\S+) and add it to {writable}", refusal)
         assert named, refusal
         self.assertIn("42", shell("jobwarden run --home state 'setsid sleep 98765 & expr 6 \\* 7'"))
-        self.assertIn(way_out, shell("jobwarden start --home state true"))
+        self.assertIn("use the job tools", shell("jobwarden start --home state true"))
         Path(named[1]).mkdir(parents=True)
         return named[1]

@@ -38,7 +38,7 @@ class ClaudeCode(ClientTest):
             claude.request()
 
         begin()
-        home = self.is_told_what_to_allow(claude.shell, "sandbox.filesystem.allowWrite", "approves")
+        home = self.is_told_what_to_allow(claude.shell, "sandbox.filesystem.allowWrite")
         claude.finish()
         begin(filesystem={"allowWrite": [home]})
         self.assertIn("42", claude.shell("jobwarden run 'expr 6 \\* 7'"))

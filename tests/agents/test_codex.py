@@ -50,7 +50,7 @@ class CodexCli(ClientTest):
 
         codex.start()
         codex.request()
-        home = self.is_told_what_to_allow(codex.shell, "sandbox_workspace_write.writable_roots", "approves")
+        home = self.is_told_what_to_allow(codex.shell, "sandbox_workspace_write.writable_roots")
         codex.finish()
         with codex.config.open("a") as config:
             config.write(f"\n[sandbox_workspace_write]\nwritable_roots = {json.dumps([home])}\n")
