@@ -57,6 +57,7 @@ impl Mcp {
         options.client = self.client;
         options.unguarded = settings.unguarded;
         options.is_far = settings.is_far();
+        options.program = Some(reach::program());
         let here = std::env::current_dir().ok().filter(|_| !settings.is_far());
         let is_nowhere =
             |dir: &PathBuf| dir.parent().is_none() || Some(dir) == std::env::home_dir().as_ref();

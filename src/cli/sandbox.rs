@@ -58,6 +58,8 @@ pub fn explain(failure: Failure, settings: &Settings) -> Failure {
         _ => return failure,
     };
     let mut error = error.clone();
+    // The remedy has the way out, so no other is added.
+    error.cause = None;
     error.message = format!("{}. In {client}'s sandbox: {remedy}", error.message);
     error.into()
 }

@@ -21,7 +21,7 @@ use tokio::sync::{OnceCell, watch};
 use tokio::time::Instant;
 
 use super::Options;
-use super::guard::Guards;
+use super::guard::{self, Guard, Guards};
 use super::host::{self, Call, Host};
 use super::incoming::RawArguments;
 use super::roots;
@@ -55,7 +55,7 @@ impl Handler {
         gone: CancellationToken,
     ) -> Self {
         let host = Host::new(tools.clone(), gone.clone());
-        let guards = Guards::new(options.is_far);
+        let guards = Guards::new(&options);
         Self { tools, options, host, guards, session, gone, root: OnceCell::new() }
     }
 
@@ -78,7 +78,13 @@ impl Handler {
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+        let mut capabilities = ServerCapabilities::builder().enable_tools().build();
+        // The client may not have given its name yet, so any is told unless the options name another.
+        if !self.options.unguarded && self.options.client.is_none_or(|it| it.name == "codex") {
+            capabilities.experimental =
+                Some([(guard::CAPABILITY.into(), Default::default())].into());
+        }
+        ServerConfig::new(capabilities)
             .with_server_info(Implementation::new("jobwarden", env!("CARGO_PKG_VERSION")))
             .with_instructions(self.instructions())
     }
@@ -122,8 +128,9 @@ impl ServerHandler for Handler {
         let here = root.clone().or_else(|| self.options.cwd.clone());
         // A host is no such client, whatever profile the environment names.
         let client = terms.guarded.filter(|_| hosts.is_none());
-        let guard = client.and_then(|client| self.guards.of_call(client, &mut request, here));
-        let (tool_to_run, session) = (tool.clone(), self.session.clone());
+        let guard =
+            client.and_then(|client| self.guards.of_call(client, &mut request, &params, here));
+        let (tool_to_run, session, asking) = (tool.clone(), self.session.clone(), guard.clone());
         let mut call = Box::pin(caught(async move {
             let mut context = match context(session, terms).await {
                 Ok(context) => context,
@@ -154,7 +161,10 @@ impl ServerHandler for Handler {
                 }
                 Err(cancelled())
             }
-            result = &mut call => Ok(response(result?, terms, fields_only)),
+            result = &mut call => match asking.as_ref().and_then(Guard::question) {
+                Some(question) => Ok(CallToolResponse::InputRequired(question)),
+                None => Ok(response(result?, terms, fields_only)),
+            },
             never = report_progress(&request, tool) => match never {},
         }
     }

@@ -47,6 +47,9 @@ pub struct Options {
     pub unguarded: bool,
     /// Jobs run on another machine. The client's rules hold there, and its sandbox cannot.
     pub is_far: bool,
+    /// The jobwarden program, which a client's sandbox runs as its worker. The default is the one
+    /// on `PATH`.
+    pub program: Option<PathBuf>,
 }
 
 /// How long calls in flight have to answer once the input has ended, for a client that writes its

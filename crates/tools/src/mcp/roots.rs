@@ -21,10 +21,15 @@ pub(super) async fn first(request: &RequestContext<RoleServer>) -> Option<PathBu
     };
     #[allow(deprecated)]
     let uri = roots.into_iter().next()?.uri;
+    path_of(&uri).filter(|path| path.is_dir())
+}
+
+/// The absolute path in a `file:` URI of this machine.
+pub(super) fn path_of(uri: &str) -> Option<PathBuf> {
     let encoded = uri.strip_prefix("file://")?;
     let encoded = encoded.strip_prefix("localhost").unwrap_or(encoded);
     // As in `file:///C:/work`.
     let encoded = if cfg!(windows) { encoded.strip_prefix('/')? } else { encoded };
     let path = PathBuf::from(&*percent_encoding::percent_decode_str(encoded).decode_utf8().ok()?);
-    (path.is_absolute() && path.is_dir()).then_some(path)
+    path.is_absolute().then_some(path)
 }

@@ -2,6 +2,7 @@
 //! client's shell. The client judges each script, and whatever goes wrong on the way is a refusal.
 
 mod adapter;
+mod codex;
 mod gemini;
 mod opencode;
 mod typing;
@@ -9,20 +10,26 @@ mod typing;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use jobwarden_actors::{Policy, Session};
+use jobwarden_actors::{Policy, Sandbox, Session};
 use jobwarden_core::script::{Script, scripts};
 use jobwarden_core::{Command, Input, JobInfo, Proposal, SessionName};
 use rmcp::RoleServer;
+use rmcp::model::{CallToolRequestParams, InputRequiredResult};
 use rmcp::service::RequestContext;
 
 use self::adapter::AdapterCall;
+pub(super) use self::codex::CAPABILITY;
+use self::codex::{CodexCall, Decisions};
 use self::typing::{TypedLines, Typing};
+use super::Options;
 use crate::Profile;
 use crate::profile::Guarding;
 
 /// What one server remembers between the calls that it guards.
 pub(super) struct Guards {
     typed: TypedLines,
+    decisions: Decisions,
+    program: PathBuf,
     is_far: bool,
 }
 
@@ -33,6 +40,8 @@ pub(super) struct Guard(Arc<Call>);
 struct Call {
     judge: Judge,
     typing: Typing,
+    /// The sandbox in which the client's own shell would run now.
+    sandbox: Option<Arc<dyn Sandbox>>,
     /// Jobs run on another machine, and so outside any sandbox of the client.
     is_far: bool,
 }
@@ -41,13 +50,19 @@ struct Call {
 enum Judge {
     Adapter(AdapterCall),
     Gemini,
+    Codex(CodexCall),
     /// Nobody can, for this reason.
     Nobody(String),
 }
 
 impl Guards {
-    pub fn new(is_far: bool) -> Self {
-        Self { typed: TypedLines::default(), is_far }
+    pub fn new(options: &Options) -> Self {
+        Self {
+            typed: TypedLines::default(),
+            decisions: Decisions::default(),
+            program: options.program.clone().unwrap_or_else(|| "jobwarden".into()),
+            is_far: options.is_far,
+        }
     }
 
     /// The guard of a call from this client, which starts its own shell in `here`. `None` if
@@ -56,12 +71,16 @@ impl Guards {
         &self,
         client: Profile,
         request: &mut RequestContext<RoleServer>,
+        params: &CallToolRequestParams,
         here: Option<PathBuf>,
     ) -> Option<Guard> {
         let judge = match client.guarding? {
             Guarding::Adapter => AdapterCall::of(request, here).map(Judge::Adapter),
             Guarding::Gemini => Ok(Judge::Gemini),
-            Guarding::Codex => Err("no guard is built in".into()),
+
+            Guarding::Codex => {
+                CodexCall::of(&request.meta, params, self.decisions.clone()).map(Judge::Codex)
+            }
         };
         let judge = judge.unwrap_or_else(|cause| {
             Judge::Nobody(format!(
@@ -70,14 +89,32 @@ impl Guards {
                 client.name
             ))
         });
-        Some(Guard(Arc::new(Call { judge, typing: self.typed.for_call(), is_far: self.is_far })))
+        let sandbox = match &judge {
+            Judge::Codex(call) => call.sandbox(&self.program),
+            _ => None,
+        };
+        Some(Guard(Arc::new(Call {
+            judge,
+            sandbox,
+            typing: self.typed.for_call(),
+            is_far: self.is_far,
+        })))
     }
 }
 
 impl Guard {
     /// The session, with the client's rules and sandbox.
     pub fn protect(&self, session: Session) -> Session {
-        session.with_policy(self.clone())
+        match self.0.sandbox.clone().filter(|_| !self.0.is_far) {
+            Some(sandbox) => session.with_sandbox(sandbox),
+            None => session,
+        }
+        .with_policy(self.clone())
+    }
+
+    /// What to answer the call with in place of its result, if the user has to be asked first.
+    pub fn question(&self) -> Option<InputRequiredResult> {
+        if let Judge::Codex(call) = &self.0.judge { call.question() } else { None }
     }
 
     /// The call has failed, so nothing that it was allowed to type has reached the job.
@@ -89,6 +126,7 @@ impl Guard {
         match &self.0.judge {
             Judge::Adapter(call) => call.judge(scripts).await,
             Judge::Gemini => gemini::judge().await,
+            Judge::Codex(call) => call.judge(scripts).await,
             Judge::Nobody(reason) => Err(reason.clone()),
         }
     }
@@ -97,7 +135,8 @@ impl Guard {
     fn has_sandbox(&self) -> bool {
         match &self.0.judge {
             Judge::Adapter(call) => call.has_sandbox(),
-            Judge::Gemini | Judge::Nobody(_) => false,
+
+            _ => self.0.sandbox.is_some(),
         }
     }
 }
@@ -112,6 +151,10 @@ impl Policy for Guard {
     }
 
     async fn on_send(&self, job: &JobInfo, input: Input) -> Result<Input, String> {
+        // Codex does not judge what is typed to its own shell either.
+        if matches!(self.0.judge, Judge::Codex(_)) {
+            return Ok(input);
+        }
         let judge = async |lines| {
             let script = Script {
                 command: Command::Shell(lines),
