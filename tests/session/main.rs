@@ -55,6 +55,8 @@ mod policy;
 mod reading;
 mod restarting;
 mod rig;
+#[cfg(target_os = "linux")]
+mod sandboxing;
 mod starting;
 #[path = "../shared/state.rs"]
 mod state;

@@ -1,9 +1,11 @@
-//! Builds the `jobwarden` program as its users get it.
+//! Builds the `jobwarden` program as its users get it, and puts its worker in a sandbox.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use jobwarden::CommandSandbox;
 use serde_json::Value;
 
 /// The root of the repository.
@@ -32,4 +34,11 @@ pub fn build_with(subcommand: &[&str]) -> Result<PathBuf> {
         .map_while(Result::ok)
         .find_map(|message| message["executable"].as_str().map(PathBuf::from))
         .context("cargo did not say where it put the program")
+}
+
+/// A sandbox of bubblewrap that protects only `home`. `worker` is the command to run in it.
+pub fn sandbox(home: &Path, worker: &[&OsStr]) -> CommandSandbox {
+    let flags = ["bwrap", "--dev-bind", "/", "/", "--ro-bind"].map(OsStr::new);
+    let argv = [&flags[..], &[home.as_os_str(); 2], worker].concat();
+    CommandSandbox::new("bubblewrap", argv, std::env::vars_os())
 }

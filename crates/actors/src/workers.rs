@@ -139,7 +139,7 @@ async fn connect(
             (Streams::of_command(started), true)
         }
     };
-    let (worker, env) = Worker::connect(streams, home).await?;
+    let (worker, env) = Worker::connect(streams, home, platform.clone()).await?;
     let variables = SandboxVariables::new(&std::env::vars_os().collect(), env, covers_login);
     Ok(Inside { worker, variables: Arc::new(variables) })
 }

@@ -52,6 +52,11 @@ fn starter(name: &'static str) -> impl Strategy<Value = Starter> {
     )
 }
 
+fn in_sandbox(key: Option<&str>) -> Starter {
+    let sandbox = key.map(|key| SandboxRef { key: key.into(), opener: Arc::new(()) });
+    Starter { settings: ClientSettings { sandbox, ..Default::default() }, origin: origin("client") }
+}
+
 /// A state that moves all that a protection could be relative to.
 fn hostile_state() -> Arc<ShellState> {
     let mut state = ShellState::default();
@@ -163,6 +168,39 @@ proptest! {
     }
 
     #[test]
+    fn only_the_client_of_a_sandbox_changes_it_or_with_approval_leaves_it(
+        calls in prop::collection::vec(
+            (prop::option::of(select(&["a", "b"][..])), any::<bool>(), any::<bool>()),
+            1..6,
+        ),
+        unsandboxed: bool,
+    ) {
+        let mut spec = JobSpec::shell("make");
+        spec.unsandboxed = unsandboxed;
+        let (mut earlier, mut expected, mut last) = (None::<Recipe>, None, None);
+        for (key, is_over_socket, is_approved) in calls {
+            let own = key.filter(|_| !is_over_socket);
+            last = own.or(last);
+            let (caller, host) = (&in_sandbox(own), in_sandbox(last));
+            let inheritance = &Arc::new(Inheritance { starter: caller.clone(), ..Default::default() });
+            let host = is_over_socket.then_some(&host);
+            let sources = Sources { inheritance, host, earlier: earlier.as_ref(), caller };
+            let make = |approved| Recipe::new(spec.clone(), approved, &sources, &mut Compiled::default());
+            let recipe = make(is_approved.then(|| make(None).unwrap().proposal()))?;
+            let sandbox = match own {
+                Some(_) if unsandboxed && is_approved => None,
+                Some(_) => own,
+                None => last.filter(|_| is_over_socket).or(expected),
+            };
+            prop_assert_eq!(recipe.protections.sandbox.as_ref().map(|it| &*it.key), sandbox);
+            prop_assert_eq!(recipe.check_sandbox().is_err(), unsandboxed && sandbox.is_some());
+            if recipe.check_sandbox().is_ok() {
+                (earlier, expected) = (Some(recipe), sandbox);
+            }
+        }
+    }
+
+    #[test]
     fn restarts_by_the_same_client_add_nothing(spec in spec(), client in starter("client")) {
         let first = first_run(spec, &client, None, false);
         prop_assert_eq!(restart(&first, &client, None).protections, first.protections);
@@ -222,4 +260,28 @@ fn a_batch_compiles_one_pattern_once_and_is_refused_for_too_many_large_ones() {
     };
     assert_eq!(batch(|_| r"\w{40}".into()), None);
     assert_eq!(batch(|number| format!(r"\w{{40}}{number}")).unwrap().kind, ErrorKind::Limit);
+}
+
+#[test]
+fn a_job_gets_what_its_sandbox_sets_and_from_no_login_what_it_withholds() {
+    let starter = in_sandbox(Some("a"));
+    let login = ["API_TOKEN", "FROM_PROFILE"].map(|name| (name.into(), Some(b"x".to_vec())));
+    let login = Some(Arc::new(login.into()));
+    let inheritance = &Arc::new(Inheritance { starter: starter.clone(), login, state: None });
+    let sources = Sources { inheritance, host: None, earlier: None, caller: &starter };
+    let mut inside = starter.origin.env.clone();
+    inside.retain(|(name, _)| name != "API_TOKEN");
+    inside.push(("https_proxy".into(), "http://me:password@localhost:3128".into()));
+    for (policy, covers_login, expected) in [
+        (EnvPolicy::Inherit, false, [false, true, true]),
+        (EnvPolicy::Inherit, true, [false, false, true]),
+        (EnvPolicy::Clean, false, [false, false, true]),
+    ] {
+        let spec = JobSpec::shell("make").env_policy(policy);
+        let recipe = Recipe::new(spec, None, &sources, &mut Compiled::default()).unwrap();
+        let sandbox = SandboxVariables::new(&starter.origin.env, inside.clone(), covers_login);
+        let env = recipe.invocation(ShellKind::Sh, None, &sandbox).env;
+        let has = |name: &str| env.iter().any(|(other, _)| other == name);
+        assert_eq!(["API_TOKEN", "FROM_PROFILE", "https_proxy"].map(has), expected);
+    }
 }

@@ -14,6 +14,7 @@ mod scenario;
 mod scheduled;
 mod tether;
 mod unreachable;
+mod workers;
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
@@ -50,7 +51,7 @@ pub struct Args {
     /// Run at least this many jobs
     #[arg(long, default_value_t = 3000)]
     jobs: u64,
-    /// Kill this many hosts
+    /// Kill this many hosts, and as many workers
     #[arg(long, default_value_t = 9)]
     host_kills: u64,
     /// Decides every choice, though not the timing [default: random]
@@ -68,6 +69,12 @@ pub struct Args {
     /// Be a host that only serves a session on its socket
     #[arg(long, hide = true)]
     serving: bool,
+    /// Be a host that only kills its workers, as often as --host-kills says
+    #[arg(long, hide = true)]
+    sandboxed: bool,
+    /// Be a worker
+    #[arg(long, hide = true)]
+    worker: bool,
 }
 
 #[derive(Default)]
@@ -78,6 +85,7 @@ struct Progress {
     lost: AtomicU64,
     bystanders: AtomicU64,
     unreachable: AtomicU64,
+    worker_kills: AtomicU64,
 }
 
 impl std::fmt::Display for Progress {
@@ -86,13 +94,24 @@ impl std::fmt::Display for Progress {
         let [watchdogs, spared] = [&self.watchdog_kills, &self.bystanders].map(|n| n.load(Relaxed));
         write!(f, "{jobs} jobs, {kills} host kills, {watchdogs} of them with the watchdog, ")?;
         write!(f, "{lost} jobs lost with their host, {spared} bystanders spared, ")?;
+        write!(f, "{} worker kills, ", self.worker_kills.load(Relaxed))?;
         write!(f, "{} servers out of reach", self.unreachable.load(Relaxed))
     }
 }
 
 pub fn run(args: Args) -> Result<()> {
     let seed = args.seed.unwrap_or_else(|| fastrand::u64(..1_000_000_000));
+    if args.worker {
+        runtime()?.block_on(async {
+            jobwarden::serve_as_worker(tokio::io::stdin(), tokio::io::stdout()).await;
+            // The runtime would wait for the thread that reads stdin.
+            std::process::exit(0)
+        });
+    }
     if let Some(dir) = &args.host_in {
+        if args.sandboxed {
+            return runtime()?.block_on(workers::kill_workers(dir, seed, args.host_kills));
+        }
         if args.serving {
             return runtime()?.block_on(unreachable::serve(dir));
         }
@@ -157,7 +176,10 @@ fn drive(args: &Args, seed: u64, dir: &Path, progress: &Arc<Progress>) -> Result
                 report.send(outcome.with_context(|| format!("with a server's fault {fault:?}")));
         });
     }
-    for _ in 0..=LANES + Fault::ALL.len() as u64 {
+    let mut lane = Lane { dir: dir.join("sandboxed"), rng: rng.fork(), progress: progress.clone() };
+    let kills = args.host_kills;
+    std::thread::spawn(move || report.send(lane.sandboxed(kills)));
+    for _ in 0..=LANES + Fault::ALL.len() as u64 + 1 {
         loop {
             match reports.recv_timeout(Duration::from_secs(5)) {
                 Err(RecvTimeoutError::Timeout) => eprintln!("{progress}"),
@@ -280,6 +302,15 @@ impl Lane {
             async { timeout(PATIENCE, unreachable::check(&self.dir, &server, fault)).await };
         runtime()?.block_on(checking).context("a call hangs")??;
         self.progress.unreachable.fetch_add(1, Relaxed);
+        Ok(())
+    }
+
+    fn sandboxed(&mut self, kills: u64) -> Result<()> {
+        let seed = self.rng.u64(..);
+        let (_, lines) =
+            self.start_host(seed, &["--sandboxed", "--host-kills", &kills.to_string()])?;
+        let done = lines.inspect(|_| _ = self.progress.worker_kills.fetch_add(1, Relaxed)).count();
+        ensure!(done as u64 == kills, "the host that kills its workers has failed: see above");
         Ok(())
     }
 

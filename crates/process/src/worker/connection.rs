@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex};
 use std::task::Waker;
 use std::time::Duration;
 
+use jobwarden_core::lifecycle::KILL_PATIENCE;
 use jobwarden_core::shell::MAX_STATE_BYTES;
-use jobwarden_core::{Containment, Exit, Result, Stream};
+use jobwarden_core::{Containment, DEFAULT_GRACE, Exit, Result, Stream};
 use tokio::io::AsyncRead;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{sleep, timeout};
@@ -30,6 +31,8 @@ const PING_EVERY: Duration = Duration::from_secs(1);
 const ANSWER_PATIENCE: Duration = Duration::from_secs(5);
 /// How long a worker has to end by itself once its stdin is closed.
 const LEAVING_PATIENCE: Duration = Duration::from_secs(3);
+/// How long the watchdog of a dead worker is waited for. It needs longer only for a longer grace.
+const WATCHDOG_PATIENCE: Duration = DEFAULT_GRACE.saturating_add(KILL_PATIENCE);
 /// More CPU time than any job has, and little enough to add to.
 pub(super) const MOST_CPU: Duration = Duration::from_secs(u32::MAX as u64);
 
@@ -116,12 +119,17 @@ impl JobState {
 }
 
 impl Connection {
-    /// Serves the streams in a task, until they fail or `closed` is cancelled.
-    pub fn open(streams: Streams, has_own_network: bool) -> Arc<Self> {
+    /// Serves the streams in a task, until they fail or `closed` is cancelled. The jobs hear of a
+    /// failure after `jobs_gone`, so that they are not called ended while they run.
+    pub fn open(
+        streams: Streams,
+        has_own_network: bool,
+        jobs_gone: impl Future<Output = ()> + Send + 'static,
+    ) -> Arc<Self> {
         let (outbox, unsent) = mpsc::channel(MOST_UNSENT);
         let (state, is_owed, closed) = Default::default();
         let connection = Arc::new(Self { state, outbox, is_owed, closed, has_own_network });
-        tokio::spawn(Driver(connection.clone(), ENDED).run(streams, unsent));
+        tokio::spawn(Driver(connection.clone(), ENDED).run(streams, unsent, jobs_gone));
         connection
     }
 
@@ -217,7 +225,12 @@ impl Connection {
 struct Driver(Arc<Connection>, &'static str);
 
 impl Driver {
-    async fn run(mut self, streams: Streams, mut unsent: mpsc::Receiver<Vec<u8>>) {
+    async fn run(
+        mut self,
+        streams: Streams,
+        mut unsent: mpsc::Receiver<Vec<u8>>,
+        jobs_gone: impl Future<Output = ()>,
+    ) {
         let (Streams { mut read, write, launcher }, connection) = (streams, self.0.clone());
         let writing = async {
             let _ = frames::write_all(write, &mut unsent).await;
@@ -238,6 +251,9 @@ impl Driver {
         drop(read);
         if let Some(launcher) = launcher {
             launcher.end().await;
+        }
+        if !locked(&connection.state).jobs.is_empty() {
+            let _ = timeout(WATCHDOG_PATIENCE, jobs_gone).await;
         }
     }
 }

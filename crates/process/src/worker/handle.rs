@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use jobwarden_core::recipe::Environment;
 use jobwarden_core::text::inert;
@@ -17,12 +18,13 @@ use super::messages::{Opening, Surroundings, ToWorker, network};
 use super::proxy::{RemoteInput, RemoteJob, RemoteOutput, RemoteState, RemoteTree};
 use super::streams::Streams;
 use crate::pool::blocking;
-use crate::{Fingerprint, Output, Program, Started, Stdio};
+use crate::{Fingerprint, Output, Platform, Program, Started, Stdio};
 
 /// How much a sandbox may print before its worker's greeting.
 const MOST_BANNER_BYTES: u64 = 64 << 10;
 /// How much is repeated of what a worker or its sandbox says.
 const MOST_QUOTED_CHARS: usize = 2000;
+const LOOK_AGAIN: Duration = Duration::from_millis(20);
 
 /// A worker. It is retired when neither a clone of this nor one of its jobs is left.
 #[derive(Clone)]
@@ -54,7 +56,11 @@ impl WeakWorker {
 impl Worker {
     /// Greets the worker, and gives it with its environment. It fails if the worker can write in
     /// `home`. The caller sets the time limit.
-    pub async fn connect(mut streams: Streams, home: &Path) -> Result<(Self, Environment)> {
+    pub async fn connect(
+        mut streams: Streams,
+        home: &Path,
+        platform: Arc<dyn Platform>,
+    ) -> Result<(Self, Environment)> {
         let canary = home.join(format!("canary-{}", uuid::Uuid::now_v7()));
         let (mut read, mut said) = (BufReader::new(streams.read), Vec::new());
         let greeted = async {
@@ -78,7 +84,7 @@ impl Worker {
                 home.display()
             )));
         }
-        let Surroundings { env, temporary, network: its_network } = match greeted {
+        let Surroundings { env, temporary, network: its_network, tag_prefix } = match greeted {
             Ok(Ok(surroundings)) => surroundings,
             Ok(Err(error)) => return Err(quoted(error).about("nothing ran in the sandbox")),
             Err(_) => {
@@ -87,7 +93,11 @@ impl Worker {
             }
         };
         let streams = Streams { read: Box::new(read), ..streams };
-        let connection = Connection::open(streams, its_network != network());
+        let connection = Connection::open(
+            streams,
+            its_network != network(),
+            watchdog_done(platform, tag_prefix),
+        );
         let lease = Arc::new(connection.closed.clone().drop_guard());
         Ok((Self { connection, lease, temporary: temporary.map(Into::into) }, env))
     }
@@ -131,6 +141,17 @@ impl Worker {
             input: has_input.then(|| Box::new(RemoteInput(job.clone())) as _),
         };
         Ok((started, Box::new(RemoteState(job))))
+    }
+}
+
+/// Resolves when a worker's watchdog has ended its jobs and left. The host only looks.
+async fn watchdog_done(platform: Arc<dyn Platform>, tag_prefix: u64) {
+    loop {
+        let platform = platform.clone();
+        if blocking(move || platform.has_watchdog(tag_prefix)).await != Ok(true) {
+            return;
+        }
+        tokio::time::sleep(LOOK_AGAIN).await;
     }
 }
 

@@ -34,6 +34,8 @@ pub(super) struct Surroundings {
     /// A directory where it can make named pipes.
     pub temporary: Option<OsString>,
     pub network: Option<OsString>,
+    /// What names its watchdog.
+    pub tag_prefix: u64,
 }
 
 /// What tells this process's network from another, on a system that has several.

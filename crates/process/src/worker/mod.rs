@@ -14,6 +14,8 @@ mod proxy;
 mod served_job;
 mod server;
 mod streams;
+#[cfg(test)]
+mod tests;
 
 pub use handle::{WeakWorker, Worker};
 pub use server::serve;

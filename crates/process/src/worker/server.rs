@@ -42,7 +42,7 @@ async fn take_orders(
 ) -> io::Result<()> {
     let Opening { canary } = frames::read(&mut input, MOST_FROM_HOST).await?;
     let _ = File::create_new(canary);
-    let _ = outbox.try_send(frames::encode(&platform.as_ref().map(|_| surroundings())));
+    let _ = outbox.try_send(frames::encode(&platform.as_ref().map(|it| surroundings(&**it))));
 
     let (mut jobs, starts) = (HashMap::new(), Lane::new(START_THREADS));
     loop {
@@ -66,7 +66,7 @@ async fn take_orders(
     }
 }
 
-fn surroundings() -> Surroundings {
+fn surroundings(platform: &dyn Platform) -> Surroundings {
     let is_writable = |directory: &PathBuf| {
         let trial = directory.join(format!("jobwarden-{}", uuid::Uuid::now_v7()));
         File::create_new(&trial).and_then(|_| std::fs::remove_file(&trial)).is_ok()
@@ -76,6 +76,7 @@ fn surroundings() -> Surroundings {
         env: std::env::vars_os().collect(),
         temporary: candidates.into_iter().find(is_writable).map(Into::into),
         network: network(),
+        tag_prefix: platform.tag_prefix(),
     }
 }
 

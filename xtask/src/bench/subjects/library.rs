@@ -1,6 +1,7 @@
 //! jobwarden, embedded in this process.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use jobwarden::{Config, JobSpec, JobSystem, Kill, Report, Session, Wait};
@@ -22,6 +23,13 @@ impl Library {
                 .build()?;
         let system = runtime.block_on(JobSystem::open(Config::at(home)))?;
         Ok(Self { session: runtime.block_on(system.session("bench"))?, system, runtime })
+    }
+
+    /// Has its jobs run through `program` as a worker, in a sandbox.
+    pub fn sandboxed(mut self, program: &Path, home: &Path) -> Self {
+        let sandbox = crate::program::sandbox(home, &[program.as_os_str(), "worker".as_ref()]);
+        self.session = self.session.clone().with_sandbox(Arc::new(sandbox));
+        self
     }
 
     pub fn call<T>(&self, call: impl Future<Output = jobwarden::Result<T>>) -> Result<T> {

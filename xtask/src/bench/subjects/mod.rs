@@ -52,6 +52,7 @@ pub enum Kind {
     Floor,
     Library,
     Threaded,
+    Sandboxed,
     Mcp,
     Codex,
     Commander,
@@ -60,10 +61,11 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Floor,
         Self::Library,
         Self::Threaded,
+        Self::Sandboxed,
         Self::Mcp,
         Self::Codex,
         Self::Commander,
@@ -76,6 +78,9 @@ impl Kind {
         let path = match self {
             Self::Floor | Self::Library | Self::Threaded | Self::Mcp => {
                 return Some(bench.program.clone());
+            }
+            Self::Sandboxed => {
+                return Path::new("/usr/bin/bwrap").exists().then(|| bench.program.clone());
             }
             Self::Codex => {
                 "node_modules/@openai/codex-linux-x64/vendor/x86_64-unknown-linux-musl/bin/codex"
@@ -99,6 +104,7 @@ impl Kind {
             Self::Library | Self::Threaded => {
                 Box::new(Library::open(&home, self == Self::Threaded)?)
             }
+            Self::Sandboxed => Box::new(Library::open(&home, false)?.sandboxed(&program, &home)),
             Self::Mcp => Box::new(Mcp::open(&program, &home)?),
             Self::Codex => Box::new(codex::Codex::open(&program, home)?),
             Self::Commander => {
@@ -123,6 +129,7 @@ impl fmt::Display for Kind {
             Self::Floor => "floor",
             Self::Library => "library",
             Self::Threaded => "library, multi-thread runtime",
+            Self::Sandboxed => "library, through a worker",
             Self::Mcp => "jobwarden mcp",
             Self::Codex => "Codex exec server",
             Self::Commander => "Desktop Commander",

@@ -45,7 +45,7 @@ pub fn into_a_log(bench: &Bench) -> Result<Vec<Row>> {
     let (expected, script) = lines(bench, megabytes)?;
     let (work, speed) =
         (format!("{megabytes} MB of lines into the log"), |ms: f64| megabytes as f64 * 1000.0 / ms);
-    let mut subjects = bench.open(&Kind::ALL[..7])?;
+    let mut subjects = bench.open(&Kind::ALL[..8])?;
     let mut rows: Vec<Row> =
         subjects.iter().map(|(kind, _)| Row::new(&work, kind, "MB/s", vec![])).collect();
     let mut watching = Mcp::open(&bench.program, &bench.home()?)?;
@@ -71,7 +71,8 @@ pub fn into_a_log(bench: &Bench) -> Result<Vec<Row>> {
         until.samples.push(speed(ms));
         until.notes = notes(&mut watching, &readable, &expected)?;
     }
-    rows.insert(4, until);
+    let after_mcp = subjects.iter().take_while(|(kind, _)| !Kind::PEERS.contains(kind)).count();
+    rows.insert(after_mcp, until);
     Ok(compared(rows))
 }
 
