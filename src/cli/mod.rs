@@ -96,7 +96,7 @@ enum Command {
     Man,
     /// Run a server's jobs inside a sandbox
     #[command(hide = true)]
-    Worker,
+    Worker(worker::Worker),
     /// Play a part in one of doctor's trials
     #[command(hide = true, subcommand, name = doctor::puppet::COMMAND)]
     Puppet(doctor::puppet::Part),
@@ -126,7 +126,7 @@ impl Command {
             Self::Mcp(command) => command.execute(settings).await,
             Self::Serve(command) => command.execute(settings).await,
             Self::Puppet(part) => part.execute().await,
-            Self::Worker => worker::execute().await,
+            Self::Worker(command) => command.execute().await,
             Self::Man => man::execute(Cli::command()),
         }
     }

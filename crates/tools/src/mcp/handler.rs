@@ -144,7 +144,7 @@ impl ServerHandler for Handler {
                 context = call.apply(context);
             }
             if let Some(guard) = &guard {
-                context.session = guard.protect(context.session);
+                context.session = guard.protect(context.session).await;
             }
             let result = tool_to_run.run(arguments, context).await;
             if let Some(guard) = guard.filter(|_| result.is_error) {

@@ -1,6 +1,7 @@
 //! The MCP server: any [`ToolSet`] over a pair of byte streams. It also has the methods that a
 //! host in another language needs: events, approvals, and every set of tools.
 
+mod as_text;
 mod guard;
 mod handler;
 mod host;
@@ -20,6 +21,8 @@ use jobwarden_core::Result;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
 
+#[doc(hidden)]
+pub use self::as_text::serve_as_text;
 pub use self::host::Approver;
 use crate::{Profile, ToolSet};
 

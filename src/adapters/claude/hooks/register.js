@@ -123,7 +123,10 @@ async function launch($) {
     },
     "jobwarden/sandbox_read": ({ token }) => $.process.read({ token }),
     "jobwarden/sandbox_send": ({ token, text }) => $.process.send({ token, text }),
-    "jobwarden/sandbox_close": ({ token }) => workers.delete(token) && dismiss($, token),
+    "jobwarden/sandbox_close": ({ token }) => {
+      workers.delete(token);
+      dismiss($, token);
+    },
   });
   void listen($, token, connection).catch((error) => {
     connection.close(error);
@@ -167,10 +170,14 @@ function dismiss($, token) {
 async function callTool($, { tool, tool_use_id: call, agentId, requestMeta: _, ...input }, signal) {
   const [connection, sandbox, cwd] = await Promise.all([server(), describeSandbox($), $.session.cwd()]);
   judges.set(call, async (scripts) => {
-    for (const script of scripts) await judge($, script, { sandbox, agentId, signal });
-    // The user may have changed the sandbox while a question was open.
-    await expectSandbox($, sandbox);
-    return { allow: true };
+    try {
+      for (const script of scripts) await judge($, script, { sandbox, agentId, signal });
+      // The user may have changed the sandbox while a question was open.
+      await expectSandbox($, sandbox);
+      return { allow: true };
+    } catch (error) {
+      return { allow: false, reason: /** @type {Error} */ (error).message };
+    }
   });
   try {
     const _meta = { "jobwarden/guard": { call, sandbox, cwd } };

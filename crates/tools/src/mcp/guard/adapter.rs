@@ -1,14 +1,17 @@
 //! The guard of Claude Code and opencode. Their adapter runs inside the client, marks each call as
 //! its own, and puts each script to the client as if the client's own shell had been given it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use jobwarden_actors::Sandbox;
 use jobwarden_core::script::{Script, separate_commands};
 use rmcp::service::RequestContext;
 use rmcp::{Peer, RoleServer};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::lent::LentSandbox;
 use super::opencode;
 use crate::mcp::question;
 
@@ -48,6 +51,11 @@ impl AdapterCall {
 
     pub fn has_sandbox(&self) -> bool {
         self.mark.sandbox.is_some()
+    }
+
+    pub async fn sandbox(&self, program: &Path) -> Option<Arc<dyn Sandbox>> {
+        let description = self.mark.sandbox.clone()?;
+        Some(Arc::new(LentSandbox::new(self.adapter.clone(), description, program).await))
     }
 
     pub async fn judge(&self, scripts: &[Script]) -> Result<(), String> {

@@ -3,7 +3,9 @@
 
 mod adapter;
 mod codex;
+mod denied_files;
 mod gemini;
+mod lent;
 mod opencode;
 mod typing;
 
@@ -40,8 +42,10 @@ pub(super) struct Guard(Arc<Call>);
 struct Call {
     judge: Judge,
     typing: Typing,
-    /// The sandbox in which the client's own shell would run now.
+    /// The sandbox in which Codex's own shell would run now.
     sandbox: Option<Arc<dyn Sandbox>>,
+    /// jobwarden's own, for a worker.
+    program: PathBuf,
     /// Jobs run on another machine, and so outside any sandbox of the client.
     is_far: bool,
 }
@@ -96,6 +100,7 @@ impl Guards {
         Some(Guard(Arc::new(Call {
             judge,
             sandbox,
+            program: self.program.clone(),
             typing: self.typed.for_call(),
             is_far: self.is_far,
         })))
@@ -104,8 +109,12 @@ impl Guards {
 
 impl Guard {
     /// The session, with the client's rules and sandbox.
-    pub fn protect(&self, session: Session) -> Session {
-        match self.0.sandbox.clone().filter(|_| !self.0.is_far) {
+    pub async fn protect(&self, session: Session) -> Session {
+        let sandbox = match &self.0.judge {
+            Judge::Adapter(call) => call.sandbox(&self.0.program).await,
+            _ => self.0.sandbox.clone(),
+        };
+        match sandbox.filter(|_| !self.0.is_far) {
             Some(sandbox) => session.with_sandbox(sandbox),
             None => session,
         }
