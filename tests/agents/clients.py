@@ -127,7 +127,11 @@ class Claude(Client):
         }
 
     def approve(self) -> None:
-        self.write(".claude/settings.json", {"permissions": {"allow": ["mcp__jobwarden"]}})
+        self.set(permissions={"allow": ["Bash"]})
+
+    def set(self, **settings: object) -> None:
+        """Replaces the user's settings."""
+        self.write(".claude/settings.json", settings)
 
     def shell(self, command: str) -> str:
         return self.call("Bash", command=command)
