@@ -1,6 +1,6 @@
 //! The workers of each session, one for each sandbox.
 //!
-//! A worker lives while it has a job. That of a session's last sandbox also waits for the next.
+//! A worker lives while it has a job. That of a session's last sandbox also waits a while for the next.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -12,18 +12,22 @@ use jobwarden_core::{Command, ErrorKind, JobSpec, Result, SessionName};
 use jobwarden_process::pool::{blocking, locked};
 use jobwarden_process::worker::{Streams, WeakWorker, Worker};
 use jobwarden_process::{Platform, Program, Stdio};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::sandbox::{Sandbox, Way, WorkerLink};
 
 const OPEN_PATIENCE: Duration = Duration::from_secs(20);
+/// How long after a start its worker waits for another. Claude Code's sandbox keeps empty files in the
+/// project while it lasts, and one of them locks git's configuration.
+const KEPT_FOR: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
 pub(crate) struct Workers(Mutex<HashMap<SessionName, OfSession>>);
 
 struct OfSession {
     last: SandboxRef,
-    /// The worker of `last`.
-    kept: Option<Worker>,
+    /// The task that holds the worker of `last`.
+    kept: Option<AbortOnDropHandle<()>>,
     /// By the sandbox's key, and by whether the worker was started for a client with a login shell.
     slots: HashMap<(Arc<str>, bool), Arc<Slot>>,
 }
@@ -107,7 +111,11 @@ impl Workers {
         if let Some(session) = locked(&self.0).get_mut(&opener.session)
             && session.last == *sandbox
         {
-            session.kept = Some(inside.worker.clone());
+            let worker = inside.worker.clone();
+            session.kept = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+                tokio::time::sleep(KEPT_FOR).await;
+                drop(worker);
+            })));
         }
         Ok(inside)
     }
