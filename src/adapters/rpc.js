@@ -41,7 +41,11 @@ export class Connection {
    */
   async initialize(name) {
     const clientInfo = { name, version: "1" };
-    const server = await this.request("initialize", { protocolVersion: PROTOCOL_VERSION, capabilities: {}, clientInfo });
+    const server = await this.request("initialize", {
+      protocolVersion: PROTOCOL_VERSION,
+      capabilities: {},
+      clientInfo,
+    });
     await this.notify("notifications/initialized", {});
     return server;
   }

@@ -33,10 +33,10 @@ class Bench(Guarded):
             "true through Bash": lambda: claude.shell("true"),
             "true as a job": lambda: self.assertIn("exit_code=0", claude.job("true")),
         }
-        rounds = [[seconds(call) for call in calls.values()] for _ in range(ROUNDS)]
+        rounds = [{name: seconds(call) for name, call in calls.items()} for _ in range(ROUNDS)]
         print("\nMedians, from the model's call to its next request:")
-        for name, times in zip(calls, zip(*rounds)):
-            print(f"  {name}: {statistics.median(times) * 1000:.0f} ms")
+        for name in calls:
+            print(f"  {name}: {statistics.median(times[name] for times in rounds) * 1000:.0f} ms")
 
         def flood(unsandboxed: bool) -> None:
             command = f"yes 'a line of a log' | head -c {FLOOD_MB}000000"

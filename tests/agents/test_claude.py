@@ -3,9 +3,6 @@
 import json
 import re
 import subprocess
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 from checks import PORT, PYTHON, ClientTest, eventually, is_running
 from clients import Claude
@@ -164,12 +161,11 @@ class Sandbox(Guarded):
         claude = self.begin(permissions={"allow": ["Bash"]})
         outside = claude.home / "outside"
         claude.write("site/page", "from the network")
-        site = ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=claude.home / "site"))
-        threading.Thread(target=site.serve_forever, daemon=True).start()
-        self.addCleanup(site.server_close)
-        self.addCleanup(site.shutdown)
+        serve = f"exec {PYTHON} -m http.server --bind 127.0.0.1 {PORT} >/dev/null 2>&1"
+        site = self.enterContext(subprocess.Popen(serve, shell=True, cwd=claude.home / "site"))
+        self.addCleanup(site.kill)
         # The sandbox's only way out is its proxy, which curl would not use for this address.
-        fetch = f"curl -s --noproxy '' 127.0.0.1:{site.server_port}/page"
+        fetch = f"curl -s --noproxy '' 127.0.0.1:{PORT}/page"
 
         def change(*, has_network: bool, **sandbox: object) -> None:
             claude.set(permissions={"allow": ["Bash"]}, sandbox=SANDBOX | sandbox, hooks=SAY_YES)
@@ -177,6 +173,7 @@ class Sandbox(Guarded):
             self.assert_parity(claude, fetch, "from the network", runs=has_network)
             self.assert_parity(claude, f"touch {outside}", outside, runs=False)
 
+        eventually("the site is up", lambda: "from the network" in claude.shell(fetch))
         self.assert_parity(claude, f"touch {outside}", outside, runs=True)
         change(has_network=False)
         self.assertIn("running", claude.call("job_start", command="sleep 600", name="early", wait_ms=0))

@@ -199,7 +199,8 @@ async function judge($, { line, unsandboxed }, { sandbox, agentId, signal }) {
   if (unsandboxed && sandbox) {
     // Bash would ignore the request, and be allowed as a command that stays in the sandbox.
     const { enabled, allowUnsandboxedCommands = true } = (await $.settings.read({ key: "sandbox" })) ?? {};
-    if (!enabled || !allowUnsandboxedCommands) throw new Error("Claude Code's settings let no command leave its sandbox");
+    if (!enabled || !allowUnsandboxedCommands)
+      throw new Error("Claude Code's settings let no command leave its sandbox");
   }
   const description = `Run with jobwarden (${++questions})`;
   const input = { command: line, description, ...(unsandboxed && { dangerouslyDisableSandbox: true }) };
@@ -229,7 +230,8 @@ async function describeSandbox($) {
   // The settings are not the only way to turn it on. Where it is off, this fails at once.
   const startsInSandbox = () => $.process.run(["true"], { sandbox: true }).then(Boolean, () => false);
   if (!settings?.enabled && !(await startsInSandbox())) return null;
-  if (!permissions) throw new Error("Claude Code does not tell its permission rules, so its sandbox is unknown: use Bash");
+  if (!permissions)
+    throw new Error("Claude Code does not tell its permission rules, so its sandbox is unknown: use Bash");
   const rules = permissions.rules.filter(({ rule }) => !UNRELATED_RULE.test(rule));
   return JSON.stringify({ root, settings, rules, directories: permissions.directories });
 }
@@ -239,7 +241,8 @@ async function describeSandbox($) {
  * @param {string | null} sandbox
  */
 async function expectSandbox($, sandbox) {
-  if ((await describeSandbox($)) !== sandbox) throw new Error("Claude Code's sandbox has changed meanwhile: call again");
+  if ((await describeSandbox($)) !== sandbox)
+    throw new Error("Claude Code's sandbox has changed meanwhile: call again");
 }
 
 /**
