@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use educe::Educe;
 use jobwarden_core::recipe::ClientSettings;
 use jobwarden_core::{Cause, EnvPolicy, ErrorKind, Result, Secret};
 
@@ -14,18 +15,24 @@ use crate::policy::{AnyPolicy, Policy};
 const LEAST_CAP: u64 = 4096;
 
 /// Where a system keeps its files, and its limits. Start from `default` and set fields.
-#[derive(Debug, Clone)]
+#[derive(Educe, Debug, Clone)]
+#[educe(Default)]
 #[non_exhaustive]
 pub struct Config {
     /// The directory of logs and records. The default is `jobwarden` in the user's state directory.
+    #[educe(Default = default_home())]
     pub home: PathBuf,
     /// The most jobs with live processes. A start past it is refused. The default is 1024.
+    #[educe(Default = 1024)]
     pub max_jobs: usize,
     /// The cap on one job's log, past which its start and newest output are kept. 256 MiB.
+    #[educe(Default = 256 << 20)]
     pub max_log_bytes: u64,
     /// The cap on the whole home, past which the oldest logs go. 2 GiB.
+    #[educe(Default = 2 << 30)]
     pub max_store_bytes: u64,
     /// How long an ended job is kept. Seven days.
+    #[educe(Default = Duration::from_secs(7 * 24 * 3600))]
     pub keep: Duration,
     /// The timeout of a job that names none.
     pub default_timeout: Option<Duration>,
@@ -58,31 +65,6 @@ pub struct Config {
     /// what their jobs persist. By default each has a state of its own.
     pub client_name: Option<String>,
     pub(crate) policy: Option<Arc<dyn AnyPolicy>>,
-}
-
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            home: default_home(),
-            max_jobs: 1024,
-            max_log_bytes: 256 << 20,
-            max_store_bytes: 2 << 30,
-            keep: Duration::from_secs(7 * 24 * 3600),
-            default_timeout: None,
-            max_wait: None,
-            env_policy: EnvPolicy::Inherit,
-            cwd: None,
-            login: false,
-            shell: None,
-            wrap: Vec::new(),
-            confine: Vec::new(),
-            on_end: None,
-            redact: false,
-            secrets: Vec::new(),
-            client_name: None,
-            policy: None,
-        }
-    }
 }
 
 impl Config {

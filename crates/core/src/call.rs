@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use educe::Educe;
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::fields::{apply, request};
@@ -302,27 +303,23 @@ impl Input {
 
 /// How to end a job. The default is TERM, the job's own grace, then KILL.
 #[apply(request)]
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Educe, Debug, Clone, PartialEq, Eq)]
+#[educe(Default)]
 #[non_exhaustive]
 pub struct Kill {
     /// The first signal.
     #[serde_with(skip_apply)]
+    #[educe(Default = Signal::Term)]
     pub signal: Signal,
     /// The time from it to KILL, if not the job's own.
     pub grace: Option<Duration>,
     /// Why, for the record. It is cut at 1 KiB.
     pub reason: Option<String>,
     /// The most text to return. Zero returns none and leaves the read cursor alone.
+    #[educe(Default = DEFAULT_MAX_BYTES)]
     pub max_bytes: usize,
     /// Leave the read cursor where it is, and the job's end unreported.
     pub peek: bool,
-}
-
-impl Default for Kill {
-    fn default() -> Self {
-        let max_bytes = DEFAULT_MAX_BYTES;
-        Self { signal: Signal::Term, grace: None, reason: None, max_bytes, peek: false }
-    }
 }
 
 impl Kill {

@@ -97,11 +97,7 @@ impl fmt::Display for EnvPolicy {
     }
 }
 
-/// Variables for `Debug`, which shows only their names: a value may be a secret.
-pub(crate) struct Names<'a>(pub &'a [(OsString, OsString)]);
-
-impl fmt::Debug for Names<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.0.iter().map(|(name, _)| name)).finish()
-    }
+/// Shows only the names of variables, since a value may be a secret.
+pub(crate) fn debug_names(env: &[(OsString, OsString)], f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    f.debug_list().entries(env.iter().map(|(name, _)| name)).finish()
 }

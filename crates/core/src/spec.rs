@@ -6,7 +6,9 @@ use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
-use crate::environment::{Names, compare_names};
+use educe::Educe;
+
+use crate::environment::{compare_names, debug_names};
 use crate::protocol::fields::{apply, portable, request};
 use crate::terminal::Size;
 use crate::{Condition, Encoding, EnvPolicy, ErrorKind, JobRef, MAX_BATCH, MAX_SEND_BYTES, Result};
@@ -98,18 +100,22 @@ impl Queue {
 
 /// A job to start. Text converts to a shell command with every default.
 ///
-/// `Debug` shows the names of its variables and the size of its input, and no more of either.
+/// `Debug` shows the names of its variables and the size of its input, and no more of either. The
+/// default has an empty command, which a start refuses.
 #[apply(request)]
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Educe, Clone, PartialEq, Eq)]
+#[educe(Debug, Default)]
 #[non_exhaustive]
 pub struct JobSpec {
     /// What runs.
     #[serde_with(skip_apply)]
+    #[educe(Default = Command::Shell(String::new()))]
     pub command: Command,
     /// Where it runs. A relative path starts from the persisted directory, or else the starter's. A
     /// leading `~` is the user's home.
     pub cwd: Option<OsString>,
     /// Variables to set, over the inherited ones. No policy removes these.
+    #[educe(Debug(method = debug_names))]
     pub env: Vec<(OsString, OsString)>,
     /// What to inherit. The stricter of this and the system's policy applies.
     pub env_policy: EnvPolicy,
@@ -126,6 +132,7 @@ pub struct JobSpec {
     /// When to end the command. `None` takes the system's default, and zero means never.
     pub timeout: Option<Duration>,
     /// The time between the first signal and KILL, for every ending.
+    #[educe(Default = DEFAULT_GRACE)]
     pub grace: Duration,
     /// End the job when its processes together hold more bytes than this.
     pub max_memory: Option<u64>,
@@ -157,6 +164,7 @@ pub struct JobSpec {
     pub stdin_is_terminal: bool,
     /// Up to 16 MiB for its stdin, written as fast as it reads, whether or not a call waits. The end
     /// of the input follows, unless `stdin` keeps it open.
+    #[educe(Debug(method = debug_size))]
     pub input: Option<Vec<u8>>,
     /// Variables that it does not get, be they inherited, persisted or jobwarden's defaults. One that
     /// is also in `env` is set.
@@ -168,34 +176,7 @@ pub struct JobSpec {
 impl JobSpec {
     /// A job that runs `command`, with every default.
     pub fn new(command: Command) -> Self {
-        Self {
-            command,
-            cwd: None,
-            env: Vec::new(),
-            env_policy: EnvPolicy::Inherit,
-            name: None,
-            replace: false,
-            stdin: false,
-            split: false,
-            pty: None,
-            timeout: None,
-            grace: DEFAULT_GRACE,
-            max_memory: None,
-            release: false,
-            labels: BTreeMap::new(),
-            persist: false,
-            fresh: false,
-            encoding: None,
-            after: Vec::new(),
-            ready: Condition::default(),
-            queue: None,
-            restart: 0,
-            alert: None,
-            stdin_is_terminal: false,
-            input: None,
-            env_remove: Vec::new(),
-            unsandboxed: false,
-        }
+        Self { command, ..Self::default() }
     }
 
     /// A job that runs a script with bash, or with `sh` where there is no bash.
@@ -472,36 +453,8 @@ impl JobSpec {
     }
 }
 
-impl fmt::Debug for JobSpec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("JobSpec")
-            .field("command", &self.command)
-            .field("cwd", &self.cwd)
-            .field("env", &Names(&self.env))
-            .field("env_policy", &self.env_policy)
-            .field("name", &self.name)
-            .field("replace", &self.replace)
-            .field("stdin", &self.stdin)
-            .field("split", &self.split)
-            .field("pty", &self.pty)
-            .field("timeout", &self.timeout)
-            .field("grace", &self.grace)
-            .field("max_memory", &self.max_memory)
-            .field("release", &self.release)
-            .field("labels", &self.labels)
-            .field("persist", &self.persist)
-            .field("fresh", &self.fresh)
-            .field("encoding", &self.encoding)
-            .field("after", &self.after)
-            .field("ready", &self.ready)
-            .field("queue", &self.queue)
-            .field("restart", &self.restart)
-            .field("alert", &self.alert)
-            .field("input", &self.input.as_ref().map(|input| format!("{} bytes", input.len())))
-            .field("env_remove", &self.env_remove)
-            .field("unsandboxed", &self.unsandboxed)
-            .finish_non_exhaustive()
-    }
+fn debug_size(input: &Option<Vec<u8>>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fmt::Debug::fmt(&input.as_ref().map(|input| format!("{} bytes", input.len())), f)
 }
 
 impl From<&str> for JobSpec {

@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use educe::Educe;
+
 use super::sandbox::SandboxRef;
-use crate::environment::{Names, compare_names};
+use crate::environment::{compare_names, debug_names};
 use crate::protocol::fields::{apply, portable, request};
 use crate::{EnvPolicy, ErrorKind, JobSpec, Result, Secret};
 
@@ -84,11 +86,13 @@ impl fmt::Debug for ClientSettings {
 
 /// What a job inherits from its starter's process.
 #[apply(portable)]
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Educe, Clone, PartialEq, Eq)]
+#[educe(Debug)]
 pub struct Origin {
     /// Its directory, or why that cannot be named.
     pub cwd: Result<OsString, String>,
     /// Its environment.
+    #[educe(Debug(method = debug_names))]
     pub env: Vec<(OsString, OsString)>,
     /// Its umask, if that is known and may differ from the host's.
     pub umask: Option<u32>,
@@ -99,15 +103,6 @@ pub struct Origin {
 impl Default for Origin {
     fn default() -> Self {
         Self { cwd: Err("none was given".into()), env: Vec::new(), umask: None, home: None }
-    }
-}
-
-impl fmt::Debug for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Origin")
-            .field("cwd", &self.cwd)
-            .field("env", &Names(&self.env))
-            .finish_non_exhaustive()
     }
 }
 
