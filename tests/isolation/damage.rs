@@ -111,6 +111,26 @@ async fn a_damaged_index_costs_only_rows_of_the_list() {
 }
 
 #[tokio::test]
+async fn a_list_that_lacks_the_row_of_a_damaged_slot_has_one_note() {
+    for place in 0..3 {
+        let (home, _) = three_jobs().await;
+        let index = home.path().join("sessions").join(SESSION).join("index");
+        alter(index, |bytes| bytes[place * 40 + 10] ^= 1);
+        let (_system, session) = open(&home).await;
+        for list in [List::default(), List::history(None, 10)] {
+            let listing = session.list(list).await.unwrap();
+            assert_eq!(listing.jobs.len(), 2);
+            let [note] = &listing.damaged[..] else { panic!("{place}: {listing:?}") };
+            assert!(note.contains("index is damaged, so this list may lack 1 of"), "{note}");
+        }
+        let first = session.list(List::history(None, 1)).await.unwrap();
+        let second = session.list(List::history(first.next, 1)).await.unwrap();
+        let notes = [first.damaged.len(), second.damaged.len()];
+        assert_eq!(notes, if place == 0 { [1, 0] } else { [0, 1] });
+    }
+}
+
+#[tokio::test]
 async fn a_damaged_ledger_reuses_no_id() {
     let damages: [fn(&mut Vec<u8>); 3] =
         [Vec::clear, |bytes| bytes.truncate(9), |bytes| bytes[0] ^= 2];

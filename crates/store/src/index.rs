@@ -210,6 +210,34 @@ impl SessionStore {
         found
     }
 
+    /// A sentence about the damaged slots that lie past the job `after` and, with `before`, before
+    /// that one. A list of those jobs lacks a row for each.
+    pub fn damage(&self, after: JobId, before: Option<JobId>) -> Option<String> {
+        let first = after.number().saturating_add(1).max(self.store.totals().oldest_id);
+        let len = locked(&self.len);
+        let found = self.locate(JobId::new(first), *len);
+        let start = found.map_or(*len, |found| found.0);
+        let end = before.and_then(|id| self.locate(id, *len)).map_or(*len, |found| found.0);
+        let is_damaged = |position: &u64| self.slot_at(*position).is_none();
+        let mut count = (start..end).filter(is_damaged).count();
+        if found.is_none_or(|found| found.1.id.number() > first) {
+            count += (0..start).rev().take_while(is_damaged).count();
+        }
+        (count > 0).then(|| {
+            format!(
+                "the index {} is damaged, so this list may lack {count} of its jobs: \
+                 ask for them by their ids",
+                self.dir.join("index").display()
+            )
+        })
+    }
+
+    /// As [`Self::damage`], for a list of the newest `count` jobs.
+    pub fn damage_in_last(&self, count: usize) -> Option<String> {
+        let oldest = self.last(count).get(count.checked_sub(1)?).map(|slot| slot.id);
+        self.damage(oldest.unwrap_or(JobId::new(0)), None)
+    }
+
     /// Those of the newest `count` jobs that still have a record, oldest first.
     pub fn last_with_records(&self, count: usize) -> Result<Vec<JobId>> {
         let ids = self.try_last(count)?.into_iter().rev().map(|slot| slot.id);

@@ -81,9 +81,15 @@ impl Local {
         let ids = match list.history {
             Some((after, limit)) => {
                 let limit = limit.clamp(1, MOST_ROWS);
-                let mut ids = disk::read(move || index.with_records(after, limit + 1)).await?;
-                listing.next = ids.get(limit).map(|_| ids[limit - 1]);
-                ids.truncate(limit);
+                let (ids, next, damage) = disk::read(move || {
+                    let mut ids = index.with_records(after, limit + 1);
+                    let next = ids.get(limit).map(|_| ids[limit - 1]);
+                    ids.truncate(limit);
+                    (ids, next, index.damage(after, next))
+                })
+                .await?;
+                listing.next = next;
+                listing.damaged.extend(damage);
                 ids
             }
             None => match self.port.roster().await {
@@ -91,7 +97,13 @@ impl Local {
                     listing.damaged = roster.damaged;
                     roster.jobs
                 }
-                None => disk::read(move || index.last_with_records(LISTED)).await??,
+                None => {
+                    let read =
+                        move || (index.last_with_records(LISTED), index.damage_in_last(LISTED));
+                    let (ids, damage) = disk::read(read).await?;
+                    listing.damaged.extend(damage);
+                    ids?
+                }
             },
         };
         let rows = stream::iter(ids.clone())

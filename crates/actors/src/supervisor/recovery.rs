@@ -88,6 +88,7 @@ pub(crate) async fn open_session(
         let damaged = last
             .iter()
             .filter_map(|slot| Some(Record::load(&store.files(slot.id)).err()?.message))
+            .chain(index.damage_in_last(LISTED))
             .collect();
         Opened { index, recent: recent.into_iter().map(|pair| pair.0).collect(), news, damaged }
     })
