@@ -41,6 +41,7 @@ fn rows(job: &JobInfo) -> Vec<Vec<Cell>> {
     let facts = [
         ("job", Some(describe::label(job))),
         ("status", Some(describe::state(job))),
+        ("was ready", (job.ready && job.status.has_ended()).then(|| "yes".into())),
         ("signal", job.signal().map(|signal| signal.to_string())),
         ("detail", job.detail.clone()),
         ("command", Some(job.command.clone())),

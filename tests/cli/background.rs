@@ -18,6 +18,16 @@ fn a_job_gets_the_directory_and_environment_of_its_own_caller() {
 }
 
 #[test]
+fn the_status_of_an_ended_job_says_whether_it_was_ready() {
+    let home = Home::new();
+    let ready = home.finish(&["--until", "up", "echo up"]);
+    assert!(home.ok(&["status", &ready]).contains("was ready"));
+    assert_eq!(home.json(&["status", &ready])["ready"], true);
+    let plain = home.finish(&["echo up"]);
+    assert!(!home.ok(&["status", &plain]).contains("was ready"));
+}
+
+#[test]
 fn start_succeeds_only_if_its_condition_is_met() {
     let home = Home::new();
     let met = home.json(&["start", "--until", "rea.y", "echo ready; sleep 300"]);

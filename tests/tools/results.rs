@@ -157,6 +157,21 @@ async fn a_row_is_enough_for_an_agent_that_has_forgotten_everything() {
 }
 
 #[tokio::test]
+async fn the_record_of_an_ended_job_says_that_it_was_ready_and_its_row_does_not() {
+    let agent = Agent::new().await;
+    let start = json!({"command": "echo up; sleep 300", "until": "up"});
+    agent.patient("job_start", start).await;
+    agent.call("job_kill", json!({"job": 1})).await;
+    let row = agent.call("job_list", json!({})).await["jobs"][0].take();
+    assert_has(&row, json!({"status": "killed", "ready": null}));
+    for _ in 0..17 {
+        agent.run("true").await;
+    }
+    let record = agent.call("job_list", json!({"job": 1})).await;
+    assert_has(&record, json!({"status": "killed", "ready": true}));
+}
+
+#[tokio::test]
 async fn the_history_comes_in_pages_that_a_budget_shortens() {
     let mut agent = Agent::new().await;
     for _ in 0..55 {

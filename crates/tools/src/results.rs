@@ -61,10 +61,10 @@ results! {
     }
 
     /// What a row and a full record both have.
-    struct Summary(job: &JobInfo) {
+    struct Summary(job: &JobInfo, ready: bool) {
         identity: Identity = Identity::new(job.id, &job.name),
         state: State = State::new(job, &[]),
-        ready: bool = job.ready && job.is_alive() => "A condition of its start has been met",
+        ready: bool = ready => "A condition of its start has been met",
         restarts: Count = Count(job.restarts.into()) => "How often it has been started again",
         unread_bytes: u64 = job.unread_bytes() => "The output past the read cursor",
         cwd: PathBuf = job.cwd.clone() => "The job's directory",
@@ -142,7 +142,7 @@ results! {
 
     /// One job of a list.
     struct Row(job: &JobInfo) {
-        summary: Summary = Summary::new(job),
+        summary: Summary = Summary::new(job, job.ready && job.is_alive()),
         ports: Vec<u16> = job.usage.iter().flat_map(|it| it.ports.clone()).collect()
             => "Where the job listens, if that was looked up",
         command: String = short_command(job) => "The command, as a shell would take it",
@@ -163,7 +163,7 @@ results! {
 
     /// All that is known of one job.
     struct JobRecord(job: &JobInfo) {
-        summary: Summary = Summary::new(job),
+        summary: Summary = Summary::new(job, job.ready),
         command: String = job.command.clone() => "The command, as a shell would take it",
         uuid: String = job.uuid.to_string() => "An id that no other home has",
         session: String = job.session.to_string() => "The session that owns it",
