@@ -30,6 +30,7 @@ pub struct ToolSet {
     instructions: &'static str,
     tools: Arc<[Tool]>,
     /// The shell that the tools name.
+    #[cfg_attr(not(feature = "mcp"), expect(dead_code, reason = "only a server makes siblings"))]
     shell: Option<Arc<OsStr>>,
 }
 
