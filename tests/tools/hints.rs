@@ -51,6 +51,23 @@ async fn an_unmet_condition_points_to_stdin_or_pty() {
 
 #[tokio::test]
 #[cfg_attr(windows, ignore = "needs Unix")]
+async fn a_condition_that_release_cuts_short_points_to_release() {
+    let start = json!({"command": "true &", "until": "ready", "release": true});
+    assert_shows(&Agent::new().await.patient("job_start", start).await, "detail", "release");
+}
+
+#[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
+async fn a_probe_is_called_unfinished_only_while_its_job_runs() {
+    let agent = Agent::new().await;
+    let running = json!({"command": "sleep 300", "until_ok": "sleep 300", "wait_ms": 50});
+    assert_shows(&agent.call("job_start", running).await, "detail", "has not ended yet");
+    let missing = json!({"command": "no-such-tool", "until_ok": "sleep 300"});
+    assert_shows(&agent.patient("job_start", missing).await, "detail", "--login");
+}
+
+#[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_loop_that_finds_its_own_shell_is_told_so() {
     let command = "while pgrep -f absent-server >/dev/null; do sleep 0.1; done";
     let start = json!({"command": command, "wait_ms": 300});

@@ -46,6 +46,8 @@ pub enum Hint {
     MatchesItself,
     /// The command ended when it read the end of its stdin.
     Stdin,
+    /// What would have met the condition was let go.
+    Released,
     /// The command keeps its output in a buffer.
     Pty,
     /// No process of the job has the port, which a daemon may open for it.
@@ -95,6 +97,10 @@ impl Hint {
             Self::MatchesItself => {
                 "pgrep -f and pkill -f also find this job's own shell: put one letter of the pattern \
                  in brackets, as in '[s]erver'"
+            }
+            Self::Released => {
+                "with release, nothing is watched once the command exits: leave release out, \
+                 or await the daemon with another command"
             }
             Self::Stdin => {
                 "it may have exited because its stdin was at its end: pass stdin to keep that open"
@@ -172,6 +178,8 @@ pub struct Circumstances {
     pub lost_state: LostState,
     /// It is started again if it fails.
     pub restarts: bool,
+    /// What outlives its command is let go.
+    pub releases: bool,
 }
 
 impl Circumstances {
@@ -189,6 +197,7 @@ impl Circumstances {
             lacks_login: !has_login,
             lost_state,
             restarts: spec.restart > 0,
+            releases: spec.release,
         }
     }
 
@@ -211,6 +220,7 @@ impl Circumstances {
             (lost_state && self.lacks_login, Hint::PersistOrLogin),
             (lost_state, Hint::Persist),
             (not_found && self.lacks_login, Hint::Login),
+            (quit && wants_sign && self.releases, Hint::Released),
             (quit && wants_sign && !job.interactive, Hint::Stdin),
             (
                 is_stuck && wants_sign && wait.until.is_some() && !job.pty && job.bytes == 0,

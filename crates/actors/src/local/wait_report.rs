@@ -64,7 +64,7 @@ impl Local {
                 report.notes.push(note);
             }
             if wait.until_ok.is_some() && !wait.limit.is_zero() {
-                report.notes.extend(last_probe(&target));
+                report.notes.extend(last_probe(&target, reason));
             }
             if let Some(processes) =
                 snapshot.inspector.as_ref().filter(|_| wait.until_port.is_some())
@@ -95,10 +95,10 @@ impl Local {
     }
 }
 
-/// How the job's `until_ok` last failed.
-fn last_probe(target: &Target) -> Option<String> {
+/// How the job's `until_ok` last failed. A try that the job's end cut short has nothing to say.
+fn last_probe(target: &Target, reason: Reason) -> Option<String> {
     let failure = locked(&target.run.as_ref()?.readiness.last_probe).clone();
-    Some(failure.unwrap_or_else(|| "until_ok has not ended yet".into()))
+    failure.or_else(|| (reason == Reason::Deadline).then(|| "until_ok has not ended yet".into()))
 }
 
 /// A note, if the pattern is in output that was delivered before this wait.
