@@ -1,7 +1,6 @@
 """Codex, after `jobwarden setup codex`."""
 
 import json
-import re
 import socket
 import threading
 
