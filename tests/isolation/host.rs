@@ -180,7 +180,7 @@ impl Host {
         assert_eq!(status.signal(), Some(signal.as_raw()));
     }
 
-    fn call<T: DeserializeOwned>(&mut self, verb: &str, argument: Value) -> Result<T> {
+    pub fn call<T: DeserializeOwned>(&mut self, verb: &str, argument: Value) -> Result<T> {
         let line = format!("{}\n", json!([verb, argument]));
         self.child.stdin.as_mut().unwrap().write_all(line.as_bytes()).unwrap();
         self.answer()

@@ -29,6 +29,23 @@ fn term_hup_and_kill_of_the_host_or_of_its_group_leave_nothing() {
 }
 
 #[test]
+fn a_killed_host_leaves_neither_its_worker_nor_a_job_in_the_sandbox() {
+    let home = temp();
+    let mut host = Host::at(&home);
+    let path = home.path().to_str().unwrap();
+    let program = env!("CARGO_BIN_EXE_jobwarden");
+    let argv = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", path, path, program, "worker"];
+    host.call::<()>("sandbox", serde_json::json!(argv)).unwrap();
+    let job = host.start(escapers());
+    assert!(job.sandboxed);
+    let family = Family::of_escapers(&job);
+    let worker = Process::of(stat_field(job.pid.unwrap(), 4).unwrap().parse().unwrap());
+    host.die_of(Signal::KILL);
+    worker.await_end();
+    family.await_end();
+}
+
+#[test]
 fn a_host_that_shuts_down_leaves_neither_jobs_nor_a_watchdog() {
     let home = temp();
     let mut host = Host::at(&home);
