@@ -34,14 +34,17 @@ pub(super) enum Decision {
 #[derive(Clone, Default)]
 pub(in crate::mcp::guard) struct Decisions(Arc<Mutex<HashMap<u64, Decision>>>, RandomState);
 
+/// Its path and its contents.
+type RuleFile = (PathBuf, Vec<u8>);
+
 /// The rules as they are at one call.
 #[derive(Clone)]
 pub(super) struct Rules {
     codex: PathBuf,
-    /// The files of the user and of the system, with their contents.
-    own: Arc<[(PathBuf, Vec<u8>)]>,
+    /// The files of the user and of the system.
+    own: Arc<[RuleFile]>,
     /// Those of the project. Only Codex knows whether it trusts that, so these allow nothing.
-    of_project: Arc<[(PathBuf, Vec<u8>)]>,
+    of_project: Arc<[RuleFile]>,
     decisions: Decisions,
 }
 
@@ -84,7 +87,7 @@ impl Rules {
         .await
     }
 
-    fn check(&self, files: &[(PathBuf, Vec<u8>)], command: &[String]) -> io::Result<Decision> {
+    fn check(&self, files: &[RuleFile], command: &[String]) -> io::Result<Decision> {
         #[derive(Deserialize)]
         struct Checked {
             decision: Option<Decision>,
@@ -127,9 +130,7 @@ fn project_directories(cwd: Option<&Path>) -> Vec<PathBuf> {
     above.iter().take(root + 1).map(|dir| dir.join(".codex")).collect()
 }
 
-fn read_rules(
-    settings: impl IntoIterator<Item = PathBuf>,
-) -> io::Result<Arc<[(PathBuf, Vec<u8>)]>> {
+fn read_rules(settings: impl IntoIterator<Item = PathBuf>) -> io::Result<Arc<[RuleFile]>> {
     let mut files = Vec::new();
     for dir in settings.into_iter().map(|settings| settings.join("rules")) {
         let about = |error: io::Error| io::Error::other(format!("{}: {error}", dir.display()));
