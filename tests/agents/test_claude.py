@@ -115,6 +115,17 @@ class Rules(Guarded):
         self.assertIn("permission", claude.call("job_list"))
         claude.finish()
 
+    def test_a_subagents_jobs_are_judged_too(self) -> None:
+        claude = self.begin(permissions={"allow": ["Agent", "Bash(touch allowed)"]})
+        task = {"description": "a test", "prompt": "go", "run_in_background": False}
+        claude.model.answers.put(Call("call_agent", "Agent", task, is_jobwarden=False))
+        self.assertNotIn("call_agent", json.dumps(claude.request()["messages"]), "no subagent has started")
+        self.assert_parity(claude, "touch allowed", claude.project / "allowed", runs=True)
+        self.assert_parity(claude, "touch unlisted", claude.project / "unlisted", runs=False)
+        claude.end_turn()
+        claude.request()
+        claude.finish()
+
     def test_a_command_that_a_hook_rewrites_runs_in_neither_form(self) -> None:
         rewrite = bash_hook("PreToolUse", updatedInput={"command": "touch rewritten"})
         claude = self.begin(permissions={"allow": ["Bash"]}, hooks=rewrite)
