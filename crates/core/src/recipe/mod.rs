@@ -18,9 +18,9 @@ use std::sync::Arc;
 pub use compiled::Compiled;
 pub use invocation::Invocation;
 pub use protections::{Confinement, Protections, Wrapper};
-pub use sandbox::{SandboxRef, SandboxVariables};
+pub use sandbox::SandboxVariables;
 
-pub use starter::{ClientSettings, Environment, Origin, Starter};
+pub use starter::{ClientSettings, Environment, Origin, SandboxRef, Starter};
 
 use crate::os_text::os_string;
 use crate::protocol::fields::{apply, portable};

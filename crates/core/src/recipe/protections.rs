@@ -3,8 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::sandbox::SandboxRef;
-use super::starter::Starter;
+use super::starter::{SandboxRef, Starter};
 use crate::protocol::fields::{apply, portable};
 use crate::{EnvPolicy, Result, Secret};
 

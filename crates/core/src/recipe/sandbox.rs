@@ -1,39 +1,12 @@
-//! The sandbox that a recipe names, and what that does to a job's environment variables.
+//! What a sandbox does to a job's environment variables.
 
-use std::any::Any;
 use std::ffi::OsString;
-use std::fmt;
-use std::sync::Arc;
 
 use super::starter::{Environment, value_of};
 use crate::EnvPolicy;
 
 /// Variables that describe the worker's own process, and not its sandbox.
 const OF_PROCESS: [&str; 5] = ["_", "PWD", "OLDPWD", "SHLVL", "JOBWARDEN_JOB"];
-
-/// A client's sandbox. It never crosses a link, so no other process can claim one.
-#[derive(Clone)]
-pub struct SandboxRef {
-    /// Equal keys mean the same sandbox.
-    pub key: Arc<str>,
-    /// How the actors start a worker in it.
-    pub opener: Arc<dyn Any + Send + Sync>,
-}
-
-impl PartialEq for SandboxRef {
-    fn eq(&self, other: &Self) -> bool {
-        self.key == other.key
-    }
-}
-
-impl Eq for SandboxRef {}
-
-/// The key may be a client's whole configuration.
-impl fmt::Debug for SandboxRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Sandbox")
-    }
-}
 
 /// How the environment inside a sandbox differs from the host's.
 #[derive(Default)]

@@ -1,5 +1,6 @@
 //! Who starts a job: a client's settings, and the process that it runs in.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
@@ -9,7 +10,6 @@ use std::time::Duration;
 
 use educe::Educe;
 
-use super::sandbox::SandboxRef;
 use crate::environment::{compare_names, debug_names};
 use crate::protocol::fields::{apply, portable, request};
 use crate::{EnvPolicy, ErrorKind, JobSpec, Result, Secret};
@@ -81,6 +81,30 @@ impl ClientSettings {
 impl fmt::Debug for ClientSettings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ClientSettings").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+/// A client's sandbox. It never crosses a link, so no other process can claim one.
+#[derive(Clone)]
+pub struct SandboxRef {
+    /// Equal keys mean the same sandbox.
+    pub key: Arc<str>,
+    /// How the actors start a worker in it.
+    pub opener: Arc<dyn Any + Send + Sync>,
+}
+
+impl PartialEq for SandboxRef {
+    fn eq(&self, other: &Self) -> bool {
+        self.key == other.key
+    }
+}
+
+impl Eq for SandboxRef {}
+
+/// The key may be a client's whole configuration.
+impl fmt::Debug for SandboxRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Sandbox")
     }
 }
 
