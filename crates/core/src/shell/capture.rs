@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use super::{ShellKind, ShellState, assignment, note_changes, quoted};
+use super::{ShellKind, ShellState, Unexported, assignment, note_changes, quoted};
 
 /// What every shell sets for itself. `TERM` is jobwarden's, and bash makes one up if there is none.
 const SHELLS_OWN: &str = "_ BASH BASHOPTS BASHPID COLUMNS COMP_WORDBREAKS DIRSTACK EPOCHREALTIME \
@@ -14,8 +14,7 @@ const SHELLS_OWN: &str = "_ BASH BASHOPTS BASHPID COLUMNS COMP_WORDBREAKS DIRSTA
 #[derive(Default)]
 struct Variables {
     exported: BTreeMap<Vec<u8>, Vec<u8>>,
-    /// The line that declares each of the others.
-    declared: BTreeMap<Vec<u8>, Vec<u8>>,
+    declared: BTreeMap<Vec<u8>, Unexported>,
 }
 
 impl ShellState {
@@ -38,7 +37,7 @@ impl ShellState {
                 (bash_variables(&mut fields)?, bash_functions(fields.next()?, fields.next()?))
             }
             ShellKind::PowerShell => {
-                let (exported, declared) = (pairs(&mut fields)?, pairs(&mut fields)?);
+                let (exported, declared) = (pairs(&mut fields)?, declarations(&mut fields)?);
                 (Variables { exported, declared }, fields.next()?.to_vec())
             }
             _ => (sh_variables(fields.next()?, fields.next()?)?, Vec::new()),
@@ -47,7 +46,7 @@ impl ShellState {
         note_changes(&mut env, began_with, exported, lasts);
         // The call's own variable hid one of these, which is still there.
         for (name, _) in began_with {
-            let hidden = self.variables.get_key_value(name.as_encoded_bytes());
+            let hidden = self.unexported.get_key_value(name.as_encoded_bytes());
             if let Some((name, line)) = hidden.filter(|(name, _)| !env.contains_key(*name)) {
                 declared.entry(name.clone()).or_insert_with(|| line.clone());
             }
@@ -57,7 +56,7 @@ impl ShellState {
             cwd,
             umask,
             env,
-            variables: declared,
+            unexported: declared,
             functions,
             kind,
         })
@@ -94,16 +93,27 @@ fn pairs<'a>(fields: &mut impl Iterator<Item = &'a [u8]>) -> Option<BTreeMap<Vec
     Some(pairs)
 }
 
+/// Names with their declarations and values, up to an empty name.
+fn declarations<'a>(
+    fields: &mut impl Iterator<Item = &'a [u8]>,
+) -> Option<BTreeMap<Vec<u8>, Unexported>> {
+    let mut declared = BTreeMap::new();
+    while let name @ [_, ..] = fields.next()? {
+        let (line, value) = (fields.next()?.to_vec(), fields.next()?.to_vec());
+        declared.insert(name.to_vec(), Unexported { line, value });
+    }
+    Some(declared)
+}
+
 fn bash_variables<'a>(fields: &mut impl Iterator<Item = &'a [u8]>) -> Option<Variables> {
     let mut variables = Variables::default();
-    while let name @ [_, ..] = fields.next()? {
-        let (line, value) = (fields.next()?, fields.next()?);
+    for (name, variable) in declarations(fields)? {
         // As in `declare -x NAME="value"`. An array or a reference is never really exported.
-        let flags = line.split(|byte| *byte == b' ').nth(1).unwrap_or_default();
+        let flags = variable.line.split(|byte| *byte == b' ').nth(1).unwrap_or_default();
         if flags.contains(&b'x') && !flags.iter().any(|flag| b"aAn".contains(flag)) {
-            variables.exported.insert(name.to_vec(), value.to_vec());
-        } else if !is_default(name, value) {
-            variables.declared.insert(name.to_vec(), line.to_vec());
+            variables.exported.insert(name, variable.value);
+        } else if !is_default(&name, &variable.value) {
+            variables.declared.insert(name, variable);
         }
     }
     Some(variables)
@@ -126,10 +136,11 @@ fn sh_variables(exports: &[u8], all: &[u8]) -> Option<Variables> {
     let exported = assignments(exports)?;
     let mut declared = assignments(all)?;
     declared.retain(|name, value| !exported.contains_key(name) && !is_default(name, value));
-    for (name, value) in &mut declared {
-        *value = [name, &b"="[..], &quoted(value), b"\n"].concat();
-    }
-    Some(Variables { exported, declared })
+    let declared = declared.into_iter().map(|(name, value)| {
+        let line = [&name, &b"="[..], &quoted(&value), b"\n"].concat();
+        (name, Unexported { line, value })
+    });
+    Some(Variables { exported, declared: declared.collect() })
 }
 
 #[cfg(test)]
@@ -171,7 +182,7 @@ mod tests {
             value in "[^\0]{0,40}",
             cut in any::<prop::sample::Index>(),
         ) {
-            let fields = ["powershell", "C:\\dir\n", "0", "NEW", &value, "", "x", &value, "", "f", "end", ""];
+            let fields = ["powershell", "C:\\dir\n", "0", "NEW", &value, "", "x", &value, "text", "", "f", "end", ""];
             let capture = fields.join("\0").into_bytes();
             let state = ShellState::default().after(&[], &capture).unwrap();
             prop_assert_eq!(state.declarations(&[]), format!("{value}f").into_bytes());

@@ -14,6 +14,8 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
+use crate::os_text::os_string;
+
 pub use login::{LOGIN_SCRIPT, login_changes};
 pub use powershell::prepare as prepare_powershell;
 pub use script::{Prepared, parts, prepare};
@@ -33,11 +35,30 @@ pub struct ShellState {
     pub umask: u32,
     /// Its exported variables.
     pub env: EnvChanges,
-    /// The line that declares each other variable.
-    variables: BTreeMap<Vec<u8>, Vec<u8>>,
+    /// Its other variables.
+    unexported: BTreeMap<Vec<u8>, Unexported>,
     functions: Vec<u8>,
     /// The language of the declarations and functions.
     kind: ShellKind,
+}
+
+/// A variable that only a shell can take.
+#[derive(Clone, PartialEq, Eq)]
+struct Unexported {
+    /// The line that declares it.
+    line: Vec<u8>,
+    /// Its text. Of an array, that is the first element.
+    value: Vec<u8>,
+}
+
+impl ShellState {
+    /// The name and the value of every variable, exported or not.
+    pub fn variables(&self) -> impl Iterator<Item = (OsString, OsString)> {
+        let exported = self.env.iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
+        let unexported = self.unexported.iter().map(|(name, it)| (name, &it.value));
+        let all = exported.chain(unexported);
+        all.map(|(name, value)| (os_string(name.clone()), os_string(value.clone())))
+    }
 }
 
 /// The languages of shells.

@@ -1,7 +1,7 @@
 # Has PowerShell write its state to $env:JOBWARDEN_STATE_FILE as it exits, in the fields of save.sh.
 #
-# Those of this kind are: each name and value of the environment, an empty name, each name and
-# declaration of the other variables, an empty name, and the functions. What a new shell has anyway is
+# Those of this kind are: each name and value of the environment, an empty name, each name, declaration
+# and text of the other variables, an empty name, and the functions. What a new shell has anyway is
 # left out. No cmdlet can be relied on during the exit, so only the engine's own objects are used.
 [string] $__jobwarden_file = $env:JOBWARDEN_STATE_FILE
 $env:JOBWARDEN_STATE_FILE = $null
@@ -26,9 +26,10 @@ $null = Register-EngineEvent -SourceIdentifier PowerShell.Exiting -SupportEvent 
         [string] $name = $variable.Name
         $variable = $session.PSVariable.Get("global:$name")
         if ($null -eq $variable -or $name -match $automatic -or $global:__jobwarden_usual["`$$name"]) { continue }
+        [string] $text = if ($variable.Value -is [string]) { $variable.Value.Replace("`0", '') } else { '' }
         $xml = [Management.Automation.PSSerializer]::Serialize($variable.Value)
         $xml = [Management.Automation.Language.CodeGeneration]::EscapeSingleQuotedStringContent($xml)
-        $fields.AddRange([string[]] ($name, "`${$name} = [Management.Automation.PSSerializer]::Deserialize('$xml')`n"))
+        $fields.AddRange([string[]] ($name, "`${$name} = [Management.Automation.PSSerializer]::Deserialize('$xml')`n", $text))
     }
     $fields.Add('')
     [string] $functions = ''

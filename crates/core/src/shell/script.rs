@@ -77,8 +77,8 @@ pub fn parts(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
 impl ShellState {
     pub(super) fn declarations(&self, own_env: &[(OsString, OsString)]) -> Vec<u8> {
         let is_own = |name: &[u8]| own_env.iter().any(|(own, _)| own.as_encoded_bytes() == name);
-        let variables = self.variables.iter().filter(|(name, _)| !is_own(name));
-        let lines: Vec<&[u8]> = variables.map(|(_, line)| &line[..]).collect();
+        let variables = self.unexported.iter().filter(|(name, _)| !is_own(name));
+        let lines: Vec<&[u8]> = variables.map(|(_, it)| &it.line[..]).collect();
         [&lines.concat()[..], &self.functions].concat()
     }
 }
