@@ -1,11 +1,10 @@
 //! Builds the `jobwarden` program as its users get it, and puts its worker in a sandbox.
 
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use jobwarden::CommandSandbox;
+
 use serde_json::Value;
 
 /// The root of the repository.
@@ -37,8 +36,9 @@ pub fn build_with(subcommand: &[&str]) -> Result<PathBuf> {
 }
 
 /// A sandbox of bubblewrap that protects only `home`. `worker` is the command to run in it.
-pub fn sandbox(home: &Path, worker: &[&OsStr]) -> CommandSandbox {
-    let flags = ["bwrap", "--dev-bind", "/", "/", "--ro-bind"].map(OsStr::new);
+#[cfg(target_os = "linux")]
+pub fn sandbox(home: &Path, worker: &[&std::ffi::OsStr]) -> jobwarden::CommandSandbox {
+    let flags = ["bwrap", "--dev-bind", "/", "/", "--ro-bind"].map(std::ffi::OsStr::new);
     let argv = [&flags[..], &[home.as_os_str(); 2], worker].concat();
-    CommandSandbox::new("bubblewrap", argv, std::env::vars_os())
+    jobwarden::CommandSandbox::new("bubblewrap", argv, std::env::vars_os())
 }

@@ -47,7 +47,7 @@ use crate::{Config, Sandbox, workers};
 ///
 /// A command that fails is a normal result. Beside what each method names, any call can give these:
 ///
-/// | [`ErrorKind`] | When |
+/// | [`ErrorKind`](jobwarden_core::ErrorKind) | When |
 /// |---|---|
 /// | `NotFound`, `WrongSession` | There is no such job, or it is another session's. |
 /// | `NotRunning` | The session is closed, or the link to it broke. The message says what may have happened. |
@@ -221,7 +221,7 @@ impl Session {
     }
 
     /// Waits for the next job whose own result has not shown its end yet, or for an alert. Fails with
-    /// [`ErrorKind::NotRunning`] at once if there is none.
+    /// `NotRunning` at once if there is none.
     pub async fn wait_next(&self, wait: Wait) -> Result<Report> {
         self.wait_any(None::<JobId>, wait).await
     }
