@@ -1,7 +1,7 @@
 //! The flags that describe a job, for `run` and `start`.
 
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
@@ -126,7 +126,7 @@ impl JobOptions {
             }
             None => {}
         }
-        spec.cwd = self.cwd.clone().map(Into::into);
+        spec.cwd = self.cwd.as_deref().map(|cwd| from_here(cwd, settings).into());
         spec.env = self.env.iter().map(|pair| assignment(pair)).collect::<Outcome<_>>()?;
         // Zero is "never", whatever default the session's server was started with.
         spec.timeout = Some(self.timeout.or(settings.default_timeout).unwrap_or_default());
@@ -141,7 +141,14 @@ impl JobOptions {
     }
 }
 
-fn assignment(pair: &OsStr) -> Outcome<(OsString, OsString)> {
+/// A person's path starts from their own directory, whatever has been persisted. On another machine
+/// they have none.
+fn from_here(path: &Path, settings: &Settings) -> PathBuf {
+    let is_here = !settings.is_far() && !path.starts_with("~");
+    is_here.then(|| std::path::absolute(path).ok()).flatten().unwrap_or_else(|| path.into())
+}
+
+pub fn assignment(pair: &OsStr) -> Outcome<(OsString, OsString)> {
     let parts = pair.as_encoded_bytes().splitn(2, |byte| *byte == b'=');
     let mut parts = parts.map(|part| jobwarden_core::os_text::os_string(part.to_vec()));
     match (parts.next(), parts.next()) {

@@ -78,9 +78,7 @@ impl Start {
             )
             .await?;
         let job = session.job(started.job.id).await?;
-        if !waits {
-            started.notes.iter().for_each(output::note);
-        }
+        started.notes.iter().for_each(output::note);
         if !self.json {
             // Before the wait, so that whoever interrupts it knows what is left running.
             output::print(format!("{}\n", job.id()))?;
@@ -89,8 +87,10 @@ impl Start {
             }
         }
         let wait = job.wait(json::with_output(wait, self.json));
-        let report = spinner::during(&format!("waiting for {}", job.id()), wait).await?;
+        let mut report = spinner::during(&format!("waiting for {}", job.id()), wait).await?;
+        report.notes.retain(|note| !started.notes.contains(note));
         let code = self.conditions.judge(&report);
+        report.notes.extend(started.notes);
         if self.json {
             json::print(json::started(&report))?;
         } else if code != SUCCESS {
@@ -117,12 +117,14 @@ impl Start {
                 Wait::secs(0).max_bytes(0).with_condition(wait.condition()).peek(),
             )
             .await?;
+        started.notes.iter().for_each(output::note);
         let ids: Vec<_> = started.jobs.iter().map(|report| report.job.id).collect();
         if !self.json {
             output::print(ids.iter().map(|id| format!("{id}\n")).collect::<String>())?;
         }
         let wait = session.wait_all(ids, json::with_output(wait, self.json));
-        let reports = spinner::during("waiting for the batch", wait).await?;
+        let mut reports = spinner::during("waiting for the batch", wait).await?;
+        reports.notes.extend(started.notes);
         if self.json {
             json::print(jobwarden::tools::fields::reports(&reports))?;
         }

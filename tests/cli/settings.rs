@@ -43,6 +43,18 @@ fn shell_chooses_what_runs_a_command_and_persist_needs_one_that_it_knows() {
 }
 
 #[test]
+fn a_persons_cwd_starts_from_their_own_directory_and_a_lost_state_is_told_once() {
+    let home = Home::new();
+    let run = |args: &[&str]| home.run(&[&["--session", "kept", "run"], args].concat());
+    std::fs::create_dir(home.path().join("here")).unwrap();
+    assert_eq!(run(&["--persist", "cd /usr"]).code, 0);
+    assert!(run(&["--cwd", "here", "pwd"]).stdout.ends_with("/here\n"));
+    home.ok(&["stop", "--session", "kept"]);
+    assert!(run(&["true"]).stderr.contains("persisted was lost"));
+    assert_eq!(run(&["true"]).stderr, "");
+}
+
+#[test]
 fn persist_works_behind_a_link() {
     let home = Home::new();
     let dir = std::path::Path::new(PROGRAM).parent().unwrap();

@@ -14,11 +14,23 @@ both! {
     the_calls_own_env_is_left_out_and_fresh_resets,
     #[cfg_attr(windows, ignore = "needs Unix")]
     a_later_job_is_still_its_own_command,
-    a_job_takes_the_state_at_its_call_and_the_last_to_end_wins,
+    a_job_takes_the_state_at_its_call_and_the_last_to_change_a_variable_wins,
     #[cfg_attr(windows, ignore = "needs Unix")]
     bad_input_is_named_and_leaves_the_state_as_it_was,
     #[cfg_attr(windows, ignore = "needs Unix")]
     sh_persists_its_directory_and_variables,
+    #[cfg_attr(windows, ignore = "needs Unix")]
+    a_slow_job_applies_only_what_it_changed,
+    #[cfg_attr(windows, ignore = "needs Unix")]
+    what_was_persisted_wins_over_bash_env,
+    #[cfg_attr(windows, ignore = "needs Unix")]
+    the_jobs_own_traps_run_and_cost_it_nothing,
+    #[cfg_attr(windows, ignore = "needs Unix")]
+    exports_that_would_block_later_jobs_are_named_and_left_out,
+    #[cfg_attr(windows, ignore = "needs Unix")]
+    a_restart_says_that_its_state_is_old_and_takes_variables,
+    #[cfg_attr(windows, ignore = "needs Unix")]
+    a_script_runs_under_a_wrapper_that_drops_all_variables: wrap_in_empty_env,
 }
 
 async fn persist(rig: &Rig, script: &str) -> Report {
@@ -95,7 +107,7 @@ async fn a_later_job_is_still_its_own_command(rig: &Rig) {
     assert!(output(rig, "true\nno-such-command").await.contains("line 2"));
 }
 
-async fn a_job_takes_the_state_at_its_call_and_the_last_to_end_wins(rig: &Rig) {
+async fn a_job_takes_the_state_at_its_call_and_the_last_to_change_a_variable_wins(rig: &Rig) {
     let slow = rig.start(rig.gated("gate go; echo ${X-none}; X=slow").persist()).await.unwrap();
     persist(rig, "X=quick").await;
     rig.open("go");
@@ -116,11 +128,11 @@ async fn bad_input_is_named_and_leaves_the_state_as_it_was(rig: &Rig) {
     assert_eq!(persist(rig, "if then").await.job.exit_code(), Some(2));
     assert_eq!(output(rig, "echo $X").await, "1");
     std::fs::remove_dir(rig.path("gone")).unwrap();
-    assert_error(
-        rig.start("true").await,
-        ErrorKind::SpawnFailed,
-        &["persisted directory", "fresh"],
-    );
+    let elsewhere = rig.finish("echo $X").await;
+    assert_eq!(elsewhere.output(), "1\n");
+    assert!(elsewhere.notes.concat().contains("gone is gone"), "{elsewhere:?}");
+    persist(rig, "true").await;
+    assert_eq!(rig.finish("true").await.notes, [""; 0]);
     assert_eq!(output(rig, JobSpec::shell("echo $X").cwd("/")).await, "1");
 }
 
@@ -128,4 +140,93 @@ async fn sh_persists_its_directory_and_variables(rig: &Rig) {
     rig.finish(JobSpec::sh("cd /usr; A=\"it's\"; export B=2").persist()).await;
     assert_eq!(output(rig, JobSpec::sh("echo $PWD $A $B")).await, "/usr it's 2");
     assert_eq!(output(rig, "echo $PWD $A $B").await, "/usr it's 2");
+}
+
+async fn a_slow_job_applies_only_what_it_changed(rig: &Rig) {
+    persist(rig, "export A=old B=old; f() { echo old; }; g() { echo old; }").await;
+    let slow = rig.gated("gate go; B=slow; g() { echo slow; }");
+    let slow = rig.start(slow.persist()).await.unwrap();
+    persist(rig, "cd /usr; umask 077; A=quick; C=quick; f() { echo quick; }").await;
+    rig.open("go");
+    assert!(slow.wait(long()).await.unwrap().success());
+    let all = "echo $(umask) $A $B $C $(f) $(g)";
+    assert_eq!(output(rig, all).await, "0077 quick slow quick quick slow");
+
+    let gate = rig.path("again");
+    let slow = format!("until [ -e '{}' ]; do sleep 0.02; done; unset -f f", gate.display());
+    let slow = rig.start(JobSpec::shell(slow).persist()).await.unwrap();
+    persist(rig, "cd /etc").await;
+    std::fs::write(gate, "").unwrap();
+    slow.wait(long()).await.unwrap();
+    assert_eq!(output(rig, "pwd; type -t f").await, "/etc");
+}
+
+async fn what_was_persisted_wins_over_bash_env(rig: &Rig) {
+    let file = rig.path("shims.sh");
+    std::fs::write(&file, "export PATH=/shims:$PATH GONE=1; of_file() { :; }").unwrap();
+    let with_file = |script: &str| JobSpec::shell(script).env("BASH_ENV", &file);
+    rig.finish(with_file("PATH=/venv:$PATH; unset GONE").persist()).await;
+    assert_eq!(output(rig, with_file("echo ${PATH%%:*} $GONE")).await, "/venv");
+    assert_eq!(output(rig, "type -t of_file").await, "");
+}
+
+async fn the_jobs_own_traps_run_and_cost_it_nothing(rig: &Rig) {
+    let cases = [
+        ("set -e; trap 'echo tidy $?' EXIT; cd /usr; false", "tidy 1\n", 1, "/usr"),
+        ("set -eu; f() { trap 'echo a' 0 INT; cd /etc; (exit 3); }; f", "a\n", 3, "/etc"),
+        ("set -e; trap : EXIT; trap - EXIT; cd /usr; false", "", 1, "/usr"),
+        ("(trap 'echo sub' EXIT; cd /); cd /etc", "sub\n", 0, "/etc"),
+        ("trap 'exit 5' EXIT; cd /usr; printf '%s\\n' 'a\\nb'\necho c", "a\\nb\nc\n", 5, "/usr"),
+    ];
+    for (script, printed, code, cwd) in cases {
+        for spec in [JobSpec::shell(script), JobSpec::sh(script)] {
+            let report = rig.finish(spec.cwd("/").persist()).await;
+            assert_eq!(
+                (report.output(), report.job.exit_code()),
+                (printed, Some(code)),
+                "{script}"
+            );
+            // Where `sh` is bash, nothing can stand in for `trap`.
+            if cfg!(target_os = "linux") {
+                assert_eq!(report.job.persisted_cwd, Some(cwd.into()), "{script}");
+            }
+        }
+    }
+    let others = "trap 'echo err' ERR; false; trap - ERR; false
+        g() { trap 'echo back' RETURN; echo in; }; g";
+    assert_eq!(persist(rig, others).await.output(), "err\nin\nback\n");
+}
+
+async fn exports_that_would_block_later_jobs_are_named_and_left_out(rig: &Rig) {
+    let one = persist(rig, "export BIG=$(printf %200000s) SMALL=1").await;
+    assert!(one.job.detail.unwrap().contains("too large: BIG"));
+    assert_eq!(output(rig, "echo ${#BIG} $SMALL").await, "0 1");
+    for round in 0..4 {
+        let script =
+            format!("for n in 1 2 3 4 5 6; do export V{round}$n=\"$(printf %100000s)\"; done");
+        assert!(persist(rig, &script).await.job.detail.unwrap().contains("too large"));
+    }
+    assert_eq!(output(rig, JobSpec::argv(["printenv", "SMALL"])).await, "1");
+    assert_eq!(persist(rig, "unset ${!V@}").await.job.detail, None);
+}
+
+async fn a_restart_says_that_its_state_is_old_and_takes_variables(rig: &Rig) {
+    persist(rig, "export A=old").await;
+    rig.finish(JobSpec::shell("echo $A $B").env("B", "1").name("it")).await;
+    persist(rig, "true").await;
+    assert_eq!(rig.restart("it", long()).await.unwrap().notes, [""; 0]);
+    persist(rig, "A=new").await;
+    let again = rig.restart_with_env("it", vec![("B".into(), "2".into())], long()).await.unwrap();
+    assert_eq!(again.output(), "old 2\n");
+    assert!(again.notes.concat().contains("persisted since"), "{again:?}");
+}
+
+fn wrap_in_empty_env(config: &mut Config) {
+    config.wrap = vec!["env".into(), "-i".into()];
+}
+
+async fn a_script_runs_under_a_wrapper_that_drops_all_variables(rig: &Rig) {
+    let report = persist(rig, "echo ran; (exit 3)").await;
+    assert_eq!((report.output(), report.job.exit_code()), ("ran\n", Some(3)));
+    assert!(report.job.detail.unwrap().contains("wrapper"));
 }

@@ -80,6 +80,8 @@ async fn a_persisted_directory_is_put_in_front_and_a_start_by_name_is_judged_aga
     );
     adapter.start(json!({"command": "cd /", "persist": true})).await;
     assert_eq!(adapter.start(json!({"name": "it", "replace": true})).await.0, judged);
+    let (judged, _) = adapter.start(json!({"name": "it", "replace": true, "env": ["A=1"]})).await;
+    assert!(judged[0].contains("export A=1"), "{judged:?}");
 }
 
 #[tokio::test]

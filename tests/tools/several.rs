@@ -38,7 +38,7 @@ async fn a_long_queue_makes_neither_a_long_text_nor_a_long_list() {
 
 #[tokio::test]
 #[cfg_attr(windows, ignore = "needs Unix")]
-async fn a_name_and_replace_alone_start_a_job_again_and_can_change_nothing() {
+async fn a_name_and_replace_alone_start_a_job_again_and_cannot_move_it() {
     let agent = Agent::new().await;
     agent
         .patient(

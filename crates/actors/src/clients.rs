@@ -6,26 +6,36 @@ use std::sync::{Arc, Mutex};
 use jobwarden_core::JobSpec;
 use jobwarden_core::hint::LostState;
 use jobwarden_core::recipe::Origin;
-use jobwarden_core::shell::ShellState;
 use jobwarden_process::pool::locked;
+use jobwarden_store::Keepers;
 
 use crate::login::PendingLogin;
+use crate::persisted::Persisted;
 
 /// Past this many, the client that has been idle longest is forgotten: first one without a state.
 const MOST_CLIENTS: usize = 256;
 
-/// The clients by name, the most recent first.
-#[derive(Default)]
-pub(crate) struct Clients(Mutex<VecDeque<(String, Arc<Client>)>>);
+pub(crate) struct Clients {
+    /// The clients by name, the most recent first.
+    by_name: Mutex<VecDeque<(String, Arc<Client>)>>,
+    keepers: Arc<Keepers>,
+}
 
 impl Clients {
+    pub fn new(keepers: Arc<Keepers>) -> Self {
+        Self { by_name: Mutex::default(), keepers }
+    }
+
     pub fn get(&self, name: &str) -> Arc<Client> {
-        let mut clients = locked(&self.0);
+        let mut clients = locked(&self.by_name);
         let known = clients.iter().position(|(other, _)| other == name);
         let entry = known.and_then(|at| clients.remove(at));
-        let (name, client) = entry.unwrap_or_else(|| (name.to_owned(), Arc::default()));
+        let (name, client) = entry.unwrap_or_else(|| {
+            (name.to_owned(), Arc::new(Client::new(name, self.keepers.clone())))
+        });
         if clients.len() >= MOST_CLIENTS {
-            let stateless = clients.iter().rposition(|(_, client)| client.state().is_none());
+            let stateless =
+                clients.iter().rposition(|(_, client)| client.persisted.state().is_none());
             clients.remove(stateless.unwrap_or(MOST_CLIENTS - 1));
         }
         clients.push_front((name, client.clone()));
@@ -39,22 +49,21 @@ impl std::fmt::Debug for Clients {
     }
 }
 
-#[derive(Default)]
 pub(crate) struct Client {
-    /// What its last `persist` job left.
-    state: Mutex<Option<Arc<ShellState>>>,
+    pub persisted: Arc<Persisted>,
     lost_state: Mutex<LostState>,
     login: Mutex<Option<PendingLogin>>,
     last_origin: Mutex<Option<Arc<Origin>>>,
 }
 
 impl Client {
-    pub fn state(&self) -> Option<Arc<ShellState>> {
-        locked(&self.state).clone()
-    }
-
-    pub fn set_state(&self, state: ShellState) {
-        *locked(&self.state) = Some(Arc::new(state));
+    fn new(name: &str, keepers: Arc<Keepers>) -> Self {
+        Self {
+            persisted: Arc::new(Persisted::new(name, keepers)),
+            lost_state: Mutex::default(),
+            login: Mutex::default(),
+            last_origin: Mutex::default(),
+        }
     }
 
     /// Jobs keep their origin, which is mostly the same from one start to the next.

@@ -14,6 +14,7 @@ mod login;
 mod on_end;
 mod on_log;
 mod origin;
+mod persisted;
 mod policy;
 mod remote;
 mod sandbox;

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use jobwarden_core::{Error, ErrorKind, JobId, JobRef, Result, SessionName};
@@ -13,6 +13,7 @@ use crate::claim::{Claim, OwnClaim};
 use crate::disk::{self, fault};
 use crate::home::Store;
 use crate::job_files::{buckets, files_in};
+use crate::keepers::Keepers;
 use crate::lock::{Held, lock_session};
 use crate::platform::{self, AtOffset};
 use crate::record::Record;
@@ -85,6 +86,7 @@ pub struct SessionStore {
     file: File,
     /// How many slots there are. Every write holds this.
     len: Mutex<u64>,
+    keepers: Arc<Keepers>,
 }
 
 impl SessionStore {
@@ -134,14 +136,21 @@ impl SessionStore {
 
     fn with_file(store: &Store, dir: PathBuf, file: File, lock: Option<Held>) -> io::Result<Self> {
         let len = Mutex::new(file.metadata()?.len() / SLOT_BYTES as u64);
+        let keepers = Arc::new(lock.as_ref().map(|_| Keepers::read(&dir)).unwrap_or_default());
         Ok(Self {
             store: store.clone(),
+            keepers,
             dir,
             claim: Mutex::default(),
             lock: Mutex::new(lock),
             file,
             len,
         })
+    }
+
+    /// Its clients that have persisted a state.
+    pub fn keepers(&self) -> &Arc<Keepers> {
+        &self.keepers
     }
 
     /// The session's directory.

@@ -1,5 +1,7 @@
 //! A session's calls on several jobs at once, and starting a job again.
 
+use std::ffi::OsString;
+
 use jobwarden_core::hint::cut_wait_note;
 use jobwarden_core::protocol::{Jobs, Reply, Request, Start};
 use jobwarden_core::{ErrorKind, JobRef, JobSpec, Kill, Queue, Report, Reports, Result, Wait};
@@ -105,7 +107,19 @@ impl Session {
     /// Those of [`run`](Self::run), and `NotFound` if the spec is no longer in memory. It is kept for
     /// live jobs, the last 16 that ended, and the last job of 256 names.
     pub async fn restart(&self, job: impl Into<JobRef>, wait: Wait) -> Result<Report> {
-        let start = |wait| Start::new(Jobs::Again(job.into()), wait, self.client_settings());
+        self.restart_with_env(job, Vec::new(), wait).await
+    }
+
+    /// As [`restart`](Self::restart), with these variables over those that the job had. The policy
+    /// sees them in the job's `env`, and later restarts keep them.
+    pub async fn restart_with_env(
+        &self,
+        job: impl Into<JobRef>,
+        added_env: Vec<(OsString, OsString)>,
+        wait: Wait,
+    ) -> Result<Report> {
+        let jobs = Jobs::Again(job.into());
+        let start = |wait| Start { added_env, ..Start::new(jobs, wait, self.client_settings()) };
         self.waiting(wait, |wait| Request::Start(Box::new(start(wait)))).await
     }
 

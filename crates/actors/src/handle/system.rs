@@ -13,6 +13,7 @@ use tokio::sync::oneshot;
 use super::Session;
 use super::transport::Transport;
 use crate::Config;
+use crate::clients::Clients;
 use crate::engine::Engine;
 use crate::local::{Local, OtherServer};
 use crate::pool::blocking;
@@ -155,10 +156,11 @@ impl JobSystem {
         let local = Local {
             name: name.clone(),
             engine: engine.clone(),
+            clients: Clients::new(index.keepers().clone()),
             index,
             port: SessionPort { supervisor: supervisor.clone(), key },
             observers: Default::default(),
-            clients: Default::default(),
+
             other_server,
         };
         Session::new(name, Transport::Local(Arc::new(local)), &engine.config)

@@ -2,21 +2,22 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::task::Context;
 
 use jobwarden_core::Stream;
-use jobwarden_core::shell::{MAX_STATE_BYTES, ShellState};
+use jobwarden_core::shell::{Changes, MAX_CAPTURE_BYTES, MAX_STATE_BYTES};
 use jobwarden_process::{Output, Sink, os_string};
 
-use crate::clients::Client;
+use super::run::Run;
+use crate::disk::Disk;
+
+/// How many of the variables and functions that were not kept a note names.
+const MOST_NAMED: usize = 5;
 
 pub(super) struct Capture {
     pub pipe: Box<dyn Output>,
     pub written: Written,
-    pub client: Arc<Client>,
-    /// The state and the environment that the job began with.
-    pub state: Option<Arc<ShellState>>,
+    /// The environment that the job began with.
     pub env: Vec<(OsString, OsString)>,
 }
 
@@ -30,7 +31,7 @@ impl Sink for Written {
     }
 
     fn accept(&mut self, _: Stream, bytes: Vec<u8>) {
-        if self.0.len() <= MAX_STATE_BYTES {
+        if self.0.len() <= MAX_CAPTURE_BYTES {
             self.0.extend(bytes);
         }
     }
@@ -42,21 +43,41 @@ impl Capture {
         self.pipe.poll(&mut self.written, cx);
     }
 
-    /// Makes the state the client's, once the command has ended by itself. Gives its directory, or
-    /// why the client's state stays as it is.
-    pub fn finish(mut self) -> Result<PathBuf, &'static str> {
+    /// Applies what the job has changed to its client's state, once the command has ended by itself.
+    /// Gives the state's directory with a note on what was left out, or why the state stays as it is.
+    pub fn finish(mut self, run: &Run, disk: &Disk) -> Result<(PathBuf, Option<String>), String> {
         self.pipe.drain(&mut self.written);
-        if self.written.0.len() > MAX_STATE_BYTES {
-            return Err(
-                "nothing was persisted, as its variables and functions are over the limit of 1 MiB",
-            );
+        let limit = match MAX_STATE_BYTES >> 20 {
+            0 => format!("{} KiB", MAX_STATE_BYTES >> 10),
+            mib => format!("{mib} MiB"),
+        };
+        if self.written.0.len() > MAX_CAPTURE_BYTES {
+            return Err(format!(
+                "nothing was persisted, as its variables and functions are over the limit of {limit}"
+            ));
         }
-        let state = self.state.unwrap_or_default().after(&self.env, &self.written.0).ok_or(
+        let (recipe, state) = (&run.recipe, run.recipe.inheritance.state.as_deref());
+        let began_in = recipe.directory.as_os_str().as_encoded_bytes();
+        let changes = Changes::read(&self.written.0, state, &self.env, began_in).ok_or(
             "nothing was persisted, as its shell did not get to save its state: \
              exec or a wrapper can prevent that",
         )?;
-        let cwd = os_string(state.cwd.clone()).into();
-        self.client.set_state(state);
-        Ok(cwd)
+        let keeps_directory =
+            recipe.spec.cwd.is_some() || state.is_some_and(|it| it.cwd.is_empty());
+        let (cwd, mut too_large) =
+            run.client.persisted.apply(&changes, keeps_directory, recipe.spec.fresh, disk);
+        if too_large.len() > MOST_NAMED {
+            let more = too_large.drain(MOST_NAMED..).count();
+            too_large.push(format!("and {more} more"));
+        }
+        let note = (!too_large.is_empty()).then(|| {
+            format!(
+                "not persisted, being too large: {:.300}. An export can have {}, and the whole state \
+                 {limit}: keep large values in files. The other changes were kept",
+                too_large.join(", "),
+                if cfg!(windows) { "32 KiB" } else { "128 KiB" }
+            )
+        });
+        Ok((os_string(cwd).into(), note))
     }
 }

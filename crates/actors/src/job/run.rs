@@ -52,6 +52,8 @@ pub(crate) struct Run {
     /// The name of the client that asked for this run, which may have restarted another's job.
     pub caller: String,
     pub circumstances: Circumstances,
+    /// How the state that it starts from differs from what its caller may expect.
+    pub state_note: Option<String>,
     /// The earlier jobs that it comes after.
     pub after: Vec<Dependency>,
     /// The jobs of its own batch that it comes after, by their places there.
@@ -81,6 +83,7 @@ impl Run {
             client,
             caller,
             circumstances: Circumstances::default(),
+            state_note: None,
             after: Vec::new(),
             after_siblings: Vec::new(),
             previous: None,
@@ -98,6 +101,12 @@ impl Run {
         circumstances.restarts = restarts < self.recipe.spec.restart;
         let first = Self::new(self.recipe.clone(), self.client.clone(), self.caller.clone());
         Self { previous: Some(id), restarts, circumstances, ..first }
+    }
+
+    /// What the result of its start has to say about the persisted state.
+    pub fn take_state_notes(&self) -> impl Iterator<Item = String> {
+        let loss = self.previous.is_none().then(|| self.client.persisted.take_loss()).flatten();
+        loss.filter(|_| !self.recipe.spec.fresh).into_iter().chain(self.state_note.clone())
     }
 
     pub fn name(&self) -> Option<&str> {

@@ -87,7 +87,7 @@ fn spawn(platform: &dyn Platform, run: &Run, state_pipe: Option<PathBuf>) -> Res
     let pipe = state_pipe.as_deref().map(|path| platform.named_pipe(path)).transpose()?;
     let program = program::of_job(&run.recipe, state_pipe.as_deref(), &SandboxVariables::default());
     check_directory(run, &program.cwd)?;
-    let capture = pipe.map(|pipe| capture(run, pipe, program.env.clone()));
+    let capture = pipe.map(|pipe| capture(pipe, program.env.clone()));
     let at = Instant::now();
     Ok(Spawned { process: platform.start(program)?, at, capture })
 }
@@ -104,7 +104,7 @@ async fn spawn_in_sandbox(
     let (env, at) = (state_pipe.map(|_| program.env.clone()), Instant::now());
     match inside.worker.start(program).await {
         Ok((process, pipe)) => {
-            Ok(Spawned { process, at, capture: env.map(|env| capture(&run, pipe, env)) })
+            Ok(Spawned { process, at, capture: env.map(|env| capture(pipe, env)) })
         }
         Err(error) => {
             // Only now, since the sandbox may have directories that the host does not see.
@@ -116,8 +116,11 @@ async fn spawn_in_sandbox(
 
 fn check_directory(run: &Run, directory: &Path) -> Result<()> {
     if run.recipe.is_in_persisted_directory() && !directory.is_dir() {
+        run.client
+            .persisted
+            .trust_the_host(run.recipe.inheritance.persisted_directory().unwrap_or_default());
         return Err(ErrorKind::SpawnFailed.error(format!(
-            "the persisted directory {} is gone: give an absolute cwd with persist, or pass fresh",
+            "the persisted directory {} is gone: give the command again, to run it without that",
             directory.display()
         )));
     }
@@ -125,9 +128,8 @@ fn check_directory(run: &Run, directory: &Path) -> Result<()> {
 }
 
 /// `env` is what the job starts with.
-fn capture(run: &Run, pipe: Box<dyn Output>, env: Environment) -> Box<Capture> {
-    let (client, state) = (run.client.clone(), run.recipe.inheritance.state.clone());
-    Box::new(Capture { pipe, written: Default::default(), client, state, env })
+fn capture(pipe: Box<dyn Output>, env: Environment) -> Box<Capture> {
+    Box::new(Capture { pipe, written: Default::default(), env })
 }
 
 fn called_off() -> jobwarden_core::Error {

@@ -288,9 +288,12 @@ impl Job {
     fn persist(&mut self) {
         let (Some(capture), Some(end)) = (self.capture.take(), self.life.end()) else { return };
         match (&end.cause, end.exit) {
-            (None, Some(Exit::Code(_))) => match capture.finish() {
-                Ok(cwd) => self.info.persisted_cwd = Some(cwd.into()),
-                Err(why) => self.info.detail = Some(why.into()),
+            (None, Some(Exit::Code(_))) => match capture.finish(&self.run, &self.engine.disk) {
+                Ok((cwd, note)) => {
+                    self.info.persisted_cwd = Some(cwd.into());
+                    self.info.detail = note.or(self.info.detail.take());
+                }
+                Err(why) => self.info.detail = Some(why),
             },
             (None, _) => {
                 self.info.detail = Some("nothing was persisted, as a signal ended it".into())

@@ -30,11 +30,16 @@ impl Local {
     ) -> Result<Served> {
         let watch = Watch::of_start(&self.engine, start.wait.clone())?;
         let (batch, login) = self.prepare(start, watch.compiled()).await?;
+        let runs = batch.runs.clone();
         let Entered { jobs, undo } = self.enter(batch, caller).await?;
         let targets = jobs.into_iter().map(|it| Target::new(it.id, it.location, it.run));
         let mut served = self.watch_all(targets.collect(), &watch).await?;
         if let (Reply::Reports(reports), Some(login)) = (&mut served.reply, login) {
             reports.notes.extend(locked(&login.failure).take());
+        }
+        if let Reply::Reports(reports) = &mut served.reply {
+            reports.notes.extend(runs.iter().flat_map(|run| run.take_state_notes()));
+            reports.notes.dedup();
         }
         Ok(Served { undo: served.undo.and(undo), ..served })
     }

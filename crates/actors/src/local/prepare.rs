@@ -1,6 +1,7 @@
 //! Gathers what the session knows of a start's client and of the jobs that it names, and has `core`
 //! make the recipes.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::future::OptionFuture;
@@ -25,6 +26,8 @@ struct Recipes {
     login: Option<Arc<Login>>,
     /// The job that is started again.
     earlier: Option<JobId>,
+    /// The persisted directory, if it is gone.
+    gone: Option<String>,
 }
 
 impl Local {
@@ -41,13 +44,20 @@ impl Local {
         compiled: Compiled,
     ) -> Result<(Batch, Option<Arc<Login>>)> {
         let (caller, piped) = (start.client.name.clone(), start.piped);
-        let Recipes { jobs, client, login, earlier } = self.recipes(start, compiled).await?;
+        let Recipes { jobs, client, login, earlier, gone } = self.recipes(start, compiled).await?;
         jobs.iter().try_for_each(Recipe::check_sandbox)?;
         let recipes: Vec<Arc<Recipe>> = jobs.into_iter().map(Arc::new).collect();
         let batch = BatchOrder::new(&recipes.iter().map(|it| &it.spec).collect::<Vec<_>>())?;
+        if earlier.is_none() {
+            client.persisted.look_for_loss(&self.engine.disk);
+        }
         let mut runs = Vec::new();
         for (at, recipe) in recipes.iter().enumerate() {
             let mut run = Run::new(recipe.clone(), client.clone(), caller.clone());
+            run.state_note = match earlier {
+                Some(_) => note_on_old_state(recipe, &client),
+                None => gone.as_deref().and_then(|gone| note_on_gone_directory(recipe, gone)),
+            };
             for job in &recipe.spec.after {
                 match batch.sibling(at, job) {
                     Some(sibling) => run.after_siblings.push(sibling),
@@ -64,7 +74,9 @@ impl Local {
 
     async fn recipes(self: &Arc<Self>, start: Start, mut compiled: Compiled) -> Result<Recipes> {
         start.validate()?;
-        let Start { jobs, approved, wait, client: mut settings, origin, mut host, .. } = start;
+        let Start {
+            jobs, added_env, approved, wait, client: mut settings, origin, mut host, ..
+        } = start;
         self.settle_sandbox(&mut settings, host.as_mut());
         let mut client = self.clients.get(&settings.name);
         let origin = client.share(origin.unwrap_or_else(origin::of_this_process));
@@ -79,6 +91,8 @@ impl Local {
             Jobs::Again(job) => {
                 let (id, run) = self.earlier_run(&job).await?;
                 let mut spec = run.recipe.spec_for_restart();
+                spec.env.retain(|(old, _)| added_env.iter().all(|(new, _)| new != old));
+                spec.env.extend(added_env);
                 if !condition.is_empty() {
                     spec.ready = condition;
                 }
@@ -86,12 +100,19 @@ impl Local {
                 (vec![spec], Some((id, run.recipe.clone())), None)
             }
         };
+        let (state, gone) = match earlier {
+            Some(_) => (None, None),
+            None => {
+                let mut starters = host.iter().chain([&caller]);
+                client.persisted.for_start(starters.any(|it| it.settings.sandbox.is_some())).await
+            }
+        };
         let inheritance = match &earlier {
             Some((_, recipe)) => recipe.inheritance.clone(),
             None => Arc::new(Inheritance {
                 starter: caller.clone(),
                 login: login.as_ref().map(|login| login.changes.clone()),
-                state: client.state(),
+                state,
             }),
         };
         let sources = Sources {
@@ -106,7 +127,7 @@ impl Local {
             recipe.check_shell(usual_shell_kind())?;
             jobs.push(recipe);
         }
-        Ok(Recipes { jobs, client, login, earlier: earlier.map(|(id, _)| id) })
+        Ok(Recipes { gone, jobs, client, login, earlier: earlier.map(|(id, _)| id) })
     }
 
     /// Notes the caller's sandbox, or gives the last one to the `host` of a caller in another process.
@@ -154,4 +175,25 @@ impl Local {
             ))
         })
     }
+}
+
+/// A job that is started again keeps the state that it had, which its caller may have changed since.
+fn note_on_old_state(recipe: &Recipe, client: &Client) -> Option<String> {
+    let is_old = !(recipe.spec.fresh || recipe.spec.persist)
+        && recipe.inheritance.state != client.persisted.state();
+    is_old.then(|| {
+        "it has the directory and variables of its first start, not what was persisted since: \
+         give the command too, to start from that"
+            .into()
+    })
+}
+
+fn note_on_gone_directory(recipe: &Recipe, gone: &str) -> Option<String> {
+    let has_own = recipe.spec.cwd.as_ref().is_some_and(|cwd| Path::new(cwd).is_absolute());
+    (!recipe.spec.fresh && !has_own).then(|| {
+        format!(
+            "the persisted directory {gone} is gone, so this job started in {}: persist another",
+            recipe.directory.display()
+        )
+    })
 }

@@ -50,6 +50,9 @@ impl Local {
         if let (Reply::Report(report), Some(login)) = (&mut served.reply, login) {
             report.notes.extend(locked(&login.failure).take());
         }
+        if let Reply::Report(report) = &mut served.reply {
+            report.notes.extend(run.take_state_notes());
+        }
         let lease = run.piped.then_some(Lease::Reader(id));
         Ok(Served { undo: served.undo.and(undo), lease, ..served })
     }

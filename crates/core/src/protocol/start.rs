@@ -1,5 +1,7 @@
 //! The request that starts jobs.
 
+use std::ffi::OsString;
+
 use serde::{Deserialize, Serialize};
 
 use super::fields::{apply, request};
@@ -13,6 +15,8 @@ pub struct Start {
     /// What to start.
     #[serde_with(skip_apply)]
     pub jobs: Jobs,
+    /// Variables that a job which is started again gets over those that it had.
+    pub added_env: Vec<(OsString, OsString)>,
     /// What a policy has approved in the place of each job. It is empty if no policy was asked.
     pub approved: Vec<Proposal>,
     /// The wait. Its condition becomes that of each job which has none.
@@ -42,7 +46,16 @@ pub enum Jobs {
 impl Start {
     /// A start that nobody reads byte for byte, by a client with these settings.
     pub fn new(jobs: Jobs, wait: Wait, client: ClientSettings) -> Self {
-        Self { jobs, approved: Vec::new(), wait, piped: false, client, origin: None, host: None }
+        Self {
+            jobs,
+            added_env: Vec::new(),
+            approved: Vec::new(),
+            wait,
+            piped: false,
+            client,
+            origin: None,
+            host: None,
+        }
     }
 
     /// Its new jobs, of which a restart has none.

@@ -88,7 +88,7 @@ impl Recipe {
             };
             let save_to = save_to.map(|pipe| pipe.as_os_str().as_encoded_bytes());
             let Prepared { script: prepared, env: carried } =
-                prepare(std::mem::take(script), state, &spec.env, save_to);
+                prepare(std::mem::take(script), state, &spec.env, &env, save_to);
             *script = prepared;
             env.extend(carried.into_iter().map(|(name, value)| (name.into(), os_string(value))));
         }

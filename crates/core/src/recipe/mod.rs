@@ -206,7 +206,7 @@ impl Recipe {
 
     /// Whether it starts in a directory that an earlier job persisted.
     pub fn is_in_persisted_directory(&self) -> bool {
-        self.inheritance.state.is_some() && self.spec.cwd.is_none()
+        self.inheritance.persisted_directory().is_some() && self.spec.cwd.is_none()
     }
 
     /// Refuses `persist` in a shell whose state cannot be saved. `usual` is this system's shell.
@@ -292,9 +292,14 @@ impl Inheritance {
         variables
     }
 
+    /// The directory that earlier jobs have persisted, unless it is gone.
+    pub fn persisted_directory(&self) -> Option<&[u8]> {
+        self.state.as_ref().map(|state| &state.cwd[..]).filter(|cwd| !cwd.is_empty())
+    }
+
     /// The persisted directory, or else the one that the client's settings name.
     fn base(&self) -> Option<OsString> {
-        let persisted = self.state.as_ref().map(|state| os_string(state.cwd.clone()));
+        let persisted = self.persisted_directory().map(|cwd| os_string(cwd.into()));
         persisted.or_else(|| self.starter.settings.cwd.clone())
     }
 }

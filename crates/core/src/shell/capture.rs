@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use super::{ShellKind, ShellState, Unexported, assignment, note_changes, quoted};
+use super::{Changes, Definition, ShellKind, ShellState, assignment, quoted};
 
 /// What every shell sets for itself. `TERM` is jobwarden's, and bash makes one up if there is none.
 const SHELLS_OWN: &str = "_ BASH BASHOPTS BASHPID COLUMNS COMP_WORDBREAKS DIRSTACK EPOCHREALTIME \
@@ -14,53 +14,74 @@ const SHELLS_OWN: &str = "_ BASH BASHOPTS BASHPID COLUMNS COMP_WORDBREAKS DIRSTA
 #[derive(Default)]
 struct Variables {
     exported: BTreeMap<Vec<u8>, Vec<u8>>,
-    declared: BTreeMap<Vec<u8>, Unexported>,
+    declared: BTreeMap<Vec<u8>, Definition>,
 }
 
-impl ShellState {
-    /// The state of a job that began with `self` and the environment `began_with`, and wrote
-    /// `capture`. `None` if that is not whole.
+impl Changes {
+    /// Those of a job that wrote `capture`. `None` if that is not whole.
     ///
-    /// An exported variable counts only if the job changed it. That leaves out the call's own and
-    /// jobwarden's.
-    pub fn after(&self, began_with: &[(OsString, OsString)], capture: &[u8]) -> Option<Self> {
-        let mut fields = capture.strip_suffix(b"\0end\0")?.split(|byte| *byte == 0);
-        let kind = match fields.next()? {
-            b"bash" => ShellKind::Bash,
-            b"powershell" => ShellKind::PowerShell,
-            _ => ShellKind::Sh,
+    /// bash and `sh` write a snapshot before the script too, so nothing counts that the call, a
+    /// wrapper or `BASH_ENV` has set. PowerShell's is made of what the job was started with.
+    pub fn read(
+        capture: &[u8],
+        state: Option<&ShellState>,
+        env: &[(OsString, OsString)],
+        cwd: &[u8],
+    ) -> Option<Self> {
+        let mut fields = capture.strip_suffix(b"\0")?.split(|byte| *byte == 0);
+        let before = if capture.starts_with(b"powershell\0") {
+            powershell_at_start(state, env, cwd)
+        } else {
+            snapshot(&mut fields)?
         };
-        let cwd = fields.next()?.strip_suffix(b"\n")?.to_vec();
-        let umask = u32::from_str_radix(str::from_utf8(fields.next()?).ok()?.trim(), 8).ok()?;
-        let (Variables { exported, mut declared }, functions) = match kind {
-            ShellKind::Bash => {
-                (bash_variables(&mut fields)?, bash_functions(fields.next()?, fields.next()?))
-            }
-            ShellKind::PowerShell => {
-                let (exported, declared) = (pairs(&mut fields)?, declarations(&mut fields)?);
-                (Variables { exported, declared }, fields.next()?.to_vec())
-            }
-            _ => (sh_variables(fields.next()?, fields.next()?)?, Vec::new()),
-        };
-        let mut env = self.env.clone();
-        note_changes(&mut env, began_with, exported, lasts);
-        // The call's own variable hid one of these, which is still there.
-        for (name, _) in began_with {
-            let hidden = self.unexported.get_key_value(name.as_encoded_bytes());
-            if let Some((name, line)) = hidden.filter(|(name, _)| !env.contains_key(*name)) {
-                declared.entry(name.clone()).or_insert_with(|| line.clone());
-            }
-        }
-        declared.retain(|name, _| lasts(name));
-        fields.next().is_none().then_some(Self {
-            cwd,
-            umask,
-            env,
-            unexported: declared,
-            functions,
-            kind,
-        })
+        let after = snapshot(&mut fields)?;
+        fields.next().is_none().then_some(Self { before, after })
     }
+}
+
+fn snapshot<'a>(fields: &mut impl Iterator<Item = &'a [u8]>) -> Option<ShellState> {
+    let kind = match fields.next()? {
+        b"bash" => ShellKind::Bash,
+        b"powershell" => ShellKind::PowerShell,
+        _ => ShellKind::Sh,
+    };
+    let cwd = fields.next()?.strip_suffix(b"\n")?.to_vec();
+    let umask = u32::from_str_radix(str::from_utf8(fields.next()?).ok()?.trim(), 8).ok()?;
+    let mut state = ShellState { cwd, umask, ..ShellState::default() };
+    let Variables { exported, declared } = match kind {
+        ShellKind::Bash => bash_variables(fields)?,
+        ShellKind::PowerShell => {
+            Variables { exported: pairs(fields)?, declared: declarations(fields, kind)? }
+        }
+        _ => sh_variables(fields.next()?, fields.next()?)?,
+    };
+    if kind != ShellKind::Sh {
+        state.functions = declarations(fields, kind)?;
+    }
+    state.extglob = kind == ShellKind::Bash && fields.next()?.starts_with(b"shopt -s");
+    state.env = environment(exported);
+    state.unexported = declared.into_iter().filter(|(name, _)| lasts(name)).collect();
+    (fields.next()? == b"end").then_some(state)
+}
+
+fn powershell_at_start(
+    state: Option<&ShellState>,
+    env: &[(OsString, OsString)],
+    cwd: &[u8],
+) -> ShellState {
+    let bytes = |text: &OsString| text.as_encoded_bytes().to_vec();
+    let mut start = state.cloned().unwrap_or_default();
+    start.unexported.retain(|_, it| it.kind == ShellKind::PowerShell);
+    start.functions.retain(|_, it| it.kind == ShellKind::PowerShell);
+    let env = environment(env.iter().map(|(name, value)| (bytes(name), bytes(value))));
+    ShellState { cwd: cwd.into(), env, extglob: false, ..start }
+}
+
+/// The exported variables that last. Windows ignores the case of a name, and Git Bash changes it.
+fn environment(exported: impl IntoIterator<Item = (Vec<u8>, Vec<u8>)>) -> super::EnvChanges {
+    let key = |name: Vec<u8>| if cfg!(windows) { name.to_ascii_uppercase() } else { name };
+    let lasting = exported.into_iter().filter(|(name, _)| lasts(name));
+    lasting.map(|(name, value)| (key(name), Some(value))).collect()
 }
 
 /// Whether a variable can be part of a state. A shell passes on a name that it cannot use, unseen.
@@ -96,18 +117,19 @@ fn pairs<'a>(fields: &mut impl Iterator<Item = &'a [u8]>) -> Option<BTreeMap<Vec
 /// Names with their declarations and values, up to an empty name.
 fn declarations<'a>(
     fields: &mut impl Iterator<Item = &'a [u8]>,
-) -> Option<BTreeMap<Vec<u8>, Unexported>> {
+    kind: ShellKind,
+) -> Option<BTreeMap<Vec<u8>, Definition>> {
     let mut declared = BTreeMap::new();
     while let name @ [_, ..] = fields.next()? {
         let (line, value) = (fields.next()?.to_vec(), fields.next()?.to_vec());
-        declared.insert(name.to_vec(), Unexported { line, value });
+        declared.insert(name.to_vec(), Definition { line, value, kind });
     }
     Some(declared)
 }
 
 fn bash_variables<'a>(fields: &mut impl Iterator<Item = &'a [u8]>) -> Option<Variables> {
     let mut variables = Variables::default();
-    for (name, variable) in declarations(fields)? {
+    for (name, variable) in declarations(fields, ShellKind::Bash)? {
         // As in `declare -x NAME="value"`. An array or a reference is never really exported.
         let flags = variable.line.split(|byte| *byte == b' ').nth(1).unwrap_or_default();
         if flags.contains(&b'x') && !flags.iter().any(|flag| b"aAn".contains(flag)) {
@@ -117,14 +139,6 @@ fn bash_variables<'a>(fields: &mut impl Iterator<Item = &'a [u8]>) -> Option<Var
         }
     }
     Some(variables)
-}
-
-/// A function with an extended pattern can be read only while `extglob` is on.
-fn bash_functions(set_extglob: &[u8], functions: &[u8]) -> Vec<u8> {
-    if functions.is_empty() {
-        return Vec::new();
-    }
-    [b"shopt -s extglob\n", functions, set_extglob].concat()
 }
 
 /// `exports` and `all` are what `export -p` and `set` print.
@@ -138,7 +152,7 @@ fn sh_variables(exports: &[u8], all: &[u8]) -> Option<Variables> {
     declared.retain(|name, value| !exported.contains_key(name) && !is_default(name, value));
     let declared = declared.into_iter().map(|(name, value)| {
         let line = [&name, &b"="[..], &quoted(&value), b"\n"].concat();
-        (name, Unexported { line, value })
+        (name, Definition { line, value, kind: ShellKind::Sh })
     });
     Some(Variables { exported, declared: declared.collect() })
 }
@@ -152,8 +166,21 @@ mod tests {
 
     fn capture_of_sh(value: &[u8]) -> Vec<u8> {
         let line = [b"NEW=", &quoted(value)[..], b"\n"].concat();
-        [b"sh\0/dir\n\x000022\n\0export SAME='1'\nexport ", &line[..], b"\0", &line, b"\0end\0"]
-            .concat()
+        [
+            &b"sh\0/\n\x000022\n\0export SAME='1'\nexport GONE='1'\n\0\0end\0"[..],
+            b"sh\0/dir\n\x000022\n\0export SAME='1'\nexport ",
+            &line[..],
+            b"\0",
+            &line,
+            b"\0end\0",
+        ]
+        .concat()
+    }
+
+    fn state_after(capture: &[u8]) -> Option<ShellState> {
+        let mut state = None;
+        Changes::read(capture, None, &[], b"")?.apply(&mut state, false);
+        state
     }
 
     proptest! {
@@ -168,13 +195,12 @@ mod tests {
             value in prop::collection::vec(prop_oneof![1..=255_u8, Just(b'\''), Just(b'\n')], 0..40),
             cut in any::<prop::sample::Index>(),
         ) {
-            let began_with = [("SAME".into(), "1".into()), ("GONE".into(), "1".into())];
             let capture = capture_of_sh(&value);
-            let state = ShellState::default().after(&began_with, &capture).unwrap();
+            let state = state_after(&capture).unwrap();
             prop_assert_eq!((&state.cwd[..], state.umask), (&b"/dir"[..], 0o22));
             prop_assert_eq!(state.env, [(b"GONE".to_vec(), None), (b"NEW".to_vec(), Some(value))].into());
             let part = &capture[..cut.index(capture.len())];
-            prop_assert!(ShellState::default().after(&began_with, part).is_none());
+            prop_assert!(state_after(part).is_none());
         }
 
         #[test]
@@ -182,12 +208,12 @@ mod tests {
             value in "[^\0]{0,40}",
             cut in any::<prop::sample::Index>(),
         ) {
-            let fields = ["powershell", "C:\\dir\n", "0", "NEW", &value, "", "x", &value, "text", "", "f", "end", ""];
+            let fields = ["powershell", "C:\\dir\n", "0", "NEW", &value, "", "x", &value, "text", "", "f", "f", "", "", "end", ""];
             let capture = fields.join("\0").into_bytes();
-            let state = ShellState::default().after(&[], &capture).unwrap();
-            prop_assert_eq!(state.declarations(&[]), format!("{value}f").into_bytes());
+            let state = state_after(&capture).unwrap();
+            prop_assert_eq!(state.declarations(ShellKind::PowerShell, &[]), format!("{value}f").into_bytes());
             prop_assert_eq!(state.env, [(b"NEW".to_vec(), Some(value.into_bytes()))].into());
-            prop_assert!(ShellState::default().after(&[], &capture[..cut.index(capture.len())]).is_none());
+            prop_assert!(state_after(&capture[..cut.index(capture.len())]).is_none());
         }
     }
 }

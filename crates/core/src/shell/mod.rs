@@ -6,6 +6,7 @@
 //! leaves the shell free to `exec` the job's command as it otherwise would.
 
 mod capture;
+mod changes;
 mod login;
 mod powershell;
 mod script;
@@ -16,39 +17,48 @@ use std::path::Path;
 
 use crate::os_text::os_string;
 
+pub use changes::Changes;
 pub use login::{LOGIN_SCRIPT, login_changes};
 pub use powershell::prepare as prepare_powershell;
 pub use script::{Prepared, parts, prepare};
 
-/// The most that a state may hold. The kernel takes about 2 MiB of arguments and variables.
-pub const MAX_STATE_BYTES: usize = 1 << 20;
+/// The most that a state may hold. Linux takes about 2 MiB of arguments and variables, and macOS 1.
+pub const MAX_STATE_BYTES: usize = if cfg!(target_os = "macos") { 1 << 19 } else { 1 << 20 };
+
+/// The most that a job's shell may write: two snapshots, each of which has every value twice, with
+/// room for what will not be kept.
+pub const MAX_CAPTURE_BYTES: usize = 16 << 20;
 
 /// Variables to set, or with `None` to remove.
 pub type EnvChanges = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
 
-/// What a shell had when it ended, as far as that differs from a new one.
+/// What a client's `persist` jobs have changed, or all that one shell has.
 #[derive(Clone, Default, PartialEq, Eq)]
+#[cfg_attr(test, derive(Debug))]
 pub struct ShellState {
-    /// Its directory.
+    /// Its directory, which is empty for a job that must start elsewhere.
     pub cwd: Vec<u8>,
     /// Its umask.
     pub umask: u32,
     /// Its exported variables.
     pub env: EnvChanges,
     /// Its other variables.
-    unexported: BTreeMap<Vec<u8>, Unexported>,
-    functions: Vec<u8>,
-    /// The language of the declarations and functions.
-    kind: ShellKind,
+    unexported: BTreeMap<Vec<u8>, Definition>,
+    functions: BTreeMap<Vec<u8>, Definition>,
+    /// Whether bash has `extglob` on, on which its functions may depend.
+    extglob: bool,
 }
 
-/// A variable that only a shell can take.
-#[derive(Clone, PartialEq, Eq)]
-struct Unexported {
-    /// The line that declares it.
+/// A variable or a function that only a shell can take.
+#[derive(Clone, Default, PartialEq, Eq)]
+#[cfg_attr(test, derive(Debug))]
+struct Definition {
+    /// The code that declares it.
     line: Vec<u8>,
-    /// Its text. Of an array, that is the first element.
+    /// A variable's text, which of an array is the first element, or a function's flags.
     value: Vec<u8>,
+    /// The language of the code.
+    kind: ShellKind,
 }
 
 impl ShellState {

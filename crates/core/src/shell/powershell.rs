@@ -15,6 +15,7 @@ pub fn prepare(
     script: String,
     state: Option<&ShellState>,
     _own_env: &[(OsString, OsString)],
+    _whole_env: &[(OsString, OsString)],
     save_to: Option<&[u8]>,
 ) -> Prepared {
     let (mut env, mut first) = (Vec::new(), Vec::new());
@@ -23,8 +24,8 @@ pub fn prepare(
         first.extend(include_bytes!("save.ps1"));
     }
     // PowerShell's variables are apart from the environment, so the call's own hide none of them.
-    if let Some(state) = state.filter(|state| state.kind == ShellKind::PowerShell) {
-        first.extend(state.declarations(&[]));
+    if let Some(state) = state {
+        first.extend(state.declarations(ShellKind::PowerShell, &[]));
     }
     env.extend(
         parts(&first).zip(1..).map(|(part, number)| (format!("{STATE}_{number}"), part.to_vec())),

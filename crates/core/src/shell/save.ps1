@@ -1,7 +1,8 @@
 # Has PowerShell write its state to $env:JOBWARDEN_STATE_FILE as it exits, in the fields of save.sh.
 #
 # Those of this kind are: each name and value of the environment, an empty name, each name, declaration
-# and text of the other variables, an empty name, and the functions. What a new shell has anyway is
+# and text of the other variables, an empty name, and the same for each function.
+# What a new shell has anyway is
 # left out. No cmdlet can be relied on during the exit, so only the engine's own objects are used.
 [string] $__jobwarden_file = $env:JOBWARDEN_STATE_FILE
 $env:JOBWARDEN_STATE_FILE = $null
@@ -32,12 +33,11 @@ $null = Register-EngineEvent -SourceIdentifier PowerShell.Exiting -SupportEvent 
         $fields.AddRange([string[]] ($name, "`${$name} = [Management.Automation.PSSerializer]::Deserialize('$xml')`n", $text))
     }
     $fields.Add('')
-    [string] $functions = ''
     foreach ($function in $session.InvokeProvider.ChildItem.Get('function:', $false)) {
         if ($function.ModuleName -or $global:__jobwarden_usual[$function.Name] -ceq $function.Definition) { continue }
-        $functions += "`${function:$($function.Name)} = {$($function.Definition)}`n"
+        $fields.AddRange([string[]] ($function.Name, "`${function:$($function.Name)} = {$($function.Definition)}`n", ''))
     }
-    $fields.AddRange([string[]] ($functions, 'end', ''))
+    $fields.AddRange([string[]] ('', 'end', ''))
     $bytes = [Text.Encoding]::UTF8.GetBytes($fields -join "`0")
     $file = [IO.File]::Open($global:__jobwarden_file, 'Open', 'Write', 'ReadWrite, Delete')
     $file.Write($bytes, 0, $bytes.Length)

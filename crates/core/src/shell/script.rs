@@ -18,11 +18,13 @@ pub struct Prepared {
 }
 
 /// Makes `script`, for bash or `sh`, start from `state`, and write its last state to the named pipe
-/// `save_to`. A variable in `own_env` keeps that value.
+/// `save_to`. A variable in `own_env` keeps that value. `whole_env` is all that the shell
+/// is started with.
 pub fn prepare(
     script: String,
     state: Option<&ShellState>,
     own_env: &[(OsString, OsString)],
+    whole_env: &[(OsString, OsString)],
     save_to: Option<&[u8]>,
 ) -> Prepared {
     let (mut env, mut first) = (Vec::new(), Vec::new());
@@ -36,31 +38,39 @@ pub fn prepare(
         }
         word
     };
-    if let Some(state) = state.filter(|state| state.kind != ShellKind::PowerShell) {
-        let text = state.declarations(own_env);
-        if !text.is_empty() {
-            let only_bash =
-                if state.kind == ShellKind::Bash { r#"[ -z "${BASH_VERSION-}" ] || "# } else { "" };
-            first.extend(format!("{only_bash}eval \"{}\"\n", carry(&text)).bytes());
+    if let Some(state) = state {
+        let for_any = state.declarations(ShellKind::Sh, own_env);
+        let for_bash =
+            [state.exports_again(whole_env), state.declarations(ShellKind::Bash, own_env)];
+        for (condition, text) in
+            [(r#"[ -z "${BASH_VERSION-}" ] || "#, for_bash.concat()), ("", for_any)]
+        {
+            if !text.is_empty() {
+                first.extend(format!("{condition}eval \"{}\"\n", carry(&text)).bytes());
+            }
         }
     }
     let script = match save_to {
         None if first.is_empty() => return Prepared { script, env },
         None => script,
         Some(pipe) => {
-            first.extend(format!("__jobwarden_script={}\n", carry(script.as_bytes())).bytes());
             first.extend([b"__jobwarden_pipe=", &quoted(pipe)[..], b"\n"].concat());
             first.extend(include_bytes!("save.sh"));
             if cfg!(windows) {
                 first.extend(include_bytes!("save-windows.sh"));
             }
-            r#"eval "$__jobwarden_script"; { __jobwarden_save; } 2>/dev/null"#.into()
+            first.extend(b"{ __jobwarden_snapshot || :; } 2>/dev/null\n");
+            // The script is not in a variable, so it runs under a wrapper that drops them all. It is
+            // on one line, so that its errors have their own line numbers.
+            let line = script.replace('\\', r"\\").replace('\n', r"\n").replace('\'', r"'\''");
+            let end = r#"{ eval "${__jobwarden_end-(exit $?)}" && :; } 2>/dev/null"#;
+            format!("eval \"$(command printf %b '{line}')\"; {end}")
         }
     };
     let names: Vec<&str> = env.iter().map(|(name, _)| name.as_str()).collect();
     first.extend(format!("unset {STATE} {}", names.join(" ")).bytes());
     env.push((STATE.into(), first));
-    Prepared { script: format!("eval \"${STATE}\"; {script}"), env }
+    Prepared { script: format!("eval \"${{{STATE}-}}\"; {script}"), env }
 }
 
 /// A text in parts that each fit a variable. No character of UTF-8 is cut.
@@ -74,11 +84,46 @@ pub fn parts(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-impl ShellState {
-    pub(super) fn declarations(&self, own_env: &[(OsString, OsString)]) -> Vec<u8> {
-        let is_own = |name: &[u8]| own_env.iter().any(|(own, _)| own.as_encoded_bytes() == name);
-        let variables = self.unexported.iter().filter(|(name, _)| !is_own(name));
-        let lines: Vec<&[u8]> = variables.map(|(_, it)| &it.line[..]).collect();
-        [&lines.concat()[..], &self.functions].concat()
+/// The line that exports a variable, or with `None` removes it.
+pub(super) fn export(name: &[u8], value: Option<&[u8]>) -> Vec<u8> {
+    match value {
+        Some(value) => [b"export ", name, b"=", &quoted(value), b"\n"].concat(),
+        None => [b"unset -v ", name, b"\n"].concat(),
     }
+}
+
+impl ShellState {
+    /// The code, in one language, that declares its unexported variables and its functions.
+    pub(super) fn declarations(
+        &self,
+        kind: ShellKind,
+        own_env: &[(OsString, OsString)],
+    ) -> Vec<u8> {
+        let variables =
+            self.unexported.iter().filter(|(name, _)| value_in(own_env, name).is_none());
+        let all = variables.chain(&self.functions).filter(|(_, it)| it.kind == kind);
+        let code = all.map(|(_, it)| &it.line[..]).collect::<Vec<_>>().concat();
+        if kind != ShellKind::Bash || self.functions.is_empty() {
+            return code;
+        }
+        // A function with an extended pattern can be read only while `extglob` is on.
+        let last: &[u8] = if self.extglob { b"" } else { b"shopt -u extglob\n" };
+        [b"shopt -s extglob\n", &code[..], last].concat()
+    }
+
+    /// bash runs the file `BASH_ENV` first, and what was persisted has to win over that. Git Bash
+    /// would not understand the paths of a state, which are spelled for Windows.
+    fn exports_again(&self, whole_env: &[(OsString, OsString)]) -> Vec<u8> {
+        if cfg!(windows) || value_in(whole_env, b"BASH_ENV").is_none() {
+            return Vec::new();
+        }
+        // The call may have set or removed some.
+        let given = self.env.iter().filter(|(name, it)| value_in(whole_env, name) == it.as_deref());
+        given.flat_map(|(name, value)| export(name, value.as_deref())).collect()
+    }
+}
+
+fn value_in<'a>(env: &'a [(OsString, OsString)], name: &[u8]) -> Option<&'a [u8]> {
+    let found = env.iter().find(|(other, _)| other.as_encoded_bytes() == name);
+    found.map(|(_, value)| value.as_encoded_bytes())
 }

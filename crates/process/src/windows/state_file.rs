@@ -10,7 +10,7 @@ use std::path::Path;
 use std::task::Context;
 
 use jobwarden_core::Stream;
-use jobwarden_core::shell::MAX_STATE_BYTES;
+use jobwarden_core::shell::MAX_CAPTURE_BYTES;
 use windows_sys::Win32::Storage::FileSystem::{
     FILE_ATTRIBUTE_TEMPORARY, FILE_FLAG_DELETE_ON_CLOSE,
 };
@@ -35,7 +35,7 @@ impl Output for StateFile {
 
     fn drain(&mut self, sink: &mut dyn Sink) {
         let mut bytes = Vec::new();
-        if let Ok(1..) = (&self.0).take(MAX_STATE_BYTES as u64 + 1).read_to_end(&mut bytes) {
+        if let Ok(1..) = (&self.0).take(MAX_CAPTURE_BYTES as u64 + 1).read_to_end(&mut bytes) {
             sink.accept(Stream::Stdout, bytes);
         }
     }

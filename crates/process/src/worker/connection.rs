@@ -7,7 +7,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use jobwarden_core::lifecycle::KILL_PATIENCE;
-use jobwarden_core::shell::MAX_STATE_BYTES;
+use jobwarden_core::shell::MAX_CAPTURE_BYTES;
 use jobwarden_core::{Containment, DEFAULT_GRACE, Exit, Result, Stream};
 use tokio::io::AsyncRead;
 use tokio::sync::{Notify, mpsc, oneshot};
@@ -94,7 +94,7 @@ impl JobState {
                 self.untaken += weight(&bytes);
                 self.output.push_back((if self.is_split { stream } else { Stream::Stdout }, bytes));
             }
-            Event::State(bytes) if self.shell_state.len() <= MAX_STATE_BYTES => {
+            Event::State(bytes) if self.shell_state.len() <= MAX_CAPTURE_BYTES => {
                 self.shell_state.extend(bytes);
             }
             Event::Mode(mode) => {

@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use jobwarden_core::shell::MAX_STATE_BYTES;
+use jobwarden_core::shell::MAX_CAPTURE_BYTES;
 use jobwarden_core::{Result, Stream};
 use tokio::sync::mpsc::{Sender, UnboundedReceiver};
 
@@ -235,7 +235,7 @@ impl ServedJob {
         let mut state = Pieces { pieces: Vec::new(), room: usize::MAX };
         how(&mut **pipe, &mut state);
         for (_, bytes) in state.pieces {
-            if self.state_bytes <= MAX_STATE_BYTES {
+            if self.state_bytes <= MAX_CAPTURE_BYTES {
                 self.state_bytes += bytes.len();
                 self.reports.send(Event::State(bytes));
             }

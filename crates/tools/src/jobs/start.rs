@@ -101,7 +101,10 @@ async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
     wait.until_ok = arguments.until_ok.map(|Script(script)| script);
     let session = &context.session;
     if !is_batch && !has_command {
-        return Ok(answer.of_start(session.restart(name_to_restart(spec)?, wait).await?));
+        let env = std::mem::take(&mut spec.env);
+        return Ok(
+            answer.of_start(session.restart_with_env(name_to_restart(spec)?, env, wait).await?)
+        );
     }
     spec.labels.extend(context.thread.map(|thread| (THREAD_LABEL.to_owned(), thread)));
     if !is_batch {
@@ -128,7 +131,7 @@ async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
     Ok(answer.of_several(session.run_all(specs, parallel, wait).await?))
 }
 
-/// A start without a command repeats an earlier one, of which it can change nothing.
+/// A start without a command repeats an earlier one, to which it can only add variables.
 fn name_to_restart(mut spec: JobSpec) -> Result<String> {
     let Some(name) = spec.name.take().filter(|_| spec.replace) else {
         return Err(invalid(
@@ -139,7 +142,7 @@ fn name_to_restart(mut spec: JobSpec) -> Result<String> {
     spec.labels.clear();
     if spec != JobSpec::new(spec.command.clone()).replace() {
         return Err(invalid(
-            "a rerun takes only name, replace and the wait: to change more, give the command too",
+            "a rerun takes only name, replace, env and the wait: to change more, give the command too",
         ));
     }
     Ok(name)
