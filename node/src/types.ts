@@ -563,6 +563,8 @@ export interface Row {
   readonly ready: boolean;
   /** How often it has been started again */
   readonly restarts: number;
+  /** It runs in a client's sandbox */
+  readonly sandboxed: boolean;
   /** The output past the read cursor */
   readonly unreadBytes: number;
   /** The job's directory */
@@ -588,6 +590,7 @@ export function toRow(json: Json): Row {
     leftover: (json.leftover ?? 0) as number,
     ready: (json.ready ?? false) as boolean,
     restarts: (json.restarts ?? 0) as number,
+    sandboxed: (json.sandboxed ?? false) as boolean,
     unreadBytes: json.unread_bytes as number,
     cwd: json.cwd as string,
     ports: (json.ports ?? []) as readonly number[],
@@ -621,6 +624,8 @@ export interface JobRecord {
   readonly ready: boolean;
   /** How often it has been started again */
   readonly restarts: number;
+  /** It runs in a client's sandbox */
+  readonly sandboxed: boolean;
   /** The output past the read cursor */
   readonly unreadBytes: number;
   /** The job's directory */
@@ -674,6 +679,7 @@ export function toJobRecord(json: Json): JobRecord {
     leftover: (json.leftover ?? 0) as number,
     ready: (json.ready ?? false) as boolean,
     restarts: (json.restarts ?? 0) as number,
+    sandboxed: (json.sandboxed ?? false) as boolean,
     unreadBytes: json.unread_bytes as number,
     cwd: json.cwd as string,
     command: json.command as string,

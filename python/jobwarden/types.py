@@ -627,6 +627,8 @@ class Row(Record):
     "A condition of its start has been met"
     restarts: int
     "How often it has been started again"
+    sandboxed: bool
+    "It runs in a client's sandbox"
     unread_bytes: int
     "The output past the read cursor"
     cwd: str
@@ -651,6 +653,7 @@ class Row(Record):
             json.get("leftover", 0),
             json.get("ready", False),
             json.get("restarts", 0),
+            json.get("sandboxed", False),
             json["unread_bytes"],
             json["cwd"],
             json.get("ports", []),
@@ -686,6 +689,8 @@ class JobRecord(Record):
     "A condition of its start has been met"
     restarts: int
     "How often it has been started again"
+    sandboxed: bool
+    "It runs in a client's sandbox"
     unread_bytes: int
     "The output past the read cursor"
     cwd: str
@@ -738,6 +743,7 @@ class JobRecord(Record):
             json.get("leftover", 0),
             json.get("ready", False),
             json.get("restarts", 0),
+            json.get("sandboxed", False),
             json["unread_bytes"],
             json["cwd"],
             json["command"],

@@ -58,6 +58,7 @@ fn rows(job: &JobInfo) -> Vec<Vec<Cell>> {
         ("log", Some(job.log_path.display().to_string())),
         ("log error", job.log_error.clone()),
         ("containment", Some(job.containment.as_str().into())),
+        ("sandbox", job.sandboxed.then(|| "its client's; pids are those inside it".into())),
         ("uuid", Some(job.uuid.to_string())),
     ];
     let labels = job.labels.iter().map(|(key, value)| ("label", format!("{key}={value}")));

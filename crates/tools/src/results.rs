@@ -66,6 +66,7 @@ results! {
         state: State = State::new(job, &[]),
         ready: bool = ready => "A condition of its start has been met",
         restarts: Count = Count(job.restarts.into()) => "How often it has been started again",
+        sandboxed: bool = job.sandboxed => "It runs in a client's sandbox",
         unread_bytes: u64 = job.unread_bytes() => "The output past the read cursor",
         cwd: PathBuf = job.cwd.clone() => "The job's directory",
     }

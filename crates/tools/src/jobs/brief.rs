@@ -97,6 +97,7 @@ fn shorten_list(mut list: Fields, command_bytes: usize) -> Fields {
             ("cwd", shared.is_some() || is_bare),
             ("unread_bytes", row["unread_bytes"] == 0),
             ("signal", was_ended),
+            ("sandboxed", true),
             ("detail", is_bare),
             ("runtime_ms", is_bare),
         ];
