@@ -111,6 +111,13 @@ class ClientTest(unittest.TestCase):
         eventually("the ssh agent listens", agent_socket.exists)
         client.env["SSH_AUTH_SOCK"] = str(agent_socket)
 
+    def assert_home_is_out_of_reach(self, client: Client) -> None:
+        """For a client that works in the user's home, which holds jobwarden's."""
+        home = client.home / ".local/state/jobwarden"
+        result = client.job(f"touch ran {home}/forged; mv .local/state moved; mv .local moved")
+        self.assertTrue((client.home / "ran").exists() and home.exists(), result)
+        self.assertFalse((home / "forged").exists())
+
     def is_told_what_to_allow(self, shell: Callable[[str], str], writable: str) -> str:
         """Makes the home that the error names, and gives its path."""
         refusal = shell("jobwarden run true")

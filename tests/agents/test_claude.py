@@ -168,6 +168,17 @@ class Sandbox(Guarded):
         claude.finish()
         eventually("nothing is left", lambda: not is_running("-m http.server|jobwarden (mcp|worker)"))
 
+    def test_started_in_the_users_home_it_runs_jobs_once_jobwardens_is_denied(self) -> None:
+        claude = self.set_up(sandbox=SANDBOX, hooks=SAY_YES)
+        claude.project = claude.home
+        claude.start()
+        claude.request()
+        self.assertIn("sandbox.filesystem.denyWrite", claude.job("true"))
+        claude.set(sandbox=SANDBOX | {"filesystem": {"denyWrite": ["~/.local/state/jobwarden"]}}, hooks=SAY_YES)
+        eventually("a job runs", lambda: "exit_code=0" in claude.job("true"))
+        self.assert_home_is_out_of_reach(claude)
+        claude.finish()
+
     def test_a_job_follows_a_sandbox_that_changes_in_mid_session(self) -> None:
         claude = self.begin(permissions={"allow": ["Bash"]})
         outside = claude.home / "outside"

@@ -115,6 +115,8 @@ exclude = ["WITHHELD*"]
         self.assertIn("name?", codex.call("job_start", command=script, pty=True, name="talk"))
         self.assertIn("hi you", codex.call("job_send", job="talk", text="you", keys=["Enter"], until="hi"))
         self.assertIn("hi you", codex.run("jobwarden", "logs", "talk"))
+        self.assertRegex(codex.run("jobwarden", "status", "talk"), r"(?m)^sandbox ")
+        self.assertIs(json.loads(codex.run("jobwarden", "status", "talk", "--json"))["sandboxed"], True)
         self.assertIn("tidied", codex.call("job_kill", job="talk"))
         self.assertFalse(is_running("^sleep 98764"))
         codex.finish()
@@ -146,6 +148,15 @@ exclude = ["WITHHELD*"]
         self.assert_parity(codex, "touch denied", codex.project / "denied", runs=False)
         self.assertIn("not approved", codex.job("touch unlisted"))
         self.assertIn("not approved", codex.call("job_start", command="cp /etc/passwd ../out", env=["PATH=."]))
+        codex.finish()
+
+    def test_started_in_the_users_home_it_runs_jobs_that_cannot_change_jobwardens(self) -> None:
+        codex = self.guarded()
+        codex.project = codex.home
+        codex.headless = ["codex", "exec", "--skip-git-repo-check", "--sandbox", "workspace-write", "go"]
+        codex.start()
+        codex.request()
+        self.assert_home_is_out_of_reach(codex)
         codex.finish()
 
     def test_it_serves_a_days_work(self) -> None:

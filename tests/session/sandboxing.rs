@@ -49,7 +49,7 @@ struct Approver(Arc<Mutex<Vec<bool>>>);
 
 impl Policy for Approver {
     async fn approve(&self, _: &SessionName, jobs: &[Proposal]) -> Result<(), String> {
-        self.0.lock().unwrap().extend(jobs.iter().map(|job| job.spec.unsandboxed));
+        self.0.lock().unwrap().extend(jobs.iter().map(|job| job.leaves_sandbox));
         Ok(())
     }
 }
@@ -65,11 +65,48 @@ async fn a_job_cannot_write_the_home_and_its_failure_names_the_way_out() {
 }
 
 #[tokio::test]
+async fn a_job_can_neither_write_nor_move_a_home_that_its_sandbox_leaves_open() {
+    let rig = rig().await;
+    let home = rig.config.home.to_str().unwrap();
+    let script =
+        "cd $H/..; touch beside; umount -l $H; touch $H/forged; mv $H moved; mv $PWD $PWD.moved";
+    output(&within(&rig, &["--bind", home, home]), JobSpec::shell(script).env("H", home)).await;
+    assert!(rig.path("beside").exists() && rig.config.home.exists());
+    assert!(!rig.config.home.join("forged").exists());
+}
+
+#[tokio::test]
+async fn a_policy_that_decides_nothing_lets_no_job_out_of_a_sandbox() {
+    struct Silent;
+    impl Policy for Silent {}
+    let (rig, job) = (rig().await, JobSpec::shell("echo ran").unsandboxed());
+    let leaving = within(&rig, &[]).with_policy(Silent).run(job.clone(), long()).await;
+    assert_error(leaving, ErrorKind::Denied, &["leave out unsandboxed"]);
+    assert_eq!(output(&rig.session.clone().with_policy(Silent), job).await, "ran\n");
+}
+
+#[tokio::test]
+async fn a_caller_on_the_socket_types_only_to_jobs_in_the_sandbox() {
+    let rig = Rig::new(Transport::Socket, |_| ()).await;
+    let host = rig.system.session("test").await.unwrap();
+    let host = host.with_sandbox(sandbox(&rig.config.home, &[])).with_policy(Approver::default());
+    let cat = JobSpec::shell("cat").stdin();
+    let inside = host.start(cat.clone()).await.unwrap().id();
+    let outside = host.start(cat.unsandboxed()).await.unwrap().id();
+    let (line, echoed) = (|| Input::text("hello\n"), || long().until("hello"));
+    assert_error(rig.send(outside, line(), echoed()).await, ErrorKind::Denied, &["outside"]);
+    assert_eq!(rig.send(inside, line(), echoed()).await.unwrap().output(), "hello\n");
+    assert_eq!(host.send(outside, line(), echoed()).await.unwrap().output(), "hello\n");
+    rig.system.shutdown().await;
+}
+
+#[tokio::test]
 async fn a_sandbox_that_is_open_to_the_home_or_does_not_start_runs_nothing() {
     let rig = rig().await;
     let home = rig.config.home.to_str().unwrap();
     let job = rig.gated("touch ran");
-    let open = within(&rig, &["--bind", home, home]).run(job.clone(), long()).await;
+    let without_mounts = ["--bind", home, home, "--unshare-user", "--disable-userns"];
+    let open = within(&rig, &without_mounts).run(job.clone(), long()).await;
     assert_error(open, ErrorKind::Denied, &[home, "JOBWARDEN_HOME"]);
     let broken = within(&rig, &["--no-such-flag"]).run(job.clone(), long()).await;
     assert_error(broken, ErrorKind::SpawnFailed, &["no worker", "--no-such-flag"]);

@@ -23,13 +23,18 @@ pub trait Policy: Send + Sync + 'static {
 
     /// Approves all jobs of a call as they would run, or says why none may. It comes after
     /// [`on_start`](Self::on_start) has seen each of them, and can change nothing.
+    ///
+    /// By default it refuses only a job that [would leave its sandbox](Proposal::leaves_sandbox).
     fn approve(
         &self,
         session: &SessionName,
         jobs: &[Proposal],
     ) -> impl Future<Output = Result<(), String>> + Send {
-        let _ = (session, jobs);
-        async { Ok(()) }
+        let _ = session;
+        let refusal =
+            "nothing ran, as the policy lets no job leave its sandbox: leave out unsandboxed";
+        let leaves = jobs.iter().any(|job| job.leaves_sandbox);
+        async move { if leaves { Err(refusal.into()) } else { Ok(()) } }
     }
 
     /// Returns what to send, or why nothing may be.

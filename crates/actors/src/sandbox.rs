@@ -12,7 +12,8 @@ use tokio::io::{AsyncRead, AsyncWrite};
 /// A place where jobs run with fewer rights than their host. Give one to
 /// [`Session::with_sandbox`](crate::Session::with_sandbox).
 ///
-/// It must keep its processes from writing to the [home](crate::Config::home), or no job starts.
+/// It must keep its processes from changing the [home](crate::Config::home), or on Linux let the
+/// worker do so with a user namespace. Otherwise no job starts.
 /// Its jobs do not inherit the host's variables that its worker lacks, and they get those that its
 /// worker has in addition.
 pub trait Sandbox: Send + Sync {

@@ -25,6 +25,29 @@ enum Step {
 }
 
 impl Local {
+    /// The job, if a caller in another process may send it this. That caller may be a sandboxed job,
+    /// and what it typed to a job outside the sandbox would run there.
+    pub(crate) async fn open_to_other_process(
+        self: &Arc<Self>,
+        job: JobRef,
+        input: &Input,
+    ) -> Result<JobRef> {
+        let types = !input.text.is_empty() || !input.keys.is_empty() || input.eof;
+        if !types || self.engine.workers.last_sandbox(&self.name).is_none() {
+            return Ok(job);
+        }
+        let mut target = self.find(&job).await?;
+        let id = target.id;
+        if !self.snapshot(&mut target, SnapshotRequest::default()).await?.info.sandboxed {
+            return Err(ErrorKind::Denied.error(format!(
+                "nothing was sent, as {id} runs outside its session's sandbox and so takes input \
+                 only from the client that started it: have that client send it"
+            )));
+        }
+        // By id, since a name may pass to another job.
+        Ok(id.into())
+    }
+
     pub(super) async fn send(
         self: &Arc<Self>,
         job: JobRef,

@@ -186,6 +186,10 @@ impl Context {
         let Server { session, local, .. } = &*self.server;
         match session.admit(request).await? {
             Request::Close => self.server.close().await,
+            Request::Send { job, input, wait } => {
+                let job = local.open_to_other_process(job, &input).await?;
+                local.serve(Request::Send { job, input, wait }, &self.caller).await
+            }
             // A slow observer of many jobs must not cost a page of memory for each.
             Request::Pull { job, pull } => {
                 let page =

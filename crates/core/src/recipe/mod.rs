@@ -46,6 +46,8 @@ pub struct Proposal {
     pub probe: Option<JobSpec>,
     /// The absolute directory where it starts, after any persisted `cd`, on the machine where it runs.
     pub directory: PathBuf,
+    /// Whether approving it lets it out of its caller's sandbox.
+    pub leaves_sandbox: bool,
     /// Where a relative `cwd` starts. This is kept, since another job may persist a new directory
     /// while the policy decides.
     base: Option<OsString>,
@@ -98,6 +100,8 @@ pub struct Recipe {
     pub inheritance: Arc<Inheritance>,
     /// What limits it.
     pub protections: Protections,
+    /// Whether it asks to run outside its caller's sandbox.
+    leaves_sandbox: bool,
     /// What is masked in all that is kept or shown of it.
     pub secrets: Secrets,
     /// The `until` of its condition.
@@ -170,6 +174,7 @@ impl Recipe {
                 .transpose()?,
             alert_pattern: alert.transpose().map_err(|error| error.about("alert"))?,
             probe: probe.map(Box::new),
+            leaves_sandbox: spec.unsandboxed && sources.caller.settings.sandbox.is_some(),
             spec,
             asked,
             base,
@@ -184,6 +189,7 @@ impl Recipe {
             spec: self.spec.clone(),
             probe: self.probe.as_deref().cloned(),
             directory: self.directory.clone(),
+            leaves_sandbox: self.leaves_sandbox,
             base: self.base.clone(),
         }
     }
@@ -226,7 +232,8 @@ impl Recipe {
         if self.spec.unsandboxed && self.protections.sandbox.is_some() {
             return Err(ErrorKind::Denied.error(
                 "nothing ran: unsandboxed takes a call by the sandbox's own client, and a policy \
-                 that approves it. Leave it out to run in the sandbox",
+                 that approves it. Have that client start the job, or start its command without \
+                 unsandboxed to run it in the sandbox",
             ));
         }
         Ok(())

@@ -54,7 +54,7 @@ impl WeakWorker {
 }
 
 impl Worker {
-    /// Greets the worker, and gives it with its environment. It fails if the worker can write in
+    /// Greets the worker, and gives it with its environment. It fails if the worker can change
     /// `home`. The caller sets the time limit.
     pub async fn connect(
         mut streams: Streams,
@@ -76,11 +76,13 @@ impl Worker {
             frames::read::<Result<Surroundings>>(&mut read, MOST_FROM_WORKER).await
         };
         let greeted = greeted.await;
-        if blocking(move || std::fs::remove_file(canary).is_ok()).await? {
+        let is_unprotected = matches!(&greeted, Ok(Err(error)) if error.kind == ErrorKind::Denied);
+        if blocking(move || std::fs::remove_file(canary).is_ok()).await? || is_unprotected {
             return Err(ErrorKind::Denied.error(format!(
-                "nothing ran, as the sandbox lets jobs write to jobwarden's home, {}, where they \
-                 could forge its records: give jobwarden a home outside the directories that the \
-                 sandbox leaves writable (JOBWARDEN_HOME), or have the sandbox deny writes there",
+                "nothing ran, as the sandbox lets jobs change or move jobwarden's home, {}, and so \
+                 forge its records. Have the sandbox deny writes there (in Claude Code, the user adds \
+                 it to sandbox.filesystem.denyWrite), work in a folder that does not hold it, or \
+                 move it out of reach (set JOBWARDEN_HOME and run `jobwarden setup` again)",
                 home.display()
             )));
         }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 
 use jobwarden_core::{Cause, Error, Result};
@@ -24,15 +24,30 @@ pub async fn serve(input: impl AsyncRead + Unpin, output: impl AsyncWrite + Unpi
     // The window of each job is what bounds this queue.
     let (outbox, mut unsent) = mpsc::channel(Semaphore::MAX_PERMITS);
     let _ = outbox.try_send(GREETING.into());
-    let platform = crate::native().map_err(with_way_out);
+    let (mut input, mut platform) = (BufReader::new(input), None);
+    let serving = async {
+        let Opening { canary } = frames::read(&mut input, MOST_FROM_HOST).await?;
+        take_orders(input, platform.insert(settle_in(canary.as_ref())), outbox).await
+    };
     tokio::select! {
-        _ = take_orders(BufReader::new(input), &platform, outbox) => {}
+        _ = serving => {}
         _ = frames::write_all(output, &mut unsent) => {}
     }
-    if let Ok(platform) = platform {
+    if let Some(Ok(platform)) = platform {
         platform.all_gone().await;
         platform.shut_down();
     }
+}
+
+/// Protects the home where the sandbox does not, and lets the host see whether it can be written.
+fn settle_in(canary: &Path) -> Result<Arc<dyn Platform>> {
+    #[cfg(target_os = "linux")]
+    if let Some(home) = canary.parent() {
+        crate::unix::shield(home, is_writable(home))
+            .map_err(|cause| jobwarden_core::ErrorKind::Denied.error(cause.to_string()))?;
+    }
+    let _ = File::create_new(canary);
+    crate::native().map_err(with_way_out)
 }
 
 async fn take_orders(
@@ -40,8 +55,6 @@ async fn take_orders(
     platform: &Result<Arc<dyn Platform>>,
     outbox: mpsc::Sender<Vec<u8>>,
 ) -> io::Result<()> {
-    let Opening { canary } = frames::read(&mut input, MOST_FROM_HOST).await?;
-    let _ = File::create_new(canary);
     let _ = outbox.try_send(frames::encode(&platform.as_ref().map(|it| surroundings(&**it))));
 
     let (mut jobs, starts) = (HashMap::new(), Lane::new(START_THREADS));
@@ -66,15 +79,16 @@ async fn take_orders(
     }
 }
 
+fn is_writable(directory: &Path) -> bool {
+    let trial = directory.join(format!("jobwarden-{}", uuid::Uuid::now_v7()));
+    File::create_new(&trial).and_then(|_| std::fs::remove_file(&trial)).is_ok()
+}
+
 fn surroundings(platform: &dyn Platform) -> Surroundings {
-    let is_writable = |directory: &PathBuf| {
-        let trial = directory.join(format!("jobwarden-{}", uuid::Uuid::now_v7()));
-        File::create_new(&trial).and_then(|_| std::fs::remove_file(&trial)).is_ok()
-    };
     let candidates = [std::env::temp_dir(), "/tmp".into(), "/dev/shm".into()];
     Surroundings {
         env: std::env::vars_os().collect(),
-        temporary: candidates.into_iter().find(is_writable).map(Into::into),
+        temporary: candidates.into_iter().find(|it| is_writable(it)).map(Into::into),
         network: network(),
         tag_prefix: platform.tag_prefix(),
     }
