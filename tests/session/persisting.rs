@@ -92,7 +92,10 @@ async fn the_calls_own_env_is_left_out_and_fresh_resets(rig: &Rig) {
     assert_eq!(output(rig, JobSpec::shell(show).fresh()).await, "none none");
     let other = Session::connect("test", Link::socket(), &rig.config).await;
     if let Ok(other) = other {
-        assert_eq!(other.run(show, long()).await.unwrap().output(), "none none\n");
+        let first = other.run(show, long()).await.unwrap();
+        assert_eq!(first.output(), "none none\n");
+        assert!(first.notes.concat().contains("new connection"), "{first:?}");
+        assert_eq!(other.run(show, long()).await.unwrap().notes, [""; 0]);
     }
     assert_eq!(output(rig, show).await, "none 1");
     rig.finish(JobSpec::shell("true").fresh().persist()).await;
