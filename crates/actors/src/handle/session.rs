@@ -338,8 +338,9 @@ impl Session {
     }
 
     pub(super) async fn call(&self, mut request: Request) -> Result<Reply> {
+        let added = request.start().filter(|_| self.config().redact);
+        let mut env = added.map(|start| start.added_env.clone()).unwrap_or_default();
         let start = request.start().map(|start| (start.specs().first(), &start.client));
-        let mut env = Vec::new();
         if let Some((spec, client)) = start.filter(|_| self.config().redact) {
             env.extend(spec.iter().flat_map(|spec| &spec.env).chain(&client.env).cloned());
         }

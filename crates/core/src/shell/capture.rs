@@ -32,14 +32,17 @@ impl Changes {
         let before = if capture.starts_with(b"powershell\0") {
             powershell_at_start(state, env, cwd)
         } else {
-            snapshot(&mut fields)?
+            snapshot(&mut fields, env)?
         };
-        let after = snapshot(&mut fields)?;
+        let after = snapshot(&mut fields, env)?;
         fields.next().is_none().then_some(Self { before, after })
     }
 }
 
-fn snapshot<'a>(fields: &mut impl Iterator<Item = &'a [u8]>) -> Option<ShellState> {
+fn snapshot<'a>(
+    fields: &mut impl Iterator<Item = &'a [u8]>,
+    env: &[(OsString, OsString)],
+) -> Option<ShellState> {
     let kind = match fields.next()? {
         b"bash" => ShellKind::Bash,
         b"powershell" => ShellKind::PowerShell,
@@ -59,7 +62,7 @@ fn snapshot<'a>(fields: &mut impl Iterator<Item = &'a [u8]>) -> Option<ShellStat
         state.functions = declarations(fields, kind)?;
     }
     state.extglob = kind == ShellKind::Bash && fields.next()?.starts_with(b"shopt -s");
-    state.env = environment(exported);
+    state.env = environment(exported, env);
     state.unexported = declared.into_iter().filter(|(name, _)| lasts(name)).collect();
     (fields.next()? == b"end").then_some(state)
 }
@@ -73,13 +76,23 @@ fn powershell_at_start(
     let mut start = state.cloned().unwrap_or_default();
     start.unexported.retain(|_, it| it.kind == ShellKind::PowerShell);
     start.functions.retain(|_, it| it.kind == ShellKind::PowerShell);
-    let env = environment(env.iter().map(|(name, value)| (bytes(name), bytes(value))));
+    let env = environment(env.iter().map(|(name, value)| (bytes(name), bytes(value))), env);
     ShellState { cwd: cwd.into(), env, extglob: false, ..start }
 }
 
-/// The exported variables that last. Windows ignores the case of a name, and Git Bash changes it.
-fn environment(exported: impl IntoIterator<Item = (Vec<u8>, Vec<u8>)>) -> super::EnvChanges {
-    let key = |name: Vec<u8>| if cfg!(windows) { name.to_ascii_uppercase() } else { name };
+/// The exported variables that last. Windows ignores the case of a name and Git Bash changes it, so
+/// there a name is spelled as in the environment that the job `began_with`.
+fn environment(
+    exported: impl IntoIterator<Item = (Vec<u8>, Vec<u8>)>,
+    began_with: &[(OsString, OsString)],
+) -> super::EnvChanges {
+    let key = |name: Vec<u8>| {
+        if !cfg!(windows) {
+            return name;
+        }
+        let mut first = began_with.iter().map(|(first, _)| first.as_encoded_bytes());
+        first.find(|first| first.eq_ignore_ascii_case(&name)).map_or(name, <[u8]>::to_vec)
+    };
     let lasting = exported.into_iter().filter(|(name, _)| lasts(name));
     lasting.map(|(name, value)| (key(name), Some(value))).collect()
 }
