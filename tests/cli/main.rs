@@ -9,6 +9,7 @@ mod help;
 mod home;
 mod housekeeping;
 mod limits;
+mod login;
 mod logs;
 mod mcp;
 #[path = "../shared/needs.rs"]

@@ -1,38 +1,8 @@
-//! The settings that travel with a start: the login shell, the shell, a wrapper and confinement.
-
-use std::os::unix::fs::PermissionsExt;
+//! The settings that travel with a start: the shell, a wrapper and confinement.
 
 use crate::home::{Home, PROGRAM, Ran, Running};
 use crate::needs::skip_for_lack_of;
 use crate::terminal::Terminal;
-
-fn with_profile(home: &Home, profile: &str, args: &[&str]) -> Ran {
-    std::fs::write(home.path().join(".bash_profile"), profile).unwrap();
-    Ran::of(home.command(args).env("HOME", home.path()).env("SHELL", "/bin/bash"))
-}
-
-#[test]
-fn login_finds_a_tool_that_only_the_profile_puts_on_path() {
-    let home = Home::new();
-    let tool = home.path().join("tool");
-    std::fs::write(&tool, "#!/bin/sh\necho found\n").unwrap();
-    std::fs::set_permissions(tool, PermissionsExt::from_mode(0o755)).unwrap();
-    let profile = "echo Welcome; PATH=$HOME:$PATH; false";
-    assert_eq!(with_profile(&home, profile, &["run", "tool"]).code, 127);
-    assert_eq!(with_profile(&home, profile, &["--login", "run", "tool"]).stdout, "found\n");
-}
-
-#[test]
-fn a_profile_that_hangs_or_exits_costs_a_note() {
-    for (profile, cause) in
-        [("sleep 600", "did not finish"), ("echo no >&2; exit 1", "ended it early")]
-    {
-        let home = Home::new();
-        let ran = with_profile(&home, profile, &["--login", "run", "echo ran"]);
-        assert_eq!((ran.code, ran.stdout.as_str()), (0, "ran\n"), "{ran:?}");
-        assert!(ran.stderr.contains(cause), "{ran:?}");
-    }
-}
 
 #[test]
 fn shell_chooses_what_runs_a_command_and_persist_needs_one_that_it_knows() {

@@ -9,7 +9,7 @@ use jobwarden_core::recipe::Origin;
 use jobwarden_process::pool::locked;
 use jobwarden_store::Keepers;
 
-use crate::login::PendingLogin;
+use crate::login::Logins;
 use crate::persisted::Persisted;
 
 /// Past this many, the client that has been idle longest is forgotten: first one without a state.
@@ -52,7 +52,7 @@ impl std::fmt::Debug for Clients {
 pub(crate) struct Client {
     pub persisted: Arc<Persisted>,
     lost_state: Mutex<LostState>,
-    login: Mutex<Option<PendingLogin>>,
+    pub logins: Logins,
     last_origin: Mutex<Option<Arc<Origin>>>,
 }
 
@@ -61,7 +61,7 @@ impl Client {
         Self {
             persisted: Arc::new(Persisted::new(name, keepers)),
             lost_state: Mutex::default(),
-            login: Mutex::default(),
+            logins: Logins::default(),
             last_origin: Mutex::default(),
         }
     }
@@ -78,10 +78,5 @@ impl Client {
         let mut lost = locked(&self.lost_state);
         let earlier = if spec.persist { LostState::Nothing } else { *lost };
         std::mem::replace(&mut *lost, LostState::of(spec).max(earlier.min(LostState::Incidental)))
-    }
-
-    /// The outcome of its login shell, which only the first call has to `start`.
-    pub fn login(&self, start: impl FnOnce() -> PendingLogin) -> PendingLogin {
-        locked(&self.login).get_or_insert_with(start).clone()
     }
 }

@@ -42,8 +42,8 @@ pub struct Config {
     pub env_policy: EnvPolicy,
     /// Where jobs start, until one has persisted its directory. The default is this process's own.
     pub cwd: Option<PathBuf>,
-    /// Take the jobs' environment from the user's login shell, once. If its profile fails or takes
-    /// more than 5 s, jobs run without, and the first report has a note.
+    /// Add what the user's login shell sets up to the jobs' environment. While its profile fails or
+    /// has not finished after 5 s, jobs run without, and the first report has a note.
     pub login: bool,
     /// What runs a [`Command::Shell`](jobwarden_core::Command::Shell), given `-c` and the script.
     pub shell: Option<OsString>,

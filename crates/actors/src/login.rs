@@ -1,78 +1,203 @@
 //! Runs the user's login shell, to learn the environment that their own terminal would have.
 
+use std::collections::VecDeque;
 use std::ffi::OsString;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use jobwarden_core::Command;
 use jobwarden_core::recipe::Environment;
 use jobwarden_core::redact::Secrets;
-use jobwarden_core::shell::{EnvChanges, LOGIN_SCRIPT, login_changes};
-use jobwarden_process::{Program, Stdio, Tree};
-use tokio::time::Instant;
+use jobwarden_core::shell::{OF_PROCESS, Profile, login_commands};
+use jobwarden_process::pool::locked;
+use jobwarden_process::{Program, Stdio};
+use tokio::time::{Instant, timeout_at};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::engine::Engine;
-use crate::unlisted;
+use crate::unlisted::{self, Leftovers};
 
+/// How long after a login shell began a start still waits for it.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// When a login shell is given up.
+const TIME_LIMIT: Duration = Duration::from_secs(60);
 /// An interactive shell ignores TERM.
 const GRACE: Duration = Duration::from_millis(200);
+/// How many launch environments of one client are remembered.
+const MOST_LAUNCHES: usize = 16;
+/// The files in the home directory where a profile is usually mended.
+const STARTUP_FILES: &str = ".profile .bash_profile .bash_login .bashrc .zshenv .zprofile .zshrc \
+    .zlogin .config/fish/config.fish";
 
-pub(crate) type PendingLogin = Shared<BoxFuture<'static, Arc<Login>>>;
+/// Is given what a profile leaves running, such as ssh-agent, which serves the session's jobs.
+pub(crate) type Adopt = Box<dyn FnOnce(Leftovers) + Send>;
 
-/// The outcome of running the login shell.
+/// The logins of one client, the most recent first. There is one for each environment that it was
+/// launched with, since all commands of the command line are one client, from whichever terminal.
 #[derive(Default)]
+pub(crate) struct Logins(Mutex<VecDeque<(Environment, Arc<Launch>)>>);
+
+#[derive(Default)]
+struct Launch {
+    attempt: tokio::sync::Mutex<Option<Attempt>>,
+    /// The note that a result last gave.
+    last_note: Mutex<Option<String>>,
+}
+
+/// One run of the login shell. Dropping it ends a shell that has not finished.
+struct Attempt {
+    outcome: Shared<BoxFuture<'static, Outcome>>,
+    began: Instant,
+    /// When each of the startup files had last been written.
+    written: Vec<Option<SystemTime>>,
+    earlier_attempts: u32,
+}
+
+#[derive(Clone, Default)]
+struct Outcome {
+    profile: Option<Arc<Profile>>,
+    /// Why some or all of the profile is missing.
+    note: Option<String>,
+    took: Duration,
+}
+
+/// What one start has of the login shell.
 pub(crate) struct Login {
-    pub changes: Arc<EnvChanges>,
-    /// Why there are none, until a result has said so.
-    pub failure: Mutex<Option<String>>,
+    pub profile: Option<Arc<Profile>>,
+    note: Option<String>,
+    launch: Arc<Launch>,
 }
 
-/// Runs the login shell in the environment `env`, whether it is awaited or not. `adopt` is given what
-/// the profile leaves running, such as ssh-agent, which serves the session's jobs.
-pub(crate) fn start(
-    engine: Arc<Engine>,
-    env: Environment,
-    adopt: impl FnOnce(Box<dyn Tree>) + Send + 'static,
-) -> PendingLogin {
-    let task = tokio::spawn(log_in(engine, env, adopt));
-    task.map(|login| Arc::new(login.unwrap_or_default())).boxed().shared()
+impl Login {
+    /// Why some or all of the profile is missing, unless a result has already said so.
+    pub fn take_note(self) -> Option<String> {
+        let last = std::mem::replace(&mut *locked(&self.launch.last_note), self.note.clone());
+        self.note.filter(|note| last.as_ref() != Some(note))
+    }
 }
 
-async fn log_in(engine: Arc<Engine>, env: Environment, adopt: impl FnOnce(Box<dyn Tree>)) -> Login {
-    let named = env.iter().find(|(name, value)| name == "SHELL" && !value.is_empty());
-    let shell = named.map_or_else(|| engine.platform.login_shell(), |(_, shell)| shell.clone());
-    let (deadline, mut cause) = (Instant::now() + PATIENCE, String::new());
-    // nvm and conda set themselves up in the file of an interactive shell. That file may also
-    // replace the shell with another program, and then the profile alone is the next best.
-    for flags in [&["-l", "-i"][..], &["-l"]] {
-        let words = flags.iter().chain(&["-c", LOGIN_SCRIPT]).map(OsString::from);
-        let command = Command::Argv([shell.clone()].into_iter().chain(words).collect());
-        let mut program = Program::new(command, "/".into(), env.clone());
+impl Logins {
+    /// The login for the launch environment `env`. The first call runs the shell, and with
+    /// `may_retry` a later one runs it again if that went badly.
+    pub async fn get(
+        &self,
+        engine: &Arc<Engine>,
+        env: &Environment,
+        may_retry: bool,
+        adopt: Adopt,
+    ) -> Login {
+        let launch = self.launch(env);
+        let mut slot = launch.attempt.lock().await;
+        let attempt = match &mut *slot {
+            Some(last) => {
+                if may_retry && last.is_worth_repeating(env).await {
+                    *last = Attempt::begin(engine, env, last.earlier_attempts + 1, adopt).await;
+                }
+                last
+            }
+            None => slot.insert(Attempt::begin(engine, env, 0, adopt).await),
+        };
+        let outcome = timeout_at(attempt.began + PATIENCE, attempt.outcome.clone());
+        drop(slot);
+        let Outcome { profile, note, .. } = outcome.await.unwrap_or_else(|_| {
+            let note = format!(
+                "jobs lack the environment of the login shell, as its profile did not finish in \
+                 {} s: those that start after it has finished will have it",
+                PATIENCE.as_secs()
+            );
+            Outcome { note: Some(note), ..Outcome::default() }
+        });
+        Login { profile, note, launch }
+    }
+
+    fn launch(&self, env: &Environment) -> Arc<Launch> {
+        let lasting = || env.iter().filter(|(name, _)| !OF_PROCESS.iter().any(|own| name == own));
+        let mut launches = locked(&self.0);
+        let known = launches.iter().position(|(other, _)| lasting().eq(other));
+        let entry = known.and_then(|at| launches.remove(at));
+        let (env, launch) = entry.unwrap_or_else(|| (lasting().cloned().collect(), Arc::default()));
+        launches.truncate(MOST_LAUNCHES - 1);
+        launches.push_front((env, launch.clone()));
+        launch
+    }
+}
+
+impl Attempt {
+    async fn begin(
+        engine: &Arc<Engine>,
+        env: &Environment,
+        earlier_attempts: u32,
+        adopt: Adopt,
+    ) -> Self {
+        let (written, began) = (times_of_startup_files(env).await, Instant::now());
+        let task = AbortOnDropHandle::new(tokio::spawn(log_in(engine.clone(), env.clone(), adopt)));
+        let outcome = task.map(Result::unwrap_or_default).boxed().shared();
+        Self { outcome, began, written, earlier_attempts }
+    }
+
+    /// Whether it has gone badly, and may go better now. The cause can be outside the startup files,
+    /// so time counts too, with pauses that grow until a profile that stays broken costs nothing.
+    async fn is_worth_repeating(&self, env: &Environment) -> bool {
+        let is_due = match self.outcome.clone().now_or_never() {
+            Some(Outcome { note: None, .. }) => return false,
+            Some(Outcome { took, .. }) => {
+                self.began.elapsed() >= took * 4_u32.saturating_pow(self.earlier_attempts)
+            }
+            None => false,
+        };
+        is_due || times_of_startup_files(env).await != self.written
+    }
+}
+
+async fn times_of_startup_files(env: &Environment) -> Vec<Option<SystemTime>> {
+    let home = variable(env, "HOME").unwrap_or_default();
+    let time_of = move |file| Path::new(&home).join(file).metadata().ok()?.modified().ok();
+    let times = tokio::task::spawn_blocking(|| STARTUP_FILES.split(' ').map(time_of).collect());
+    times.await.unwrap_or_default()
+}
+
+fn variable(env: &Environment, name: &str) -> Option<OsString> {
+    let found = env.iter().rfind(|(other, value)| other == name && !value.is_empty());
+    found.map(|(_, value)| value.clone())
+}
+
+async fn log_in(engine: Arc<Engine>, env: Environment, adopt: Adopt) -> Outcome {
+    let shell = variable(&env, "SHELL").unwrap_or_else(|| engine.platform.login_shell());
+    let (began, mut profile, mut cause) = (Instant::now(), None, None);
+    for argv in login_commands(&shell) {
+        let mut program = Program::new(Command::Argv(argv), "/".into(), env.clone());
         program.stdio = Stdio::Pipes { stdin: false, split: true };
         program.grace = GRACE;
-        let ran = match unlisted::run(&engine, move || Ok(program), deadline).await {
+        let ran = match unlisted::run(&engine, move || Ok(program), began + TIME_LIMIT).await {
             Ok(ran) => ran,
             Err(error) => {
-                cause = error.message;
+                cause = Some(error.message);
                 break;
             }
         };
-        if let Some(changes) = login_changes(&env, &ran.stdout) {
+        profile = Profile::parse(&env, &ran.stdout);
+        let has_timed_out = began.elapsed() >= TIME_LIMIT;
+        if has_timed_out {
+            cause = Some(format!("its profile did not finish in {} s", TIME_LIMIT.as_secs()));
+        } else if profile.is_none() {
+            let last_words = ran.last_words(&Secrets::new(env.clone(), &[]));
+            cause.get_or_insert(format!("its profile ended it early{last_words}"));
+        } else if profile.as_ref().is_some_and(|profile| !profile.is_whole) {
+            cause.get_or_insert("its profile replaced it with another program".into());
+        }
+        if profile.is_some() || has_timed_out {
             if let Some(leftovers) = ran.leftovers {
                 adopt(leftovers);
             }
-            return Login { changes: Arc::new(changes), failure: Mutex::default() };
-        }
-        if Instant::now() >= deadline {
-            cause = format!("its profile did not finish in {} s", PATIENCE.as_secs());
             break;
         }
-        let secrets = Secrets::new(env.clone(), &[]);
-        cause = format!("its profile ended it early{}", ran.last_words(&secrets));
     }
-    let note = format!("jobs lack the environment of the login shell {shell:?}, as {cause}");
-    Login { failure: Mutex::new(Some(note)), ..Login::default() }
+    let lack = if profile.is_some() { "may lack some of" } else { "lack" };
+    let note = cause.map(|cause| {
+        format!("jobs {lack} the environment of the login shell {shell:?}, as {cause}")
+    });
+    Outcome { profile: profile.map(Arc::new), note, took: began.elapsed() }
 }

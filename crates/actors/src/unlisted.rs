@@ -9,6 +9,7 @@ use jobwarden_core::text::inert;
 use jobwarden_core::{Exit, Result, Stream};
 use jobwarden_process::{Program, Sink, Started, Tree};
 use tokio::time::{Instant, timeout_at};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::disk::Work;
 use crate::engine::Engine;
@@ -25,7 +26,14 @@ pub(crate) struct Ran {
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
     /// What has outlived it. Dropping this ends that.
-    pub leftovers: Option<Box<dyn Tree>>,
+    pub leftovers: Option<Leftovers>,
+}
+
+/// The processes that have outlived a command. Dropping this ends them.
+pub(crate) struct Leftovers {
+    _tree: Box<dyn Tree>,
+    /// Reads what they print, since a write to a closed pipe would end them.
+    _reader: AbortOnDropHandle<()>,
 }
 
 impl Ran {
@@ -102,7 +110,12 @@ pub(crate) async fn run_started(
             tree.reap();
             tree.release();
         } else {
-            ran.leftovers = Some(tree);
+            let discard = poll_fn(move |cx| {
+                output.poll(&mut Ran::default(), cx);
+                Poll::Pending
+            });
+            let _reader = AbortOnDropHandle::new(tokio::spawn(discard));
+            ran.leftovers = Some(Leftovers { _tree: tree, _reader });
         }
         Ok(())
     };

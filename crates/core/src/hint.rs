@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use crate::shell::MissingDefinition;
 use crate::text::Text;
 use crate::{Command, JobInfo, JobSpec, Reason, Status, Wait};
 
@@ -42,6 +43,8 @@ pub enum Hint {
     PersistOrLogin,
     /// The command may be only on the profile's `PATH`.
     Login,
+    /// The command is a function or an alias of the profile, which the job did not get.
+    Definition,
     /// The script looks for processes by a pattern that its own shell matches.
     MatchesItself,
     /// The command ended when it read the end of its stdin.
@@ -93,6 +96,11 @@ impl Hint {
             }
             Self::Login => {
                 "if only your shell's profile puts it on PATH, run jobwarden with --login"
+            }
+            Self::Definition => {
+                "that command is a function or an alias of your login shell, and only a bash script \
+                 gets those, from a bash profile: source the file that defines it, or run it in \
+                 that shell, as in $SHELL -ic 'COMMAND'"
             }
             Self::MatchesItself => {
                 "pgrep -f and pkill -f also find this job's own shell: put one letter of the pattern \
@@ -174,6 +182,8 @@ pub struct Circumstances {
     pub has_literal_variable: bool,
     /// Its environment is not that of the user's login shell.
     pub lacks_login: bool,
+    /// It names a function or an alias of the profile that it does not get.
+    pub missing_definition: Option<MissingDefinition>,
     /// What its client's earlier jobs lost.
     pub lost_state: LostState,
     /// It is started again if it fails.
@@ -195,6 +205,7 @@ impl Circumstances {
         Self {
             has_literal_variable,
             lacks_login: !has_login,
+            missing_definition: None,
             lost_state,
             restarts: spec.restart > 0,
             releases: spec.release,
@@ -216,6 +227,11 @@ impl Circumstances {
             (failed && self.has_literal_variable, Hint::LiteralEnv),
             ((is_stuck || was_ended) && matches_itself(&job.command), Hint::MatchesItself),
             (failed && self.restarts, Hint::Restarting),
+            (not_found && self.missing_definition.is_some(), Hint::Definition),
+            (
+                failed && self.missing_definition == Some(MissingDefinition::Activation),
+                Hint::Definition,
+            ),
             (failed && self.lost_state == LostState::Intended, Hint::Persist),
             (lost_state && self.lacks_login, Hint::PersistOrLogin),
             (lost_state, Hint::Persist),

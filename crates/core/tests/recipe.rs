@@ -265,8 +265,8 @@ fn a_batch_compiles_one_pattern_once_and_is_refused_for_too_many_large_ones() {
 #[test]
 fn a_job_gets_what_its_sandbox_sets_and_from_no_login_what_it_withholds() {
     let starter = in_sandbox(Some("a"));
-    let login = ["API_TOKEN", "FROM_PROFILE"].map(|name| (name.into(), Some(b"x".to_vec())));
-    let login = Some(Arc::new(login.into()));
+    let output = b"jobwarden-env-begins\nAPI_TOKEN=x\0FROM_PROFILE=x\0jobwarden-env-ends\n";
+    let login = jobwarden_core::shell::Profile::parse(&[], output).map(Arc::new);
     let inheritance = &Arc::new(Inheritance { starter: starter.clone(), login, state: None });
     let sources = Sources { inheritance, host: None, earlier: None, caller: &starter };
     let mut inside = starter.origin.env.clone();

@@ -169,7 +169,9 @@ impl Session {
     pub(super) fn begin_login(&self) {
         if let (Transport::Local(local), true) = (self.transport(), self.config().login) {
             let origin = crate::origin::of_this_process().into();
-            drop(local.login(&Starter { settings: self.client_settings(), origin }));
+            let (local, starter) =
+                (local.clone(), Starter { settings: self.client_settings(), origin });
+            tokio::spawn(async move { local.login(&starter).await });
         }
     }
 

@@ -9,7 +9,6 @@ use jobwarden_core::{
     JobId, JobRef, Kill, MAX_BATCH, MAX_OUTPUT_BYTES, Outcome, Reason, Report, Reports, Result,
     Wait,
 };
-use jobwarden_process::pool::locked;
 
 use super::Local;
 use super::deliver::NewOutput;
@@ -35,7 +34,7 @@ impl Local {
         let targets = jobs.into_iter().map(|it| Target::new(it.id, it.location, it.run));
         let mut served = self.watch_all(targets.collect(), &watch).await?;
         if let (Reply::Reports(reports), Some(login)) = (&mut served.reply, login) {
-            reports.notes.extend(locked(&login.failure).take());
+            reports.notes.extend(login.take_note());
         }
         if let Reply::Reports(reports) = &mut served.reply {
             reports.notes.extend(runs.iter().flat_map(|run| run.take_state_notes()));

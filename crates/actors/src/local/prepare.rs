@@ -4,7 +4,6 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use futures_util::future::OptionFuture;
 use jobwarden_core::hint::Circumstances;
 use jobwarden_core::protocol::{Jobs, Reply, Start};
 use jobwarden_core::recipe::{ClientSettings, Compiled, Inheritance, Recipe, Sources, Starter};
@@ -14,7 +13,7 @@ use jobwarden_core::{ErrorKind, JobId, JobRef, Result};
 use super::Local;
 use crate::clients::Client;
 use crate::job::{Run, usual_shell_kind};
-use crate::login::{self, Login, PendingLogin};
+use crate::login::Login;
 use crate::origin;
 use crate::supervisor::{Batch, SessionMsg};
 
@@ -23,7 +22,7 @@ struct Recipes {
     jobs: Vec<Recipe>,
     /// The client whose state they start from.
     client: Arc<Client>,
-    login: Option<Arc<Login>>,
+    login: Option<Login>,
     /// The job that is started again.
     earlier: Option<JobId>,
     /// The persisted directory, if it is gone.
@@ -42,7 +41,7 @@ impl Local {
         self: &Arc<Self>,
         start: Start,
         compiled: Compiled,
-    ) -> Result<(Batch, Option<Arc<Login>>)> {
+    ) -> Result<(Batch, Option<Login>)> {
         let (caller, piped) = (start.client.name.clone(), start.piped);
         let Recipes { jobs, client, login, earlier, gone } = self.recipes(start, compiled).await?;
         jobs.iter().try_for_each(Recipe::check_sandbox)?;
@@ -66,7 +65,10 @@ impl Local {
             }
             let has_login = recipe.settings().login || cfg!(windows);
             let lost_state = client.note_start(&recipe.spec);
-            let circumstances = Circumstances::new(&recipe.spec, has_login, lost_state);
+            let circumstances = Circumstances {
+                missing_definition: recipe.missing_definition(),
+                ..Circumstances::new(&recipe.spec, has_login, lost_state)
+            };
             runs.push(Arc::new(Run { circumstances, previous: earlier, piped, ..run }));
         }
         Ok((Batch { runs, order: batch.order }, login))
@@ -86,7 +88,7 @@ impl Local {
                 for spec in specs.iter_mut().filter(|spec| spec.ready.is_empty()) {
                     spec.ready = condition.clone();
                 }
-                (specs, None, OptionFuture::from(self.login(&caller)).await)
+                (specs, None, self.login(&caller).await)
             }
             Jobs::Again(job) => {
                 let (id, run) = self.earlier_run(&job).await?;
@@ -111,7 +113,7 @@ impl Local {
             Some((_, recipe)) => recipe.inheritance.clone(),
             None => Arc::new(Inheritance {
                 starter: caller.clone(),
-                login: login.as_ref().map(|login| login.changes.clone()),
+                login: login.as_ref().and_then(|login| login.profile.clone()),
                 state,
             }),
         };
@@ -145,15 +147,17 @@ impl Local {
         }
     }
 
-    /// The outcome of the client's login shell, if it wants one. The first call starts that.
-    pub fn login(&self, Starter { settings, origin }: &Starter) -> Option<PendingLogin> {
-        let start = || {
-            let port = self.port.clone();
-            let adopt = move |leftovers| port.send(SessionMsg::Adopt(leftovers));
-            login::start(self.engine.clone(), origin.env.clone(), adopt)
-        };
+    /// What the client's login shell adds, if it wants one. The first call starts that.
+    pub async fn login(&self, Starter { settings, origin }: &Starter) -> Option<Login> {
         // On Windows every program gets the variables of its user, and no profile adds to them.
-        (settings.login && cfg!(unix)).then(|| self.clients.get(&settings.name).login(start))
+        if !settings.login || cfg!(windows) {
+            return None;
+        }
+        let (client, port) = (self.clients.get(&settings.name), self.port.clone());
+        let adopt = Box::new(move |leftovers| port.send(SessionMsg::Adopt(leftovers)));
+        // The profile runs outside the sandbox, and a job inside may have written to it since.
+        let may_retry = settings.sandbox.is_none();
+        Some(client.logins.get(&self.engine, &origin.env, may_retry, adopt).await)
     }
 
     async fn dependency(self: &Arc<Self>, job: &JobRef) -> Result<Dependency> {

@@ -7,7 +7,7 @@ use jobwarden_core::hint::{Circumstances, Hint};
 use jobwarden_core::lifecycle::{Cause, START_PATIENCE};
 use jobwarden_core::protocol::{Lease, Reply, Start};
 use jobwarden_core::{Error, ErrorKind, JobId, JobRef, Kill, Result, Signal};
-use jobwarden_process::pool::locked;
+
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
@@ -48,7 +48,7 @@ impl Local {
 
         let mut served = self.report_wait(outcome, &watch, None).await?;
         if let (Reply::Report(report), Some(login)) = (&mut served.reply, login) {
-            report.notes.extend(locked(&login.failure).take());
+            report.notes.extend(login.take_note());
         }
         if let Reply::Report(report) = &mut served.reply {
             report.notes.extend(run.take_state_notes());
@@ -123,6 +123,8 @@ impl Local {
 fn with_hint(mut error: Error, circumstances: Circumstances) -> Error {
     if error.kind == ErrorKind::SpawnFailed && circumstances.has_literal_variable {
         error.message = format!("{}; {}", error.message, Hint::LiteralEnv.text());
+    } else if error.kind == ErrorKind::SpawnFailed && circumstances.missing_definition.is_some() {
+        error.message = format!("{}; {}", error.message, Hint::Definition.text());
     }
     error
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use jobwarden_core::{
     Alert, Error, Finished, JobId, JobInfo, JobRef, Reports, Result, SessionName,
 };
-use jobwarden_process::Tree;
 use jobwarden_store::SessionStore;
 use ractor::ActorRef;
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -15,6 +14,7 @@ use super::news::{Delivered, Delivery, Seen};
 use super::recovery::Opened;
 use crate::job::{Ended, JobPort, Notice, Run, Stop};
 use crate::undo::{Caller, Undo};
+use crate::unlisted::Leftovers;
 
 pub(crate) type SupervisorPort = ActorRef<SupervisorMsg>;
 pub(super) type OpenReply = Sender<Result<(SessionKey, Arc<SessionStore>)>>;
@@ -110,7 +110,7 @@ pub(crate) enum SessionMsg {
         alerts: Vec<Alert>,
     },
     /// Processes that belong to no job, and end with the session.
-    Adopt(Box<dyn Tree>),
+    Adopt(Leftovers),
     /// Ends the session's jobs and the session, then drops the reply.
     Close {
         reply: Sender<()>,

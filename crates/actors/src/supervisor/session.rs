@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use jobwarden_core::lifecycle::{Cause, SAVE_PATIENCE};
 use jobwarden_core::{Finished, JobInfo, JobRef, SessionName, Status};
-use jobwarden_process::Tree;
 use jobwarden_process::pool::{blocking, in_pool};
 use jobwarden_store::SessionStore;
 use tokio::sync::oneshot::Sender;
@@ -23,6 +22,7 @@ use crate::engine::{Engine, sleep_after_answers};
 use crate::job::{Job, JobMsg, Notice, Run, spawn_actor};
 use crate::on_end;
 use crate::undo::Undo;
+use crate::unlisted::Leftovers;
 
 /// How long read cursors gather before they are written. A crash delivers that much output again.
 const FLUSH_AFTER: Duration = Duration::from_millis(50);
@@ -43,7 +43,7 @@ pub(super) struct OpenSession {
     pub(super) timer: Option<(Duration, AbortOnDropHandle<()>)>,
     alerts: Alerts,
     wakeups: Wakeups,
-    adopted: Vec<Box<dyn Tree>>,
+    adopted: Vec<Leftovers>,
     is_flushing: bool,
     /// `Some` once it is closing, with those who wait for that. Dropping this answers them.
     closing: Option<Vec<Sender<()>>>,
@@ -149,7 +149,7 @@ impl OpenSession {
             SessionMsg::Job(Notice::Retired(ended)) => table.retire(ended),
             SessionMsg::Job(Notice::Crashed(job)) => self.salvage(job),
             SessionMsg::Abandoned(finished) => table.forget(finished),
-            SessionMsg::Adopt(tree) => self.adopted.push(tree),
+            SessionMsg::Adopt(leftovers) => self.adopted.push(leftovers),
             SessionMsg::Flush => self.flush(),
             SessionMsg::Flushed => self.is_flushing = false,
             SessionMsg::Close { reply } => self.close(Some(reply)),

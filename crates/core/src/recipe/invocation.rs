@@ -8,8 +8,8 @@ use super::variables::job_environment;
 use super::{Recipe, directory};
 
 use crate::os_text::os_string;
-use crate::shell::{self, Prepared, ShellKind};
-use crate::{Command, JobSpec, Result};
+use crate::shell::{self, MissingDefinition, Needed, Prepared, ShellKind};
+use crate::{Command, EnvPolicy, JobSpec, Result};
 
 /// What a process is started with.
 pub struct Invocation {
@@ -48,6 +48,26 @@ impl Recipe {
         Some(cwd.map(|cwd| self.invocation_of(probe, cwd, usual, None, sandbox)))
     }
 
+    /// How the job depends on a function or an alias of the profile that it does not get.
+    pub fn missing_definition(&self) -> Option<MissingDefinition> {
+        let definitions = &self.inheritance.login.as_ref()?.definitions;
+        definitions.missed_by(&self.spec.command.line(), self.gets_definitions(&self.spec))
+    }
+
+    /// Where there are login shells, a script runs in bash unless a setting names another shell.
+    fn gets_definitions(&self, spec: &JobSpec) -> bool {
+        let policy = self.protections.env_policy.max(spec.env_policy);
+        self.shell_kind(spec, ShellKind::Bash) == ShellKind::Bash && policy != EnvPolicy::Clean
+    }
+
+    /// The functions and aliases of the profile that the script, or a persisted function, names.
+    fn needed_definitions(&self, script: &str, env: &Environment) -> Option<Needed> {
+        let definitions = &self.inheritance.login.as_ref()?.definitions;
+        let persisted =
+            self.inheritance.state.as_ref().map(|state| state.declarations(ShellKind::Bash, &[]));
+        definitions.needed_by(&[script.as_bytes(), &persisted.unwrap_or_default()], env)
+    }
+
     fn invocation_of(
         &self,
         spec: &JobSpec,
@@ -77,10 +97,15 @@ impl Recipe {
         if let Command::Shell(script) | Command::Sh(script) = &mut command
             && kind != ShellKind::Other
         {
+            let gets_definitions = self.gets_definitions(spec);
+            let needed = gets_definitions.then(|| self.needed_definitions(script, &env)).flatten();
             // The hang-up at the shell's exit would reach `nohup` before that has ignored it.
             let has_nohup = || script.split_whitespace().any(|word| word == "nohup");
             if cfg!(unix) && spec.pty.is_some() && has_nohup() {
                 script.insert_str(0, "trap '' HUP; ");
+            }
+            if let Some(needed) = &needed {
+                needed.defer(script);
             }
             let prepare = match kind {
                 ShellKind::PowerShell => shell::prepare_powershell,
@@ -91,6 +116,9 @@ impl Recipe {
                 prepare(std::mem::take(script), state, &spec.env, &env, save_to);
             *script = prepared;
             env.extend(carried.into_iter().map(|(name, value)| (name.into(), os_string(value))));
+            if let Some(needed) = needed {
+                needed.prepend(script, &mut env);
+            }
         }
         let umask = state.map(|state| state.umask).or(self.inheritance.starter.origin.umask);
         Invocation { command, cwd, env, umask, search_path }

@@ -5,6 +5,7 @@
 //! runs it, a restart repeats it, and the job's record keeps the part that is not secret.
 
 mod compiled;
+mod editors;
 mod invocation;
 mod protections;
 mod sandbox;
@@ -25,7 +26,7 @@ pub use starter::{ClientSettings, Environment, Origin, SandboxRef, Starter};
 use crate::os_text::os_string;
 use crate::protocol::fields::{apply, portable};
 use crate::redact::Secrets;
-use crate::shell::{EnvChanges, ShellKind, ShellState};
+use crate::shell::{EnvChanges, Profile, ShellKind, ShellState};
 use crate::text::Pattern;
 use crate::{Command, ErrorKind, JobInfo, JobRef, JobSpec, Result};
 
@@ -66,8 +67,8 @@ impl Proposal {
 pub struct Inheritance {
     /// The client that first started the job.
     pub starter: Starter,
-    /// What that client's login shell changed.
-    pub login: Option<Arc<EnvChanges>>,
+    /// What that client's login shell adds.
+    pub login: Option<Arc<Profile>>,
     /// What its earlier jobs had persisted.
     pub state: Option<Arc<ShellState>>,
 }
@@ -277,15 +278,15 @@ impl std::fmt::Debug for Recipe {
 }
 
 impl Inheritance {
-    /// The starter's variables, with the changes of its login shell.
+    /// The starter's variables, and what its login shell adds.
     pub fn variables(&self) -> Environment {
         self.with_login(self.starter.origin.env.clone())
     }
 
-    /// These variables, with the changes of the starter's login shell.
+    /// These variables, and what the starter's login shell adds.
     pub fn with_login(&self, mut variables: Environment) -> Environment {
         if let Some(login) = &self.login {
-            apply_changes(login, &mut variables);
+            login.fill_in(&mut variables);
         }
         variables
     }

@@ -4,9 +4,7 @@ use std::ffi::OsString;
 
 use super::starter::{Environment, value_of};
 use crate::EnvPolicy;
-
-/// Variables that describe the worker's own process, and not its sandbox.
-const OF_PROCESS: [&str; 5] = ["_", "PWD", "OLDPWD", "SHLVL", "JOBWARDEN_JOB"];
+use crate::shell::OF_PROCESS;
 
 /// How the environment inside a sandbox differs from the host's.
 #[derive(Default)]

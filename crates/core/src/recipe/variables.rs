@@ -2,8 +2,10 @@
 
 use std::ffi::OsString;
 
+use super::editors;
 use crate::JobSpec;
 use crate::environment::compare_names;
+use crate::shell::NO_TERMINAL;
 
 const UTF8_LOCALE: &str = if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" };
 
@@ -19,6 +21,15 @@ pub(super) fn job_environment(
     let defaults = [("PAGER", "cat"), ("GIT_PAGER", "cat"), ("PYTHONUNBUFFERED", "1"), by_kind];
     variables.retain(|(name, _)| !(terminal && (name == "LINES" || name == "COLUMNS")));
     variables.extend(defaults.map(|(name, value)| (name.into(), value.into())));
+    if terminal {
+        // gpg must ask on the job's own terminal, and not on its starter's.
+        for (_, value) in variables.iter_mut().filter(|(name, _)| name == "GPG_TTY") {
+            *value = NO_TERMINAL.into();
+        }
+    } else {
+        variables.retain(|(_, value)| value != NO_TERMINAL);
+        editors::replace_inherited(spec, &mut variables);
+    }
     variables.extend(persisted);
     variables.retain(|(name, _)| !spec.removes(name));
     variables.extend(spec.env.iter().cloned());
@@ -39,10 +50,6 @@ pub(super) fn job_environment(
     if cfg!(windows) {
         // On a pipe, Python would write in the system's legacy code page.
         set_unless("PYTHONIOENCODING", "utf-8", &[]);
-    }
-    if !terminal {
-        // An editor on a pipe would wait for ever.
-        set_unless("GIT_EDITOR", "true", &[]);
     }
     variables
 }

@@ -7,6 +7,7 @@
 
 mod capture;
 mod changes;
+mod definitions;
 mod login;
 mod powershell;
 mod script;
@@ -18,7 +19,9 @@ use std::path::Path;
 use crate::os_text::os_string;
 
 pub use changes::Changes;
-pub use login::{LOGIN_SCRIPT, login_changes};
+
+pub use definitions::{Definitions, MissingDefinition, Needed};
+pub use login::{NO_TERMINAL, OF_PROCESS, Profile, login_commands};
 pub use powershell::prepare as prepare_powershell;
 pub use script::{Prepared, parts, prepare};
 
@@ -113,29 +116,6 @@ pub fn title(program: &OsStr) -> String {
         "powershell" => "Windows PowerShell 5.1".into(),
         _ => name,
     }
-}
-
-/// Adds to `changes` what turns the environment `before` into `after`, for the names that count.
-fn note_changes(
-    changes: &mut EnvChanges,
-    before: &[(OsString, OsString)],
-    mut after: BTreeMap<Vec<u8>, Vec<u8>>,
-    counts: impl Fn(&[u8]) -> bool,
-) {
-    after.retain(|name, _| counts(name));
-    for (name, old) in before {
-        let name = name.as_encoded_bytes();
-        let mut new = after.remove(name);
-        // Windows ignores the case of a name, and Git Bash changes it.
-        if cfg!(windows) && new.is_none() {
-            let other = after.keys().find(|other| other.eq_ignore_ascii_case(name)).cloned();
-            new = other.and_then(|other| after.remove(&other));
-        }
-        if counts(name) && new.as_deref() != Some(old.as_encoded_bytes()) {
-            changes.insert(name.to_vec(), new);
-        }
-    }
-    changes.extend(after.into_iter().map(|(name, value)| (name, Some(value))));
 }
 
 /// Splits `NAME=value`.

@@ -60,17 +60,21 @@ pub fn prepare(
                 first.extend(include_bytes!("save-windows.sh"));
             }
             first.extend(b"{ __jobwarden_snapshot || :; } 2>/dev/null\n");
-            // The script is not in a variable, so it runs under a wrapper that drops them all. It is
-            // on one line, so that its errors have their own line numbers.
-            let line = script.replace('\\', r"\\").replace('\n', r"\n").replace('\'', r"'\''");
+            // The script is not in a variable, so it runs under a wrapper that drops them all.
             let end = r#"{ eval "${__jobwarden_end-(exit $?)}" && :; } 2>/dev/null"#;
-            format!("eval \"$(command printf %b '{line}')\"; {end}")
+            format!("{}; {end}", evaluated(&script))
         }
     };
     let names: Vec<&str> = env.iter().map(|(name, _)| name.as_str()).collect();
     first.extend(format!("unset {STATE} {}", names.join(" ")).bytes());
     env.push((STATE.into(), first));
     Prepared { script: format!("eval \"${{{STATE}-}}\"; {script}"), env }
+}
+
+/// One line that runs `script`, whose errors keep their own line numbers.
+pub(super) fn evaluated(script: &str) -> String {
+    let line = script.replace('\\', r"\\").replace('\n', r"\n").replace('\'', r"'\''");
+    format!("eval \"$(command printf %b '{line}')\"")
 }
 
 /// A text in parts that each fit a variable. No character of UTF-8 is cut.
@@ -94,7 +98,7 @@ pub(super) fn export(name: &[u8], value: Option<&[u8]>) -> Vec<u8> {
 
 impl ShellState {
     /// The code, in one language, that declares its unexported variables and its functions.
-    pub(super) fn declarations(
+    pub(crate) fn declarations(
         &self,
         kind: ShellKind,
         own_env: &[(OsString, OsString)],

@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use jobwarden_core::recipe::Confinement;
+use jobwarden_core::shell::NO_TERMINAL;
 use jobwarden_core::{Containment, Error, ErrorKind, Result};
 use tokio::io::Interest;
 
@@ -113,6 +115,13 @@ impl Platform for Unix {
 
         let Streams { output, input, child } =
             self.open_streams(stdio).map_err(|error| cannot_create("the job's stdio", &error))?;
+        if matches!(stdio, Stdio::Terminal(_)) {
+            for (_, value) in env.iter_mut().filter(|(_, value)| value == NO_TERMINAL) {
+                if let Ok(path) = rustix::termios::ttyname(&child[0], Vec::new()) {
+                    *value = OsString::from_vec(path.into_bytes());
+                }
+            }
+        }
         let (since, earliest) = (Instant::now(), *unix::start_if_born_now().start());
         let leader = unix::spawn(&Spawn {
             programs: exec.paths.iter().map(c_string).collect(),
