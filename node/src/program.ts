@@ -31,6 +31,7 @@ export function flags(settings: Settings): string[] {
     words.push("--max-wait=0");
   }
   for (const [name, value] of Object.entries(settings) as [string, Settings[keyof Settings] | null][]) {
+    if (name === "redact" && value === false) words.push("--no-redact");
     if (value === undefined || value === null || value === false) continue;
     const flag = `--${snakeCase(name.replace(/Ms$/, "")).replaceAll("_", "-")}`;
     if (value === true) {

@@ -42,7 +42,7 @@ export interface Settings {
   wrap?: readonly string[] | undefined;
   /** Let jobs write only there */
   confine?: readonly string[] | undefined;
-  /** Mask the values of variables that look like secrets */
+  /** False turns the masking of secrets off */
   redact?: boolean | undefined;
   /** Run this when a job ends that no call is waiting for */
   onEnd?: string | undefined;

@@ -45,6 +45,8 @@ def flags(settings: Mapping[str, Any]) -> list[str]:
     for name, value in settings.items():
         if name not in Settings.__annotations__:
             raise TypeError(f"{name!r} is not a setting: use {', '.join(Settings.__annotations__)}")
+        if name == "redact" and value is False:
+            words.append("--no-redact")
         if value is None or value is False:
             continue
         flag = "--" + name.removesuffix("_ms").replace("_", "-")

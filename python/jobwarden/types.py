@@ -90,7 +90,7 @@ class Settings(TypedDict, total=False):
     confine: Sequence[str | os.PathLike[str]] | None
     "Let jobs write only there"
     redact: bool | None
-    "Mask the values of variables that look like secrets"
+    "False turns the masking of secrets off"
     on_end: str | None
     "Run this when a job ends that no call is waiting for"
 

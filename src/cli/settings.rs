@@ -82,10 +82,14 @@ pub struct Settings {
     #[arg(long, global = true, env = "JOBWARDEN_CONFINE", value_name = "DIR")]
     #[arg(value_delimiter = if cfg!(windows) { ';' } else { ':' }, hide_short_help = true)]
     pub confine: Vec<PathBuf>,
-    /// Mask the values of variables that look like secrets, in output, records and errors
+    /// Mask secrets in what `run` prints too, and for all clients of a server
     #[arg(long, global = true, env = "JOBWARDEN_REDACT", hide_short_help = true)]
-    #[arg(value_parser = BoolishValueParser::new())]
-    pub redact: bool,
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    redact: Option<bool>,
+    /// Do not mask secrets in logs, records and results, as with JOBWARDEN_REDACT=false
+    #[arg(long, global = true, hide_short_help = true)]
+    no_redact: bool,
     /// Let jobs pass the rules and the sandbox of Claude Code, Codex, Gemini CLI or opencode
     #[arg(long, global = true, env = "JOBWARDEN_UNGUARDED", hide_short_help = true)]
     #[arg(value_parser = BoolishValueParser::new())]
@@ -146,7 +150,8 @@ impl Settings {
         };
         config.on_end = self.on_end.clone().filter(|script| !script.is_empty());
         config.cwd.clone_from(&self.jobs_dir);
-        config.redact = self.redact;
+        config.no_redact = self.no_redact || self.redact == Some(false);
+        config.redact = !config.no_redact && self.redact == Some(true);
         config.login = self.login;
         config.shell = self.shell.clone().map(Into::into);
         config.wrap = self.wrap.iter().flat_map(|words| &words.0).map(Into::into).collect();

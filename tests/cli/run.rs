@@ -225,6 +225,25 @@ fn redact_masks_the_callers_variables_here_and_in_a_server_that_was_running() {
 }
 
 #[test]
+fn run_prints_a_secret_and_its_log_has_the_mask_unless_that_is_turned_off() {
+    let (home, token) = (Home::new(), "sk-live-4f9a1c77e2b0");
+    home.start(&["sleep 300"]);
+    let shown = |args: &[&str], variables: &[(&str, &str)]| {
+        let mut command = home.command(&[&["--session", "default"], args].concat());
+        Ran::of(command.env("SHOP_API_TOKEN", token).envs(variables.iter().copied())).stdout
+    };
+    for (name, flags, variables, logged) in [
+        ("usual", &[][..], &[][..], "[redacted]"),
+        ("flag", &["--no-redact"], &[("JOBWARDEN_REDACT", "true")], token),
+        ("variable", &[], &[("JOBWARDEN_REDACT", "false")], token),
+    ] {
+        let run = [flags, &["run", "--name", name, "echo $SHOP_API_TOKEN"]].concat();
+        assert_eq!(shown(&run, variables).trim_end(), token);
+        assert_eq!(shown(&["logs", name], &[]).trim_end(), logged);
+    }
+}
+
+#[test]
 fn encoding_turns_the_output_into_utf8() {
     assert_eq!(
         Home::new().ok(&["run", "--encoding", "sjis", r"printf '\223\372\226\173'"]),

@@ -367,7 +367,9 @@ fn settings_are_passed_on_and_a_dropped_protection_is_pointed_out() {
     user.setup(&["codex", "--on-end", "mine"]);
     assert_eq!(user.read(CODEX).matches("--on-end").count(), 1);
     Ran::of(user.command(&["setup", "cursor"]).env("JOBWARDEN_LOGIN", "false"));
-    assert!(!user.read(CURSOR).contains("--login") && user.read(CURSOR).contains("--redact"));
+    assert!(!user.read(CURSOR).contains("--login") && !user.read(CURSOR).contains("redact"));
+    Ran::of(user.command(&["setup", "cursor"]).env("JOBWARDEN_REDACT", "false"));
+    assert!(user.read(CURSOR).contains("--no-redact"));
 }
 
 #[test]

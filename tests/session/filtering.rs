@@ -1,6 +1,7 @@
 //! Secrets are masked, and other encodings decoded, before output reaches the log.
 
 use std::path::Path;
+use std::time::Duration;
 
 use jobwarden::*;
 
@@ -23,7 +24,13 @@ both! {
     a_flood_loses_nothing_but_its_secrets: redact,
     #[cfg_attr(windows, ignore = "needs Unix")]
     decoded_output_is_masked: redact,
-    nothing_is_masked_by_default,
+    secrets_are_masked_by_default,
+    nothing_is_masked_when_that_is_turned_off: no_redact,
+    a_pipe_gives_its_reader_the_true_bytes_and_everyone_else_the_mask: name_a_secret,
+    #[cfg_attr(windows, ignore = "needs Unix")]
+    a_slow_reader_of_secrets_holds_its_job_back_and_loses_nothing,
+    a_secret_in_one_jobs_env_is_masked_in_the_others,
+    a_pattern_that_needs_a_secret_brings_a_hint,
     output_is_decoded_across_writes_on_each_stream,
     #[cfg_attr(windows, ignore = "needs Unix")]
     a_terminal_shows_decoded_output,
@@ -38,6 +45,23 @@ const HELLO: &str = r"\304\343\272\303";
 fn redact(config: &mut Config) {
     config.redact = true;
     config.secrets.push(NAMED.into());
+}
+
+fn no_redact(config: &mut Config) {
+    config.no_redact = true;
+}
+
+fn name_a_secret(config: &mut Config) {
+    config.secrets.push(NAMED.into());
+}
+
+async fn read_to_end(pages: &mut Follow) -> String {
+    let mut bytes = Vec::new();
+    while let Some(page) = pages.next().await.unwrap() {
+        assert_eq!(page.skipped, 0);
+        bytes.extend(page.chunks.into_iter().flat_map(|chunk| chunk.bytes));
+    }
+    String::from_utf8(bytes).unwrap()
 }
 
 fn with_token(spec: impl Into<JobSpec>) -> JobSpec {
@@ -154,7 +178,53 @@ async fn decoded_output_is_masked(rig: &Rig) {
     assert_eq!(rig.finish(encoded(with_token(script), "utf-16le")).await.output(), "[redacted]\n");
 }
 
-async fn nothing_is_masked_by_default(rig: &Rig) {
+async fn secrets_are_masked_by_default(rig: &Rig) {
+    let script = "echo $SHOP_API_TOKEN; echo postgres is up at $DATABASE_URL";
+    let spec = with_token(script).env("DATABASE_URL", "postgres://postgres:postgres@db/shop");
+    let shown = "[redacted]\npostgres is up at postgres://postgres:[redacted]@db/shop\n";
+    assert_eq!(rig.finish(spec).await.output(), shown);
+}
+
+async fn a_pipe_gives_its_reader_the_true_bytes_and_everyone_else_the_mask(rig: &Rig) {
+    let mut pages = rig.pipe(with_token(format!("echo $SHOP_API_TOKEN {NAMED}"))).await.unwrap();
+    assert_eq!(read_to_end(&mut pages).await, format!("{TOKEN} [redacted]\n"));
+    let mut other = pages.job().follow(Cursor::START);
+    assert_eq!(read_to_end(&mut other).await, "[redacted] [redacted]\n");
+    assert_masked(files_under(&rig.config.home));
+}
+
+async fn a_slow_reader_of_secrets_holds_its_job_back_and_loses_nothing(rig: &Rig) {
+    let secret = TOKEN.repeat(50);
+    let spec = JobSpec::shell("yes $LONG_TOKEN | head -n 4000").env("LONG_TOKEN", &secret);
+    let mut pages = rig.pipe(spec).await.unwrap();
+    let job = pages.job().id();
+    // The log is a hundredth of the output, so only the unread true bytes can stop the job.
+    eventually(async || rig.status(job).await.unwrap().bytes > 10_000).await;
+    let quiet = rig.wait(job, long().until_quiet(Duration::from_millis(200))).await.unwrap();
+    assert!(quiet.job.status == Status::Running && quiet.job.bytes < 22_000, "{quiet:?}");
+    assert!(read_to_end(&mut pages).await == format!("{secret}\n").repeat(4000));
+}
+
+async fn a_secret_in_one_jobs_env_is_masked_in_the_others(rig: &Rig) {
+    std::fs::write(rig.path("seen"), TOKEN).unwrap();
+    let show = format!("cat '{}'", rig.path("seen").display());
+    let earlier = rig.ready(rig.gated(&format!("echo ready; gate show; {show}"))).await.job.id;
+    rig.finish(with_token("true")).await;
+    assert_eq!(rig.finish(show).await.output(), "[redacted]");
+    rig.open("show");
+    assert_eq!(rig.wait(earlier, long()).await.unwrap().output(), "[redacted]");
+}
+
+async fn a_pattern_that_needs_a_secret_brings_a_hint(rig: &Rig) {
+    let has_hint = |report: &Report| report.notes.iter().any(|note| note.contains("is masked"));
+    for (pattern, is_masked) in [(TOKEN, true), (r"sk-live-\w+", true), (r"sk-live-|\d", false)] {
+        let spec = with_token("echo key $SHOP_API_TOKEN");
+        let report = rig.run(spec, long().until(pattern)).await.unwrap();
+        assert_eq!(has_hint(&report), is_masked, "{pattern}");
+    }
+}
+
+async fn nothing_is_masked_when_that_is_turned_off(rig: &Rig) {
     assert_eq!(rig.finish(with_token("printf $SHOP_API_TOKEN")).await.output(), TOKEN);
 }
 
@@ -189,7 +259,7 @@ async fn bytes_that_are_not_utf8_bring_a_hint(rig: &Rig) {
 
 #[tokio::test]
 async fn a_clients_redaction_holds_on_a_server_without_it_and_in_its_errors() {
-    let rig = Rig::new(Transport::Socket, |_| ()).await;
+    let rig = Rig::new(Transport::Socket, no_redact).await;
     let mut config = rig.config.clone();
     redact(&mut config);
     let client = Session::connect("test", Link::socket(), &config).await.unwrap();
@@ -202,4 +272,19 @@ async fn a_clients_redaction_holds_on_a_server_without_it_and_in_its_errors() {
     assert_masked(client.status(NAMED).await.unwrap_err());
     assert!(rig.finish(with_token(script)).await.output().contains(TOKEN));
     rig.system.shutdown().await;
+}
+
+#[tokio::test]
+async fn a_client_can_turn_off_the_default_masking_but_not_what_its_host_asked_for() {
+    for (is_asked_for, shown) in [(false, TOKEN), (true, "[redacted]")] {
+        let host: fn(&mut Config) = if is_asked_for { redact } else { |_| () };
+        let rig = Rig::new(Transport::Socket, host).await;
+        let mut config = Config::at(&rig.config.home);
+        no_redact(&mut config);
+        let client = Session::connect("test", Link::socket(), &config).await.unwrap();
+        let spec = with_token("printf $SHOP_API_TOKEN");
+        assert_eq!(client.run(spec.clone(), long()).await.unwrap().output(), shown);
+        assert_eq!(read_to_end(&mut client.pipe(spec).await.unwrap()).await, shown);
+        rig.system.shutdown().await;
+    }
 }

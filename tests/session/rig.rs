@@ -73,6 +73,7 @@ impl Rig {
             // The policy is the server's, and must not be applied twice.
             let mut client = Config::at(&config.home);
             (client.default_timeout, client.max_wait) = (config.default_timeout, config.max_wait);
+            client.no_redact = config.no_redact;
             session = Session::connect("test", Link::socket(), &client).await.unwrap();
         }
         Self { system, session, config, _listener, dir }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use educe::Educe;
 use jobwarden_core::recipe::ClientSettings;
+use jobwarden_core::redact::Redaction;
 use jobwarden_core::{Cause, EnvPolicy, ErrorKind, Result, Secret};
 
 use crate::policy::{AnyPolicy, Policy};
@@ -56,10 +57,13 @@ pub struct Config {
     /// A script to run when a job ends that no call is waiting for, with the job's fields in
     /// variables named `JOBWARDEN_ENDED_…`. It is neither wrapped nor confined, and has a minute.
     pub on_end: Option<String>,
-    /// Mask the values of variables that look like secrets, before they reach a log, a record, a
-    /// screen or a result. Paths, and values under 8 bytes, are not masked.
+    /// Secrets among the variables are masked by default, before they reach a log, a record, a screen
+    /// or a result. This also masks them in what [`pipe`](crate::Session::pipe) and
+    /// [`lines`](crate::Session::lines) give their caller, and for clients that set `no_redact`.
     pub redact: bool,
-    /// Values to mask in the same way, with or without `redact`. One under 8 bytes is not masked.
+    /// Mask nothing but [`secrets`](Self::secrets). It has no effect beside `redact`.
+    pub no_redact: bool,
+    /// Values that are masked for every reader, whatever the other settings. One under 8 bytes is not.
     pub secrets: Vec<Secret>,
     /// Clients that [`connect`](crate::Session::connect) to a session under the same name share
     /// what their jobs persist. By default each has a state of its own.
@@ -89,10 +93,18 @@ impl Config {
             shell: self.shell.clone(),
             wrap: self.wrap.clone(),
             on_end: self.on_end.clone(),
-            redact: self.redact,
+            redaction: self.redaction(),
             secrets: self.secrets.clone(),
             confine: self.confine.iter().map(Into::into).collect(),
             ..ClientSettings::default()
+        }
+    }
+
+    pub(crate) fn redaction(&self) -> Redaction {
+        match (self.redact, self.no_redact) {
+            (true, _) => Redaction::Always,
+            (false, true) => Redaction::Off,
+            (false, false) => Redaction::Usual,
         }
     }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jobwarden_core::recipe::*;
+use jobwarden_core::redact::Redaction;
 use jobwarden_core::schedule::BatchOrder;
 use jobwarden_core::shell::{ShellKind, ShellState};
 use jobwarden_core::{Condition, EnvPolicy, ErrorKind, JobSpec};
@@ -40,7 +41,7 @@ fn starter(name: &'static str) -> impl Strategy<Value = Starter> {
         move |(env_policy, wrap, (confine, secrets), redact, cwd)| Starter {
             settings: ClientSettings {
                 env_policy,
-                redact,
+                redaction: if redact { Redaction::Always } else { Redaction::Off },
                 cwd: cwd.map(Into::into),
                 wrap: wrap.into_iter().map(Into::into).collect(),
                 confine: confine.into_iter().map(Into::into).collect(),
@@ -117,7 +118,7 @@ fn assert_protects(recipe: &Recipe, starter: &Starter) {
 
     let token = recipe.inheritance.starter.origin.variable("API_TOKEN").unwrap().to_str().unwrap();
     let named = NAMED_SECRETS.iter().filter(|it| asked.secrets.contains(&(**it).into()));
-    for secret in named.copied().chain(asked.redact.then_some(token)) {
+    for secret in named.copied().chain((asked.redaction == Redaction::Always).then_some(token)) {
         let mut text = secret.to_owned();
         recipe.secrets.mask(&mut text);
         assert_eq!(text, "[redacted]");

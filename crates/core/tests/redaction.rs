@@ -15,12 +15,6 @@ fn named(values: &[impl AsRef<str>]) -> Secrets {
     Secrets::new(None::<(&str, &str)>, &values)
 }
 
-fn masked(secrets: &Secrets, text: &str) -> String {
-    let mut text = text.to_owned();
-    secrets.mask(&mut text);
-    text
-}
-
 fn push(redactor: &mut Redactor, bytes: impl AsRef<[u8]>) -> String {
     let mut passed = Vec::new();
     redactor.push(bytes.as_ref().to_vec(), |piece| {
@@ -142,6 +136,21 @@ proptest! {
     }
 
     #[test]
+    fn a_secret_is_found_among_coloured_lines(
+        parts in vec(select(&["\x1b[32m", "\x1b[0m", "ok", " ", "\n", "sk-", "%", "&"][..]), 0..60),
+        cuts in vec(any::<Index>(), 0..4),
+    ) {
+        // A dot keeps two masks apart.
+        let text = parts.concat();
+        let printed = text.replace('%', &format!("{TOKEN}.")).replace('&', "sk-\x1b[1mlive-4f9a1c77e2b0.");
+        let mut redactor = named(&[TOKEN]).redactor().unwrap();
+        let writes = writes(printed.as_bytes(), &cuts);
+        let output: String = writes.iter().map(|write| push(&mut redactor, write)).collect();
+        let shown = text.replace('%', "[redacted].").replace('&', "[redacted]\x1b[1m.");
+        prop_assert_eq!(output + &release(&mut redactor), shown);
+    }
+
+    #[test]
     fn output_without_a_secret_is_unchanged(
         bytes in vec(prop_oneof![any::<u8>(), select(&b"\x1b\x1b[(Bm;1Ksk-"[..])], 0..200),
         cuts in vec(any::<Index>(), 0..8),
@@ -193,41 +202,28 @@ fn endless_colours_after_a_possible_start_are_not_held() {
 }
 
 #[test]
-fn variables_that_look_like_secrets_are_masked_but_not_paths_or_short_values() {
-    let is_masked = |name, value| masked(&Secrets::new([(name, value)], &[]), value).contains(MASK);
-    assert!(is_masked("SHOP_API_TOKEN", TOKEN));
-    assert!(is_masked("DB_PASSWORD", "12345678"));
-    assert!(is_masked("AWS_SECRET_ACCESS_KEY", "/JalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"));
-    assert!(is_masked("DATABASE_URL", "postgres://shop:pw@db/shop"));
-    assert!(!is_masked("DB_PASSWORD", "1234567"));
-    assert!(!is_masked("EDITOR", "emacsclient"));
-    assert!(!is_masked("SSH_AUTH_SOCK", "/tmp/ssh-XXXXXXAbCdEf/agent.41"));
-    assert!(!is_masked("SIGNING_KEY", "/Users/Ann/Library/Keys/signing"));
-    assert!(!is_masked("SIGNING_KEY", "~/.ssh/id_ed25519"));
-    assert!(!is_masked("TOKEN_FILE", "secrets/token.txt"));
+fn only_a_likely_start_of_a_secret_is_worth_a_wait() {
+    let waits = |output: &str, is_terminal: bool| {
+        let variables = [("API_TOKEN", TOKEN), ("DB_PASSWORD", "postgres")];
+        let mut redactor = Secrets::new(variables, &[]).redactor().unwrap();
+        push(&mut redactor, output);
+        redactor.holds_likely_secret(is_terminal)
+    };
+    assert!(waits("key sk", false) && waits("key sk-l", true));
+    assert!(!waits("how many ticks", false) && !waits("$ s", true));
+    assert!(!waits("DB_PASSWORD: ", false));
 }
 
 #[test]
-fn a_secret_is_masked_in_the_forms_that_programs_print() {
-    let variables = [
-        ("A_KEY", "first line of it\nsecond line\n"),
-        ("A_PASSWORD", r#"it's "quoted""#),
-        ("DB", "postgres://shop:hunter2hunter2@db/shop"),
-    ];
-    let secrets = Secrets::new(variables, &[]);
-    for (printed, shown) in [
-        ("first line of it\r\nsecond line\r\n", "[redacted]\r\n"),
-        ("> second line\n", "> [redacted]\n"),
-        (r#"+ echo 'it'\''s "quoted"'"#, "+ echo '[redacted]'"),
-        (r#"{"p": "it's \"quoted\""}"#, r#"{"p": "[redacted]"}"#),
-        ("password=hunter2hunter2", "password=[redacted]"),
-        (r#"env has "postgres://shop:hun"…: use"#, r#"env has "[redacted]"…: use"#),
-    ] {
-        assert_eq!(masked(&secrets, printed), shown);
+fn a_plain_password_is_masked_in_its_place_wherever_the_writes_cut() {
+    let secrets = Secrets::new([("DB", "postgres://postgres:postgres@db")], &[]);
+    let text = "postgres is at postgres:postgres:postgres@db, postgres:postgresql";
+    for size in 1..text.len() {
+        let mut redactor = secrets.redactor().unwrap();
+        let output: String =
+            text.as_bytes().chunks(size).map(|it| push(&mut redactor, it)).collect();
+        assert_eq!(output + &release(&mut redactor), text.replace("postgres@", "[redacted]@"));
     }
-    let mut cut = "psql postgres://shop:hunt".to_owned();
-    secrets.mask_cut(&mut cut);
-    assert_eq!(cut, "psql [redacted]");
 }
 
 #[test]

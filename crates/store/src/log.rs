@@ -45,6 +45,22 @@ impl Log {
         Self { ring, marks, head, closed, budget, split, gap_lines: 0, saved: 0, error }
     }
 
+    /// A log with no files, which keeps little more than its reader still needs.
+    pub fn in_memory(split: bool, unix_ms: i64) -> Self {
+        let head = Head::empty(Mark::first(unix_ms));
+        Self {
+            ring: Ring::default(),
+            marks: Arc::new(VecDeque::from([head.first])),
+            head,
+            closed: true,
+            budget: Budget { head: 0, tail: RING_BYTES, step: 0 },
+            split,
+            gap_lines: 0,
+            saved: 0,
+            error: None,
+        }
+    }
+
     /// How many bytes the job has written.
     pub fn end(&self) -> u64 {
         self.ring.end()

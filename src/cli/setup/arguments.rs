@@ -12,7 +12,7 @@ use crate::cli::exit::{Failure, Outcome};
 use crate::cli::settings::Settings;
 
 /// The switches that are on for every client, unless their variable turns them off.
-const SWITCHES: [&str; 2] = ["--login", "--redact"];
+const SWITCHES: [&str; 1] = ["--login"];
 
 /// Wakes an idle Codex. The message arrives as the user's words, so it holds nothing that a job or
 /// the model wrote, not even the job's name.
@@ -82,6 +82,9 @@ pub fn server_command(client: Client, given: &Given, settings: &Settings) -> Out
     for (flag, typed) in &given.0 {
         match typed {
             Typed::Switch(true) => words.push(flag.clone()),
+            Typed::Switch(false) if flag == "--redact" && !is_given("--no-redact") => {
+                words.push("--no-redact".into());
+            }
             Typed::Switch(false) => {}
             Typed::Value(_) if flag == "--home" && is_here => {}
             Typed::Value(value) => {

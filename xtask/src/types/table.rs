@@ -34,7 +34,7 @@ pub const SETTINGS: &[(&str, Type, &str)] = &[
     ("shell", Path, "What runs a command"),
     ("wrap", List(&Text), "Run every job under this command"),
     ("confine", List(&Path), "Let jobs write only there"),
-    ("redact", Flag, "Mask the values of variables that look like secrets"),
+    ("redact", Flag, "False turns the masking of secrets off"),
     ("on_end", Text, "Run this when a job ends that no call is waiting for"),
 ];
 

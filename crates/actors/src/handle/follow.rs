@@ -47,6 +47,9 @@ impl Job {
 impl Session {
     /// Starts a job whose every byte the caller reads, even past the log's cap: a slow reader slows
     /// the job. Dropping the reader cancels the job and all that is left of it.
+    ///
+    /// Unless [`Config::redact`](crate::Config::redact) is set, the reader gets the true bytes while
+    /// the log has secrets masked. Its pages' cursors and counts are then of the true bytes.
     pub async fn pipe(&self, spec: impl Into<JobSpec>) -> Result<Follow> {
         let job = self.launch(spec.into(), true).await?;
         Ok(Follow {

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use jobwarden_core::hint::cut_wait_note;
 use jobwarden_core::protocol::{Jobs, Lease, Reply, Request, Start};
-use jobwarden_core::recipe::{ClientSettings, SandboxRef, Starter};
-use jobwarden_core::redact::Secrets;
+use jobwarden_core::recipe::{ClientSettings, Environment, SandboxRef, Starter};
+use jobwarden_core::redact::{Redaction, Secrets};
 use jobwarden_core::{
     Input, JobId, JobInfo, JobRef, JobSpec, Kill, List, Listing, Read, Report, Result, SessionName,
     Wait,
@@ -93,12 +93,20 @@ struct Shared {
     transport: Transport,
     config: Config,
     client: Mutex<ClientSettings>,
+    /// The secrets of the last error or labels, after the variables that they were found in.
+    secrets: Mutex<Option<(Environment, Secrets)>>,
 }
 
 impl Session {
     pub(crate) fn new(name: SessionName, transport: Transport, config: &Config) -> Self {
         let client = Mutex::new(config.client_settings());
-        let shared = Arc::new(Shared { name, transport, config: config.clone(), client });
+        let shared = Arc::new(Shared {
+            name,
+            transport,
+            config: config.clone(),
+            client,
+            secrets: Mutex::default(),
+        });
         Self { shared, scope: Arc::default() }
     }
 
@@ -340,10 +348,9 @@ impl Session {
     }
 
     pub(super) async fn call(&self, mut request: Request) -> Result<Reply> {
-        let added = request.start().filter(|_| self.config().redact);
-        let mut env = added.map(|start| start.added_env.clone()).unwrap_or_default();
+        let mut env = request.start().map(|start| start.added_env.clone()).unwrap_or_default();
         let start = request.start().map(|start| (start.specs().first(), &start.client));
-        if let Some((spec, client)) = start.filter(|_| self.config().redact) {
+        if let Some((spec, client)) = start {
             env.extend(spec.iter().flat_map(|spec| &spec.env).chain(&client.env).cloned());
         }
         // A start that is refused never has a job, and so no job's span.
@@ -371,6 +378,9 @@ impl Session {
         labels: &BTreeMap<String, String>,
         env: Vec<(OsString, OsString)>,
     ) -> BTreeMap<String, String> {
+        if labels.is_empty() {
+            return BTreeMap::new();
+        }
         let (mut labels, secrets) = (labels.clone(), self.secrets(env));
         for value in labels.values_mut() {
             secrets.mask(value);
@@ -378,7 +388,7 @@ impl Session {
         labels
     }
 
-    /// Masks a text of the host's own, as [`Config::redact`] and [`Config::secrets`] ask. The
+    /// Masks a text of the host's own, as the output of its jobs is masked. The
     /// variables are those of this process.
     pub fn redact(&self, mut text: String) -> String {
         self.secrets(Vec::new()).mask(&mut text);
@@ -387,10 +397,14 @@ impl Session {
 
     /// `env` is a call's own variables.
     fn secrets(&self, mut env: Vec<(OsString, OsString)>) -> Secrets {
-        if self.shared.config.redact {
-            env.extend(std::env::vars_os());
+        match self.config().redaction() {
+            Redaction::Off => env.clear(),
+            Redaction::Usual | Redaction::Always => env.extend(std::env::vars_os()),
         }
-        Secrets::new(env, &self.shared.config.secrets)
+        let mut last = locked(&self.shared.secrets);
+        last.take_if(|(variables, _)| *variables != env);
+        let find = || (env.clone(), Secrets::new(env, &self.config().secrets));
+        last.get_or_insert_with(find).1.clone()
     }
 
     pub(crate) fn transport(&self) -> &Transport {

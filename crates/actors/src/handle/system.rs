@@ -160,7 +160,8 @@ impl JobSystem {
             index,
             port: SessionPort { supervisor: supervisor.clone(), key },
             observers: Default::default(),
-
+            secrets: Default::default(),
+            exact: Default::default(),
             other_server,
         };
         Session::new(name, Transport::Local(Arc::new(local)), &engine.config)

@@ -13,6 +13,8 @@ use tokio::time::{Instant, Sleep, sleep_until};
 
 /// How long the possible start of a secret is held. A late timer still keeps the promised 100 ms.
 const HOLD: Duration = Duration::from_millis(90);
+/// The same for a start that is probably chance, such as the last letter of a prompt.
+const BRIEF_HOLD: Duration = Duration::from_millis(1);
 
 /// Bytes for the log. There is at least one.
 pub(super) type Piece = (Stream, Vec<u8>);
@@ -29,6 +31,9 @@ struct StreamFilter {
     redactor: Option<Redactor>,
     /// When the oldest byte that the redactor holds must be released.
     due: Option<Instant>,
+    /// When that byte came.
+    held_since: Instant,
+    is_terminal: bool,
 }
 
 impl Filter {
@@ -43,6 +48,8 @@ impl Filter {
             decoder: spec.encoding.map(Decoder::new),
             redactor: secrets.redactor(),
             due: None,
+            held_since: Instant::now(),
+            is_terminal: spec.pty.is_some(),
         });
         Some(Box::new(Self { streams: streams.collect(), timer: None }))
     }
@@ -107,12 +114,13 @@ impl StreamFilter {
             None => pieces.push((self.stream, bytes)),
             Some(redactor) => {
                 redactor.push(bytes, |piece| pieces.push((self.stream, piece)));
-                match redactor.held() {
-                    0 => self.due = None,
-                    held if held <= count => self.due = Some(Instant::now() + HOLD),
-                    // It still holds bytes of an earlier write, whose time runs on.
-                    _ => {}
+                // If it still holds bytes of an earlier write, their time runs on.
+                if redactor.held() <= count {
+                    self.held_since = Instant::now();
                 }
+                let is_likely = redactor.holds_likely_secret(self.is_terminal);
+                let hold = if is_likely { HOLD } else { BRIEF_HOLD };
+                self.due = (redactor.held() > 0).then(|| self.held_since + hold);
             }
         }
         pieces

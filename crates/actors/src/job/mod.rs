@@ -3,6 +3,7 @@
 mod actor;
 mod alerts;
 mod capture;
+mod exact;
 mod filter;
 mod input;
 mod output;
@@ -23,6 +24,7 @@ mod watching;
 
 pub(crate) use actor::{JobMsg, JobPort, spawn_actor};
 pub(crate) use alerts::ALERT_ROWS;
+pub(crate) use exact::Exact;
 pub(crate) use program::usual_shell_kind;
 pub(crate) use run::{Run, Verdict, Waiting, label};
 pub(crate) use search::{Search, Sent};

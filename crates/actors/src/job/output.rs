@@ -10,6 +10,7 @@ use jobwarden_process::{self as process, Sink, recycle};
 use jobwarden_store::Log;
 use tokio::time::Instant;
 
+use super::exact::Exact;
 use super::filter::{Filter, Piece};
 use super::run::Run;
 
@@ -50,6 +51,9 @@ pub(super) struct Output {
     source: Option<Box<dyn process::Output>>,
     /// `None` if output is logged as it comes.
     filter: Option<Box<Filter>>,
+    /// What the reader of a piped job reads in place of the log, and its own filter.
+    exact: Option<Arc<Exact>>,
+    exact_filter: Option<Box<Filter>>,
     bookmarks: Vec<Weak<Bookmark>>,
     /// The first byte that a reader or waiter still needs, as of the current read.
     needed_from: Option<u64>,
@@ -67,6 +71,11 @@ impl Output {
             reader: run.piped.then_some(0),
             source: None,
             filter: Filter::new(&run.recipe.spec, &run.recipe.secrets),
+            exact: run.exact.clone(),
+            exact_filter: run
+                .exact
+                .as_ref()
+                .and_then(|it| Filter::new(&run.recipe.spec, &it.secrets)),
             bookmarks: Vec::new(),
             needed_from: None,
             undrawn: Vec::new(),
@@ -86,9 +95,12 @@ impl Output {
     /// Takes one turn's worth of output, if there is room for it.
     pub fn poll(&mut self, cx: &mut Context<'_>) {
         self.note_readers(cx.waker());
+        self.exact.iter().for_each(|exact| exact.trim(self.reader));
         self.read(|source, sink| source.poll(sink, cx));
         // While the job is paused, the rest of a secret may be waiting in its pipe.
-        if self.has_room() && self.filter.as_mut().is_some_and(|filter| filter.poll_due(cx)) {
+        if self.has_room()
+            && self.filter.iter_mut().chain(&mut self.exact_filter).any(|it| it.poll_due(cx))
+        {
             self.read(|source, sink| source.catch_up(sink));
             self.append_from(Filter::release_due);
             cx.waker().wake_by_ref();
@@ -122,8 +134,13 @@ impl Output {
         self.append_from(Filter::finish);
         self.draw();
         self.source = None;
-        self.filter = None;
+        (self.filter, self.exact_filter) = (None, None);
         self.undrawn = Vec::new();
+    }
+
+    /// The end of what the reader of a piped job reads.
+    pub fn end_for_reader(&self) -> u64 {
+        self.exact.as_ref().map_or_else(|| self.log.end(), |exact| exact.end())
     }
 
     /// Whether all that has been read is in the log and on the screen.
@@ -138,8 +155,9 @@ impl Output {
             bookmark.job.get_or_init(|| waker.clone());
             bookmark.at.load(Ordering::Relaxed)
         };
+        let reader = self.reader.filter(|_| self.exact.is_none());
         self.needed_from =
-            bookmarks.iter().filter_map(Weak::upgrade).map(place).chain(self.reader).min();
+            bookmarks.iter().filter_map(Weak::upgrade).map(place).chain(reader).min();
     }
 
     fn read(&mut self, how: impl FnOnce(&mut dyn process::Output, &mut dyn Sink)) {
@@ -149,7 +167,10 @@ impl Output {
         }
     }
 
-    fn append_from(&mut self, take: impl FnOnce(&mut Filter) -> Vec<Piece>) {
+    fn append_from(&mut self, take: fn(&mut Filter) -> Vec<Piece>) {
+        if let (Some(exact), Some(filter)) = (&self.exact, &mut self.exact_filter) {
+            exact.append(take(filter));
+        }
         for (stream, bytes) in self.filter.as_deref_mut().map(take).unwrap_or_default() {
             self.append(stream, bytes);
         }
@@ -174,15 +195,25 @@ impl Output {
 
 impl Sink for Output {
     fn has_room(&self) -> bool {
-        self.log.has_room(self.needed_from) && self.undrawn.is_empty()
+        self.log.has_room(self.needed_from)
+            && self.exact.as_ref().is_none_or(|exact| exact.has_room(self.reader))
+            && self.undrawn.is_empty()
     }
 
     fn accept(&mut self, stream: Stream, bytes: Vec<u8>) {
-        if self.filter.is_some() {
-            self.last_at = Instant::now();
-            self.append_from(|filter| filter.push(stream, bytes));
-        } else {
+        if let Some(exact) = &self.exact {
+            exact.append(filtered(&mut self.exact_filter, stream, bytes.clone()));
+        }
+        self.last_at = Instant::now();
+        for (stream, bytes) in filtered(&mut self.filter, stream, bytes) {
             self.append(stream, bytes);
         }
+    }
+}
+
+fn filtered(filter: &mut Option<Box<Filter>>, stream: Stream, bytes: Vec<u8>) -> Vec<Piece> {
+    match filter {
+        Some(filter) => filter.push(stream, bytes),
+        None => vec![(stream, bytes)],
     }
 }

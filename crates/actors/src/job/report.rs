@@ -40,7 +40,7 @@ impl Job {
         while let Some(Pending { request, ask, .. }) = self.waiters.get(at) {
             let has_milestone =
                 request.past_milestones.is_some_and(|past| self.info.milestones() > past);
-            if has_milestone || self.is_due(request.wake, *ask) {
+            if has_milestone || self.is_due(request, *ask) {
                 let Pending { request, reply, .. } = self.waiters.swap_remove(at);
                 let _ = reply.send(self.snapshot(request.screen));
             } else {
@@ -67,15 +67,18 @@ impl Job {
         self.info = self.with_end(self.info.clone());
     }
 
-    fn is_due(&self, wake: Wake, ask: u64) -> bool {
-        match wake {
+    fn is_due(&self, request: &SnapshotRequest, ask: u64) -> bool {
+        match request.wake {
             Wake::Judged => self.watching.as_ref().is_none_or(|it| it.has_answered(ask)),
             _ if self.life.is_done() => true,
             Wake::Now => true,
             Wake::Spawned => self.tree.is_some(),
             Wake::On { past, end } => {
-                (end && self.life.is_announced())
-                    || past.is_some_and(|past| self.output.log.end() > past)
+                let written = match request.read_up_to {
+                    Some(_) => self.output.end_for_reader(),
+                    None => self.output.log.end(),
+                };
+                (end && self.life.is_announced()) || past.is_some_and(|past| written > past)
             }
         }
     }

@@ -7,6 +7,7 @@ use jobwarden_core::recipe::Recipe;
 use jobwarden_core::schedule::{Dependency, Plan};
 use jobwarden_core::{JobId, Reason};
 
+use super::exact::Exact;
 use crate::clients::Client;
 
 /// Counts those who wait for something.
@@ -64,6 +65,8 @@ pub(crate) struct Run {
     pub restarts: u32,
     /// The starter reads every byte, and the job waits for it.
     pub piped: bool,
+    /// What that starter reads, if it is not the log.
+    pub exact: Option<Arc<Exact>>,
     /// The calls that would report its end.
     pub waiters: Waiters,
     pub readiness: Readiness,
@@ -89,6 +92,7 @@ impl Run {
             previous: None,
             restarts: 0,
             piped: false,
+            exact: None,
             waiters: Waiters::default(),
             readiness: Readiness::default(),
         }

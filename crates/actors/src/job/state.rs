@@ -343,7 +343,7 @@ impl Job {
     /// What remains of the job, once no disk, no reader and no watcher needs its actor.
     fn remains(&self) -> Option<Ended> {
         let log = &self.output.log;
-        let is_read = self.output.reader.is_none_or(|at| at >= log.end());
+        let is_read = self.output.reader.is_none_or(|at| at >= self.output.end_for_reader());
         (self.life.is_done() && self.saver.is_idle() && is_read && !self.is_watched()).then(|| {
             let view = log.view(true);
             let view = view.detached().or(log.error().map(|_| view));

@@ -22,10 +22,13 @@ mod wait;
 mod wait_report;
 mod watch;
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
 use jobwarden_core::protocol::{Lease, Reply, Request};
-use jobwarden_core::{Error, ErrorKind, Result, SessionName};
+use jobwarden_core::recipe::SessionSecrets;
+use jobwarden_core::{Error, ErrorKind, JobId, Result, SessionName};
+use jobwarden_process::pool::locked;
 use jobwarden_store::SessionStore;
 use observers::Observers;
 pub(crate) use other_server::OtherServer;
@@ -33,7 +36,7 @@ pub(crate) use served::Served;
 
 use crate::clients::Clients;
 use crate::engine::Engine;
-use crate::job::Wake;
+use crate::job::{Exact, Wake};
 use crate::supervisor::{SessionMsg, SessionPort};
 pub(crate) use crate::undo::Caller;
 use crate::undo::Undo;
@@ -47,6 +50,9 @@ pub(crate) struct Local {
     pub port: SessionPort,
     pub observers: Observers,
     pub clients: Clients,
+    pub secrets: Arc<SessionSecrets>,
+    /// The true output of each piped job whose reader is still there. It outlasts the job.
+    pub exact: Mutex<HashMap<JobId, Arc<Exact>>>,
     /// The process that does own the jobs, if this one only reads them from the disk.
     pub other_server: Option<OtherServer>,
 }
@@ -110,7 +116,10 @@ impl Local {
     pub fn release(&self, lease: Lease) {
         match lease {
             Lease::Observer(observer) => self.observers.remove(observer),
-            Lease::Reader(id) => self.port.send(SessionMsg::Cancel(vec![id])),
+            Lease::Reader(id) => {
+                locked(&self.exact).remove(&id);
+                self.port.send(SessionMsg::Cancel(vec![id]));
+            }
         }
     }
 
@@ -122,7 +131,7 @@ impl Local {
     }
 
     #[cfg(feature = "faults")]
-    pub fn inject_panic(&self, id: jobwarden_core::JobId) {
+    pub fn inject_panic(&self, id: JobId) {
         self.port.send(SessionMsg::Panic(id));
     }
 }

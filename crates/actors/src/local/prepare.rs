@@ -12,7 +12,7 @@ use jobwarden_core::{ErrorKind, JobId, JobRef, Result};
 
 use super::Local;
 use crate::clients::Client;
-use crate::job::{Run, usual_shell_kind};
+use crate::job::{Exact, Run, usual_shell_kind};
 use crate::login::Login;
 use crate::origin;
 use crate::supervisor::{Batch, SessionMsg};
@@ -69,13 +69,15 @@ impl Local {
                 missing_definition: recipe.missing_definition(),
                 ..Circumstances::new(&recipe.spec, has_login, lost_state)
             };
-            runs.push(Arc::new(Run { circumstances, previous: earlier, piped, ..run }));
+            let exact = piped.then(|| Exact::new(recipe)).flatten();
+            runs.push(Arc::new(Run { circumstances, previous: earlier, piped, exact, ..run }));
         }
         Ok((Batch { runs, order: batch.order }, login))
     }
 
     async fn recipes(self: &Arc<Self>, start: Start, mut compiled: Compiled) -> Result<Recipes> {
         start.validate()?;
+        compiled.secrets = self.secrets.clone();
         let Start {
             jobs, added_env, approved, wait, client: mut settings, origin, mut host, ..
         } = start;

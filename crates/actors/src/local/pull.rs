@@ -6,6 +6,7 @@ use std::time::Duration;
 use jobwarden_core::protocol::{Pull, Reply};
 use jobwarden_core::text::Source;
 use jobwarden_core::{Chunk, Cursor, ErrorKind, JobId, MAX_OUTPUT_BYTES, RawPage, Result, Stream};
+use jobwarden_process::pool::locked;
 use jobwarden_store::{LogView, StreamView};
 use tokio::time::Instant;
 
@@ -48,9 +49,13 @@ impl Local {
             read_up_to: piped.then_some(from),
             ..SnapshotRequest::default()
         };
+        let exact = piped.then(|| locked(&self.exact).get(&id).cloned()).flatten();
         let mut target = self.find(&id.into()).await?;
         let mut snapshot = self.snapshot(&mut target, look(Wake::Now)).await?;
         loop {
+            if let Some(exact) = &exact {
+                snapshot.view = exact.view(&mut snapshot.info, snapshot.done);
+            }
             let view = &snapshot.view;
             let raw = match stream {
                 _ if max_bytes == 0 => {

@@ -15,6 +15,7 @@ use super::Local;
 use super::deliver::{NewOutput, has_failed, nothing};
 use super::prompt::PromptCheck;
 use super::served::Served;
+use super::wait_report::masked_pattern_note;
 use crate::job::SnapshotRequest;
 use crate::on_log::{Searching, on_log};
 use crate::undo::Undo;
@@ -79,6 +80,9 @@ impl Local {
             }
             None => on_log(&snapshot.view, 0, work).await?,
         };
+        if pattern.is_some() && report.output().is_empty() {
+            report.notes.extend(masked_pattern_note(&target, pattern.as_ref()));
+        }
         let undo = if peek {
             Undo::default()
         } else {

@@ -18,7 +18,7 @@ use super::served::Served;
 use super::watch::Watch;
 use crate::job::{SnapshotRequest, Stop, Wake};
 use crate::supervisor::{Batch, Entered, Entry, SessionMsg, StartRequest};
-use crate::undo::Caller;
+use crate::undo::{Caller, Undo};
 
 const REASON_CHARS: usize = 1024;
 /// Even a start that does not wait gives a slow disk this long to make the job's files.
@@ -54,6 +54,12 @@ impl Local {
             report.notes.extend(run.take_state_notes());
         }
         let lease = run.piped.then_some(Lease::Reader(id));
+        if let Some(exact) = &run.exact {
+            locked(&self.exact).insert(id, exact.clone());
+            let session = self.clone();
+            served.undo =
+                served.undo.and(Undo::new(move || _ = locked(&session.exact).remove(&id)));
+        }
         Ok(Served { undo: served.undo.and(undo), lease, ..served })
     }
 

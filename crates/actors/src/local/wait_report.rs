@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jobwarden_core::hint::{Hint, OWN_NETWORK};
-use jobwarden_core::text::Matcher;
+use jobwarden_core::text::{Matcher, Pattern};
 use jobwarden_core::wait::SEARCH_GRACE;
 use jobwarden_core::{Cursor, Outcome, Reason, Report, Result};
 use jobwarden_process::pool::locked;
@@ -54,6 +54,7 @@ impl Local {
         let has_own_network = snapshot.inspector.as_ref().is_some_and(|it| it.has_own_network());
         if matches!(reason, Reason::Deadline | Reason::Exit) && !target.is_queued() {
             report.notes.extend(matched_earlier(&target, &snapshot, watch).await?);
+            report.notes.extend(masked_pattern_note(&target, watch.pattern()));
             if let Some(port) = wait.until_port
                 && !has_own_network
                 && self.engine.platform.is_port_taken(port).await
@@ -93,6 +94,16 @@ impl Local {
         }
         Ok((target, snapshot, report))
     }
+}
+
+/// A note, if the pattern that was searched for in vain can only match what is masked. Without one
+/// of the call's own, that is the pattern of the job's condition.
+pub(super) fn masked_pattern_note(target: &Target, pattern: Option<&Pattern>) -> Option<String> {
+    let run = target.run.as_ref()?;
+    let own = run.recipe.ready_pattern.as_ref().filter(|_| run.readiness.verdict.get().is_none());
+    let note = "the pattern needs a secret's text, which is masked as [redacted] before output is \
+                searched: match the text around it";
+    pattern.or(own)?.requires(&|text| run.recipe.secrets.hides(text)).then(|| note.to_owned())
 }
 
 /// How the job's `until_ok` last failed. A try that the job's end cut short has nothing to say.

@@ -1,23 +1,22 @@
 //! The parts of a recipe that are costly to build, so that the jobs of a batch share them.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use super::protections::Protections;
-use super::starter::Environment;
-use crate::redact::Secrets;
+use super::masking::SessionSecrets;
 use crate::text::Pattern;
-use crate::{ErrorKind, Result, Secret};
+use crate::{ErrorKind, Result};
 
 /// Each pattern may compile to 4 MiB, and a batch could otherwise have two for each of its jobs.
 const MOST_PATTERN_BYTES: usize = 64 << 20;
 
-/// The patterns and the secrets of one call.
+/// The patterns of one call, and the secrets of its session.
 #[derive(Default)]
 pub struct Compiled {
     patterns: HashMap<String, Pattern>,
     pattern_bytes: usize,
-    /// The last secrets, after what they were built from.
-    secrets: Option<(Environment, Vec<Secret>, Secrets)>,
+    /// What the session knows of secrets.
+    pub secrets: Arc<SessionSecrets>,
 }
 
 impl Compiled {
@@ -39,21 +38,5 @@ impl Compiled {
         let pattern = Pattern::new(source)?;
         self.add(pattern.clone());
         Ok(pattern)
-    }
-
-    /// What these protections mask, where `variables` gives all that the job could come across.
-    pub(super) fn secrets(
-        &mut self,
-        protections: &Protections,
-        variables: impl FnOnce() -> Environment,
-    ) -> Secrets {
-        let variables = if protections.redact { variables() } else { Environment::new() };
-        let named = &protections.secrets;
-        self.secrets.take_if(|last| last.0 != variables || last.1 != *named);
-        let build = || {
-            let secrets = Secrets::new(variables.iter().map(|(name, value)| (name, value)), named);
-            (variables, named.clone(), secrets)
-        };
-        self.secrets.get_or_insert_with(build).2.clone()
     }
 }

@@ -7,6 +7,7 @@
 mod compiled;
 mod editors;
 mod invocation;
+mod masking;
 mod protections;
 mod sandbox;
 mod starter;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 
 pub use compiled::Compiled;
 pub use invocation::Invocation;
+pub use masking::SessionSecrets;
 pub use protections::{Confinement, Protections, Wrapper};
 pub use sandbox::SandboxVariables;
 
@@ -25,7 +27,7 @@ pub use starter::{ClientSettings, Environment, Origin, SandboxRef, Starter};
 
 use crate::os_text::os_string;
 use crate::protocol::fields::{apply, portable};
-use crate::redact::Secrets;
+use crate::redact::{Redaction, Secrets};
 use crate::shell::{EnvChanges, Profile, ShellKind, ShellState};
 use crate::text::Pattern;
 use crate::{Command, ErrorKind, JobInfo, JobRef, JobSpec, Result};
@@ -139,9 +141,13 @@ impl Recipe {
         }
 
         // A wrapper that is added earlier runs outside those that are added later.
-        let mut protections = Protections { env_policy: spec.env_policy, ..Protections::default() };
+        let mut protections = Protections {
+            env_policy: spec.env_policy,
+            redaction: Redaction::Off,
+            ..Protections::default()
+        };
         if let Some(host) = sources.host {
-            protections.add(&Protections::of(host)?);
+            protections.add(&Protections::of_host(host)?);
         }
         if let Some(earlier) = sources.earlier {
             protections.add(&earlier.protections);
@@ -159,14 +165,14 @@ impl Recipe {
             }
         }
 
-        // A variable counts as a secret even if the job does not get it.
-        let variables = || {
-            [inheritance.persisted_variables(), inheritance.variables(), spec.env.clone()].concat()
-        };
+        let secrets =
+            compiled.secrets.of_job(&protections, &spec.env, inheritance.sources(), || {
+                inheritance.known_variables()
+            });
         let alert = spec.alert.as_deref().map(|source| compiled.pattern(source));
         Ok(Self {
             directory: directory(&inheritance.starter, base.as_ref(), &spec)?,
-            secrets: compiled.secrets(&protections, variables),
+            secrets,
             ready_pattern: spec
                 .ready
                 .until
@@ -182,6 +188,12 @@ impl Recipe {
             inheritance,
             protections,
         })
+    }
+
+    /// What is masked for the starter of a piped job, if that is less than the log has masked.
+    pub fn secrets_for_exact_reader(&self) -> Option<Secrets> {
+        let named = || Secrets::of_needles(Vec::new(), &self.protections.secrets, None, &[]);
+        (self.protections.redaction == Redaction::Usual).then(named)
     }
 
     /// What a policy is shown.
@@ -303,6 +315,22 @@ impl Inheritance {
     /// The directory that earlier jobs have persisted, unless it is gone.
     pub fn persisted_directory(&self) -> Option<&[u8]> {
         self.state.as_ref().map(|state| &state.cwd[..]).filter(|cwd| !cwd.is_empty())
+    }
+
+    /// All that [`known_variables`](Self::known_variables) reads.
+    fn sources(&self) -> Vec<masking::Source> {
+        let mut sources: Vec<masking::Source> = vec![self.starter.origin.clone()];
+        sources.extend(self.login.clone().map(|login| login as masking::Source));
+        sources.extend(self.state.clone().map(|state| state as masking::Source));
+        sources
+    }
+
+    /// Every variable that the job could come across. A secret counts even if the job does not get it.
+    fn known_variables(&self) -> Environment {
+        let mut variables = self.starter.origin.env.clone();
+        variables.extend(self.with_login(Environment::new()));
+        variables.extend(self.state.iter().flat_map(|state| state.variables()));
+        variables
     }
 
     /// The persisted directory, or else the one that the client's settings name.

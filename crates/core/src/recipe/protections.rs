@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::starter::{SandboxRef, Starter};
 use crate::protocol::fields::{apply, portable};
+use crate::redact::Redaction;
 use crate::{EnvPolicy, Result, Secret};
 
 /// All that the host and the clients of a job have asked for.
@@ -16,8 +17,8 @@ pub struct Protections {
     pub wrappers: Vec<Wrapper>,
     /// It can write only where each of these allows it.
     pub confinements: Vec<Confinement>,
-    /// Whether the values of variables that look like secrets are masked.
-    pub redact: bool,
+    /// How far the secrets among its variables are masked.
+    pub redaction: Redaction,
     /// Values that are masked in any case.
     pub secrets: Vec<Secret>,
     /// The sandbox that it runs in, with its wrappers and confinements inside.
@@ -50,7 +51,7 @@ impl Protections {
         let resolve = |path| origin.resolve(settings.cwd.iter().chain([path]));
         let mut own = Self {
             env_policy: settings.env_policy,
-            redact: settings.redact,
+            redaction: settings.redaction,
             secrets: settings.secrets.clone(),
             sandbox: settings.sandbox.clone(),
             ..Self::default()
@@ -73,11 +74,20 @@ impl Protections {
         Ok(own)
     }
 
+    /// What a host asks of its clients' jobs. Masking that it has only by default is left to them.
+    pub fn of_host(host: &Starter) -> Result<Self> {
+        let mut own = Self::of(host)?;
+        if own.redaction == Redaction::Usual {
+            own.redaction = Redaction::Off;
+        }
+        Ok(own)
+    }
+
     /// Adds another's protections. Its wrappers run inside these. Sandboxes do not nest, so its
     /// sandbox counts only if there is none yet.
     pub fn add(&mut self, other: &Self) {
         self.env_policy = self.env_policy.max(other.env_policy);
-        self.redact |= other.redact;
+        self.redaction = self.redaction.max(other.redaction);
         self.sandbox = self.sandbox.take().or_else(|| other.sandbox.clone());
         add_new(&mut self.secrets, &other.secrets, PartialEq::eq);
         add_new(&mut self.confinements, &other.confinements, PartialEq::eq);

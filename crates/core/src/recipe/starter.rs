@@ -12,6 +12,7 @@ use educe::Educe;
 
 use crate::environment::{compare_names, debug_names};
 use crate::protocol::fields::{apply, portable, request};
+use crate::redact::Redaction;
 use crate::{EnvPolicy, ErrorKind, JobSpec, Result, Secret};
 
 /// Environment variables. Of two with the same name, the later counts.
@@ -53,8 +54,8 @@ pub struct ClientSettings {
     /// If there are any, jobs can write only there, in the temporary directory and to devices. A
     /// relative one starts from `cwd`.
     pub confine: Vec<OsString>,
-    /// Mask the values of variables that look like secrets.
-    pub redact: bool,
+    /// How far the secrets among variables are masked.
+    pub redaction: Redaction,
     /// Mask these values.
     pub secrets: Vec<Secret>,
     /// The sandbox that its jobs run in. Only a client in the host's own process has one.

@@ -76,7 +76,11 @@ mod tests {
             assert_eq!(value(&spec, (name, "x"), name), None, "{name}");
         }
         assert_eq!(value(&spec, ("DB", "postgres://me:pw@db/x"), "DB"), None);
-        for name in ["PATH", "PWD", "GIT_AUTHOR_NAME", "KEYMAP", "TOKENIZERS_PARALLELISM"] {
+        assert_eq!(value(&spec, ("SSH_AUTH_SOCK", "/tmp/agent"), "SSH_AUTH_SOCK"), None);
+        assert_eq!(value(&spec, ("MAX_TOKENS", "4096"), "MAX_TOKENS").unwrap(), "4096");
+        for name in
+            ["PATH", "AUTH_URL", "PWD", "GIT_AUTHOR_NAME", "KEYMAP", "TOKENIZERS_PARALLELISM"]
+        {
             assert!(value(&spec, (name, "http://a:80/@b"), name).is_some(), "{name}");
         }
     }

@@ -11,8 +11,36 @@ pub(super) struct Layout {
     pub runs: Vec<Range<usize>>,
 }
 
-pub(super) fn has_escape(bytes: &[u8]) -> bool {
-    memchr::memchr(ESC, bytes).is_some()
+/// Whether the byte could be part of a colour sequence.
+pub(super) fn may_be_colour(byte: u8) -> bool {
+    matches!(byte, ESC | b'[' | b'(' | b'B' | b'0'..=b';' | b'm' | b'K')
+}
+
+/// Where the first text at or after `at` is, unless `output` ends before it.
+#[inline]
+pub(super) fn next_text(output: &[u8], mut at: usize) -> Option<usize> {
+    while *output.get(at)? == ESC {
+        match escape(&output[at + 1..]) {
+            Escape::Colour { length } | Escape::Erase { length } => at += length,
+            Escape::Unfinished => return None,
+            Escape::Other => break,
+        }
+    }
+    Some(at)
+}
+
+/// Whether colours stand between any two bytes of text for which `matters` holds.
+pub(super) fn has_colour_between(output: &[u8], matters: impl Fn(u8, u8) -> bool) -> bool {
+    let mut from = 0;
+    while let Some(distance) = memchr::memchr(ESC, &output[from..]) {
+        let at = from + distance;
+        let Some(next) = next_text(output, at) else { break };
+        if at > 0 && next > at && matters(output[at - 1], output[next]) {
+            return true;
+        }
+        from = next + 1;
+    }
+    false
 }
 
 impl Layout {

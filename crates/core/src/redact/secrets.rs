@@ -1,4 +1,4 @@
-//! The values to mask, and the forms in which programs print them.
+//! The values to mask, and who asks for that.
 
 use std::ffi::OsStr;
 use std::fmt;
@@ -6,15 +6,22 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::colours::Layout;
-use super::finder::Finder;
+use super::finder::{Finder, Needle};
+use super::forms::{anywhere, needles_of};
+use super::shared::{SharedSecrets, Sources};
 use super::{MASK, MIN_SECRET_BYTES, Redactor};
-use crate::environment::{is_secret, url_passwords};
 
-/// A variable whose name ends so says where a secret is kept.
-const PATH_SUFFIXES: &[&str] = &["_FILE", "_PATH", "_DIR"];
-/// A shorter value that begins with a slash is never taken for base64.
-const LEAST_BASE64_BYTES: usize = 24;
+/// How far the secrets among a job's variables are masked, from the least to the most.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Redaction {
+    /// Not at all.
+    Off,
+    /// In all that is stored or shown, except to the starter of a piped job.
+    #[default]
+    Usual,
+    /// For that starter too. A host that asks for this asks it for all its clients.
+    Always,
+}
 
 /// A value that a host wants masked. Text converts to it, and `Debug` does not show it.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,7 +48,7 @@ impl fmt::Debug for Secret {
 
 /// All that is masked for one job. It is cheap to clone, and the default masks nothing.
 #[derive(Clone, Default)]
-pub struct Secrets(Option<Arc<Finder>>);
+pub struct Secrets(Option<Sources>);
 
 impl Secrets {
     /// The values of those `variables` that look like secrets, and the `named` ones.
@@ -49,19 +56,33 @@ impl Secrets {
         variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
         named: &[Secret],
     ) -> Self {
-        let mut needles: Vec<_> = named.iter().flat_map(|it| forms(it.0.as_bytes())).collect();
-        for (name, value) in variables {
-            let (name, text) = (name.as_ref().to_string_lossy(), value.as_ref().to_string_lossy());
-            if text.len() >= MIN_SECRET_BYTES && is_secret(&name, &text) && !is_path(&name, &text) {
-                needles.extend(forms(value.as_ref().as_encoded_bytes()));
-                needles.extend(url_passwords(&text).flat_map(|it| forms(it.as_bytes())));
-            }
-        }
-        let finder = Finder::new(needles);
-        Self((finder.longest() > 0).then(|| Arc::new(finder)))
+        Self::of_needles(needles_of(variables), named, None, &[])
     }
 
-    /// Whether there is nothing to mask.
+    /// These needles and `named` values, and whatever is `shared` at the time. If one of the `known`
+    /// has the same needles, its tables are used.
+    pub(crate) fn of_needles(
+        mut needles: Vec<Needle>,
+        named: &[Secret],
+        shared: Option<Arc<SharedSecrets>>,
+        known: &[&Self],
+    ) -> Self {
+        for Secret(value) in named {
+            let lines = value.lines().map(str::trim_ascii).chain([value.as_str()]);
+            let long_lines = lines.filter(|line| line.len() >= MIN_SECRET_BYTES);
+            needles.extend(long_lines.flat_map(|line| anywhere(line.as_bytes())));
+        }
+        let needles = Finder::in_order(needles);
+        if needles.is_empty() && shared.is_none() {
+            return Self(None);
+        }
+        let mut finders = known.iter().filter_map(|it| Some(&it.0.as_ref()?.own));
+        let same = finders.find(|finder| finder.needles() == needles).cloned();
+        let own = same.unwrap_or_else(|| Arc::new(Finder::new(needles)));
+        Self(Some(Sources { own, shared }))
+    }
+
+    /// Whether there is nothing to mask, and never will be.
     pub fn is_empty(&self) -> bool {
         self.0.is_none()
     }
@@ -95,8 +116,25 @@ impl Secrets {
         }
     }
 
+    /// Whether output that had this text would be likely to have it masked: it holds a secret, or is
+    /// a telling part of one.
+    pub fn hides(&self, text: &str) -> bool {
+        let Some(sources) = &self.0 else { return false };
+        let mut masked = text.to_owned();
+        self.mask_cut(&mut masked);
+        // Such as `ghp_`, which is no word.
+        let is_prefix = text.len() >= 3 && text.ends_with(['-', '_']);
+        let is_part = |needle: &Needle| {
+            is_prefix && needle.text.starts_with(text.as_bytes())
+                || text.len() >= MIN_SECRET_BYTES
+                    && memchr::memmem::find(&needle.text, text.as_bytes()).is_some()
+        };
+        masked != text || sources.finder().needles().iter().filter(|it| it.is_bare()).any(is_part)
+    }
+
     fn with_end_masked(&self, text: &str) -> String {
-        let from = self.0.as_ref().map_or(text.len(), |it| it.unfinished_from(text.as_bytes()));
+        let Some(sources) = &self.0 else { return text.to_owned() };
+        let from = sources.finder().unfinished(text.as_bytes()).secret_from;
         if text.len() - from < MIN_SECRET_BYTES {
             return text.to_owned();
         }
@@ -108,43 +146,4 @@ impl fmt::Debug for Secrets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Secrets").finish_non_exhaustive()
     }
-}
-
-/// One key in 64 begins with a slash, as base64 has it. Its capitals tell it from a path.
-fn is_path(name: &str, value: &str) -> bool {
-    let is_base64 = value.len() >= LEAST_BASE64_BYTES
-        && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte))
-        && value.bytes().filter(u8::is_ascii_uppercase).count() * 5 >= value.len();
-    let begins_as_one = ["/", "~/", "./", "../"].iter().any(|start| value.starts_with(start));
-    let is_named_as_one = PATH_SUFFIXES.iter().any(|end| name.to_ascii_uppercase().ends_with(end));
-    (begins_as_one || is_named_as_one)
-        && !is_base64
-        && !value.contains('\n')
-        && !value.contains("://")
-}
-
-/// The value as it is, on a terminal, in a shell's quotes, in a JSON string, and line by line.
-fn forms(value: &[u8]) -> Vec<Vec<u8>> {
-    let mut text = Vec::new();
-    Layout::of(value, false).append_text(value, &mut text);
-    // The line end after a secret stays in the output.
-    let text = text.trim_ascii_end();
-    let with = |escapes: &[(u8, &str)]| {
-        let mut form = Vec::with_capacity(text.len());
-        for byte in text {
-            match escapes.iter().find(|(plain, _)| plain == byte) {
-                Some((_, escaped)) => form.extend(escaped.bytes()),
-                None => form.push(*byte),
-            }
-        }
-        form
-    };
-    let mut forms = vec![
-        text.to_vec(),
-        with(&[(b'\n', "\r\n")]),
-        with(&[(b'\'', r"'\''")]),
-        with(&[(b'"', "\\\""), (b'\\', r"\\"), (b'\n', r"\n"), (b'\r', r"\r"), (b'\t', r"\t")]),
-    ];
-    forms.extend(text.split(|byte| *byte == b'\n').map(|line| line.trim_ascii().to_vec()));
-    forms
 }

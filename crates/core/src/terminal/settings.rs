@@ -103,7 +103,7 @@ impl Settings {
             Sequence::Escape("=") => self.application_keypad = true,
             Sequence::Escape(">") => self.application_keypad = false,
             Sequence::Control { marker: "?", numbers, command: command @ ("h" | "l") } => {
-                for mode in numbers.split(';').filter_map(|number| number.parse().ok()) {
+                for mode in numbers.split(';').filter_map(|number| number.parse::<u16>().ok()) {
                     if let Some(index) = REPORT_MODES.iter().position(|&known| known == mode) {
                         self.reports[index] = command == "h";
                     }

@@ -26,6 +26,17 @@ pub struct Pattern {
     is_costly: bool,
 }
 
+fn requires(hir: &Hir, is_it: &dyn Fn(&str) -> bool) -> bool {
+    match hir.kind() {
+        HirKind::Literal(literal) => is_it(&String::from_utf8_lossy(&literal.0)),
+        HirKind::Capture(group) => requires(&group.sub, is_it),
+        HirKind::Repetition(repeated) => repeated.min > 0 && requires(&repeated.sub, is_it),
+        HirKind::Concat(parts) => parts.iter().any(|part| requires(part, is_it)),
+        HirKind::Alternation(choices) => choices.iter().all(|choice| requires(choice, is_it)),
+        HirKind::Empty | HirKind::Class(_) | HirKind::Look(_) => false,
+    }
+}
+
 impl Pattern {
     /// Compiles `source`.
     ///
@@ -69,6 +80,12 @@ impl Pattern {
     /// The expression as it was given.
     pub fn as_str(&self) -> &str {
         &self.source
+    }
+
+    /// Whether each of its matches has some literal text for which `is_it` holds.
+    #[doc(hidden)]
+    pub fn requires(&self, is_it: &dyn Fn(&str) -> bool) -> bool {
+        regex_syntax::parse(&self.source).is_ok_and(|hir| requires(&hir, is_it))
     }
 
     /// About how much memory it holds.

@@ -13,12 +13,17 @@ pub struct Mcp(Rpc);
 
 impl Mcp {
     pub fn open(program: &Path, home: &Path) -> Result<Self> {
-        Self::open_with(program, home, &[])
+        Self::open_with(program, home, &[], &[])
     }
 
-    pub fn open_with(program: &Path, home: &Path, flags: &[&str]) -> Result<Self> {
+    pub fn open_with(
+        program: &Path,
+        home: &Path,
+        flags: &[&str],
+        env: &[(String, String)],
+    ) -> Result<Self> {
         let mut command = managed(program, home);
-        command.args(flags);
+        command.args(flags).envs(env.iter().cloned());
         command.env("JOBWARDEN_SHELL", "/bin/sh");
         let mut rpc = Rpc::spawn(
             command.args(["mcp", "--max-jobs", "6000", "--max-wait", "10m", "--home"]).arg(home),

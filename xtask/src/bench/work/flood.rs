@@ -27,7 +27,7 @@ pub fn lines(bench: &Bench, megabytes: usize) -> Result<(Vec<u8>, String)> {
     Ok((bytes, format!("head -c {megabytes}000000 '{}'", path.display())))
 }
 
-fn notes(subject: &mut dyn Subject, readable: &[u8], expected: &[u8]) -> Result<String> {
+pub fn notes(subject: &mut dyn Subject, readable: &[u8], expected: &[u8]) -> Result<String> {
     let kept = if readable == expected {
         "all".into()
     } else {
@@ -74,38 +74,6 @@ pub fn into_a_log(bench: &Bench) -> Result<Vec<Row>> {
     let after_mcp = subjects.iter().take_while(|(kind, _)| !Kind::PEERS.contains(kind)).count();
     rows.insert(after_mcp, until);
     Ok(compared(rows))
-}
-
-/// The search for secrets takes longer the shorter the shortest is, so one has the least length.
-pub fn redacted(bench: &Bench) -> Result<Vec<Row>> {
-    let megabytes = bench.size(200, 4);
-    let (mut expected, script) = lines(bench, megabytes)?;
-    let secret = |number: usize| {
-        let digits = format!("{:016x}", (number as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-        let value = format!("{}{}", ["", "sk-live-", "ghp_", "AKIA"][number % 4], digits.repeat(4));
-        format!("SERVICE_{number}_TOKEN={}", &value[..8 + 2 * number])
-    };
-    let arguments = json!({"env": (0..20).map(secret).collect::<Vec<_>>()});
-    let script = format!("{script}; echo $SERVICE_1_TOKEN");
-    let work = format!("{megabytes} MB of lines, with 20 secrets set");
-    let mut subjects = Vec::new();
-    for (flags, name) in [(&[][..], "jobwarden mcp"), (&["--redact"], "jobwarden mcp --redact")] {
-        let server = Mcp::open_with(&bench.program, &bench.home()?, flags)?;
-        subjects.push((server, Row::new(&work, name, "MB/s", vec![])));
-    }
-    let flood_bytes = expected.len();
-    for _ in 0..bench.size(15, 1) {
-        for ((server, row), last_line) in subjects.iter_mut().zip(["sk-live-3c\n", "[redacted]\n"])
-        {
-            let (ms, result) = timed(|| server.finish(&script, arguments.clone()))?;
-            let readable = server.readable(result["job"].as_str().context("no job")?)?;
-            expected.splice(flood_bytes.., last_line.bytes());
-            ensure!(readable == expected, "{} logged something else", row.subject);
-            row.samples.push(megabytes as f64 * 1000.0 / ms);
-            row.notes = notes(server, &readable, &expected)?;
-        }
-    }
-    Ok(compared(subjects.into_iter().map(|(_, row)| row).collect()))
 }
 
 pub fn on_a_terminal(bench: &Bench) -> Result<Vec<Row>> {

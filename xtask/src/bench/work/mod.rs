@@ -6,6 +6,7 @@ mod flood;
 mod languages;
 mod latency;
 mod leaks;
+mod masking;
 mod scale;
 mod tasks;
 
@@ -25,7 +26,7 @@ pub const ALL: &[(&str, Work)] = &[
     ("batch", batch::short_commands),
     ("queue", batch::queued_jobs),
     ("flood", flood::into_a_log),
-    ("redact", flood::redacted),
+    ("redact", masking::floods_and_short_jobs),
     ("terminal", flood::on_a_terminal),
     ("line", latency::line),
     ("frequent", latency::frequent_line),

@@ -1,0 +1,219 @@
+//! The one rule for what in a variable is a secret. Masking and the `scrub` policy both follow it.
+
+use percent_encoding::percent_decode_str;
+use serde_json::Value;
+
+use super::names::{Meaning, meaning};
+use super::words::{is_among, is_number, is_plain, is_random};
+
+/// The values of a switch or a choice, under whatever name.
+const CHOICES: &str = "0 1 auto basic bearer disabled enabled false jwt ldap no none null oauth \
+    oauth2 off oidc on optional required true trust undefined yes";
+/// How the tokens of some well-known issuers begin. They count under any name.
+const TOKEN_STARTS: &str = "ghp_ gho_ ghs_ ghu_ github_pat_ glpat- hf_ npm_ pypi- sk- sk_live_ \
+    xoxb- xoxp-";
+/// A shorter value that begins with a slash is never taken for base64.
+const LEAST_BASE64_BYTES: usize = 24;
+/// How deep a value within a value is looked into, such as a URL in JSON.
+const MOST_DEPTH: usize = 8;
+
+/// A secret in a variable's value.
+pub(super) struct Credential {
+    pub text: String,
+    pub role: Role,
+}
+
+/// Where a secret stands.
+pub(super) enum Role {
+    /// As the value of a variable, a parameter or a member with this name.
+    ValueOf(String),
+    /// As the password of this user in a URL.
+    PasswordOf(String),
+    /// Within a longer value.
+    Part,
+}
+
+/// Whether the variable holds a secret, or says where one is kept.
+pub(crate) fn gives_access(name: &str, value: &str) -> bool {
+    let is_place = match meaning(name) {
+        Meaning::Place => true,
+        Meaning::Secret => is_path(value) && !is_among("PWD OLDPWD", name),
+        Meaning::Nothing | Meaning::PerhapsSecret => false,
+    };
+    is_place || !credentials(name, value).is_empty()
+}
+
+pub(super) fn credentials(name: &str, value: &str) -> Vec<Credential> {
+    let mut search = Search::default();
+    // bash exports the code of a function as a variable.
+    if !value.starts_with("() {") {
+        search.value(name, value, 0);
+    }
+    search.found
+}
+
+#[derive(Default)]
+struct Search {
+    found: Vec<Credential>,
+}
+
+impl Search {
+    fn add(&mut self, text: &str, role: Role) {
+        self.found.push(Credential { text: text.to_owned(), role });
+    }
+
+    fn value(&mut self, name: &str, value: &str, depth: usize) {
+        let value = value.trim_ascii();
+        if value.is_empty() || depth > MOST_DEPTH {
+            return;
+        }
+        // The shell's own two are directories, in whatever form.
+        let is_secret = !matches!(name, "PWD" | "OLDPWD") && is_secret(name, value);
+        if is_secret {
+            self.add(value, Role::ValueOf(name.to_owned()));
+        }
+        if value.starts_with(['{', '['])
+            && let Ok(json) = serde_json::from_str(value)
+        {
+            return self.json(name, &json, is_secret, depth + 1);
+        }
+        if is_secret {
+            self.generated_parts(value);
+        }
+        self.urls(name, value);
+        self.members(value);
+    }
+
+    /// The members of a JSON text. `is_in_secret` says that the whole text is a secret.
+    fn json(&mut self, name: &str, json: &Value, is_in_secret: bool, depth: usize) {
+        match json {
+            Value::Object(members) => {
+                members.iter().for_each(|(name, it)| self.json(name, it, is_in_secret, depth));
+            }
+            Value::Array(items) => {
+                items.iter().for_each(|it| self.json(name, it, is_in_secret, depth));
+            }
+            Value::String(text) => {
+                self.value(name, text, depth);
+                if is_in_secret && !is_among("client_id tenant_id clientId tenantId", name) {
+                    self.generated_parts(text);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// What is secret by itself in a longer secret: the lines of a private key, the keys of a list,
+    /// or the token after `Bearer`.
+    fn generated_parts(&mut self, value: &str) {
+        let is_separator = |c: char| c.is_ascii_whitespace() || ",;\"'".contains(c);
+        let parts = value.split("\\n").flat_map(|line| line.split(is_separator));
+        for part in parts.filter(|part| !is_address(part)).flat_map(|part| part.split(':')) {
+            let is_code = part.contains(|c: char| c.is_ascii_digit())
+                && part.contains(char::is_alphabetic)
+                && !part.contains(['=', '.', '/'])
+                && value.lines().any(|line| line == part && line != value);
+            if is_code || is_random(part) && !part.contains('@') {
+                self.add(part, Role::Part);
+            }
+        }
+    }
+
+    fn urls(&mut self, name: &str, value: &str) {
+        for (at, _) in value.match_indices("://") {
+            let url = value[at + 3..].split(char::is_whitespace).next().unwrap_or_default();
+            let (authority, path) = url.split_once('/').unwrap_or((url, ""));
+            if let Some((login, _)) = authority.rsplit_once('@') {
+                let (user, password) = login.split_once(':').unwrap_or((login, ""));
+                if is_random(user) {
+                    self.add(user, Role::Part);
+                }
+                if !password.is_empty() && !is_reference(password) {
+                    self.add(password, Role::PasswordOf(user.to_owned()));
+                    self.add(&percent_decode_str(password).decode_utf8_lossy(), Role::Part);
+                }
+            }
+            // Whoever knows the path of a webhook can post to it.
+            let is_hook = url.contains("hook") || name.to_ascii_uppercase().contains("HOOK");
+            if is_hook || meaning(name) == Meaning::Secret {
+                let steps = path.split('?').take(1).flat_map(|path| path.split('/'));
+                steps.filter(|step| is_random(step)).for_each(|step| self.add(step, Role::Part));
+            }
+        }
+    }
+
+    /// Each `name=value` of a query, a connection string or a list of flags, and each line of YAML.
+    fn members(&mut self, text: &str) {
+        let is_in_name = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
+        for (at, sign) in text.match_indices(['=', ':']) {
+            let (before, rest) = (text[..at].trim_end_matches([' ', '"']), &text[at + 1..]);
+            let name = &before[before.trim_end_matches(is_in_name).len()..];
+            let is_spaced = rest.starts_with(' ');
+            if sign == ":" && !(is_spaced && text.contains('\n'))
+                || meaning(name) == Meaning::Nothing
+            {
+                continue;
+            }
+            let rest = rest.trim_start_matches(' ');
+            let rest =
+                ["Bearer ", "Basic "].iter().fold(rest, |it, kind| it.trim_start_matches(kind));
+            let value = match rest.strip_prefix(['"', '\'']) {
+                Some(quoted) => quoted.split(&rest[..1]).next(),
+                None => rest.split(|c: char| c.is_whitespace() || "&;,\"'".contains(c)).next(),
+            };
+            let value = value.unwrap_or_default();
+            if value.len() > 2 && !is_reference(value) && is_secret(name, value) {
+                self.add(value, Role::ValueOf(name.to_owned()));
+                self.add(&percent_decode_str(value).decode_utf8_lossy(), Role::Part);
+            }
+        }
+    }
+}
+
+/// Whether the whole of this value is a secret.
+fn is_secret(name: &str, value: &str) -> bool {
+    let is_token = TOKEN_STARTS.split(' ').any(|start| value.starts_with(start))
+        && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    if value.contains("PRIVATE KEY-----") || is_token && is_random(value) {
+        return true;
+    }
+    let is_setting = || is_among(CHOICES, value) || is_address(value);
+    match meaning(name) {
+        Meaning::Nothing => false,
+        Meaning::Secret => !is_setting(),
+        Meaning::PerhapsSecret => !is_setting() && (is_random(value) || is_mixed(value)),
+        Meaning::Place => value.contains('\n'),
+    }
+}
+
+/// Whether letters and digits take turns in it, as they do in no word, version or date.
+fn is_mixed(value: &str) -> bool {
+    let mut parts = value.split(['-', '_', '.', ' ', ':', ',', '/']);
+    parts.any(|part| {
+        let runs = part.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+        !is_plain(part) && !is_number(part) && runs.count() > 1
+    })
+}
+
+/// Whether it stands for another variable, as `$TOKEN` and `${TOKEN}` do.
+fn is_reference(value: &str) -> bool {
+    let is_name = |name: &str| name.chars().all(|c| c.is_ascii_uppercase() || c == '_');
+    value.starts_with("${") || value.strip_prefix('$').is_some_and(is_name)
+}
+
+fn is_address(value: &str) -> bool {
+    let is_scheme = |it: &str| it.chars().all(|c| c.is_ascii_alphanumeric() || "+-:".contains(c));
+    is_path(value) || value.split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme))
+}
+
+/// One key in 64 begins with a slash, as base64 has it. Its capitals tell it from a path.
+fn is_path(value: &str) -> bool {
+    let is_base64 = value.len() >= LEAST_BASE64_BYTES
+        && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte))
+        && value.bytes().filter(u8::is_ascii_uppercase).count() * 5 >= value.len();
+    let begins_as_one = ["/", "~/", "./", "../"].iter().any(|start| value.starts_with(start))
+        || value.get(1..3) == Some(":\\");
+    let ends_as_one =
+        value.rsplit_once('.').is_some_and(|(_, end)| is_among("json key p12 pem txt", end));
+    (begins_as_one || ends_as_one) && !is_base64 && !value.contains('\n')
+}

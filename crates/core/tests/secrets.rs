@@ -1,0 +1,134 @@
+//! Which values are secrets, where they are masked, and what stays as it is.
+
+use jobwarden_core::redact::Secrets;
+
+const KEY: &str = "Zq81mVx0Lr7TnB4cHw92KdYe";
+const KEY_LINE: &str = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7x2Lq0Zr8Vt1m";
+
+fn masked(variables: &[(&str, &str)], text: &str) -> String {
+    let mut text = text.to_owned();
+    Secrets::new(variables.iter().copied(), &[]).mask(&mut text);
+    text
+}
+
+#[test]
+fn a_value_under_a_secrets_name_is_masked_anywhere() {
+    let names = "DB_PW SSHPASS API_KEY2 ACCESSKEY PGPASSWORD MYSQL_PWD npm_config__authToken \
+        SECRET_KEY_BASE GH_TOKEN_FOR_CI clientSecret REDISCLI_AUTH KEYSTOREPASS AWS_ACCESS_KEY_ID";
+    for name in names.split(' ') {
+        assert_eq!(masked(&[(name, KEY)], &format!("a {KEY} b")), "a [redacted] b", "{name}");
+    }
+    let base64 = "/Kq3rXUtnZEMI/T7MDENG/bWxRfiCYLQ0PZLEKEY";
+    for value in ["hunter2hunter2", "83920174", "plum-otter-violin-gravel", "qzjxkvbwtr", base64] {
+        assert_eq!(masked(&[("DB_PASSWORD", value)], value), "[redacted]", "{value}");
+    }
+}
+
+#[test]
+fn settings_addresses_and_paths_are_no_secrets() {
+    for (name, value) in [
+        ("BETTER_AUTH_URL", "http://localhost:3000"),
+        ("AUTH_ISSUER", "https://login.example.com/7c1e09ab-52d4-4f7a-9b3e-0d6f1a2b8c47/v2.0"),
+        ("SENTRY_DSN", "https://errors.example.com/12"),
+        ("DATABASE_URL", "postgresql://shop_reader:@localhost:5450/shop"),
+        ("REMOTE", "https://ann.example@git.example.com/shop.git"),
+        ("MAX_TOKENS", "10000000"),
+        ("TOKEN_EXPIRY_MS", "86400000"),
+        ("AUTH_STRATEGY", "credentials"),
+        ("STORE_AUTH_PROVIDER", "store.auth.tokens.TokenAuthenticationProvider"),
+        ("PASSWORD_HASHER", "argon2id"),
+        ("REQUIRE_PASSWORD", "disabled"),
+        ("SECRET_NAME", "prod/shop-db2"),
+        ("CACHE_KEY", "linux-node-5f1d0c9ab37e"),
+        ("SONAR_PROJECT_KEY", "example_shop-api"),
+        ("CI_STEP_KEY", "unit-tests"),
+        ("GIT_AUTHOR_NAME", "Ann Example"),
+        ("GITHUB_SHA", "5f1d0c9ab37e4d68a2c1b09f7e3d5a4c6b8e0f12"),
+        ("CI_COMMIT_MESSAGE", "Parse key=value pairs\n\nauth: refresh the token"),
+        ("LS_COLORS", "di=01;34:*.key=00;90:ow=34;42"),
+        ("MONKEY", "capuchin-4512"),
+        ("SSH_AUTH_SOCK", "/tmp/ssh-XXXXXXAbCdEf/agent.41"),
+        ("SIGNING_KEY", "/Users/Ann/Library/Keys/signing"),
+        ("SIGNING_KEY", "~/.ssh/id_ed25519"),
+        ("TOKEN_FILE", "secrets/token.txt"),
+        ("PWD", "/srv/shop"),
+    ] {
+        let line = format!("{name}={value}");
+        assert_eq!(masked(&[(name, value)], &line), line);
+    }
+}
+
+#[test]
+fn a_word_or_a_placeholder_is_masked_only_as_that_variables_value() {
+    let values = "postgres password changeme root shop-sandbox your-api-key-here <mail_password> \
+        xxxxxxxxxxxx 12345678 00000000 ChangeMe development";
+    for value in values.split(' ') {
+        let variables = [("DB_PASSWORD", value)];
+        let ordinary = format!("/usr/lib/{value}ql: {value} is up");
+        assert_eq!(masked(&variables, &ordinary), ordinary);
+        for listed in ["DB_PASSWORD=%", "declare -x DB_PASSWORD=\"%\"", "{'DB_PASSWORD': '%'}"] {
+            let shown = masked(&variables, &listed.replace('%', value));
+            assert_eq!(shown, listed.replace('%', "[redacted]"));
+        }
+    }
+}
+
+#[test]
+fn the_credential_in_a_longer_value_is_masked_and_the_rest_stays() {
+    for (name, value) in [
+        ("DATABASE_URL", "postgres://shop:%@db/shop"),
+        ("JDBC", "jdbc:postgresql://db/shop?user=shop&password=%&ssl=true"),
+        ("REMOTE", "https://%@git.example.com/shop.git"),
+        ("STORAGE", "Protocol=https;AccountName=shop;AccountKey=%;Suffix=example.net"),
+        ("BLOB", "https://shop.example.net/a?sv=2024-01-01&sig=%"),
+        ("JAVA_OPTS", "-Xmx1g -Dstore.password=% -ea"),
+        ("OTEL_HEADERS", "Authorization=Bearer %,team=shop"),
+        ("CHAT_WEBHOOK_URL", "https://chat.example.com/services/T01/%"),
+        ("REGISTRY_CONFIG", r#"{"auths": {"example.com": {"auth": "%"}}}"#),
+    ] {
+        let whole = value.replace('%', KEY);
+        let shown = masked(&[(name, &whole)], &format!("{whole} {KEY}"));
+        assert_eq!(shown, format!("{value} %").replace('%', "[redacted]"));
+    }
+    let url = [("DB", "mysql://shop:p%40ss4711word@db")];
+    assert_eq!(masked(&url, "p@ss4711word"), "[redacted]");
+}
+
+#[test]
+fn of_a_json_secret_only_the_secret_members_count_elsewhere() {
+    let key = format!(r"-----BEGIN PRIVATE KEY-----\n{KEY_LINE}\n-----END PRIVATE KEY-----");
+    let ordinary = "  \"enabled\": true,\n  \"project\": \"shop-481516\",\n";
+    let json = format!("{{\n{ordinary}  \"private_key\": \"{key}\\n\",\n  \"eu\": \"{KEY}\"\n}}");
+    let variables = [("SERVICE_CREDENTIALS", json.as_str())];
+    assert_eq!(masked(&variables, &json), "[redacted]");
+    assert_eq!(masked(&variables, ordinary), ordinary);
+    assert_eq!(masked(&variables, &format!("\"{key}\" {KEY}")), "\"[redacted]\" [redacted]");
+    assert_eq!(masked(&variables, &format!("> {KEY_LINE}")), "> [redacted]");
+}
+
+#[test]
+fn a_secret_is_masked_in_the_forms_that_programs_print() {
+    let variables = [
+        ("A_KEY", "first line of it\nsecond line\n"),
+        ("A_PASSWORD", r#"it's "$5" é"#),
+        ("API_KEYS", "Hc73kQpz91Lm,Tb40wXnr68Js"),
+    ];
+    for (printed, shown) in [
+        ("first line of it\r\nsecond line\r\n", "[redacted]\r\n"),
+        (r"$'first line of it\nsecond line\n'", r"$'[redacted]\n'"),
+        (r#"+ echo 'it'\''s "$5" é'"#, "+ echo '[redacted]'"),
+        (r#"export A='it'"'"'s "$5" é'"#, "export A='[redacted]'"),
+        (r#"declare -x A="it's \"\$5\" é""#, r#"declare -x A="[redacted]""#),
+        (r#"it\'s\ \"\$5\"\ é"#, "[redacted]"),
+        (r#"{"p": "it's \"$5\" é"}"#, r#"{"p": "[redacted]"}"#),
+        (r#"{"p": "it's \"$5\" \u00e9"}"#, r#"{"p": "[redacted]"}"#),
+        ("?p=it%27s%20%22%245%22%20%C3%A9", "?p=[redacted]"),
+        ("using Tb40wXnr68Js", "using [redacted]"),
+        (r#"env has "Hc73kQpz9"…: use"#, r#"env has "[redacted]"…: use"#),
+    ] {
+        assert_eq!(masked(&variables, printed), shown);
+    }
+    let mut cut = "curl -u Hc73kQpz9".to_owned();
+    Secrets::new(variables, &[]).mask_cut(&mut cut);
+    assert_eq!(cut, "curl -u [redacted]");
+}
