@@ -31,16 +31,42 @@ pub(super) fn next_text(output: &[u8], mut at: usize) -> Option<usize> {
 
 /// Whether colours stand between any two bytes of text for which `matters` holds.
 pub(super) fn has_colour_between(output: &[u8], matters: impl Fn(u8, u8) -> bool) -> bool {
-    let mut from = 0;
-    while let Some(distance) = memchr::memchr(ESC, &output[from..]) {
-        let at = from + distance;
-        let Some(next) = next_text(output, at) else { break };
-        if at > 0 && next > at && matters(output[at - 1], output[next]) {
-            return true;
+    let Some(first) = memchr::memchr(ESC, output) else { return false };
+    // An escape before this belongs to colours that have been looked past.
+    let mut judged = 0;
+    let mut matters_at = |at: usize| {
+        if at < judged {
+            return false;
         }
-        from = next + 1;
+        judged = next_text(output, at).unwrap_or(usize::MAX);
+        at > 0 && judged > at && output.get(judged).is_some_and(|it| matters(output[at - 1], *it))
+    };
+    // Escapes come so thickly that a call to find each would cost more than all the rest.
+    let (blocks, rest) = output[first..].as_chunks();
+    for (number, block) in blocks.iter().enumerate() {
+        let mut escapes = escapes_in(block);
+        while escapes != 0 {
+            if matters_at(first + number * block.len() + escapes.trailing_zeros() as usize) {
+                return true;
+            }
+            escapes &= escapes - 1;
+        }
     }
-    false
+    memchr::memchr_iter(ESC, rest).any(|at| matters_at(output.len() - rest.len() + at))
+}
+
+/// A bit for each byte that is an ESC.
+#[inline]
+fn escapes_in(block: &[u8; 64]) -> u64 {
+    /// Multiplying by this moves the lowest bit of each byte into the highest byte.
+    const GATHER: u64 = 0x0102_0408_1020_4080;
+    let mut flags = [0; 64];
+    for (flag, byte) in flags.iter_mut().zip(block) {
+        *flag = u8::from(*byte == ESC);
+    }
+    let eights =
+        flags.as_chunks().0.iter().map(|it| u64::from_le_bytes(*it).wrapping_mul(GATHER) >> 56);
+    eights.rfold(0, |bits, eight| bits << 8 | eight)
 }
 
 impl Layout {

@@ -1,8 +1,8 @@
 //! Finds any of a few long strings in a flood, overlapping ones too.
 //!
 //! It looks at four bytes in every `stride`. Each needle is long enough that one such sample falls
-//! whole within its first bytes, and a table of bits says whether a sample could be from there. So
-//! most of the text is never read, and the tables take a few KiB of each job, where an automaton
+//! whole within its first bytes, and a table says whether a sample could be from there. So
+//! most of the text is never read, and the tables take tens of KiB, where an automaton
 //! for a private key would take hundreds.
 
 use std::ops::Range;
@@ -10,9 +10,11 @@ use std::ops::Range;
 use super::MIN_SECRET_BYTES;
 
 const SAMPLE_BYTES: usize = 4;
-/// A longer stride would fill the table of bits, and save little.
-const MOST_STRIDE: usize = 24;
-const HASH_BITS: u32 = 16;
+/// The strides that the search is compiled for. A longer one would fill the table, and save little.
+const STRIDES: [usize; 4] = [5, 9, 13, 21];
+/// How many samples share one branch, which is seldom taken.
+const BLOCK_SAMPLES: usize = 16;
+const HASH_BITS: u32 = 15;
 
 /// A text to search for.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,12 +49,12 @@ pub(super) struct Finder {
     needles: Vec<Needle>,
     longest: usize,
     stride: usize,
-    /// A bit for the hash of each sample.
-    hashes: Box<[u64; (1 << HASH_BITS) / 64]>,
+    /// Whether any sample has this hash.
+    hashes: Box<[bool; 1 << HASH_BITS]>,
     /// In order.
     samples: Vec<Sample>,
-    /// A bit for each two bytes that follow each other in a needle, less their highest bits.
-    pairs: Box<[u128; 128]>,
+    /// For each two bytes, less their highest bits, whether they follow each other in a needle.
+    pairs: Box<[[bool; 128]; 128]>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -69,17 +71,19 @@ impl Finder {
         let needles = Self::in_order(needles);
         let lengths = needles.iter().map(|needle| needle.text.len());
         let longest = lengths.clone().max().unwrap_or(0);
-        let stride = lengths.map(|length| length - SAMPLE_BYTES + 1).fold(MOST_STRIDE, usize::min);
-        let mut hashes = Box::new([0; _]);
+        let shortest = lengths.min().unwrap_or(0);
+        let fits = |stride: &usize| stride + SAMPLE_BYTES - 1 <= shortest;
+        let stride = STRIDES.into_iter().rfind(fits).unwrap_or(STRIDES[0]);
+        let mut hashes = Box::new([false; _]);
         let mut samples = Vec::with_capacity(needles.len() * stride);
-        let mut pairs = Box::new([0; _]);
+        let mut pairs = Box::new([[false; _]; _]);
         for (needle, Needle { text, .. }) in (0..).zip(&needles) {
             for pair in text.windows(2) {
-                pairs[usize::from(pair[0] % 128)] |= 1 << (pair[1] % 128);
+                pairs[usize::from(pair[0] % 128)][usize::from(pair[1] % 128)] = true;
             }
             for (offset, window) in (0..).zip(text.windows(SAMPLE_BYTES).take(stride)) {
                 let bytes = sample(window);
-                hashes[hash(bytes) / 64] |= 1 << (hash(bytes) % 64);
+                hashes[hash(bytes)] = true;
                 samples.push(Sample { bytes, needle, offset });
             }
         }
@@ -101,7 +105,7 @@ impl Finder {
 
     /// Whether `second` could follow `first` in a needle.
     pub fn may_join(&self, first: u8, second: u8) -> bool {
-        self.pairs[usize::from(first % 128)] & (1 << (second % 128)) != 0
+        self.pairs[usize::from(first % 128)][usize::from(second % 128)]
     }
 
     /// The length of the longest needle, or zero if there is none.
@@ -111,32 +115,39 @@ impl Finder {
 
     /// Where the secrets are in `text`, in no order.
     pub fn find(&self, text: &[u8]) -> Vec<Range<usize>> {
+        match STRIDES.iter().position(|stride| *stride == self.stride) {
+            Some(3) => self.find_by::<{ STRIDES[3] }>(text),
+            Some(2) => self.find_by::<{ STRIDES[2] }>(text),
+            Some(1) => self.find_by::<{ STRIDES[1] }>(text),
+            _ => self.find_by::<{ STRIDES[0] }>(text),
+        }
+    }
+
+    /// With a constant stride, a block is unrolled and needs no checks of bounds.
+    fn find_by<const STRIDE: usize>(&self, text: &[u8]) -> Vec<Range<usize>> {
         let mut found = Vec::new();
-        let mut at = 0;
-        // Four samples share one branch, which is seldom taken.
-        while let Some(block) = text.get(at..at + 3 * self.stride + SAMPLE_BYTES) {
-            let samples = [0, 1, 2, 3].map(|step| sample(&block[step * self.stride..]));
-            if samples.iter().fold(false, |any, bytes| any | self.may_have(*bytes)) {
-                for (step, bytes) in samples.into_iter().enumerate() {
-                    if self.may_have(bytes) {
-                        self.confirm(text, at + step * self.stride, bytes, &mut found);
-                    }
+        let mut look_closely = |part: Range<usize>| {
+            for at in part.step_by(STRIDE).filter(|at| at + SAMPLE_BYTES <= text.len()) {
+                let bytes = sample(&text[at..]);
+                if self.may_have(bytes) {
+                    self.confirm(text, at, bytes, &mut found);
                 }
             }
-            at += 4 * self.stride;
-        }
-        while let Some(window) = text.get(at..at + SAMPLE_BYTES) {
-            let bytes = sample(window);
-            if self.may_have(bytes) {
-                self.confirm(text, at, bytes, &mut found);
+        };
+        let (mut at, size) = (0, STRIDE * BLOCK_SAMPLES);
+        while let Some(block) = text.get(at..at + size) {
+            let samples = (0..BLOCK_SAMPLES).map(|step| sample(&block[step * STRIDE..]));
+            if samples.fold(false, |any, bytes| any | self.may_have(bytes)) {
+                look_closely(at..at + size);
             }
-            at += self.stride;
+            at += size;
         }
+        look_closely(at..text.len());
         found
     }
 
     fn may_have(&self, sample: u32) -> bool {
-        self.hashes[hash(sample) / 64] & (1 << (hash(sample) % 64)) != 0
+        self.hashes[hash(sample)]
     }
 
     /// Adds the needles that have the sample `bytes`, taken at `at`, and are there whole.

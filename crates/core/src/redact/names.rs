@@ -53,8 +53,10 @@ pub(super) fn meaning(name: &str) -> Meaning {
         Some(last) if is_among(PLACES, last) => Meaning::Place,
         Some(last) if is_among(SETTINGS, last) => Meaning::Nothing,
         Some(_) => Meaning::PerhapsSecret,
-        // Alone, `key` is as often that of a map.
-        None if word == "TOKENS" || word == "KEY" && before.is_empty() => Meaning::PerhapsSecret,
+        // These are as often a count, a cookie's name and the key of a map.
+        None if is_among("TOKENS COOKIE", word) || word == "KEY" && before.is_empty() => {
+            Meaning::PerhapsSecret
+        }
         None => Meaning::Secret,
     }
 }

@@ -4,7 +4,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::names::{Meaning, meaning};
-use super::words::{is_among, is_number, is_plain, is_random};
+use super::words::{is_among, is_plain, is_random};
 
 /// The values of a switch or a choice, under whatever name.
 const CHOICES: &str = "0 1 auto basic bearer disabled enabled false jwt ldap no none null oauth \
@@ -191,7 +191,8 @@ fn is_mixed(value: &str) -> bool {
     let mut parts = value.split(['-', '_', '.', ' ', ':', ',', '/']);
     parts.any(|part| {
         let runs = part.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-        !is_plain(part) && !is_number(part) && runs.count() > 1
+        // A name such as `argon2id` is short, and has one number.
+        !is_plain(part) && runs.count() > if part.len() < 10 { 3 } else { 1 }
     })
 }
 
