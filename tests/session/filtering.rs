@@ -159,6 +159,9 @@ async fn errors_and_reasons_are_masked(rig: &Rig) {
 async fn a_persisted_secret_is_masked_in_later_jobs(rig: &Rig) {
     rig.finish(JobSpec::shell("export LATER_TOKEN=$(seq -s - 10)").persist()).await;
     assert_eq!(rig.finish("echo $LATER_TOKEN").await.output(), "[redacted]\n");
+    rig.finish(JobSpec::shell("SHOP_SECRET_KEY=$(seq -s '$' 11 20)").persist()).await;
+    let shown = rig.finish("echo $SHOP_SECRET_KEY; declare -p SHOP_SECRET_KEY").await;
+    assert_eq!(shown.output(), "[redacted]\ndeclare -- SHOP_SECRET_KEY=\"[redacted]\"\n");
 }
 
 async fn a_flood_loses_nothing_but_its_secrets(rig: &Rig) {
