@@ -8,6 +8,7 @@ use jobwarden_core::lifecycle::{Cause, START_PATIENCE};
 use jobwarden_core::protocol::{Lease, Reply, Start};
 use jobwarden_core::{Error, ErrorKind, JobId, JobRef, Kill, Result, Signal};
 
+use jobwarden_process::pool::locked;
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
