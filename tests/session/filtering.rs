@@ -198,14 +198,16 @@ async fn a_pipe_gives_its_reader_the_true_bytes_and_everyone_else_the_mask(rig: 
 
 async fn a_slow_reader_of_secrets_holds_its_job_back_and_loses_nothing(rig: &Rig) {
     let secret = TOKEN.repeat(50);
-    let spec = JobSpec::shell("yes $LONG_TOKEN | head -n 4000").env("LONG_TOKEN", &secret);
+    let spec = JobSpec::shell("yes $LONG_TOKEN | head -n 16000").env("LONG_TOKEN", &secret);
     let mut pages = rig.pipe(spec).await.unwrap();
     let job = pages.job().id();
     // The log is a hundredth of the output, so only the unread true bytes can stop the job.
     eventually(async || rig.status(job).await.unwrap().bytes > 10_000).await;
     let quiet = rig.wait(job, long().until_quiet(Duration::from_millis(200))).await.unwrap();
-    assert!(quiet.job.status == Status::Running && quiet.job.bytes < 22_000, "{quiet:?}");
-    assert!(read_to_end(&mut pages).await == format!("{secret}\n").repeat(4000));
+    // The last read before a pause can add a full pipe to the 1 MiB.
+    let unread = quiet.job.bytes / "[redacted]\n".len() as u64 * secret.len() as u64;
+    assert!(quiet.job.status == Status::Running && unread < 4 << 20, "{unread}");
+    assert!(read_to_end(&mut pages).await == format!("{secret}\n").repeat(16_000));
 }
 
 async fn a_secret_in_one_jobs_env_is_masked_in_the_others(rig: &Rig) {

@@ -162,7 +162,9 @@ impl Search {
                 None => rest.split(|c: char| c.is_whitespace() || "&;,\"'".contains(c)).next(),
             };
             let value = value.unwrap_or_default();
-            if value.len() > 2 && !is_reference(value) && is_secret(name, value) {
+            // Prose has colons too, as in the commit message `auth: refresh the token`.
+            let is_prose = sign == ":" && is_plain(value);
+            if value.len() > 2 && !is_prose && !is_reference(value) && is_secret(name, value) {
                 self.add(value, Role::ValueOf(name.to_owned()));
                 self.add(&percent_decode_str(value).decode_utf8_lossy(), Role::Part);
             }
