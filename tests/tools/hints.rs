@@ -28,14 +28,20 @@ async fn a_variable_in_env_is_literal_and_a_tilde_in_cwd_is_not() {
 
 #[tokio::test]
 #[cfg_attr(wine, ignore = "needs Git Bash")]
-async fn git_opens_no_editor_on_a_pipe() {
+async fn git_on_a_pipe_opens_the_editor_of_the_call_and_not_the_configured_one() {
     let agent = Agent::new().await;
+    let repo = agent.path("repo");
+    std::fs::create_dir(&repo).unwrap();
     let git = "git -c user.name=a -c user.email=a@b commit -q --allow-empty";
-    let command = format!("git init -q . && {git} -m one && {git} --amend");
-    std::fs::create_dir(agent.path("repo")).unwrap();
-    let start =
-        json!({"command": command, "cwd": agent.path("repo"), "env": ["EDITOR=sleep 600;"]});
-    assert_has(&agent.patient("job_start", start).await, json!({"exit_code": 0}));
+    let prepare = format!("git init -q . && {git} -m one && git config core.editor 'sleep 600;'");
+    agent.patient("job_start", json!({"command": prepare, "cwd": repo})).await;
+    let amend = format!("{git} --amend && git log --format=%s");
+    for (env, subject) in [(json!([]), "one"), (json!(["EDITOR=echo two >"]), "two")] {
+        let start = json!({"command": amend, "cwd": repo, "env": env});
+        let amended = agent.patient("job_start", start).await;
+        assert_has(&amended, json!({"exit_code": 0}));
+        assert_shows(&amended, "output", subject);
+    }
 }
 
 #[tokio::test]

@@ -18,7 +18,8 @@ async fn each_revision_with_a_handshake_is_spoken() {
     for revision in ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"] {
         let mut client = client_of(&agent);
         let server = client.initialize(revision).await;
-        assert_has(&server, json!({"protocolVersion": revision, "capabilities": {"tools": {}}}));
+        let capabilities = json!({"tools": {}, "experimental": {"codex/sandbox-state-meta": {}}});
+        assert_has(&server, json!({"protocolVersion": revision, "capabilities": capabilities}));
         assert_shows(&server, "instructions", "Never sleep and poll");
         assert_eq!(client.call("job_list", json!({})).await, json!({"jobs": []}));
     }
