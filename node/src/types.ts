@@ -345,7 +345,7 @@ export interface Finished {
   readonly success: boolean;
   /** The signal that ended the command */
   readonly signal: string | undefined;
-  /** The most telling line of a failure */
+  /** A failure's most telling line, or who ended it */
   readonly last: string | undefined;
 }
 
@@ -390,6 +390,8 @@ export interface Batch {
   readonly reason: Reason | undefined;
   /** Notes on this call */
   readonly detail: string | undefined;
+  /** Further jobs were waited for, and the next wait has their rows */
+  readonly more: boolean;
   /** Other jobs whose end was not told before */
   readonly finished: readonly Finished[];
   /** Alerts not told before */
@@ -403,6 +405,7 @@ export function toBatch(json: Json): Batch {
   return {
     reason: json.reason as Reason | undefined,
     detail: json.detail as string | undefined,
+    more: (json.more ?? false) as boolean,
     finished: ((json.finished ?? []) as Json[]).map(toFinished),
     alerts: ((json.alerts ?? []) as Json[]).map(toAlert),
     jobs: ((json.jobs ?? []) as Json[]).map(toBatchRow),

@@ -405,7 +405,7 @@ class Finished(Record):
     signal: str | None
     "The signal that ended the command"
     last: str | None
-    "The most telling line of a failure"
+    "A failure's most telling line, or who ended it"
 
     @classmethod
     def from_json(cls, json: Json) -> Finished:
@@ -451,6 +451,8 @@ class Batch(Record):
     "Why the wait returned"
     detail: str | None
     "Notes on this call"
+    more: bool
+    "Further jobs were waited for, and the next wait has their rows"
     finished: list[Finished]
     "Other jobs whose end was not told before"
     alerts: list[Alert]
@@ -463,6 +465,7 @@ class Batch(Record):
         return cls(
             json.get("reason"),
             json.get("detail"),
+            json.get("more", False),
             [Finished.from_json(item) for item in json.get("finished", ())],
             [Alert.from_json(item) for item in json.get("alerts", ())],
             [BatchRow.from_json(item) for item in json.get("jobs", ())],

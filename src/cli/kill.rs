@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::Args;
 use futures_util::future::join_all;
-use jobwarden::{Signal, Status};
+use jobwarden::{Report, Signal, Status};
 
 use super::exit::{Failure, Outcome, SUCCESS};
 use super::settings::Settings;
@@ -61,11 +61,17 @@ impl Kill {
         for killed in spinner::during("waiting for the processes to end", join_all(kills)).await {
             match killed {
                 Ok(report) if self.json => json::print(json::report(&report))?,
-                Ok(report) => output::print(format!(
-                    "{} {}\n",
-                    describe::label(&report.job),
-                    describe::state(&report.job)
-                ))?,
+                Ok(Report { job, .. }) => {
+                    output::print(format!(
+                        "{} {}\n",
+                        describe::label(&job),
+                        describe::state(&job)
+                    ))?;
+                    // The cause of the kill is known here. Anything beside it, such as a daemon's end, is not.
+                    let says_more =
+                        |detail: &&String| job.status == Status::Exited || detail.contains("; ");
+                    job.detail.iter().filter(says_more).for_each(output::note);
+                }
                 Err(error) => code = Failure::from(error).report(),
             }
         }

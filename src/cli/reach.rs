@@ -202,7 +202,7 @@ fn persons_link(settings: &Settings) -> Link {
 fn config(settings: &Settings) -> Config {
     let mut config = settings.config();
     // Each command is a process of its own, so together they count as one client.
-    config.client_name = Some("command line".into());
+    config.client_name = Some(jobwarden_core::COMMAND_LINE_CLIENT.into());
     let is_inherited = settings.home == std::env::var_os("JOBWARDEN_HOME").map(PathBuf::from)
         && !std::env::args_os().any(is_home_flag);
     if settings.is_far() && is_inherited {

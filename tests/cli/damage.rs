@@ -5,7 +5,7 @@ use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use crate::home::{Home, PROGRAM, Ran};
+use crate::home::{Home, PROGRAM, Ran, eventually};
 use crate::needs::skip_for_lack_of;
 
 const NOBODY: u32 = 65534;
@@ -159,4 +159,34 @@ fn a_full_disk_is_named_as_the_cause_with_the_count_of_all_that_it_lacks() {
     for words in ["lost here to a failed write", "No space left", &count] {
         assert!(ran.stderr.contains(words), "{words:?} is not in {}", ran.stderr);
     }
+}
+
+#[test]
+fn a_torn_last_slot_of_the_index_is_reported_and_later_jobs_are_listed() {
+    let home = Home::new();
+    for _ in 0..2 {
+        home.ok(&["run", "--session", "s", "true"]);
+    }
+    home.ok(&["stop", "--all"]);
+    let index = fs::File::options().write(true).open(home.path().join("home/sessions/s/index"));
+    index.unwrap().set_len(60).unwrap();
+    for listed in ["j1\n", "j1\nj3\n"] {
+        let ls = home.run(&["ls", "--session", "s", "--quiet"]);
+        assert!(ls.stdout == listed && ls.stderr.contains("may lack 1 of its jobs"), "{ls:?}");
+        home.ok(&["run", "--session", "s", "true"]);
+    }
+}
+
+#[test]
+fn a_read_of_a_lost_job_says_that_its_end_may_be_missing() {
+    let home = Home::new();
+    let script = "seq 100000; read; kill -KILL $PPID";
+    let mut run = home.spawn(&["run", "--max-log-bytes", "64KiB", script]);
+    while run.line() != "100000" {}
+    let log = home.path().join("home/jobs/0/j1.log");
+    eventually("the log has output", || fs::metadata(&log).is_ok_and(|log| log.len() > 0));
+    run.write("\n");
+    run.child.wait().unwrap();
+    let said = home.run(&["logs", "j1"]).stderr;
+    assert!(said.contains("the end of its output may be missing"), "{said}");
 }

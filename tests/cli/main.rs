@@ -14,6 +14,7 @@ mod logs;
 mod mcp;
 #[path = "../shared/needs.rs"]
 mod needs;
+mod news;
 mod picture;
 mod run;
 mod settings;

@@ -114,3 +114,47 @@ async fn a_read_that_has_nothing_says_how_to_get_the_log() {
     let read = json!({"job": earlier.id().to_string()});
     assert!(agent.refusal("job_read", read, "wrong_session").await.contains("jobwarden logs j2"));
 }
+
+#[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
+async fn only_a_kill_that_jobwarden_did_not_send_points_to_memory() {
+    let agent = Agent::new().await;
+    for command in ["kill -KILL $$", "exit 137"] {
+        let job = agent.run(command).await;
+        assert_shows(&job, "detail", "memory");
+        assert_shows(&agent.call("job_list", json!({"job": job["job"]})).await, "detail", "memory");
+    }
+    let send = json!({"job": agent.gated("true").await, "signal": "KILL", "until": "never"});
+    assert_has(
+        &agent.patient("job_send", send).await,
+        json!({"signal": "SIGKILL", "detail": null}),
+    );
+}
+
+#[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
+async fn a_question_that_met_the_end_of_stdin_points_to_pty_at_any_exit_code() {
+    let agent = Agent::new().await;
+    let clack = r"printf '\e[36m◆\e[0m  Pick one\n│  ● red\n│  ○ blue\n└\n'; cat";
+    let inquirer = r"printf '? Pick one\n❯ red\n  blue'; read";
+    assert_shows(&agent.run(clack).await, "detail", "pty");
+    let batch = agent.patient("job_start", json!({"commands": [inquirer]})).await;
+    assert_shows(&batch["jobs"][0], "detail", "pty");
+}
+
+#[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
+async fn a_byte_order_mark_points_to_its_encoding() {
+    let agent = Agent::new().await;
+    assert_shows(&agent.run(r"printf '\377\376h\0e\0'").await, "detail", "encoding utf-16le");
+    assert_shows(&agent.run(r"printf 'file:\n\376\377\0h\0e'").await, "detail", "utf-16be");
+}
+
+#[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
+async fn a_bare_child_of_a_terminal_job_points_to_nohup() {
+    let agent = Agent::new().await;
+    let run = |command| agent.patient("job_start", json!({"command": command, "pty": true}));
+    assert_shows(&run("sleep 600 & echo started").await, "detail", "nohup");
+    assert_has(&run("true & wait && echo '&'").await, json!({"detail": null}));
+}

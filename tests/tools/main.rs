@@ -13,6 +13,7 @@ mod host;
 mod host_methods;
 #[path = "../shared/needs.rs"]
 mod needs;
+mod news;
 mod one_call;
 mod profiles;
 mod programs;

@@ -66,7 +66,7 @@ pub struct Config {
     /// Values that are masked for every reader, whatever the other settings. One under 8 bytes is not.
     pub secrets: Vec<Secret>,
     /// Clients that [`connect`](crate::Session::connect) to a session under the same name share
-    /// what their jobs persist. By default each has a state of its own.
+    /// their news and what their jobs persist. By default each has its own.
     pub client_name: Option<String>,
     pub(crate) policy: Option<Arc<dyn AnyPolicy>>,
 }
@@ -83,9 +83,15 @@ impl Config {
     }
 
     /// What a new client sends with each start.
+    /// These settings with a name for their client, and that name.
+    pub(crate) fn for_new_client(&self) -> (Self, String) {
+        let name = self.client_name.clone().unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
+        (Self { client_name: Some(name.clone()), ..self.clone() }, name)
+    }
+
     pub(crate) fn client_settings(&self) -> ClientSettings {
         ClientSettings {
-            name: self.client_name.clone().unwrap_or_else(|| uuid::Uuid::now_v7().to_string()),
+            name: self.client_name.clone().unwrap_or_default(),
             cwd: self.cwd.clone().map(Into::into),
             login: self.login,
             timeout: self.default_timeout,

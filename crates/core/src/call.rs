@@ -18,6 +18,8 @@ pub const MAX_SEND_BYTES: usize = 16 << 20;
 
 /// The most jobs in one call.
 pub const MAX_BATCH: usize = 1024;
+/// The name of the client that all uses of the command line share.
+pub const COMMAND_LINE_CLIENT: &str = "command line";
 
 const MAX_KEYS: usize = 10_000;
 

@@ -1,14 +1,18 @@
 //! The one table of hints. A hint is a sentence that names the likely cause of a disappointment,
-//! and the argument that cures it. It never stands beside a success.
+//! and the argument that cures it. It stands beside a success only where that is misleading.
 
 use std::time::Duration;
 
+use crate::question::ends_in_question;
+use crate::script::Structure;
 use crate::shell::MissingDefinition;
 use crate::text::Text;
-use crate::{Command, JobInfo, JobSpec, Reason, Status, Wait};
+use crate::{Command, Exit, JobInfo, JobSpec, Reason, Signal, Status, Wait};
 
 /// What the shell exits with when it cannot find a command.
 const NOT_FOUND: i32 = 127;
+/// What it exits with when KILL has ended its last command.
+const KILLED: i32 = 137;
 
 /// What programs say, in lower case, when a sandbox refuses them a file or the network.
 const REFUSALS: &[&str] = &[
@@ -65,9 +69,41 @@ pub enum Hint {
     Encoding,
     /// Its sandbox has refused it something.
     Sandbox,
+    /// It got a KILL that jobwarden did not send.
+    Memory,
+    /// It asked a question, and read the end of its stdin as the answer.
+    Question,
+    /// The output has the byte order mark of little-endian UTF-16.
+    Utf16Le,
+    /// The output has that of big-endian UTF-16.
+    Utf16Be,
+    /// Its terminal closed under a child that it had put in the background.
+    Nohup,
 }
 
 impl Hint {
+    /// The hint for a command that ended so, though jobwarden did not signal it.
+    pub fn of_exit(exit: Exit) -> Option<Self> {
+        matches!(exit, Exit::Signal(Signal::Kill) | Exit::Code(KILLED)).then_some(Self::Memory)
+    }
+
+    /// The hint for a job without a stdin whose last output this is.
+    pub fn of_question(job: &JobInfo, text: &Text) -> Option<Self> {
+        let has_met_end = job.status == Status::Exited && !job.interactive && !text.more;
+        (has_met_end && ends_in_question(&text.output, !job.success())).then_some(Self::Question)
+    }
+
+    /// The hint for raw output with a line that begins with a byte order mark.
+    pub fn of_byte_order_mark(raw: &[u8]) -> Option<Self> {
+        raw.split(|byte| *byte == b'\n').find_map(|line| match line {
+            // That is UTF-32, which cannot be read.
+            [0xFF, 0xFE, 0, 0, ..] => None,
+            [0xFF, 0xFE, ..] => Some(Self::Utf16Le),
+            [0xFE, 0xFF, ..] => Some(Self::Utf16Be),
+            _ => None,
+        })
+    }
+
     /// The hint for new output that is garbled. With control characters it is not text at all.
     pub fn of_output(text: &Text) -> Option<Self> {
         let is_garbled = text.lossy && text.output.contains(char::REPLACEMENT_CHARACTER);
@@ -126,6 +162,20 @@ impl Hint {
             Self::Sandbox => {
                 "its sandbox may have refused that: if it must run outside, pass unsandboxed, \
                  which takes the user's approval"
+            }
+            Self::Memory => {
+                "it may have run out of memory, as KILL that jobwarden did not send often comes \
+                 from the system: run less at once, or give it more memory"
+            }
+            Self::Question => {
+                "it asked a question and had no stdin: pass pty and answer it, or give it a flag \
+                 that skips its questions"
+            }
+            Self::Utf16Le => "its output is UTF-16: pass encoding utf-16le",
+            Self::Utf16Be => "its output is UTF-16: pass encoding utf-16be",
+            Self::Nohup => {
+                "what it put in the background with & ends when its terminal closes: start that \
+                 as a job of its own, or with nohup"
             }
             Self::Restarting => "it is being started again, as a new job with the same name",
             Self::GuessedPrompt => {
@@ -223,6 +273,7 @@ impl Circumstances {
         let was_ended = job.signal().is_some() && job.status != Status::Killed;
         let wants_sign = wait.grep.is_none() && (wait.until.is_some() || wait.until_port.is_some());
         let quit = reason == Reason::Exit && code == Some(0) && job.leftover == 0;
+        let has_hung_up = reason == Reason::Exit && code.is_some() && job.pty && job.leftover == 0;
         let table = [
             (failed && self.has_literal_variable, Hint::LiteralEnv),
             ((is_stuck || was_ended) && matches_itself(&job.command), Hint::MatchesItself),
@@ -236,6 +287,7 @@ impl Circumstances {
             (lost_state && self.lacks_login, Hint::PersistOrLogin),
             (lost_state, Hint::Persist),
             (not_found && self.lacks_login, Hint::Login),
+            (has_hung_up && leaves_bare_child(&job.command), Hint::Nohup),
             (quit && wants_sign && self.releases, Hint::Released),
             (quit && wants_sign && !job.interactive, Hint::Stdin),
             (
@@ -245,6 +297,16 @@ impl Circumstances {
         ];
         table.into_iter().find_map(|(holds, hint)| holds.then_some(hint))
     }
+}
+
+/// Whether a script puts something in the background, and neither protects it nor sees to its end.
+fn leaves_bare_child(script: &str) -> bool {
+    let Some(structure) = script.contains('&').then(|| Structure::of(script)).flatten() else {
+        return false;
+    };
+    let mut words = structure.commands.iter().flat_map(|command| &command.words);
+    let sees_to_it = ["nohup", "setsid", "disown", "trap", "wait", "kill", "fg"];
+    structure.has_background && !words.any(|word| sees_to_it.contains(&word.as_str()))
 }
 
 /// Whether a script has a `pgrep -f` or `pkill -f` whose pattern has no bracket. The shell of a

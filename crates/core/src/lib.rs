@@ -24,6 +24,7 @@ pub mod os_text;
 pub mod prompt;
 #[doc(hidden)]
 pub mod protocol;
+mod question;
 #[doc(hidden)]
 pub mod recipe;
 #[doc(hidden)]
@@ -47,7 +48,9 @@ pub mod text;
 #[doc(hidden)]
 pub mod wait;
 
-pub use call::{DEFAULT_MAX_BYTES, MAX_BATCH, MAX_OUTPUT_BYTES, MAX_SEND_BYTES};
+pub use call::{
+    COMMAND_LINE_CLIENT, DEFAULT_MAX_BYTES, MAX_BATCH, MAX_OUTPUT_BYTES, MAX_SEND_BYTES,
+};
 pub use call::{Input, Kill, List, Part, Read, Wait};
 pub use condition::Condition;
 pub use encoding::Encoding;

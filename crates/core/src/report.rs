@@ -29,9 +29,9 @@ pub struct Report {
     pub sent: Option<u64>,
     /// What else the caller should know about this call, as sentences.
     pub notes: Vec<String>,
-    /// Up to ten other jobs whose end no result had reported. Empty for a call that only peeks.
+    /// Up to ten other jobs whose end is news to this client. Empty for a call that only peeks.
     pub finished: Vec<Finished>,
-    /// Up to ten alerts that no result had told. Empty for a call that only peeks.
+    /// Up to ten alerts that are news to this client. Empty for a call that only peeks.
     pub alerts: Vec<Alert>,
     /// Where the job does listen, if the port that was waited for is not among them.
     pub ports: Vec<u16>,
@@ -46,13 +46,16 @@ pub struct Report {
 pub struct Reports {
     /// One for each job, in the order given.
     pub jobs: Vec<Report>,
+    /// The wait was for more than 1,024 jobs. `jobs` has those that went wrong or go on before any
+    /// other, and the next wait for all gives the rest.
+    pub more: bool,
     /// Why a wait returned. It is `Deadline` if that is the reason for any job.
     pub reason: Option<Reason>,
     /// What else the caller should know about this call, as sentences.
     pub notes: Vec<String>,
-    /// Up to ten other jobs whose end no result had reported.
+    /// Up to ten other jobs whose end is news to this client.
     pub finished: Vec<Finished>,
-    /// Up to ten alerts that no result had told.
+    /// Up to ten alerts that are news to this client.
     pub alerts: Vec<Alert>,
     /// The longest wait that the host allows, if the call asked for more. A note says so too.
     pub cut_to: Option<Duration>,
@@ -169,7 +172,8 @@ pub struct Finished {
     pub exit: Option<Exit>,
     /// Its name.
     pub name: Option<String>,
-    /// For a failure, its most telling line, of at most 200 bytes.
+    /// For a failure, its most telling line, of at most 200 bytes. For a job that a person has
+    /// killed or restarted from the command line, a sentence that says so.
     pub last: Option<String>,
 }
 
@@ -200,7 +204,7 @@ pub struct Listing {
     pub next: Option<JobId>,
     /// A sentence for each job that is left out, as when its record could not be read.
     pub damaged: Vec<String>,
-    /// Up to ten alerts that no result had told, if they were asked for.
+    /// Up to ten alerts that are news to this client, if they were asked for.
     pub alerts: Vec<Alert>,
 }
 

@@ -1,12 +1,15 @@
 //! Divides a result's room for output among several jobs.
 
+/// What the text form puts before each line of a row's output. It counts against the room.
+pub const ROW_INDENT: &str = "  ";
+
 /// With less than this, a part of a job's output says nothing.
 const LEAST_PART: usize = 320;
 
 /// What one job of a result has to show.
 #[derive(Debug, Clone, Copy)]
 pub struct Claim {
-    /// How many bytes of new output.
+    /// How many bytes its new output takes, with its indentation.
     pub bytes: usize,
     /// Failures get the room first.
     pub has_failed: bool,

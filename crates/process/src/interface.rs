@@ -204,6 +204,12 @@ pub trait Tree: Send {
     /// The processes at the last count.
     fn pids(&self) -> Vec<u32>;
 
+    /// The oldest of its processes that had a session of their own at the first sweep, each with its
+    /// program's name.
+    fn daemons(&self) -> Vec<jobwarden_core::Process> {
+        Vec::new()
+    }
+
     /// The CPU time of the processes that have been seen to end.
     fn cpu(&self) -> Duration;
 

@@ -32,6 +32,9 @@ use windows as system;
 #[cfg(windows)]
 pub use windows::usual_shell;
 
+/// The most daemons that a [`Tree`] lists.
+pub const MOST_DAEMONS: usize = 4;
+
 /// What runs a script by default, on a system where that need not be bash or `sh`.
 #[cfg(unix)]
 pub fn usual_shell() -> Option<std::path::PathBuf> {

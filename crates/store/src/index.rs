@@ -86,6 +86,8 @@ pub struct SessionStore {
     file: File,
     /// How many slots there are. Every write holds this.
     len: Mutex<u64>,
+    /// The position of a last slot that was found cut short. It counts as a damaged one.
+    torn: Option<u64>,
     keepers: Arc<Keepers>,
 }
 
@@ -135,7 +137,9 @@ impl SessionStore {
     }
 
     fn with_file(store: &Store, dir: PathBuf, file: File, lock: Option<Held>) -> io::Result<Self> {
-        let len = Mutex::new(file.metadata()?.len() / SLOT_BYTES as u64);
+        let (bytes, slot_bytes) = (file.metadata()?.len(), SLOT_BYTES as u64);
+        let len = Mutex::new(bytes.div_ceil(slot_bytes));
+        let torn = (bytes % slot_bytes > 0).then_some(bytes / slot_bytes);
         let keepers = Arc::new(lock.as_ref().map(|_| Keepers::read(&dir)).unwrap_or_default());
         Ok(Self {
             store: store.clone(),
@@ -145,6 +149,7 @@ impl SessionStore {
             lock: Mutex::new(lock),
             file,
             len,
+            torn,
         })
     }
 
@@ -300,7 +305,8 @@ impl SessionStore {
         count: usize,
         wanted: impl Fn(&[u8; SLOT_BYTES]) -> bool,
     ) -> Result<Vec<Slot>> {
-        let mut end = *locked(&self.len);
+        let len = *locked(&self.len);
+        let mut end = self.torn.filter(|torn| torn + 1 == len).unwrap_or(len);
         let mut found = Vec::new();
         while end > 0 && found.len() < count {
             let start = end.saturating_sub(SLOTS_PER_READ);

@@ -5,6 +5,7 @@
 
 use std::fmt::Write;
 
+use jobwarden_core::share::ROW_INDENT;
 use jobwarden_core::text::inert;
 use serde_json::Value;
 
@@ -66,7 +67,7 @@ fn push_item(text: &mut String, item: &Value) {
             }
             // Indented, the job's own text cannot pass for a row.
             let output = fields.get("output").and_then(Value::as_str).unwrap_or_default();
-            output.lines().for_each(|line| _ = write!(text, "\n  {line}"));
+            output.lines().for_each(|line| _ = write!(text, "\n{ROW_INDENT}{line}"));
         }
         Value::String(sentence) => _ = write!(text, " {}", inert(sentence)),
         other => _ = write!(text, " {other}"),

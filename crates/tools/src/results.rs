@@ -136,6 +136,7 @@ results! {
     struct Batch(reports: &Reports) {
         reason: Option<Reason> = reports.reason => "Why the wait returned",
         detail: Option<String> = sentences(&reports.notes) => "Notes on this call",
+        more: bool = reports.more => "Further jobs were waited for, and the next wait has their rows",
         news: News = News::new(&reports.finished, &reports.alerts),
         jobs: Option<Vec<BatchRow>> = Some(reports.jobs.iter().map(BatchRow::new).collect())
             => "A row for each, in order",
@@ -191,7 +192,7 @@ results! {
     struct Finished(other: &warden::Finished) {
         identity: Identity = Identity::new(other.job, &other.name),
         ending: Ending = ending(other.status, other.exit),
-        last: Option<String> = other.last.clone() => "The most telling line of a failure",
+        last: Option<String> = other.last.clone() => "A failure's most telling line, or who ended it",
     }
 
     /// Lines that matched a job's `alert`.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use jobwarden::{Cursor, Job, JobInfo, JobRef, RawPage, Read, Result, Stream};
 use jobwarden_core::MAX_OUTPUT_BYTES;
-use jobwarden_core::text::Pattern;
+use jobwarden_core::text::{LOG_IS_GONE, Pattern};
 
 use tokio::time::Instant;
 
@@ -113,7 +113,8 @@ impl Logs {
     /// The job, how it stands, and where to begin.
     async fn open(&self, settings: &Settings, job: &str) -> Outcome<(Job, JobInfo, Cursor)> {
         let job = lookup::job(settings, job).await?;
-        let info = job.status().await?;
+        // A read knows what the log lacks, which the job's status does not.
+        let info = job.read_raw(Cursor::START, 1).await?.job;
         if self.stream.is_some() && !info.split {
             return Err(Failure::usage(format!(
                 "{} has one stream: start a job with --split to get two",
@@ -254,7 +255,8 @@ pub async fn start_of_tail(
         end = start;
         // Starting inside the gap has it reported.
         if page.skipped > 0 {
-            return Ok(Cursor::new(start));
+            let is_gone = page.job.log_error.as_deref() == Some(LOG_IS_GONE);
+            return Ok(if is_gone { Cursor::START } else { Cursor::new(start) });
         }
     }
     Ok(Cursor::new(end))

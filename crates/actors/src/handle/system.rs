@@ -153,10 +153,12 @@ impl JobSystem {
         other_server: Option<OtherServer>,
     ) -> Session {
         let Owner { engine, supervisor } = &*self.0;
+        let (config, client) = engine.config.for_new_client();
         let local = Local {
+            client: client.into(),
             name: name.clone(),
             engine: engine.clone(),
-            clients: Clients::new(index.keepers().clone()),
+            clients: Arc::new(Clients::new(index.keepers().clone())),
             index,
             port: SessionPort { supervisor: supervisor.clone(), key },
             observers: Default::default(),
@@ -164,7 +166,7 @@ impl JobSystem {
             exact: Default::default(),
             other_server,
         };
-        Session::new(name, Transport::Local(Arc::new(local)), &engine.config)
+        Session::new(name, Transport::Local(local.for_client(&local.client)), &config)
     }
 
     /// The names of all sessions in the home, served or not.

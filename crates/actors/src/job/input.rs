@@ -11,6 +11,7 @@ use super::{Accepted, Job, Write};
 
 impl Job {
     pub(super) fn signal(&mut self, signal: Signal) -> BoxFuture<'static, Result<()>> {
+        self.was_sent_kill |= signal == Signal::Kill;
         if let Some(stdin) = &mut self.stdin {
             stdin.note_send();
         }

@@ -32,4 +32,4 @@ pub(crate) use search::{Search, Sent};
 pub(crate) use snapshot::{Ended, Snapshot, SnapshotRequest, Wake};
 pub(crate) use state::{Job, Notice};
 pub(crate) use stdin::{Accepted, Write};
-pub(crate) use stop::Stop;
+pub(crate) use stop::{Ender, Stop};

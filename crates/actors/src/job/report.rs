@@ -2,8 +2,12 @@
 
 use std::task::Waker;
 
-use jobwarden_core::text::Source;
-use jobwarden_core::{Cursor, JobInfo, Status};
+use jobwarden_core::hint::Hint;
+use jobwarden_core::lifecycle::Cause;
+use jobwarden_core::text::{Source, inert};
+use jobwarden_core::{Cursor, JobInfo, Process, Status};
+use jobwarden_process::MOST_DAEMONS;
+use jobwarden_process::pool::locked;
 use jobwarden_store::Record;
 use tokio::sync::oneshot::Sender;
 
@@ -65,6 +69,31 @@ impl Job {
     /// Lets callers see how the command ended. Until now they have seen it `running`.
     pub(super) fn show_end(&mut self) {
         self.info = self.with_end(self.info.clone());
+    }
+
+    /// The note on the daemons that a kill or a replacement has ended. Other work may have used them.
+    fn ended_daemons(&self) -> Option<String> {
+        let is_ended = self.life.is_over() && self.run.ender.get().is_some();
+        let daemons = self.tree.as_ref().filter(|_| is_ended)?.daemons();
+        let name = |daemon: &Process| format!("{} (pid {})", inert(&daemon.command), daemon.pid);
+        let mut names: Vec<String> = daemons.iter().take(MOST_DAEMONS - 1).map(name).collect();
+        names.extend((daemons.len() > names.len()).then(|| "and more".into()));
+        let mut note = format!(
+            "daemons that {} had started were ended too: {}. To keep one, start it in a job of its \
+             own, with release",
+            self.info.id,
+            names.join(", ")
+        );
+        self.run.recipe.secrets.mask(&mut note);
+        (!names.is_empty()).then_some(note)
+    }
+
+    /// Whoever replaces a job gets the result of the new run, and never looks at this one.
+    pub(super) fn tell_successor(&self) {
+        if let Some(notes) = self.run.ender.get().and_then(|ender| ender.successors_notes.as_ref())
+        {
+            locked(notes).extend(self.ended_daemons());
+        }
     }
 
     fn is_due(&self, request: &SnapshotRequest, ask: u64) -> bool {
@@ -133,8 +162,18 @@ impl Job {
                 if self.tree.is_none() && self.run.may_queue() && info.status == Status::Killed {
                     info.detail = Some(format!("it never ran: {}", cause.detail()));
                 }
+                if let (Cause::Kill(_) | Cause::Replace, Some(ender)) =
+                    (cause, self.run.ender.get())
+                {
+                    info.detail.get_or_insert_default().push_str(&ender.remark());
+                }
             }
-            (None, Some(_)) => info.status = Status::Exited,
+            (None, Some(exit)) => {
+                info.status = Status::Exited;
+                if let Some(hint) = Hint::of_exit(exit).filter(|_| !self.was_sent_kill) {
+                    add_detail(&mut info, hint.text());
+                }
+            }
             (None, None) => {
                 let why = "the host reaped the command, so its exit code is unknown: \
                            a host must not ignore SIGCHLD or wait for any child";
@@ -157,9 +196,16 @@ impl Job {
         } else {
             info.leftover = self.life.processes();
         }
+        if let Some(daemons) = self.ended_daemons() {
+            add_detail(&mut info, &daemons);
+        }
         if self.life.is_over() && self.life.processes() > 0 {
-            let pids: Vec<_> =
+            let mut pids: Vec<_> =
                 tree.pids().iter().take(SURVIVORS_NAMED).map(u32::to_string).collect();
+            let unnamed = (self.life.processes() as usize).saturating_sub(pids.len());
+            if !pids.is_empty() && unnamed > 0 {
+                pids.push(format!("and {unnamed} more"));
+            }
             let survivors = if pids.is_empty() {
                 "its processes may still run, as the process table could not be read".into()
             } else {
@@ -168,11 +214,15 @@ impl Job {
                     pids.join(", ")
                 )
             };
-            info.detail = Some(match info.detail {
-                Some(detail) => format!("{detail}; {survivors}"),
-                None => survivors,
-            });
+            add_detail(&mut info, &survivors);
         }
         info
     }
+}
+
+fn add_detail(info: &mut JobInfo, sentence: &str) {
+    info.detail = Some(match &info.detail {
+        Some(detail) => format!("{detail}; {sentence}"),
+        None => sentence.into(),
+    });
 }

@@ -8,6 +8,7 @@ use jobwarden_core::schedule::{Dependency, Plan};
 use jobwarden_core::{JobId, Reason};
 
 use super::exact::Exact;
+use super::stop::Ender;
 use crate::clients::Client;
 
 /// Counts those who wait for something.
@@ -70,6 +71,10 @@ pub(crate) struct Run {
     /// The calls that would report its end.
     pub waiters: Waiters,
     pub readiness: Readiness,
+    /// The first kill or replacement that was asked for.
+    pub ender: OnceLock<Ender>,
+    /// What the next wait on it has to say about the end of the jobs that it has replaced.
+    pub replacement_notes: Arc<Mutex<Vec<String>>>,
 }
 
 /// How a sentence names a job, such as `j3` or `j3 (db)`.
@@ -95,6 +100,8 @@ impl Run {
             exact: None,
             waiters: Waiters::default(),
             readiness: Readiness::default(),
+            ender: OnceLock::new(),
+            replacement_notes: Arc::default(),
         }
     }
 

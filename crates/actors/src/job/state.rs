@@ -58,6 +58,8 @@ pub(crate) struct Job {
     pub info: JobInfo,
     /// How many actors have died with it.
     pub crashes: u32,
+    /// A caller has sent it KILL as a plain signal, which leaves its status `exited`.
+    pub(super) was_sent_kill: bool,
     pub(super) notify: Notify,
     pub(super) life: Lifecycle,
     /// `None` until the spawn has succeeded.
@@ -100,6 +102,7 @@ impl Job {
         let state_pipe = spec.persist.then(|| index.dir().join(format!("{}.state", info.id)));
         let mut job = Self {
             crashes: 0,
+            was_sent_kill: false,
             notify,
             life: Lifecycle::new(spec.timeout.filter(|timeout| !timeout.is_zero()), spec.grace),
             tree: None,
@@ -250,7 +253,10 @@ impl Job {
                 (Effect::Watch | Effect::Sweep(_), None) => {}
                 (Effect::Save, _) => self.save(),
                 (Effect::Announce, _) => self.announce(),
-                (Effect::Finish, _) => (self.notify)(Notice::Gone(self.info.id)),
+                (Effect::Finish, _) => {
+                    self.tell_successor();
+                    (self.notify)(Notice::Gone(self.info.id));
+                }
             }
         }
     }

@@ -1,9 +1,10 @@
 //! An order to end a job, and how its cause is recorded.
 
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jobwarden_core::lifecycle::Cause;
-use jobwarden_core::{JobInfo, Signal};
+use jobwarden_core::{JobId, JobInfo, Signal};
 
 /// A kill, a cancel or a close.
 #[derive(Debug, Clone)]
@@ -18,6 +19,34 @@ pub(crate) struct Stop {
 impl From<Cause> for Stop {
     fn from(cause: Cause) -> Self {
         Self { cause, signal: Signal::Term, grace: None }
+    }
+}
+
+/// Who has killed or replaced a job.
+#[derive(Debug)]
+pub(crate) struct Ender {
+    /// It came from the command line, and the job may be another client's.
+    pub is_person: bool,
+    /// The new run that takes its place.
+    pub successor: Option<JobId>,
+    /// The notes for that run's next result.
+    pub successors_notes: Option<Arc<Mutex<Vec<String>>>>,
+}
+
+impl Ender {
+    /// What the news of the job's end adds to its status.
+    pub fn news(&self) -> Option<String> {
+        self.is_person.then(|| match self.successor {
+            Some(successor) => format!("restarted from the command line, as {successor}"),
+            None => "killed from the command line".into(),
+        })
+    }
+
+    /// What follows the cause in the job's `detail`.
+    pub(super) fn remark(&self) -> String {
+        let successor = self.successor.map(|id| format!(", {id}")).unwrap_or_default();
+        let origin = if self.is_person { " (from the command line)" } else { "" };
+        format!("{successor}{origin}")
     }
 }
 

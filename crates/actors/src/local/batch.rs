@@ -4,21 +4,21 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use jobwarden_core::protocol::{Reply, Start, check_count};
-use jobwarden_core::share::{Claim, share};
+use jobwarden_core::share::{Claim, ROW_INDENT, share};
 use jobwarden_core::{
     JobId, JobRef, Kill, MAX_BATCH, MAX_OUTPUT_BYTES, Outcome, Reason, Report, Reports, Result,
     Wait,
 };
 
 use super::Local;
-use super::deliver::NewOutput;
+use super::deliver::{NewOutput, new_text};
 use super::find::Target;
 use super::served::Served;
 
 use super::wait::nothing_to_wait_for;
 use super::watch::Watch;
 use crate::job::{SnapshotRequest, Wake};
-use crate::supervisor::{Entered, SessionMsg};
+use crate::supervisor::Entered;
 use crate::undo::{Caller, Undo};
 
 impl Local {
@@ -50,16 +50,15 @@ impl Local {
         wait: Wait,
     ) -> Result<Served> {
         let watch = Watch::new(&self.engine, wait)?;
-        let jobs = if jobs.is_empty() {
-            let all = self.port.ask(|reply| SessionMsg::ToEnd { all: true, reply }).await;
-            all.into_iter().flatten().take(MAX_BATCH).map(JobRef::Id).collect()
+        let targets = if jobs.is_empty() {
+            self.find_unshown(true).await?
         } else {
-            jobs
+            self.find_all(&jobs).await?
         };
-        if jobs.is_empty() {
+        if targets.is_empty() {
             return Err(nothing_to_wait_for());
         }
-        self.watch_all(self.find_all(&jobs).await?, &watch).await
+        self.watch_all(targets, &watch).await
     }
 
     pub(super) async fn kill_all(
@@ -100,20 +99,50 @@ impl Local {
         self.report_all(jobs, watch.new_output()).await
     }
 
+    /// How much room a job's new output would take, if it came whole.
+    async fn claim(
+        self: &Arc<Self>,
+        target: &mut Target,
+        report: &Report,
+        wanted: &NewOutput,
+    ) -> Result<Claim> {
+        let mut bytes = report.job.unread_bytes().try_into().unwrap_or(usize::MAX);
+        if (1..=wanted.max_bytes.min(MAX_OUTPUT_BYTES)).contains(&bytes) {
+            let view = self.snapshot(target, SnapshotRequest::default()).await?.view;
+            let whole = NewOutput { max_bytes: MAX_OUTPUT_BYTES, grep: None, ..wanted.clone() };
+            let text = new_text(&view, target.seen.progress.cursor, report, &whole).await?;
+            bytes = bytes.max(wanted.cost(&text));
+        }
+        Ok(Claim { bytes, has_failed: has_gone_wrong(report) })
+    }
+
     /// Adds each job's share of new output to its report.
     async fn report_all(
         self: &Arc<Self>,
-        jobs: Vec<(Target, Report)>,
+        mut jobs: Vec<(Target, Report)>,
         wanted: NewOutput,
     ) -> Result<Served> {
-        let claim = |(_, report): &(Target, Report)| Claim {
-            bytes: report.job.unread_bytes().try_into().unwrap_or(usize::MAX),
-            has_failed: report.job.outcome().is_some_and(|outcome| outcome != Outcome::Ok),
-        };
-        let claims: Vec<Claim> = jobs.iter().map(claim).collect();
+        let (mut reports, mut undo) = (Reports::default(), Undo::default());
+        reports.reason = common_reason(&jobs);
+        if jobs.len() > MAX_BATCH {
+            reports.more = true;
+            reports.notes.push(format!(
+                "{} more jobs were waited for and have no row: wait for all again to get them",
+                jobs.len() - MAX_BATCH
+            ));
+            jobs.sort_by_key(|(_, report)| {
+                (!has_gone_wrong(report), report.job.status.has_ended())
+            });
+            jobs.truncate(MAX_BATCH);
+            jobs.sort_by_key(|(target, _)| target.id);
+        }
+        let wanted = NewOutput { indent: ROW_INDENT.len(), ..wanted };
+        let mut claims = Vec::new();
+        for (target, report) in &mut jobs {
+            claims.push(self.claim(target, report, &wanted).await?);
+        }
         let shares = share(wanted.max_bytes.min(MAX_OUTPUT_BYTES), &claims);
         let ids: HashSet<JobId> = jobs.iter().map(|(target, _)| target.id).collect();
-        let (mut reports, mut undo) = (Reports::default(), Undo::default());
         for (((mut target, mut report), max_bytes), claim) in
             jobs.into_iter().zip(shares).zip(claims)
         {
@@ -130,19 +159,27 @@ impl Local {
             reports.jobs.push(report);
         }
         if !wanted.peek {
-            let news = self.port.ask(|reply| SessionMsg::TakeNews { with_ends: true, reply }).await;
-            let mut news = self.with_causes(news.unwrap_or_default()).await;
+            let mut news = self.take_news(true).await;
             // One that has ended since it was looked at is for the next call to show.
             news.finished.retain(|finished| !ids.contains(&finished.job));
             (reports.finished, reports.alerts) = (news.finished, news.alerts);
+            reports.notes.extend(news.notes);
             undo = undo.and(news.undo);
         }
-        let reasons = || reports.jobs.iter().filter_map(|report| report.reason);
-        reports.reason = [Reason::Deadline, Reason::Input]
-            .into_iter()
-            .find(|unmet| reasons().any(|reason| reason == *unmet))
-            .or(reasons().find(|reason| *reason != Reason::Exit))
-            .or(reasons().next());
         Ok(Served { undo, ..Reply::Reports(Box::new(reports)).into() })
     }
+}
+
+fn has_gone_wrong(report: &Report) -> bool {
+    report.job.outcome().is_some_and(|outcome| outcome != Outcome::Ok)
+}
+
+/// Why a wait on all these jobs returned. A job whose wait was not met decides.
+fn common_reason(jobs: &[(Target, Report)]) -> Option<Reason> {
+    let reasons = || jobs.iter().filter_map(|(_, report)| report.reason);
+    [Reason::Deadline, Reason::Input]
+        .into_iter()
+        .find(|unmet| reasons().any(|reason| reason == *unmet))
+        .or(reasons().find(|reason| *reason != Reason::Exit))
+        .or(reasons().next())
 }

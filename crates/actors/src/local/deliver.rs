@@ -7,7 +7,9 @@ use std::time::Duration;
 use jobwarden_core::hint::Hint;
 use jobwarden_core::protocol::Reply;
 use jobwarden_core::text::{self, Pattern, Source, Text};
-use jobwarden_core::{Cursor, Finished, JobInfo, MAX_OUTPUT_BYTES, Report, Result, Status};
+use jobwarden_core::{
+    Cursor, Exit, Finished, JobInfo, MAX_OUTPUT_BYTES, Report, Result, Signal, Status,
+};
 use jobwarden_store::LogView;
 use tokio::time::{Instant, timeout};
 
@@ -23,6 +25,9 @@ use crate::undo::Undo;
 /// How long a result waits for the causes of other jobs' failures, or for its own filter.
 const SEARCH_PATIENCE: Duration = Duration::from_secs(1);
 
+/// How much of garbled output is searched for a byte order mark.
+const MARK_SEARCH_BYTES: usize = 4096;
+
 /// How much new output a result shows, and what that consumes.
 #[derive(Debug, Clone)]
 pub(super) struct NewOutput {
@@ -34,11 +39,19 @@ pub(super) struct NewOutput {
     pub grep: Option<(Pattern, usize)>,
     /// The result also tells of other jobs' ends, and of alerts.
     pub wants_news: bool,
+    /// How many bytes of `max_bytes` each line costs beside its own.
+    pub indent: usize,
 }
 
 impl NewOutput {
+    /// How much of `max_bytes` this text takes.
+    pub fn cost(&self, text: &Text) -> usize {
+        let lines = if self.indent > 0 { text.output.lines().count() } else { 0 };
+        text.output.len() + lines * self.indent
+    }
+
     pub fn new(max_bytes: usize, peek: bool) -> Self {
-        Self { max_bytes, peek, prompt: None, grep: None, wants_news: true }
+        Self { max_bytes, peek, prompt: None, grep: None, wants_news: true, indent: 0 }
     }
 }
 
@@ -57,11 +70,6 @@ impl Local {
         finish(&mut report);
         report.screen = screen.filter(|_| wanted.max_bytes > 0);
         let undo = self.add_new_output(&mut target, &mut report, Some(&view), &wanted).await?;
-        if report.notes.is_empty() {
-            let hint =
-                Hint::of_failure(&report.job, &report.text).or(Hint::of_output(&report.text));
-            report.notes.extend(hint.map(|hint| hint.text().to_owned()));
-        }
         Ok(Served { undo, ..Reply::Report(Box::new(report)).into() })
     }
 
@@ -80,12 +88,20 @@ impl Local {
                 Some(view) => new_text(view, from, report, wanted).await?,
                 None => nothing(from..from, false),
             };
+            let hint = match view.filter(|_| report.notes.is_empty()) {
+                Some(view) => hint_for(view, report).await?,
+                None => None,
+            };
             if wanted.peek {
+                report.notes.extend(hint.map(|hint| hint.text().to_owned()));
                 return Ok(Undo::default());
             }
             let output = Some(from..report.text.cursor.offset());
             match self.deliver(target, report, output, wanted).await {
-                Ok(undo) => return Ok(undo),
+                Ok(undo) => {
+                    report.notes.extend(hint.map(|hint| hint.text().to_owned()));
+                    return Ok(undo);
+                }
                 Err(moved) => target.seen.progress.cursor = moved,
             }
         }
@@ -102,19 +118,28 @@ impl Local {
         let read_cursor =
             output.as_ref().map_or(report.job.read_cursor, |output| Cursor::new(output.end));
         let (shows_end, prompt) = (report.job.status.has_ended(), wanted.prompt);
-        let delivery = Delivery { id: target.id, found: target.seen, output, shows_end, prompt };
+        let (id, client, found) = (target.id, self.client.clone(), target.seen);
+        let delivery = Delivery { id, client, found, output, shows_end, prompt };
         let wants_news = wanted.wants_news;
         let receipt = self.port.ask(|reply| SessionMsg::Deliver { delivery, wants_news, reply });
         // A closed session keeps no account of what it has shown.
         let receipt = self.with_causes(receipt.await.transpose()?.unwrap_or_default()).await;
         report.finished = receipt.finished;
         report.alerts = receipt.alerts;
+        report.notes.extend(receipt.notes);
         report.job.read_cursor = read_cursor;
         Ok(receipt.undo)
     }
 
+    /// The news for a result that is about no one job: its alerts, and its ends if they are wanted.
+    pub(super) async fn take_news(self: &Arc<Self>, with_ends: bool) -> Receipt {
+        let client = self.client.clone();
+        let news = self.port.ask(|reply| SessionMsg::TakeNews { client, with_ends, reply }).await;
+        self.with_causes(news.unwrap_or_default()).await
+    }
+
     /// Adds to each failure that is mentioned its most telling line.
-    pub(super) async fn with_causes(self: &Arc<Self>, mut receipt: Receipt) -> Receipt {
+    async fn with_causes(self: &Arc<Self>, mut receipt: Receipt) -> Receipt {
         if receipt.finished.iter().any(Finished::is_failure) {
             let adding = Box::pin(async {
                 for failure in receipt.finished.iter_mut().filter(|it| it.is_failure()) {
@@ -131,6 +156,11 @@ impl Local {
         let job = self.snapshot(&mut target, SnapshotRequest::default()).await.ok()?;
         let mut line = match failure.status {
             Status::Failed => job.info.detail?,
+            _ if failure.exit == Some(Exit::Signal(Signal::Kill))
+                && failure.status == Status::Exited =>
+            {
+                job.info.detail?
+            }
             _ => on_log(&job.view, 0, |view, _| text::telling_line(view)).await.ok()??,
         };
         line.truncate(line.floor_char_boundary(200));
@@ -143,8 +173,48 @@ pub(super) fn has_failed(job: &JobInfo) -> bool {
     Finished::from(job).is_failure() || job.status == Status::Lost
 }
 
-async fn new_text(view: &LogView, from: u64, report: &Report, wanted: &NewOutput) -> Result<Text> {
-    let (max_bytes, at) = (wanted.max_bytes.min(MAX_OUTPUT_BYTES), Cursor::new(from));
+/// The hint that a report's new output calls for.
+async fn hint_for(view: &LogView, Report { job, text, .. }: &Report) -> Result<Option<Hint>> {
+    let hint = Hint::of_failure(job, text).or_else(|| Hint::of_question(job, text));
+    if hint.is_some() || !text.lossy {
+        return Ok(hint);
+    }
+    let from = text.from.offset();
+    let marked = on_log(view, from, move |view, _| {
+        let mut raw = vec![0; MARK_SEARCH_BYTES];
+        let count = view.read(from, &mut raw);
+        Hint::of_byte_order_mark(&raw[..count])
+    });
+    Ok(marked.await?.or_else(|| Hint::of_output(text)))
+}
+
+/// The new output, shortened until it fits with its indentation.
+pub(super) async fn new_text(
+    view: &LogView,
+    from: u64,
+    report: &Report,
+    wanted: &NewOutput,
+) -> Result<Text> {
+    let room = wanted.max_bytes.min(MAX_OUTPUT_BYTES);
+    let mut max_bytes = room;
+    loop {
+        let text = text_within(view, from, report, wanted, max_bytes).await?;
+        let cost = wanted.cost(&text);
+        if wanted.indent == 0 || cost <= room {
+            return Ok(text);
+        }
+        max_bytes = (text.output.len() * room / cost).min(max_bytes - 1);
+    }
+}
+
+async fn text_within(
+    view: &LogView,
+    from: u64,
+    report: &Report,
+    wanted: &NewOutput,
+    max_bytes: usize,
+) -> Result<Text> {
+    let at = Cursor::new(from);
     if max_bytes == 0 || from >= view.end() {
         return Ok(nothing(from..from, from < view.end()));
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jobwarden_core::lifecycle::START_PATIENCE;
+use jobwarden_core::text::LOG_IS_GONE;
 use jobwarden_core::{Cursor, Error, ErrorKind, JobId, JobInfo, JobRef, Result, Status};
 use jobwarden_store::{Log, LogView, LogWriter, Record, SessionStore, Store};
 use tokio::sync::oneshot;
@@ -12,13 +13,17 @@ use tokio::time::{Instant, timeout_at};
 use super::Local;
 use crate::disk;
 use crate::job::{Ended, JobMsg, Run, Snapshot, SnapshotRequest, Verdict, Waiting, Wake};
-use crate::supervisor::{Location, Lookup, Seen, SessionMsg};
+use crate::supervisor::{Delivery, Location, Lookup, Seen, SessionMsg};
 
 /// How often to ask again for a job whose actor has died and has no successor yet.
 const MOST_TRIES: u32 = 5000;
 
 /// How long a result waits for its job's condition and alert to be judged.
 const CATCH_UP: Duration = Duration::from_millis(200);
+
+/// Output reaches the disk a little after it is written, and past the log's cap much later.
+const END_MAY_BE_MISSING: &str =
+    "the end of its output may be missing, as its host died before it could save all of it";
 
 /// The job that a call is about.
 #[derive(Debug, Clone)]
@@ -94,6 +99,42 @@ impl Local {
         Ok(Target { id, location: Location::Ended(ended), seen, run })
     }
 
+    /// The jobs for a wait that names none: all whose end has not been shown, or those that may be next.
+    ///
+    /// Jobs whose records are gone fail it once, so that they do not hold up later waits.
+    pub(super) async fn find_unshown(self: &Arc<Self>, all: bool) -> Result<Vec<Target>> {
+        let client = self.client.clone();
+        let ids = self.port.ask(|reply| SessionMsg::ToEnd { client, all, reply }).await;
+        let (mut targets, mut removed) = (Vec::new(), Vec::new());
+        for id in ids.into_iter().flatten() {
+            match self.find(&id.into()).await {
+                Ok(target) => targets.push(target),
+                Err(error) if error.kind == ErrorKind::NotFound => removed.push(id),
+                Err(error) => return Err(error),
+            }
+        }
+        let Some(first) = removed.first() else { return Ok(targets) };
+        for id in &removed {
+            self.pass_over(*id).await;
+        }
+        Err(ErrorKind::NotFound.error(format!(
+            "the records of {} jobs whose end was not shown, from {first} on, were removed to keep \
+             the store within its limits, or deleted: wait again for the other jobs",
+            removed.len()
+        )))
+    }
+
+    /// Counts a job's end as shown.
+    async fn pass_over(&self, id: JobId) {
+        let (client, found) = (self.client.clone(), Seen::default());
+        let delivery = Delivery { id, client, found, output: None, shows_end: true, prompt: None };
+        let receipt =
+            self.port.ask(|reply| SessionMsg::Deliver { delivery, wants_news: false, reply });
+        if let Some(Ok(receipt)) = receipt.await {
+            receipt.undo.keep();
+        }
+    }
+
     async fn look_up(&self, job: JobRef) -> Lookup {
         self.port.ask(|reply| SessionMsg::Find { job, reply }).await.unwrap_or_default()
     }
@@ -111,7 +152,7 @@ impl Local {
             Ok(Stored {
                 seen: Seen {
                     progress: slot.map(|it| it.progress).unwrap_or_default(),
-                    prompt: None,
+                    ..Seen::default()
                 },
                 was_unfinished: record.trace.is_some(),
                 record: session.interpret(record),
@@ -263,14 +304,19 @@ impl Local {
     }
 
     async fn open_log(&self, info: &mut JobInfo) -> Result<LogView> {
-        let (files, job) = (self.engine.store.files(info.id), info.clone());
-        let (view, exists) =
-            disk::read(move || (LogView::open(&files, &job), files.log().exists())).await?;
-        if !exists && info.bytes > 0 {
-            info.log_error.get_or_insert_with(|| {
-                "its log is gone: it was removed to keep the store within its limits, or deleted".into()
-            });
-        }
+        let (files, mut job) = (self.engine.store.files(info.id), info.clone());
+        let (view, log_error) = disk::read(move || {
+            let loss = match job.status {
+                _ if job.bytes == 0 => None,
+                _ if !files.log().exists() => Some(LOG_IS_GONE),
+                Status::Lost => Some(END_MAY_BE_MISSING),
+                _ => None,
+            };
+            job.log_error = job.log_error.take().or(loss.map(str::to_owned));
+            (LogView::open(&files, &job), job.log_error)
+        })
+        .await?;
+        info.log_error = log_error;
         view.map_err(|error| {
             let kind = if jobwarden_process::is_exhaustion(&error) {
                 ErrorKind::Limit

@@ -37,27 +37,36 @@ pub(crate) use served::Served;
 use crate::clients::Clients;
 use crate::engine::Engine;
 use crate::job::{Exact, Wake};
-use crate::supervisor::{SessionMsg, SessionPort};
+use crate::supervisor::{ClientName, SessionMsg, SessionPort};
 pub(crate) use crate::undo::Caller;
 use crate::undo::Undo;
 
-/// A session in this process.
-#[derive(Debug)]
+/// A session in this process, as one of its clients reaches it.
+#[derive(Debug, Clone)]
 pub(crate) struct Local {
+    /// Whose requests it answers, and so whose news its results carry.
+    pub client: ClientName,
     pub name: SessionName,
     pub engine: Arc<Engine>,
     pub index: Arc<SessionStore>,
     pub port: SessionPort,
-    pub observers: Observers,
-    pub clients: Clients,
+    pub observers: Arc<Observers>,
+    pub clients: Arc<Clients>,
     pub secrets: Arc<SessionSecrets>,
     /// The true output of each piped job whose reader is still there. It outlasts the job.
-    pub exact: Mutex<HashMap<JobId, Arc<Exact>>>,
+    pub exact: Arc<Mutex<HashMap<JobId, Arc<Exact>>>>,
     /// The process that does own the jobs, if this one only reads them from the disk.
     pub other_server: Option<OtherServer>,
 }
 
 impl Local {
+    /// The same session for this client, which from now on gets all its news.
+    pub fn for_client(&self, name: &str) -> Arc<Self> {
+        let client = ClientName::from(name);
+        self.port.send(SessionMsg::Arrive(client.clone()));
+        Arc::new(Self { client, ..self.clone() })
+    }
+
     /// Dropping the future, or the answer without [`Served::keep`], consumes nothing.
     pub async fn serve(self: &Arc<Self>, request: Request, caller: &Caller) -> Result<Served> {
         if let Some(server) = &self.other_server {
@@ -91,7 +100,8 @@ impl Local {
                 .await
             }
             Request::AwaitNews => {
-                let news = self.port.ask(|reply| SessionMsg::AwaitNews { reply }).await;
+                let client = self.client.clone();
+                let news = self.port.ask(|reply| SessionMsg::AwaitNews { client, reply }).await;
                 Ok(Reply::Reports(Box::new(news.ok_or_else(|| self.closed())?)).into())
             }
             Request::Observe => self.observe().await,

@@ -24,7 +24,7 @@ use crate::supervisor::as_lost;
 const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
 /// A live server that this process cannot talk to.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct OtherServer {
     /// The process that listens on the session's socket, if it has a pid in this namespace.
     pub pid: Option<u32>,

@@ -2,22 +2,29 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use jobwarden_core::lifecycle::START_PATIENCE;
-use jobwarden_core::terminal::PipeKey;
+use jobwarden_core::terminal::{Key, PipeKey, Screen};
 use jobwarden_core::text::Source;
-use jobwarden_core::{Cursor, Error, ErrorKind, Input, JobId, JobRef, Result, Signal, Wait};
+use jobwarden_core::{
+    Cursor, Error, ErrorKind, Input, JobId, JobRef, Reason, Result, Signal, Wait,
+};
 use tokio::time::Instant;
 
 use super::Local;
 use super::find::{Answer, Target};
 
 use super::served::Served;
-use super::watch::Watch;
+use super::watch::{WaitOutcome, Watch};
 use crate::job::{Accepted, JobMsg, Run, Sent, Snapshot, SnapshotRequest, Wake, Write};
 
 /// The most of a send that is looked for as its echo.
 const ECHO_BYTES: usize = 1 << 20;
+
+/// How long a full-screen program may take to draw its answer. After an Escape, vim and ncurses
+/// wait up to a second to see whether it begins a longer key.
+const DRAW_PATIENCE: Duration = Duration::from_millis(1500);
 
 enum Step {
     Signal(Signal),
@@ -81,6 +88,8 @@ impl Local {
         let screen = before.screen.as_ref().map(|screen| screen.text.clone()).unwrap_or_default();
         watch.sent = Some(Sent { at: Cursor::new(before.view.end()), echo, screen });
 
+        let (types, holds_back) =
+            (!input.text.is_empty() || !input.keys.is_empty(), ends_in_escape(&input));
         let (cols, rows) = (input.cols, input.rows);
         let steps = steps_of(input, info.pty);
         if !info.interactive && steps.iter().any(|step| matches!(step, Step::Write(_))) {
@@ -105,8 +114,34 @@ impl Local {
                 }
             }
         }
-        let outcome = self.watch(target, &watch).await?;
+        let mut outcome = self.watch(target, &watch).await?;
+        if types {
+            // What is on the screen while an Escape is held back is not yet the whole answer.
+            let stale = if holds_back { outcome.snapshot.screen.clone() } else { before.screen };
+            outcome = self.await_drawing(outcome, &watch, stale).await?;
+        }
         self.report_wait(outcome, &watch, is_short.then_some(taken)).await
+    }
+
+    /// A full-screen program looks as if it waited for input before it has drawn its answer too. So
+    /// the wait goes on for a while, as long as the screen is the `stale` one.
+    async fn await_drawing(
+        self: &Arc<Self>,
+        mut outcome: WaitOutcome,
+        watch: &Watch,
+        stale: Option<Screen>,
+    ) -> Result<WaitOutcome> {
+        let until = watch.deadline().min(Instant::now() + DRAW_PATIENCE);
+        while outcome.reason == Reason::Input && stale.is_some() && outcome.snapshot.screen == stale
+        {
+            let wake = Wake::On { past: Some(outcome.snapshot.view.end()), end: true };
+            let drawing = self.snapshot(&mut outcome.target, wake.into());
+            if Instant::now() >= until || tokio::time::timeout_at(until, drawing).await.is_err() {
+                break;
+            }
+            outcome = self.watch(outcome.target, watch).await?;
+        }
+        Ok(outcome)
     }
 
     /// Calls the job's actor with one step of a send, which fails if the job has ended.
@@ -146,6 +181,13 @@ impl Local {
             }
             (outcome, taken) => Ok((taken, outcome == Some(true))),
         }
+    }
+}
+
+fn ends_in_escape(input: &Input) -> bool {
+    match input.keys.last() {
+        Some(key) => "Escape".parse().is_ok_and(|escape: Key| escape == *key),
+        None => input.text.ends_with(b"\x1b"),
     }
 }
 

@@ -121,7 +121,8 @@ impl Local {
         let reason = kill.reason.as_ref().map(|reason| reason.chars().take(REASON_CHARS).collect());
         let cause = if is_cancel { Cause::Cancel } else { Cause::Kill(reason) };
         let stop = Stop { cause, signal, grace };
-        self.port.ask(|reply| SessionMsg::Stop { jobs, stop, reply }).await;
+        let client = self.client.clone();
+        self.port.ask(|reply| SessionMsg::Stop { client, jobs, stop, reply }).await;
         Ok(())
     }
 }

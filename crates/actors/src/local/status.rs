@@ -12,7 +12,7 @@ use super::prompt::PromptCheck;
 use super::served::Served;
 use crate::disk;
 use crate::job::{JobMsg, Snapshot, Wake};
-use crate::supervisor::{LISTED, SessionMsg};
+use crate::supervisor::LISTED;
 use crate::undo::Undo;
 
 const MOST_ROWS: usize = 1000;
@@ -124,10 +124,8 @@ impl Local {
             }
         }
         let mut undo = Undo::default();
-        if list.alerts
-            && let Some(news) =
-                self.port.ask(|reply| SessionMsg::TakeNews { with_ends: false, reply }).await
-        {
+        if list.alerts {
+            let news = self.take_news(false).await;
             listing.alerts = news.alerts;
             undo = news.undo;
         }

@@ -21,21 +21,16 @@ const NAMED_IN_NOTE: usize = 10;
 
 impl Local {
     /// Waits for the first of `jobs`. With none named, for any whose end has not been reported.
-    pub(super) async fn wait(
-        self: &Arc<Self>,
-        mut jobs: Vec<JobRef>,
-        wait: Wait,
-    ) -> Result<Served> {
+    pub(super) async fn wait(self: &Arc<Self>, jobs: Vec<JobRef>, wait: Wait) -> Result<Served> {
         let watch = Watch::new(&self.engine, wait)?;
         if jobs.len() > MAX_BATCH {
             return Err(ErrorKind::Limit.error(format!("one wait takes at most {MAX_BATCH} jobs")));
         }
-        let is_for_next = jobs.is_empty();
+        let (is_for_next, mut targets) = (jobs.is_empty(), Vec::new());
         if is_for_next {
-            let next = self.port.ask(|reply| SessionMsg::ToEnd { all: false, reply }).await;
-            jobs.extend(next.into_iter().flatten().map(JobRef::Id));
+            targets = self.find_unshown(false).await?;
         }
-        let mut targets = Vec::new();
+
         for job in &jobs {
             targets.push(self.find(job).await?);
         }
@@ -45,7 +40,8 @@ impl Local {
         }
         let awaited = is_for_next.then(|| still_running(&targets));
         let alert = async {
-            let alert = self.port.ask(|reply| SessionMsg::AwaitAlert { reply });
+            let client = self.client.clone();
+            let alert = self.port.ask(|reply| SessionMsg::AwaitAlert { client, reply });
             OptionFuture::from(watch.wait.until_alert.then_some(alert)).await.flatten()
         };
         let outcome = tokio::select! {

@@ -46,6 +46,9 @@ impl Local {
         watch: &Watch,
     ) -> Result<(Target, Snapshot, Report)> {
         let WaitOutcome { mut target, mut snapshot, reason, matched, prompt, wait } = outcome;
+        if reason == Reason::Exit {
+            self.outlast_brief_leftovers(&mut target, &mut snapshot, watch.deadline()).await;
+        }
         self.refresh(&mut target, &mut snapshot, prompt).await;
         let mut report = Report::new(snapshot.info.clone());
         report.reason = Some(reason);
@@ -91,6 +94,9 @@ impl Local {
         }
         if reason == Reason::Exit {
             report.notes.extend(name_leftovers(&snapshot, target.run.as_deref()).await);
+        }
+        if let Some(run) = &target.run {
+            report.notes.append(&mut locked(&run.replacement_notes));
         }
         Ok((target, snapshot, report))
     }

@@ -48,7 +48,8 @@ impl Session {
                 return Ok(history);
             }
         }
-        let (hello, config) = (hello(), config.clone());
+        let (config, client_name) = config.for_new_client();
+        let hello = Hello { client_name, ..hello() };
         let remote = Remote {
             plan: Arc::new(Plan { name: name.clone(), link, config, hello }),
             attempt: Mutex::default(),

@@ -15,7 +15,7 @@ use super::connection::MISSED_BEATS;
 use super::frame::{self, Channel, Frame, Kind, Reader};
 use super::outbox::Outbox;
 use super::server::Server;
-use crate::local::{Caller, Served};
+use crate::local::{Caller, Local, Served};
 
 /// An observer parks one call for each live job, up to 8,192.
 const MOST_CALLS: usize = 20_000;
@@ -38,6 +38,8 @@ struct Call {
 
 struct Context {
     server: Arc<Server>,
+    /// The server's session, with the news of this connection's client.
+    local: Arc<Local>,
     caller: Caller,
     outbox: Outbox,
     /// Pages that found the outbox full are read again, one at a time.
@@ -52,7 +54,9 @@ pub(super) async fn serve(
     end: impl Future<Output = ()>,
 ) {
     let (caller, outbox) = (Caller::connected(), Outbox::new(channel.writer));
-    let context = Arc::new(Context { server, caller, outbox, rereading: Default::default() });
+    let local = server.local.for_client(&hello.client_name);
+    let context =
+        Arc::new(Context { server, local, caller, outbox, rereading: Default::default() });
     let (calls, leases) = Default::default();
     let mut connection =
         ServerConnection { context: context.clone(), hello, calls, request_bytes: 0, leases };
@@ -183,7 +187,7 @@ impl Context {
     }
 
     async fn serve(&self, request: Request) -> Result<Served> {
-        let Server { session, local, .. } = &*self.server;
+        let (session, local) = (&self.server.session, &self.local);
         match session.admit(request).await? {
             Request::Close => self.server.close().await,
             Request::Send { job, input, wait } => {

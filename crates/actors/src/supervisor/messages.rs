@@ -10,6 +10,7 @@ use ractor::ActorRef;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot::{self, Sender};
 
+use super::inboxes::{ClientName, Taken};
 use super::news::{Delivered, Delivery, Seen};
 use super::recovery::Opened;
 use crate::job::{Ended, JobPort, Notice, Run, Stop};
@@ -51,8 +52,11 @@ pub(crate) enum SupervisorMsg {
 pub(crate) enum SessionMsg {
     // From callers.
     Start(Box<StartRequest>),
+    /// From now on, all news goes to this client too.
+    Arrive(ClientName),
     /// Ends jobs together. Their actors have the message before the reply comes.
     Stop {
+        client: ClientName,
         jobs: Vec<JobId>,
         stop: Stop,
         reply: Sender<()>,
@@ -68,8 +72,9 @@ pub(crate) enum SessionMsg {
         job: JobId,
         reply: Sender<()>,
     },
-    /// Answers with the job of the first alert that no result has told.
+    /// Answers with the job of the first alert that the client has not been told.
     AwaitAlert {
+        client: ClientName,
         reply: Sender<JobId>,
     },
     Find {
@@ -78,6 +83,7 @@ pub(crate) enum SessionMsg {
     },
     /// What a wait that names no job is for: all ends that have not been shown, or the next.
     ToEnd {
+        client: ClientName,
         all: bool,
         reply: Sender<Vec<JobId>>,
     },
@@ -96,19 +102,18 @@ pub(crate) enum SessionMsg {
     },
     /// The news alone: alerts, and other jobs' ends if they are wanted.
     TakeNews {
+        client: ClientName,
         with_ends: bool,
         reply: Sender<Receipt>,
     },
     /// Answers once there is news that has not woken a caller yet, and leaves it news.
     AwaitNews {
+        client: ClientName,
         reply: Sender<Reports>,
     },
     /// That result reached nobody.
     Undeliver(Box<Delivered>),
-    ReturnNews {
-        finished: Vec<Finished>,
-        alerts: Vec<Alert>,
-    },
+    ReturnNews(Box<Taken>),
     /// Processes that belong to no job, and end with the session.
     Adopt(Leftovers),
     /// Ends the session's jobs and the session, then drops the reply.
@@ -214,9 +219,11 @@ pub(crate) struct Roster {
 /// The answer to a delivery.
 #[derive(Default)]
 pub(crate) struct Receipt {
-    /// Other jobs whose end this result is the first to mention.
+    /// Other jobs whose end is news to this result's client.
     pub finished: Vec<Finished>,
     pub alerts: Vec<Alert>,
+    /// What news was left out.
+    pub notes: Vec<String>,
     pub undo: Undo,
 }
 

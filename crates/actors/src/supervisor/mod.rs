@@ -1,7 +1,8 @@
 //! The actor that owns a system's sessions and their job tables, and spawns an actor for each job.
 
-mod alerts;
 mod entering;
+mod inbox;
+mod inboxes;
 mod messages;
 mod news;
 mod orphans;
@@ -15,6 +16,7 @@ mod wakeups;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+pub(crate) use inboxes::ClientName;
 use jobwarden_core::{Error, Result, SessionName};
 use jobwarden_process::pool::in_pool;
 use messages::OpenReply;

@@ -3,13 +3,16 @@
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
-use jobwarden_core::{Finished, JobId};
+use jobwarden_core::{Finished, JobId, MAX_BATCH};
 use jobwarden_store::Progress;
+
+use super::inbox::{FAILURES_KEPT, Inbox, Told, is_bad};
+use super::inboxes::{ClientName, Inboxes, Taken};
 
 /// How many ended jobs are remembered here. The index on disk has them all.
 const REMEMBERED: usize = 2048;
-const RETURNS_REMEMBERED: usize = 64;
-const MENTIONS_AT_ONCE: usize = 10;
+/// As many reads as one call on a batch makes, twice over.
+const RETURNS_REMEMBERED: usize = 2 * MAX_BATCH;
 
 /// What results have shown of one job.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -17,12 +20,16 @@ pub(crate) struct Seen {
     pub progress: Progress,
     /// The last prompt that ended a wait.
     pub prompt: Option<(u64, u64)>,
+    /// Its end has been announced, and was a failure.
+    pub has_failed: bool,
 }
 
 /// What a result is about to tell.
 #[derive(Debug, Clone)]
 pub(crate) struct Delivery {
     pub id: JobId,
+    /// Whose result it is.
+    pub client: ClientName,
     /// What the caller found. It counts for a job that is not remembered here.
     pub found: Seen,
     pub output: Option<Range<u64>>,
@@ -36,17 +43,18 @@ pub(crate) struct Delivered {
     id: JobId,
     before: Seen,
     after: Seen,
-    own_mention: Option<Finished>,
+    own_end: Option<Taken>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct News {
     seen: HashMap<JobId, Seen>,
     retired: VecDeque<JobId>,
-    /// Ended jobs in order of their end: those whose own result has not shown it, and those that no
-    /// result has.
+    /// Failures that no result had shown when it was their turn to be forgotten.
+    old_failures: VecDeque<JobId>,
+    /// Ended jobs whose own result has not shown that, in order of their end.
     unshown: VecDeque<JobId>,
-    unmentioned: VecDeque<Finished>,
+    pub(super) inboxes: Inboxes,
     /// Output that was taken back while a later delivery stood. If that is taken back too, both are new.
     returned: VecDeque<(JobId, Range<u64>)>,
     unwritten: HashMap<JobId, Progress>,
@@ -58,12 +66,11 @@ impl News {
         self.seen.get(&id).copied()
     }
 
-    pub(super) fn unshown(&self) -> impl Iterator<Item = JobId> {
-        self.unshown.iter().copied()
-    }
-
-    pub(super) fn unmentioned(&self) -> impl Iterator<Item = &Finished> + Clone {
-        self.unmentioned.iter()
+    /// The ended jobs that no result has shown, then those whose end is still news to this client.
+    /// A job can come twice.
+    pub(super) fn unshown(&mut self, client: &ClientName) -> impl Iterator<Item = JobId> {
+        let untold = self.inboxes.of(client).inbox.ends().map(|end| end.job);
+        self.unshown.iter().copied().chain(untold)
     }
 
     pub(super) fn add(&mut self, id: JobId) {
@@ -72,12 +79,14 @@ impl News {
 
     /// A job that ended before this opening of the session.
     pub(super) fn restore(&mut self, finished: Finished, progress: Progress) {
-        self.seen.insert(finished.job, Seen { progress, prompt: None });
+        self.seen.insert(finished.job, Seen { progress, ..Seen::default() });
         self.retired.push_back(finished.job);
         self.announce(finished);
     }
 
-    pub(super) fn mark_shown(&mut self, id: JobId) {
+    /// The coming end of this job is known to the client that has caused it.
+    pub(super) fn mark_shown(&mut self, id: JobId, client: &str) {
+        self.inboxes.foresee_end(client, id);
         self.change(id, |seen| {
             seen.progress.shown = true;
             seen.progress.mentioned = true;
@@ -87,60 +96,67 @@ impl News {
     pub(super) fn announce(&mut self, finished: Finished) {
         let progress = self.seen(finished.job).unwrap_or_default().progress;
         self.unshown.extend((!progress.shown).then_some(finished.job));
-        self.unmentioned.extend((!progress.mentioned).then_some(finished));
+        self.change(finished.job, |seen| seen.has_failed = is_bad(&finished));
+        self.inboxes.add_end(finished, progress.mentioned);
     }
 
     pub(super) fn retire(&mut self, id: JobId) {
         self.changed = true;
         self.retired.push_back(id);
-        if self.retired.len() > REMEMBERED
-            && let Some(oldest) = self.retired.pop_front()
+        let mut oldest = overflow(&mut self.retired, REMEMBERED);
+        let is_needed =
+            |id: &JobId| self.seen(*id).is_some_and(|it| it.has_failed && !it.progress.shown);
+        if let Some(failure) = oldest.filter(is_needed) {
+            self.old_failures.push_back(failure);
+            oldest = overflow(&mut self.old_failures, FAILURES_KEPT);
+        }
+        if let Some(oldest) = oldest
+            && self.seen.remove(&oldest).is_some_and(|seen| !seen.progress.shown)
         {
-            self.seen.remove(&oldest);
             take(&mut self.unshown, |id| *id == oldest);
-            take(&mut self.unmentioned, |finished| finished.job == oldest);
         }
     }
 
     /// Fails with the read cursor if another result has moved it since the caller looked.
     pub fn deliver(&mut self, delivery: Delivery) -> Result<Delivered, u64> {
-        let Delivery { id, found, output, shows_end, prompt } = delivery;
+        let Delivery { id, client, found, output, shows_end, prompt } = delivery;
         let before = self.seen(id).unwrap_or(found);
         if output.as_ref().is_some_and(|output| output.start != before.progress.cursor) {
             return Err(before.progress.cursor);
         }
         let mut after = Seen { prompt: prompt.or(before.prompt), ..before };
         after.progress.cursor = output.map_or(before.progress.cursor, |output| output.end);
-        let mut own_mention = None;
+        let mut own_end = None;
         if shows_end {
             after.progress.shown = true;
             after.progress.mentioned = true;
             take(&mut self.unshown, |other| *other == id);
-            own_mention = take(&mut self.unmentioned, |finished| finished.job == id);
+            own_end = Some(self.inboxes.take(&client, |inbox| inbox.take_end(id)));
         }
         if self.seen.insert(id, before).is_none() {
             self.retire(id);
         }
         self.change(id, |seen| *seen = after);
-        Ok(Delivered { id, before, after, own_mention })
+        Ok(Delivered { id, before, after, own_end })
     }
 
-    /// The ends that a result is the first to mention, but for that of its own job.
-    pub fn mention(&mut self, own: Option<JobId>) -> Vec<Finished> {
-        let mut mentions = Vec::new();
-        while mentions.len() < MENTIONS_AT_ONCE
-            && let Some(other) = take(&mut self.unmentioned, |it| Some(it.job) != own)
-        {
-            self.change(other.job, |seen| seen.progress.mentioned = true);
-            mentions.push(other);
+    /// Takes from a client's inbox the news for one result.
+    pub(super) fn tell(
+        &mut self,
+        client: &ClientName,
+        take: impl FnOnce(&mut Inbox) -> Told,
+    ) -> Taken {
+        let taken = self.inboxes.take(client, take);
+        for end in taken.first_told.finished() {
+            self.change(end.job, |seen| seen.progress.mentioned = true);
         }
-        mentions
+        taken
     }
 
     /// Takes back a delivery whose result reached nobody. Each thing that it changed goes back on
     /// its own, since other results may have changed the rest meanwhile.
     pub fn undo(&mut self, delivered: Delivered) {
-        let Delivered { id, before, after, own_mention } = delivered;
+        let Delivered { id, before, after, own_end } = delivered;
         self.return_output(id, before.progress.cursor..after.progress.cursor);
         if self.seen(id).is_some_and(|seen| seen.prompt == after.prompt) {
             self.change(id, |seen| seen.prompt = before.prompt);
@@ -152,16 +168,15 @@ impl News {
             });
             self.unshown.push_front(id);
         }
-        self.unmention(own_mention.into_iter().collect());
+        own_end.into_iter().for_each(|taken| self.put_back(taken));
     }
 
-    pub fn unmention(&mut self, mentions: Vec<Finished>) {
-        for finished in mentions.into_iter().rev() {
-            if self.seen(finished.job).is_some_and(|seen| !seen.progress.shown) {
-                self.change(finished.job, |seen| seen.progress.mentioned = false);
-                self.unmentioned.push_front(finished);
-            }
+    /// The result that took this news reached nobody.
+    pub(super) fn put_back(&mut self, taken: Taken) {
+        for end in taken.first_told.finished() {
+            self.change(end.job, |seen| seen.progress.mentioned = seen.progress.shown);
         }
+        self.inboxes.put_back(taken);
     }
 
     /// Moves the read cursor back over all output before it that has been returned.
@@ -199,6 +214,11 @@ impl News {
     }
 }
 
+/// Removes the oldest job of a queue that has grown past `most`.
+fn overflow(queue: &mut VecDeque<JobId>, most: usize) -> Option<JobId> {
+    if queue.len() > most { queue.pop_front() } else { None }
+}
+
 fn take<T>(queue: &mut VecDeque<T>, wanted: impl Fn(&T) -> bool) -> Option<T> {
     queue.remove(queue.iter().position(wanted)?)
 }
@@ -224,7 +244,9 @@ mod tests {
     fn read(news: &mut News, id: JobId, bytes: u64) -> Delivered {
         let found = news.seen(id).unwrap();
         let output = Some(found.progress.cursor..found.progress.cursor + bytes);
-        news.deliver(Delivery { id, found, output, shows_end: false, prompt: None }).unwrap()
+        let client = "agent".into();
+        news.deliver(Delivery { id, client, found, output, shows_end: false, prompt: None })
+            .unwrap()
     }
 
     #[test]
@@ -234,7 +256,8 @@ mod tests {
         let session = "s".parse().unwrap();
         let info = JobInfo::new(JOB, uuid::Uuid::nil(), session, chrono::Utc::now());
         news.announce(Finished::from(&info));
-        assert_eq!(news.mention(Some(OTHER)).len(), 1);
+        let taken = news.tell(&"agent".into(), |inbox| inbox.take_all(Some(OTHER)));
+        assert_eq!(taken.told.finished().count(), 1);
         news.undo(cancelled);
         let expected = Progress { cursor: 0, shown: false, mentioned: true };
         assert_eq!(news.seen(JOB).unwrap().progress, expected);

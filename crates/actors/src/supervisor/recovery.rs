@@ -72,9 +72,12 @@ pub(crate) async fn open_session(
         }
         let ended = |slot: &Slot| load(&store, *slot).map(|record| as_lost(&store, record));
         let mut news = News::default();
-        for (record, slot) in
-            index.unshown(UNREPORTED).iter().rev().filter_map(|slot| Some((ended(slot)?, slot)))
-        {
+        let mut unshown = index.unshown(UNREPORTED + 1);
+        let older = unshown.split_off(UNREPORTED.min(unshown.len()));
+        if older.iter().any(|slot| !slot.progress.mentioned && ended(slot).is_some()) {
+            news.inboxes.untold.note_earlier_ends();
+        }
+        for (record, slot) in unshown.iter().rev().filter_map(|slot| Some((ended(slot)?, slot))) {
             news.restore(Finished::from(&record.info), slot.progress);
         }
         let last = index.last(LISTED);

@@ -30,7 +30,7 @@ impl OpenSession {
                 }
                 Effect::Replace { job, by } => self.replace(job, by),
                 Effect::Cancel(id) => {
-                    self.table.news.mark_shown(id);
+                    self.table.mark_shown(id);
                     self.end(id, Cause::Cancel.into());
                 }
                 Effect::Restart(id) => self.restart(id),
@@ -93,9 +93,11 @@ impl OpenSession {
 
     fn replace(&mut self, id: JobId, by: JobId) {
         let client = |id| self.table.run(id).map(|run| run.caller.clone());
+        let replacer = client(by);
+        self.table.note_ender(id, replacer.as_deref().unwrap_or_default(), Some(by));
         // An end that a client causes itself is no news to it.
-        if client(id) == client(by) && self.table.row(id).is_some_and(|row| row.is_running) {
-            self.table.news.mark_shown(id);
+        if client(id) == replacer {
+            self.table.mark_shown(id);
         }
         self.end(id, Cause::Replace.into());
     }

@@ -11,13 +11,13 @@ use tokio::sync::oneshot::Sender;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::alerts::Alerts;
+use super::inbox::{Inbox, Told};
+use super::inboxes::ClientName;
 use super::messages::{Receipt, SessionMsg, SessionPort};
 use super::news::Delivery;
 use super::recovery::Opened;
 use super::reserved::Reserved;
 use super::table::{Place, Table};
-use super::wakeups::Wakeups;
 use crate::engine::{Engine, sleep_after_answers};
 use crate::job::{Job, JobMsg, Notice, Run, spawn_actor};
 use crate::on_end;
@@ -41,8 +41,7 @@ pub(super) struct OpenSession {
     /// Time zero of the scheduler, and the task that ends its next pause.
     pub(super) opened_at: Instant,
     pub(super) timer: Option<(Duration, AbortOnDropHandle<()>)>,
-    alerts: Alerts,
-    wakeups: Wakeups,
+
     adopted: Vec<Leftovers>,
     is_flushing: bool,
     /// `Some` once it is closing, with those who wait for that. Dropping this answers them.
@@ -61,8 +60,7 @@ impl OpenSession {
             reserved: Reserved::default(),
             opened_at: Instant::now(),
             timer: None,
-            alerts: Alerts::default(),
-            wakeups: Wakeups::default(),
+
             adopted: Vec::new(),
             is_flushing: false,
             closing: None,
@@ -95,7 +93,10 @@ impl OpenSession {
             SessionMsg::Enrolled { start, jobs, error } => {
                 self.enter(*start, jobs, error, elsewhere)
             }
-            SessionMsg::Stop { jobs, stop, reply } => {
+            SessionMsg::Stop { client, jobs, stop, reply } => {
+                if matches!(stop.cause, Cause::Kill(_)) {
+                    jobs.iter().for_each(|id| table.note_ender(*id, &client, None));
+                }
                 self.stop(&jobs, &stop);
                 drop(reply);
             }
@@ -109,17 +110,22 @@ impl OpenSession {
                 }
             }
 
-            SessionMsg::AwaitNews { reply } => self.wakeups.wait(reply),
-            SessionMsg::AwaitAlert { reply } => self.alerts.wait(reply),
+            SessionMsg::Arrive(client) => _ = table.news.inboxes.of(&client),
+            SessionMsg::AwaitNews { client, reply } => {
+                table.news.inboxes.of(&client).wakeups.wait(reply)
+            }
+            SessionMsg::AwaitAlert { client, reply } => {
+                table.news.inboxes.of(&client).wakeups.wait_for_alert(reply)
+            }
             SessionMsg::Find { job: JobRef::Name(name), reply } if table.is_restarting(&name) => {
                 self.reserved.finds.push((name, reply));
             }
             SessionMsg::Find { job, reply } => _ = reply.send(table.find(&job)),
-            SessionMsg::ToEnd { all: true, reply } => _ = reply.send(table.all_to_end()),
-            SessionMsg::ToEnd { all: false, reply } => {
-                let jobs = Some(table.next_to_end()).filter(|jobs| !jobs.is_empty());
-                let _ = reply
-                    .send(jobs.unwrap_or_else(|| self.alerts.first_job().into_iter().collect()));
+            SessionMsg::ToEnd { client, all: true, reply } => {
+                _ = reply.send(table.all_to_end(&client))
+            }
+            SessionMsg::ToEnd { client, all: false, reply } => {
+                _ = reply.send(table.next_to_end(&client))
             }
             SessionMsg::Roster { reply } => {
                 let _ = reply.send(table.roster(self.reserved.counted + self.reserved.queued));
@@ -128,14 +134,13 @@ impl OpenSession {
             SessionMsg::Deliver { delivery, wants_news, reply } => {
                 let _ = reply.send(self.deliver(delivery, wants_news));
             }
-            SessionMsg::TakeNews { with_ends, reply } => {
-                let finished = if with_ends { table.news.mention(None) } else { Vec::new() };
-                let _ = reply.send(self.news(finished));
+            SessionMsg::TakeNews { client, with_ends: true, reply } => {
+                _ = reply.send(self.news(&client, |inbox| inbox.take_all(None)))
             }
-            SessionMsg::ReturnNews { finished, alerts } => {
-                table.news.unmention(finished);
-                self.alerts.put_back(alerts);
+            SessionMsg::TakeNews { client, with_ends: false, reply } => {
+                _ = reply.send(self.news(&client, Inbox::take_alerts))
             }
+            SessionMsg::ReturnNews(taken) => table.news.put_back(*taken),
             SessionMsg::Undeliver(delivered) => table.news.undo(*delivered),
             SessionMsg::Job(Notice::Ended { finished, is_reported }) => {
                 table.announce(finished, is_reported);
@@ -143,7 +148,7 @@ impl OpenSession {
             SessionMsg::Job(Notice::Unawaited(job, run)) => self.run_on_end(job, run),
             SessionMsg::Job(Notice::Ready(id)) => table.scheduler.ready(id),
             SessionMsg::Job(Notice::Alerts(rows)) => {
-                rows.into_iter().for_each(|row| self.alerts.add(row))
+                rows.into_iter().for_each(|row| table.news.inboxes.add_alert(row))
             }
             SessionMsg::Job(Notice::Gone(id)) => table.note_gone(id),
             SessionMsg::Job(Notice::Retired(ended)) => table.retire(ended),
@@ -160,7 +165,7 @@ impl OpenSession {
         if bears_on_schedule {
             self.schedule(elsewhere);
         }
-        self.wakeups.update(self.table.news.unmentioned(), self.alerts.rows());
+        self.table.news.inboxes.wake();
         self.schedule_writes();
     }
 
@@ -174,26 +179,32 @@ impl OpenSession {
     }
 
     fn deliver(&mut self, delivery: Delivery, wants_news: bool) -> Result<Receipt, u64> {
-        let (id, port) = (delivery.id, self.port.clone());
+        let (id, client, port) = (delivery.id, delivery.client.clone(), self.port.clone());
+        let is_early = delivery.shows_end && self.table.row(id).is_some_and(|row| row.is_running);
         let delivered = Box::new(self.table.news.deliver(delivery)?);
+        if is_early {
+            self.table.news.inboxes.foresee_end(&client, id);
+        }
         let undo = Undo::new(move || port.send(SessionMsg::Undeliver(delivered)));
         if !wants_news {
             return Ok(Receipt { undo, ..Receipt::default() });
         }
-        let finished = self.table.news.mention(Some(id));
-        let news = self.news(finished);
+        let news = self.news(&client, |inbox| inbox.take_all(Some(id)));
         Ok(Receipt { undo: news.undo.and(undo), ..news })
     }
 
-    /// These ends and the oldest alerts, which are new again unless their result reaches its caller.
-    fn news(&mut self, finished: Vec<Finished>) -> Receipt {
-        let alerts = self.alerts.take();
-        if finished.is_empty() && alerts.is_empty() {
+    /// Takes news from a client's inbox. It is new again unless its result reaches that client.
+    fn news(&mut self, client: &ClientName, take: impl FnOnce(&mut Inbox) -> Told) -> Receipt {
+        let (taken, port) = (self.table.news.tell(client, take), self.port.clone());
+        if taken.told.is_empty() {
             return Receipt::default();
         }
-        let (port, told) = (self.port.clone(), (finished.clone(), alerts.clone()));
-        let undo = Undo::new(move || port.send(SessionMsg::ReturnNews { finished, alerts }));
-        Receipt { finished: told.0, alerts: told.1, undo }
+        Receipt {
+            finished: taken.told.finished().cloned().collect(),
+            alerts: taken.told.alerts.clone(),
+            notes: taken.told.notes(),
+            undo: Undo::new(move || port.send(SessionMsg::ReturnNews(Box::new(taken)))),
+        }
     }
 
     fn run_on_end(&self, job: Box<JobInfo>, run: Arc<Run>) {

@@ -7,23 +7,22 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
 use jobwarden_core::schedule::{Ending, Obstacle, Scheduler};
-use jobwarden_core::{Exit, Finished, JobId, JobInfo, JobRef, Result, Status};
+use jobwarden_core::{COMMAND_LINE_CLIENT, Exit, Finished, JobId, JobInfo, JobRef, Result, Status};
 use jobwarden_store::Record;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot::Sender;
 
+use super::inboxes::ClientName;
 use super::messages::{Location, Lookup, Roster};
 use super::news::News;
 use super::recovery::LISTED;
-use crate::job::{Ended, JobMsg, JobPort, Run, Waiting, label};
+use crate::job::{Ended, Ender, JobMsg, JobPort, Run, Waiting, label};
 
 /// How many ended jobs stay in memory.
 const RECENT: usize = 16;
 
 /// For how many names the last job can still be started again after that.
 const NAMES_KEPT: usize = 256;
-/// The most jobs that a wait for the next end watches.
-const MOST_WATCHED: usize = 2048;
 
 /// A job that is queued or has an actor.
 pub(super) struct Row {
@@ -144,19 +143,26 @@ impl Table {
         Roster { jobs, alive, damaged: self.damaged.clone() }
     }
 
-    /// The first job whose end has not been shown, or else those that have not ended.
-    pub fn next_to_end(&self) -> Vec<JobId> {
-        match self.news.unshown().next() {
-            Some(id) => vec![id],
-            None => self.unended().take(MOST_WATCHED).collect(),
+    /// The first job whose end has not been shown, or else those that have not ended, or else the
+    /// job of the client's first alert.
+    pub fn next_to_end(&mut self, client: &ClientName) -> Vec<JobId> {
+        if let Some(id) = self.news.unshown(client).next() {
+            return vec![id];
         }
+        let mut jobs: Vec<JobId> = self.unended().collect();
+        if jobs.is_empty() {
+            jobs.extend(self.news.inboxes.of(client).inbox.alerts().first().map(|alert| alert.job));
+        }
+        jobs
     }
 
     /// All jobs whose end has not been shown. A server that is ready is not expected to end.
-    pub fn all_to_end(&self) -> Vec<JobId> {
+    pub fn all_to_end(&mut self, client: &ClientName) -> Vec<JobId> {
+        let mut jobs: Vec<JobId> = self.news.unshown(client).collect();
         let unended = self.unended().filter(|id| !self.scheduler.is_ready(*id));
-        let mut jobs: Vec<JobId> = self.news.unshown().chain(unended).collect();
+        jobs.extend(unended);
         jobs.sort_unstable();
+        jobs.dedup();
         if jobs.is_empty() { self.unended().collect() } else { jobs }
     }
 
@@ -221,21 +227,44 @@ impl Table {
         true
     }
 
+    /// Notes who has asked for a job's end, and the new run that takes its place, if there is one.
+    pub fn note_ender(&self, id: JobId, client: &str, successor: Option<JobId>) {
+        if let Some(Row { run, .. }) = self.rows.get(&id) {
+            // A job that the command line has only started again may still be an agent's.
+            let is_own = run.caller == client && run.previous.is_none();
+            let is_person = client == COMMAND_LINE_CLIENT && !is_own;
+            let new_run = successor.and_then(|id| self.run(id));
+            let successors_notes = new_run.map(|run| run.replacement_notes.clone());
+            run.ender.get_or_init(|| Ender { is_person, successor, successors_notes });
+        }
+    }
+
+    /// The coming end of this job is no news to the client that started it.
+    pub fn mark_shown(&mut self, id: JobId) {
+        if let Some(row) = self.rows.get(&id).filter(|row| row.is_running) {
+            self.news.mark_shown(id, &row.run.caller);
+        }
+    }
+
     /// With `is_reported`, the caller got the error from `start`, so no notice of the end is queued.
-    pub fn announce(&mut self, finished: Finished, is_reported: bool) {
+    pub fn announce(&mut self, mut finished: Finished, is_reported: bool) {
+        if is_reported {
+            self.mark_shown(finished.job);
+        }
         let Some(row) = self.rows.get_mut(&finished.job).filter(|row| row.is_running) else {
             return;
         };
         row.is_running = false;
+        if finished.status == Status::Killed {
+            finished.last = row.run.ender.get().and_then(Ender::news);
+        }
         let ending = match (finished.status, finished.exit) {
             (Status::Exited, Some(Exit::Code(0))) => Ending::Succeeded,
             (Status::Exited, _) => Ending::Failed,
             _ => Ending::Other,
         };
         self.scheduler.ended(finished.job, ending);
-        if is_reported {
-            self.news.mark_shown(finished.job);
-        }
+
         self.news.announce(finished);
     }
 

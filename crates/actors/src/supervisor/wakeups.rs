@@ -2,12 +2,16 @@
 
 use std::collections::HashSet;
 
-use jobwarden_core::{Alert, Finished, JobId, Reports};
+use jobwarden_core::{JobId, Reports};
 use tokio::sync::oneshot::Sender;
 
-#[derive(Default)]
+use super::inbox::Inbox;
+
+#[derive(Debug, Default)]
 pub(super) struct Wakeups {
     waiters: Vec<Sender<Reports>>,
+    /// Calls that wait for any alert, to be told its job.
+    alert_waiters: Vec<Sender<JobId>>,
     /// The jobs whose end, and whose alerts, have woken a caller and are still news.
     ends: HashSet<JobId>,
     alerts: HashSet<JobId>,
@@ -18,12 +22,17 @@ impl Wakeups {
         self.waiters.push(waiter);
     }
 
-    /// Takes all the news that the session has now.
-    pub fn update<'a>(
-        &mut self,
-        ends: impl Iterator<Item = &'a Finished> + Clone,
-        alerts: impl Iterator<Item = &'a Alert> + Clone,
-    ) {
+    pub fn wait_for_alert(&mut self, waiter: Sender<JobId>) {
+        self.alert_waiters.retain(|waiter| !waiter.is_closed());
+        self.alert_waiters.push(waiter);
+    }
+
+    /// Takes all the news that the client has now.
+    pub fn update(&mut self, inbox: &Inbox) {
+        let (ends, alerts) = (inbox.ends(), inbox.alerts().iter());
+        if let Some(first) = inbox.alerts().first() {
+            self.alert_waiters.drain(..).for_each(|waiter| _ = waiter.send(first.job));
+        }
         // Once a result has told a job's alerts, its next one wakes again.
         self.alerts.retain(|job| alerts.clone().any(|alert| alert.job == *job));
         self.waiters.retain(|waiter| !waiter.is_closed());

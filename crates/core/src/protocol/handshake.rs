@@ -15,6 +15,8 @@ use crate::{JobId, SessionName};
 pub struct Hello {
     /// The same on every connection of one client, so that a new one displaces a dead one.
     pub client: uuid::Uuid,
+    /// Connections that give the same name share their news.
+    pub client_name: String,
     /// How often the client speaks while it has a call in flight.
     pub heartbeat: Option<Duration>,
     /// What a start without an origin inherits.

@@ -18,6 +18,8 @@ pub struct Structure {
     pub commands: Vec<SimpleCommand>,
     /// It has more than literal words joined by `&&`, `||`, `;` and `|`.
     pub is_complex: bool,
+    /// It puts a command in the background with `&`.
+    pub has_background: bool,
 }
 
 /// A program with its arguments, assignments and redirections.
@@ -52,7 +54,8 @@ impl Structure {
 
     fn list(&mut self, list: &ast::CompoundList) -> Option<()> {
         for ast::CompoundListItem(chain, separator) in &list.0 {
-            self.is_complex |= matches!(separator, ast::SeparatorOperator::Async);
+            self.has_background |= matches!(separator, ast::SeparatorOperator::Async);
+            self.is_complex |= self.has_background;
             for (_, pipeline) in chain {
                 self.is_complex |= pipeline.bang || pipeline.timed.is_some();
                 pipeline.seq.iter().try_for_each(|command| self.command(command))?;

@@ -36,7 +36,7 @@ pub use inert::inert;
 pub use matcher::Matcher;
 pub use page::{clean, page};
 pub use pattern::Pattern;
-pub use source::{LOSS, Source, gap_cause};
+pub use source::{LOG_IS_GONE, LOSS, Source, gap_cause};
 pub use tail::tail;
 pub use telling::telling_line;
 

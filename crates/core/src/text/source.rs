@@ -7,10 +7,15 @@ use super::line::LINE_MAX;
 /// How a job's `log_error` begins when its log could not be written.
 pub const LOSS: &str = "output is being lost";
 
+/// The `log_error` of a job whose log no longer exists.
+pub const LOG_IS_GONE: &str =
+    "its log is gone: it was removed to keep the store within its limits, or deleted";
+
 /// What happened to the bytes that the log of a job with this `log_error` lacks.
 pub fn gap_cause(log_error: Option<&str>) -> &'static str {
     match log_error {
         Some(error) if error.starts_with(LOSS) => "lost to a failed write",
+        Some(LOG_IS_GONE) => "removed with the whole log",
         _ => "dropped by the log's cap",
     }
 }

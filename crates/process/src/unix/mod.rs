@@ -31,12 +31,12 @@ mod watchdog_facts;
 use std::ffi::CString;
 use std::io;
 use std::os::fd::BorrowedFd;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 pub use child::Child;
 pub use descriptors::*;
-use jobwarden_core::Containment;
+use jobwarden_core::{Containment, Process};
 #[cfg(target_os = "linux")]
 pub use linux::*;
 #[cfg(target_os = "macos")]
@@ -112,10 +112,22 @@ pub struct Query {
     pub since: Option<Instant>,
     /// Members found earlier, which stay members whatever they shed.
     pub known: Vec<Identity>,
+    /// If given, the first pass notes here the members that have left the job's session, before it
+    /// signals them.
+    pub daemons: Option<Arc<OnceLock<Vec<Process>>>>,
 }
 
 impl From<Fingerprint> for Query {
     fn from(Fingerprint { containment, tag, pid, born }: Fingerprint) -> Self {
-        Self { containment, tag, pid, born, leader: None, since: None, known: Vec::new() }
+        Self {
+            containment,
+            tag,
+            pid,
+            born,
+            leader: None,
+            since: None,
+            known: Vec::new(),
+            daemons: None,
+        }
     }
 }

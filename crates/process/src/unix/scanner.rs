@@ -8,12 +8,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use jobwarden_core::Signal;
 use jobwarden_core::lifecycle::KILL_PATIENCE;
+use jobwarden_core::{Process, Signal};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::watchdog::JobGuard;
+use crate::MOST_DAEMONS;
 use crate::pool::locked;
 use crate::unix::{self, Member, ProcessTable, Query};
 
@@ -221,6 +222,9 @@ impl Shared {
         let found = table.find(&queries, kill_on_sight);
         if locked(&self.queue).thread == thread {
             for ((query, signals), members) in work.iter().zip(&found) {
+                if let Some(daemons) = &query.daemons {
+                    daemons.get_or_init(|| daemons_among(members, query.pid));
+                }
                 signal_all(query, members, signals);
             }
         }
@@ -248,6 +252,18 @@ impl Shared {
             let _ = reply.send(members);
         }
     }
+}
+
+/// Each is named by its program, as reading a command line can hang, and the signal must not.
+fn daemons_among(members: &[Member], session: u32) -> Vec<Process> {
+    let pids = members.iter().map(|member| member.id.pid);
+    let detached = pids.filter(|pid| unix::session_of(*pid).is_some_and(|other| other != session));
+    let describe = |pid| {
+        let mut process = Process::default();
+        (process.pid, process.command) = (pid, unix::program_name(pid));
+        process
+    };
+    detached.take(MOST_DAEMONS).map(describe).collect()
 }
 
 /// Each process gets each signal once. The group goes as one, which no fork can slip past.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use jobwarden_core::lifecycle::KILL_PATIENCE;
-use jobwarden_core::{Containment, ErrorKind, Exit, Result, Signal};
+use jobwarden_core::{Containment, ErrorKind, Exit, Process, Result, Signal};
 use tokio::io::Interest;
 use tokio::time::timeout;
 
@@ -134,6 +134,7 @@ impl Tree for ScannedTree {
 
     fn sweep(&mut self, signal: Signal) {
         self.signal = Some(signal);
+        self.query.daemons.get_or_insert_default();
         self.scan();
     }
 
@@ -201,6 +202,10 @@ impl Tree for ScannedTree {
 
     fn pids(&self) -> Vec<u32> {
         self.members.iter().map(|member| member.id.pid).collect()
+    }
+
+    fn daemons(&self) -> Vec<Process> {
+        self.query.daemons.as_ref().and_then(|daemons| daemons.get().cloned()).unwrap_or_default()
     }
 
     fn cpu(&self) -> Duration {

@@ -39,6 +39,8 @@ pub(super) const MOST_CPU: Duration = Duration::from_secs(u32::MAX as u64);
 const ENDED: &str = "the worker in its sandbox ended";
 const SILENT: &str = "the worker in its sandbox stopped answering, and was given up";
 const GARBLED: &str = "the worker in its sandbox broke the protocol, and was given up";
+/// A longer text is not the name of a program.
+const MOST_NAME_BYTES: usize = 256;
 
 pub(super) struct Connection {
     state: Mutex<State>,
@@ -108,6 +110,12 @@ impl JobState {
             }
             Event::Counted { round, mut count } if round == self.round => {
                 count.pids = count.pids.iter().copied().take(MOST_PIDS).collect();
+                count.daemons = count
+                    .daemons
+                    .drain(..)
+                    .filter(|it| it.command.len() <= MOST_NAME_BYTES)
+                    .take(crate::MOST_DAEMONS)
+                    .collect();
                 (self.cpu, self.is_owed) = (count.cpu.min(MOST_CPU), false);
                 self.count = Some(count);
             }

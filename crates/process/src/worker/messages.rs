@@ -117,6 +117,7 @@ pub(super) struct Count {
     pub processes: u32,
     /// The first [`MOST_PIDS`] of them.
     pub pids: Vec<u32>,
+    pub daemons: Vec<jobwarden_core::Process>,
     pub cpu: Duration,
     pub may_yet_die: bool,
 }

@@ -162,6 +162,10 @@ impl Tree for RemoteTree {
         self.last_count.may_yet_die
     }
 
+    fn daemons(&self) -> Vec<jobwarden_core::Process> {
+        self.last_count.daemons.clone()
+    }
+
     fn pids(&self) -> Vec<u32> {
         self.last_count.pids.clone()
     }

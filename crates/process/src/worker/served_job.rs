@@ -213,7 +213,7 @@ impl ServedJob {
             let mut pids = self.tree.pids();
             pids.truncate(MOST_PIDS);
             let (cpu, may_yet_die) = (self.tree.cpu(), self.tree.may_yet_die());
-            let count = Count { processes, pids, cpu, may_yet_die };
+            let count = Count { processes, pids, daemons: self.tree.daemons(), cpu, may_yet_die };
             self.reports.send(Event::Counted { round: self.round, count });
         }
     }
