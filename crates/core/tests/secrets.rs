@@ -14,13 +14,29 @@ fn masked(variables: &[(&str, &str)], text: &str) -> String {
 #[test]
 fn a_value_under_a_secrets_name_is_masked_anywhere() {
     let names = "DB_PW SSHPASS API_KEY2 ACCESSKEY PGPASSWORD MYSQL_PWD npm_config__authToken \
-        SECRET_KEY_BASE GH_TOKEN_FOR_CI clientSecret REDISCLI_AUTH KEYSTOREPASS AWS_ACCESS_KEY_ID";
+        SECRET_KEY_BASE GH_TOKEN_FOR_CI clientSecret REDISCLI_AUTH KEYSTOREPASS AWS_ACCESS_KEY_ID \
+        VAULT_SECRET_ID BW_SESSION OP_SESSION_shop";
     for name in names.split(' ') {
         assert_eq!(masked(&[(name, KEY)], &format!("a {KEY} b")), "a [redacted] b", "{name}");
     }
     let base64 = "/Kq3rXUtnZEMI/T7MDENG/bWxRfiCYLQ0PZLEKEY";
-    for value in ["hunter2hunter2", "83920174", "plum-otter-violin-gravel", "qzjxkvbwtr", base64] {
+    for value in [
+        "hunter2hunter2",
+        "83920174",
+        "plum-otter-violin-gravel",
+        "qzjxkvbwtr",
+        base64,
+        "/Zq81mVx0Lr7Tn",
+    ] {
         assert_eq!(masked(&[("DB_PASSWORD", value)], value), "[redacted]", "{value}");
+    }
+}
+
+#[test]
+fn a_known_issuers_token_is_masked_under_any_name() {
+    for start in ["ghp_", "sk_test_", "AIza", "eyJhbGciOiJIUzI1NiJ9.eyJhIjoxfQ."] {
+        let token = format!("{start}{KEY}");
+        assert_eq!(masked(&[("SERVICE", &token)], &token), "[redacted]", "{start}");
     }
 }
 
@@ -52,6 +68,16 @@ fn settings_addresses_and_paths_are_no_secrets() {
         ("SIGNING_KEY", "~/.ssh/id_ed25519"),
         ("TOKEN_FILE", "secrets/token.txt"),
         ("PWD", "/srv/shop"),
+        ("GIT_CONFIG_KEY_0", "http.extraheader"),
+        ("NEXT_PUBLIC_AUTH", "localhost:3000"),
+        ("DB_DSN", "mysql:host=localhost;dbname=shop"),
+        ("S3_KEY", "uploads/2024/report.csv"),
+        ("SSH_KEY", "id_ed25519"),
+        ("ENCRYPTION_KEY", "${MASTER_KEY}"),
+        ("AWS_SECRET_ID", "prod/shop-db2"),
+        ("PACKAGE", "http://registry.example.com:4873/@shop/api"),
+        ("FLAGS", "--no-auth tests/integration --token-ttl 86400000"),
+        ("COMMIT_TITLE", "auth: reorganise-session-handling"),
     ] {
         let line = format!("{name}={value}");
         assert_eq!(masked(&[(name, value)], &line), line);
@@ -81,6 +107,10 @@ fn the_credential_in_a_longer_value_is_masked_and_the_rest_stays() {
         ("REMOTE", "https://%@git.example.com/shop.git"),
         ("STORAGE", "Protocol=https;AccountName=shop;AccountKey=%;Suffix=example.net"),
         ("BLOB", "https://shop.example.net/a?sv=2024-01-01&sig=%"),
+        ("GO_DATABASE", "shop:%@tcp(db:3306)/shop"),
+        ("CURL_FLAGS", "-s --token % -v"),
+        ("CUSTOM_HEADERS", "x-api-key: %"),
+        ("GIT_CONFIG_VALUE_0", "AUTHORIZATION: basic %"),
         ("JAVA_OPTS", "-Xmx1g -Dstore.password=% -ea"),
         ("OTEL_HEADERS", "Authorization=Bearer %,team=shop"),
         ("CHAT_WEBHOOK_URL", "https://chat.example.com/services/T01/%"),
@@ -92,6 +122,8 @@ fn the_credential_in_a_longer_value_is_masked_and_the_rest_stays() {
     }
     let url = [("DB", "mysql://shop:p%40ss4711word@db")];
     assert_eq!(masked(&url, "p@ss4711word"), "[redacted]");
+    let url = "mongodb://shop:Hc73kQ/pz91Lm@db/shop";
+    assert_eq!(masked(&[("DB", url)], url), "mongodb://shop:[redacted]@db/shop");
 }
 
 #[test]

@@ -36,6 +36,12 @@ pub(super) enum Meaning {
 }
 
 pub(super) fn meaning(name: &str) -> Meaning {
+    // The first has the name of a setting of git, and the others unlock a password manager.
+    if name.starts_with("GIT_CONFIG_KEY_") {
+        return Meaning::Nothing;
+    } else if name == "BW_SESSION" || name.starts_with("OP_SESSION_") {
+        return Meaning::Secret;
+    }
     let upper: Vec<String> =
         words(name).filter(|word| !is_number(word)).map(str::to_ascii_uppercase).collect();
     let Some(at) = upper.iter().rposition(|word| is_secret_word(word)) else {
@@ -44,17 +50,18 @@ pub(super) fn meaning(name: &str) -> Meaning {
     let (before, word, after) = (&upper[..at], upper[at].as_str(), &upper[at + 1..]);
     let has_other_sense = is_among("KEY KEYS TOKENS", word) || before.len() == 1 && word == "TOKEN";
     let senses = if word == "TOKEN" { "BOS EOS MAX MIN PAD" } else { OTHER_SENSES };
-    let is_aws_key = before.last().is_some_and(|it| it == "ACCESS") && after == ["ID"];
+    // An id of these is half of a login to AWS or Vault.
+    let is_of_login = word == "SECRET" || before.last().is_some_and(|it| it == "ACCESS");
     match after.last() {
         _ if has_other_sense && before.last().is_some_and(|it| is_among(senses, it)) => {
             Meaning::Nothing
         }
-        Some(_) if is_aws_key => Meaning::PerhapsSecret,
+        Some(_) if is_of_login && after == ["ID"] => Meaning::PerhapsSecret,
         Some(last) if is_among(PLACES, last) => Meaning::Place,
         Some(last) if is_among(SETTINGS, last) => Meaning::Nothing,
         Some(_) => Meaning::PerhapsSecret,
-        // These are as often a count, a cookie's name and the key of a map.
-        None if is_among("TOKENS COOKIE", word) || word == "KEY" && before.is_empty() => {
+        // These are as often a count, a cookie's name, a database's address and the key of a map.
+        None if is_among("TOKENS COOKIE DSN", word) || word == "KEY" && before.is_empty() => {
             Meaning::PerhapsSecret
         }
         None => Meaning::Secret,

@@ -4,14 +4,14 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::names::{Meaning, meaning};
-use super::words::{is_among, is_plain, is_random};
+use super::words::{is_among, is_number, is_plain, is_random, is_word, words};
 
 /// The values of a switch or a choice, under whatever name.
 const CHOICES: &str = "0 1 auto basic bearer disabled enabled false jwt ldap no none null oauth \
     oauth2 off oidc on optional required true trust undefined yes";
 /// How the tokens of some well-known issuers begin. They count under any name.
-const TOKEN_STARTS: &str = "ghp_ gho_ ghs_ ghu_ github_pat_ glpat- hf_ npm_ pypi- sk- sk_live_ \
-    xoxb- xoxp-";
+const TOKEN_STARTS: &str = "AIza dop_v1_ eyJ ghp_ gho_ ghr_ ghs_ ghu_ github_pat_ glpat- hf_ hvs. \
+    npm_ pypi- rk_live_ rk_test_ SG. shpat_ sk- sk_live_ sk_test_ whsec_ xapp- xoxb- xoxp-";
 /// A shorter value that begins with a slash is never taken for base64.
 const LEAST_BASE64_BYTES: usize = 24;
 /// How deep a value within a value is looked into, such as a URL in JSON.
@@ -82,6 +82,7 @@ impl Search {
         }
         self.urls(name, value);
         self.members(value);
+        self.flags(value);
     }
 
     /// The members of a JSON text. `is_in_secret` says that the whole text is a secret.
@@ -120,18 +121,20 @@ impl Search {
     }
 
     fn urls(&mut self, name: &str, value: &str) {
+        // Go's drivers take an address with no scheme, as in `user:password@tcp(db)/shop`.
+        if let Some((login, _)) = value.split_once("@tcp(").or_else(|| value.split_once("@unix(")) {
+            self.login(login.rsplit_once("://").map_or(login, |(_, login)| login));
+        }
         for (at, _) in value.match_indices("://") {
             let url = value[at + 3..].split(char::is_whitespace).next().unwrap_or_default();
             let (authority, path) = url.split_once('/').unwrap_or((url, ""));
-            if let Some((login, _)) = authority.rsplit_once('@') {
-                let (user, password) = login.split_once(':').unwrap_or((login, ""));
-                if is_random(user) {
-                    self.add(user, Role::Part);
-                }
-                if !password.is_empty() && !is_reference(password) {
-                    self.add(password, Role::PasswordOf(user.to_owned()));
-                    self.add(&percent_decode_str(password).decode_utf8_lossy(), Role::Part);
-                }
+            // What follows a colon and is no port is a password, with a slash that nobody escaped.
+            let is_cut = authority.rsplit_once(':').is_some_and(|(host, port)| {
+                !host.starts_with('[') && port.contains(|c: char| c.is_ascii_alphabetic())
+            });
+            let login = authority.rsplit_once('@').or(url.split_once('@').filter(|_| is_cut));
+            if let Some((login, _)) = login {
+                self.login(login);
             }
             // Whoever knows the path of a webhook can post to it.
             let is_hook = url.contains("hook") || name.to_ascii_uppercase().contains("HOOK");
@@ -142,28 +145,54 @@ impl Search {
         }
     }
 
-    /// Each `name=value` of a query, a connection string or a list of flags, and each line of YAML.
+    /// The `user:password` of an address.
+    fn login(&mut self, login: &str) {
+        let (user, password) = login.split_once(':').unwrap_or((login, ""));
+        if is_random(user) {
+            self.add(user, Role::Part);
+        }
+        if !password.is_empty() && !is_reference(password) {
+            self.add(password, Role::PasswordOf(user.to_owned()));
+            self.add(&percent_decode_str(password).decode_utf8_lossy(), Role::Part);
+        }
+    }
+
+    /// Each `--name value`. The word after a switch is not its value, so it must look generated.
+    fn flags(&mut self, text: &str) {
+        for (flag, value) in text.split_whitespace().zip(text.split_whitespace().skip(1)) {
+            let value = value.trim_matches(['"', '\'']);
+            if flag.starts_with("--")
+                && !flag.contains('=')
+                && is_random(value)
+                && is_secret(flag, value)
+            {
+                self.add(value, Role::Part);
+            }
+        }
+    }
+
+    /// Each `name=value` of a query, a connection string or a list of flags, and each `name: value`
+    /// of YAML or a header.
     fn members(&mut self, text: &str) {
         let is_in_name = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
         for (at, sign) in text.match_indices(['=', ':']) {
             let (before, rest) = (text[..at].trim_end_matches([' ', '"']), &text[at + 1..]);
             let name = &before[before.trim_end_matches(is_in_name).len()..];
-            let is_spaced = rest.starts_with(' ');
-            if sign == ":" && !(is_spaced && text.contains('\n'))
-                || meaning(name) == Meaning::Nothing
-            {
+            if sign == ":" && !rest.starts_with(' ') || meaning(name) == Meaning::Nothing {
                 continue;
             }
             let rest = rest.trim_start_matches(' ');
-            let rest =
-                ["Bearer ", "Basic "].iter().fold(rest, |it, kind| it.trim_start_matches(kind));
+            let rest = ["Bearer ", "bearer ", "Basic ", "basic ", "token "]
+                .iter()
+                .fold(rest, |it, kind| it.trim_start_matches(kind));
             let value = match rest.strip_prefix(['"', '\'']) {
                 Some(quoted) => quoted.split(&rest[..1]).next(),
                 None => rest.split(|c: char| c.is_whitespace() || "&;,\"'".contains(c)).next(),
             };
             let value = value.unwrap_or_default();
             // Prose has colons too, as in the commit message `auth: refresh the token`.
-            let is_prose = sign == ":" && is_plain(value);
+            let is_prose =
+                sign == ":" && (is_plain(value) || !text.contains('\n') && !is_random(value));
             if value.len() > 2 && !is_prose && !is_reference(value) && is_secret(name, value) {
                 self.add(value, Role::ValueOf(name.to_owned()));
                 self.add(&percent_decode_str(value).decode_utf8_lossy(), Role::Part);
@@ -175,11 +204,13 @@ impl Search {
 /// Whether the whole of this value is a secret.
 fn is_secret(name: &str, value: &str) -> bool {
     let is_token = TOKEN_STARTS.split(' ').any(|start| value.starts_with(start))
-        && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
     if value.contains("PRIVATE KEY-----") || is_token && is_random(value) {
         return true;
     }
-    let is_setting = || is_among(CHOICES, value) || is_address(value);
+    let is_unexpanded = value.starts_with("${") && value.find('}') == Some(value.len() - 1);
+    let is_setting =
+        || is_among(CHOICES, value) || is_address(value) || is_unexpanded && !value.contains(':');
     match meaning(name) {
         Meaning::Nothing => false,
         Meaning::Secret => !is_setting(),
@@ -206,7 +237,11 @@ fn is_reference(value: &str) -> bool {
 
 fn is_address(value: &str) -> bool {
     let is_scheme = |it: &str| it.chars().all(|c| c.is_ascii_alphanumeric() || "+-:".contains(c));
-    is_path(value) || value.split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme))
+    is_path(value)
+        || value.split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme))
+        || value.split_once(':').is_some_and(|(host, port)| {
+            is_among("localhost 127.0.0.1 0.0.0.0", host) && is_number(port)
+        })
 }
 
 /// One key in 64 begins with a slash, as base64 has it. Its capitals tell it from a path.
@@ -218,5 +253,10 @@ fn is_path(value: &str) -> bool {
         || value.get(1..3) == Some(":\\");
     let ends_as_one =
         value.rsplit_once('.').is_some_and(|(_, end)| is_among("json key p12 pem txt", end));
-    (begins_as_one || ends_as_one) && !is_base64 && !value.contains('\n')
+    let is_relative = value.contains('/')
+        && value.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
+        && words(value).all(|word| is_word(word) || is_number(word) && word.len() <= 4);
+    let is_one_random_step = value.rfind('/') == Some(0) && is_random(value);
+    (begins_as_one || ends_as_one || is_relative || is_among("id_ecdsa id_ed25519 id_rsa", value))
+        && !(is_base64 || is_one_random_step || value.contains('\n'))
 }

@@ -30,7 +30,7 @@ pub(super) fn is_number(text: &str) -> bool {
 }
 
 /// Whether it could be spoken, as the words of a dictionary and the names of products can.
-fn is_word(text: &str) -> bool {
+pub(super) fn is_word(text: &str) -> bool {
     let mut consonants = text.split(|c: char| "aeiouy".contains(c.to_ascii_lowercase()));
     (2..=MOST_PLAIN_BYTES).contains(&text.len())
         && text.bytes().all(|byte| byte.is_ascii_alphabetic())
