@@ -65,6 +65,29 @@ async fn a_job_cannot_write_the_home_and_its_failure_names_the_way_out() {
 }
 
 #[tokio::test]
+async fn a_sandboxed_job_has_the_profile_and_persists_what_its_functions_do() {
+    // The profile is found through this process's variables, so the test runs again with its own.
+    if std::env::var_os("HAS_OWN_HOME").is_none() {
+        let home = tempfile::tempdir().unwrap();
+        let profile = "export STAGE=prod WITHHELD=profile SHOP_TOKEN=Zq81mVx0Lr7TnB4c
+            pick() { export PICKED=$1; cd /usr; }";
+        std::fs::write(home.path().join(".bashrc"), profile).unwrap();
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        again.arg("a_sandboxed_job_has_the_profile").env("HOME", home.path());
+        again.envs([("HAS_OWN_HOME", "1"), ("SHELL", "/bin/bash"), ("STAGE", "staging")]);
+        let ran = again.env("WITHHELD", "launch").output().unwrap();
+        let printed = String::from_utf8_lossy(&ran.stdout);
+        return assert!(printed.contains("ok. 1 passed"), "{printed}");
+    }
+    let rig = Rig::new(Transport::Embedded, |config| config.login = true).await;
+    let session = within(&rig, &[APART, &["--unsetenv", "WITHHELD"]].concat());
+    eventually(async || output(&session, "type -t pick").await == "function\n").await;
+    assert_eq!(output(&session, JobSpec::shell("pick 18").persist()).await, "");
+    let shown = output(&session, "echo $STAGE ${WITHHELD-none} $SHOP_TOKEN $PICKED $PWD").await;
+    assert_eq!(shown, "staging none [redacted] 18 /usr\n");
+}
+
+#[tokio::test]
 async fn a_job_can_neither_write_nor_move_a_home_that_its_sandbox_leaves_open() {
     let rig = rig().await;
     let home = rig.config.home.to_str().unwrap();
