@@ -186,8 +186,9 @@ fn micromamba_activates_with_no_sourcing_and_the_launchs_environment_stays_activ
 
 #[test]
 fn another_shell_gives_its_variables_and_a_hint_for_its_functions_and_aliases() {
-    let zshrc = "export HAS_PROFILE=1; path=(~/own $path); nvm() { :; }; alias gst=true";
-    let fish = "set -x HAS_PROFILE 1; set -p PATH ~/own; function nvm; end; alias gst=true";
+    let zshrc = "export HAS_PROFILE=1; path=(~/own $path); nvm() { :; }; alias gst=true
+        setopt ksharrays nounset";
+    let fish = "set -x HAS_PROFILE 1; set -p PATH ~/own; function nvm; end; abbr -a gst true";
     for (shell, file, profile) in
         [("zsh", ".zshrc", zshrc), ("fish", ".config/fish/config.fish", fish)]
     {
@@ -227,6 +228,8 @@ fn git_on_pipes_runs_only_an_editor_that_the_call_names() {
     for (script, expected) in [
         ("git commit -q --amend", "ok"),
         ("git rebase -qi --root", "ok"),
+        ("git config sequence.editor", "false\nok"),
+        ("git config core.editor && git commit -q --amend", "false\nok"),
         ("git -c sequence.editor=~/editor rebase -qi --root", "edited\nok"),
         ("~/nested", "edited\nok"),
         ("GIT_SEQUENCE_EDITOR=~/editor git rebase -qi --root", "edited\nok"),
@@ -236,4 +239,23 @@ fn git_on_pipes_runs_only_an_editor_that_the_call_names() {
     ] {
         user.prints(&format!("{script} && echo ok"), expected);
     }
+    let rebase = "git rebase -qi --root && git config user.name";
+    let ran = user.run(&["-e", "GIT_CONFIG_PARAMETERS='user.name=B'", rebase]);
+    assert_eq!(ran.stdout, "B\n", "{ran:?}");
+    let export =
+        "export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=sequence.editor GIT_CONFIG_VALUE_0=~/editor";
+    assert_eq!(user.run(&["--persist", export]).code, 0);
+    user.prints(rebase, "edited\nA");
+}
+
+#[test]
+fn git_keeps_the_settings_in_the_users_variables_and_loses_only_their_secrets() {
+    let user = bash_user(
+        "export GIT_CONFIG_COUNT=2 GIT_CONFIG_KEY_0=http.extraheader GIT_CONFIG_KEY_1=shop.region
+        export GIT_CONFIG_VALUE_0='Authorization: Bearer Zq81mVx0Lr7TnB4c' GIT_CONFIG_VALUE_1=eu",
+    );
+    let list = "git config --get-regexp 'extraheader|shop'";
+    let masked = user.run(&["--redact", list]).stdout;
+    assert_eq!(masked, "http.extraheader Authorization: Bearer [redacted]\nshop.region eu\n");
+    assert_eq!(user.run(&["--env-policy", "scrub", list]).stdout, "shop.region eu\n");
 }

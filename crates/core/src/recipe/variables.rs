@@ -21,6 +21,8 @@ pub(super) fn job_environment(
     let defaults = [("PAGER", "cat"), ("GIT_PAGER", "cat"), ("PYTHONUNBUFFERED", "1"), by_kind];
     variables.retain(|(name, _)| !(terminal && (name == "LINES" || name == "COLUMNS")));
     variables.extend(defaults.map(|(name, value)| (name.into(), value.into())));
+    editors::replace_withheld_settings(&mut variables);
+    let mut sequence_editor = None;
     if terminal {
         // gpg must ask on the job's own terminal, and not on its starter's.
         for (_, value) in variables.iter_mut().filter(|(name, _)| name == "GPG_TTY") {
@@ -28,11 +30,12 @@ pub(super) fn job_environment(
         }
     } else {
         variables.retain(|(_, value)| value != NO_TERMINAL);
-        editors::replace_inherited(spec, &mut variables);
+        editors::replace_inherited(spec, &persisted, &mut variables);
+        sequence_editor = editors::sequence_editor(spec, &persisted, &variables);
     }
     variables.extend(persisted);
     variables.retain(|(name, _)| !spec.removes(name));
-    variables.extend(spec.env.iter().cloned());
+    variables.extend(spec.env.iter().cloned().chain(sequence_editor));
     // The sort is stable, so of equal names the last one given comes first and stays.
     variables.reverse();
     variables.sort_by(|a, b| compare_names(&a.0, &b.0));

@@ -27,7 +27,9 @@ const SYSTEM_DIRECTORIES: [&str; 6] =
 const PRINT_VARIABLES: &str = "echo jobwarden-env-begins; /usr/bin/env -0; echo jobwarden-env-ends";
 const PROFILE_ENDS: &str = "jobwarden-profile-ends";
 
-const ZSH_NAMES: &str = r#"printf '\0jobwarden-definitions\0'
+/// The profile may have set options that change how arrays expand.
+const ZSH_NAMES: &str = r#"emulate zsh
+printf '\0jobwarden-definitions\0'
 for __name in ${(k)functions} ${(k)aliases}; do
     if (( ${+builtins[$__name]} )); then continue; fi
     if (( ${+commands[$__name]} )); then __kind=wrapper; else __kind=name; fi
@@ -36,7 +38,7 @@ done
 printf '\0'"#;
 
 const FISH_NAMES: &str = r"printf '\0jobwarden-definitions\0'
-for __name in (functions --names)
+for __name in (functions --names) (abbr --list)
     contains -- $__name (builtin --names); and continue
     set -l __kind name
     command -sq -- $__name; and set __kind wrapper
