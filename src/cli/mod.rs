@@ -159,6 +159,10 @@ fn execute(Cli { command, settings }: Cli) -> Outcome {
     settings.validate()?;
     trace_to_stderr();
     jobwarden::raise_open_file_limit();
+    if matches!(command, Command::Run(_) | Command::Mcp(_) | Command::Serve(_) | Command::Worker(_))
+    {
+        jobwarden::adopt_orphans();
+    }
     let runtime = command.runtime().map_err(Failure::of("the runtime cannot start"))?;
     // Dropping a start that is still in flight would end a job of the detached session.
     let keeps_calls = matches!(command, Command::Mcp(_));

@@ -139,7 +139,8 @@ async fn a_copied_marker_or_a_held_pipe_condemns_no_stranger() {
 // The rest keeps the list in docs/reliability.md true.
 
 #[test]
-fn a_daemon_that_sheds_its_tag_its_marker_its_session_and_its_parent_escapes() {
+fn a_daemon_that_sheds_its_tag_its_marker_its_session_and_its_parent_escapes_a_host_that_does_not_adopt()
+ {
     let home = temp();
     let mut host = Host::at(&home);
     let job = host.start(script("(env -i $M reset-limits setsid pid sleep &) | head -1; $M sleep"));

@@ -69,6 +69,31 @@ fn the_watchdog_begins_with_term_even_for_a_stopped_job() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_handler_of_term_that_prints_finishes_although_the_host_was_killed() {
+    // It prints more than a pipe holds, and its own pipeline must keep all that goes through it.
+    let handler = "trap 'echo stopping; seq 50000 >&2; seq 50000 | wc -l >cleaned; exit' TERM
+        echo $$; sleep 300 & wait";
+    for is_watched in [true, false] {
+        let (home, dirs) = (temp(), [temp(), temp(), temp()]);
+        let mut host = Host::at(&home);
+        let spec =
+            |at: usize| script(handler).cwd(&dirs[at]).grace(std::time::Duration::from_secs(50));
+        let families = [spec(0), spec(1).split(), spec(2).release()]
+            .map(|spec| Family::printed_by(&host.start(spec), 1));
+        if is_watched {
+            host.die_of(Signal::KILL);
+        } else {
+            host.die_unwatched();
+            open(&home).await;
+        }
+        families.iter().for_each(Family::await_end);
+        for dir in dirs {
+            assert_eq!(std::fs::read_to_string(dir.path().join("cleaned")).unwrap(), "50000\n");
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn leftovers_and_terminal_jobs_end_with_the_host_and_keep_their_true_status() {
     let home = temp();
     let mut host = Host::at(&home);

@@ -11,6 +11,8 @@ mod processes;
 #[path = "../shared/state.rs"]
 mod state;
 
+#[cfg(target_os = "linux")]
+mod adoption;
 mod anywhere;
 #[cfg(target_os = "linux")]
 mod damage;

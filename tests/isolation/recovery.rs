@@ -10,7 +10,7 @@ use jobwarden_store::{JobFiles, Limits, Record, Store};
 use rustix::process::Signal;
 
 use crate::host::{Host, open, temp, to_the_end, until};
-use crate::processes::{Family, Stranger, escapers, script, stat_field};
+use crate::processes::{Family, MISBEHAVE, Stranger, escapers, script, stat_field};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_next_open_says_lost_and_serves_every_record_and_log() {
@@ -64,6 +64,33 @@ async fn recovery_finds_a_daemon_by_its_marker_too() {
     family.assert_whole();
     open(&home).await;
     family.assert_gone();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_untagged_daemon_of_a_job_that_had_no_record_yet_is_ended_and_no_copy_of_a_marker() {
+    for steps in ["", "hard locks 1000"] {
+        let home = temp();
+        let mut host = Host::after(steps, &home);
+        let finished = host.tag();
+        let job = host
+            .start(script("($M reset-limits setsid pid sleep &); echo $JOBWARDEN_JOB; $M sleep"));
+        let family = Family::printed_by(&job, 1);
+        let marker = until("it has printed its marker", || {
+            let log = std::fs::read_to_string(&job.log_path).ok()?;
+            log.lines().find(|line| line.contains('.')).map(str::to_owned)
+        });
+        host.die_unwatched();
+        std::fs::remove_file(files_of(home.path(), job.id).record()).unwrap();
+        // One copies the marker of a job that is over, and the other is in an older session.
+        let strangers =
+            [(finished.trim(), "setsid sleep"), (&marker, "sleep")].map(|(marker, steps)| {
+                let mut copy = Command::new(MISBEHAVE);
+                Stranger(copy.args(steps.split(' ')).env("JOBWARDEN_JOB", marker).spawn().unwrap())
+            });
+        open(&home).await;
+        family.assert_gone();
+        strangers.into_iter().for_each(Stranger::assert_untouched);
+    }
 }
 
 fn files_of(home: &Path, job: JobId) -> JobFiles {

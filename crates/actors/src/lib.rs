@@ -56,3 +56,15 @@ pub use tokio_util::sync::CancellationToken;
 pub fn raise_open_file_limit() {
     jobwarden_process::raise_open_file_limit();
 }
+
+/// Makes this process the parent of its jobs' orphans, so that daemons under `su -` or `sudo` end too.
+///
+/// The library never does this by itself, since it affects the whole process. Call it once, before
+/// the host starts any process. It does nothing but on Linux.
+///
+/// The host's own children are neither signalled nor reaped, and neither is a daemon that they leave.
+/// But a host that calls this must not itself use `su` or `sudo` to start a process in a new session:
+/// that cannot be told from a job's.
+pub fn adopt_orphans() {
+    jobwarden_process::adopt_orphans();
+}

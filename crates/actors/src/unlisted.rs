@@ -114,6 +114,7 @@ pub(crate) async fn run_started(
                 output.poll(&mut Ran::default(), cx);
                 Poll::Pending
             });
+            tree.reap();
             let _reader = AbortOnDropHandle::new(tokio::spawn(discard));
             ran.leftovers = Some(Leftovers { _tree: tree, _reader });
         }

@@ -123,7 +123,13 @@ impl Platform for FakePlatform {
         Box::pin(async { true })
     }
 
-    fn end_all_orphans(&self, _: crate::HostId, _: u64, _: Duration) -> BoxFuture<'static, bool> {
+    fn end_all_orphans(
+        &self,
+        _: crate::HostId,
+        _: u64,
+        _: Vec<u64>,
+        _: Duration,
+    ) -> BoxFuture<'static, bool> {
         Box::pin(async { true })
     }
 

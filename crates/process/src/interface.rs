@@ -59,13 +59,18 @@ pub trait Platform: Debug + Send + Sync {
     /// whether all of it is gone.
     fn end_orphans(&self, job: Fingerprint, grace: Duration) -> BoxFuture<'static, bool>;
 
-    /// The same for whatever carries any tag of a dead host, whether a record names it or not.
+    /// The same for whatever carries any tag of a dead host, whether a record names it or not, or
+    /// the marker of a job with one of the `unrecorded` ids.
     fn end_all_orphans(
         &self,
         host: HostId,
         tag_prefix: u64,
+        unrecorded: Vec<u64>,
         grace: Duration,
     ) -> BoxFuture<'static, bool>;
+
+    /// Begins to end the adopted orphans that could be any of several jobs'. Call it when no job is left.
+    fn end_adopted(&self) {}
 
     /// Whether anything at all listens on this TCP port.
     fn is_port_taken(&self, port: u16) -> BoxFuture<'static, bool>;
@@ -107,6 +112,9 @@ pub struct Program {
     /// The [named pipe](Platform::named_pipe) that it writes its state to, confined or not.
     #[serde(with = "As::<Option<OsText>>")]
     pub state_pipe: Option<PathBuf>,
+    /// The number of its job, by which a later host can end it before it has a record.
+    #[serde(skip)]
+    pub id: Option<u64>,
 }
 
 impl Program {
@@ -125,6 +133,7 @@ impl Program {
             wrappers: Vec::new(),
             confinements: Vec::new(),
             state_pipe: None,
+            id: None,
         }
     }
 }

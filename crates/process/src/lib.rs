@@ -24,7 +24,9 @@ pub use buffers::recycle;
 pub use host::HostId;
 pub use interface::*;
 pub use jobwarden_core::os_text::os_string;
-pub use system::{is_exhaustion, is_in_front, native, raise_open_file_limit, state_dir, umask};
+pub use system::{
+    adopt_orphans, is_exhaustion, is_in_front, native, raise_open_file_limit, state_dir, umask,
+};
 #[cfg(unix)]
 use unix as system;
 #[cfg(windows)]

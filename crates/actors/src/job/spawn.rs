@@ -7,9 +7,9 @@ use std::task::{Context, Poll};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use jobwarden_core::recipe::{Environment, SandboxVariables};
-use jobwarden_core::{ErrorKind, Result};
+use jobwarden_core::{ErrorKind, JobId, Result};
 use jobwarden_process::pool::locked;
-use jobwarden_process::{Output, Platform, Started};
+use jobwarden_process::{Output, Platform, Program, Started};
 use tokio::time::Instant;
 
 use super::capture::Capture;
@@ -28,6 +28,7 @@ pub(super) struct Spawned {
 
 /// The spawn of a job's process, from before it has begun until its outcome has been taken.
 pub(super) struct Spawning {
+    id: JobId,
     /// Whoever takes it first decides: the pool thread starts it, and a cancel does not.
     run: Arc<Mutex<Option<Arc<Run>>>>,
     /// Where a `persist` job writes its state.
@@ -36,8 +37,8 @@ pub(super) struct Spawning {
 }
 
 impl Spawning {
-    pub fn new(run: Arc<Run>, state_pipe: Option<PathBuf>) -> Self {
-        Self { run: Arc::new(Mutex::new(Some(run))), state_pipe, outcome: None }
+    pub fn new(id: JobId, run: Arc<Run>, state_pipe: Option<PathBuf>) -> Self {
+        Self { id, run: Arc::new(Mutex::new(Some(run))), state_pipe, outcome: None }
     }
 
     /// The spawn goes to a pool thread at the next poll.
@@ -47,10 +48,10 @@ impl Spawning {
             return;
         }
         let (run, platform) = (self.run.clone(), engine.platform.clone());
-        let state_pipe = self.state_pipe.take();
+        let (id, state_pipe) = (self.id, self.state_pipe.take());
         let spawn = engine.disk.run(Work::Spawn, move || {
             let run = locked(&run).take().ok_or_else(called_off)?;
-            spawn(&*platform, &run, state_pipe)
+            spawn(&*platform, id, &run, state_pipe)
         });
         self.outcome = Some(spawn.map(Result::flatten).boxed());
     }
@@ -83,13 +84,22 @@ impl Drop for Spawning {
     }
 }
 
-fn spawn(platform: &dyn Platform, run: &Run, state_pipe: Option<PathBuf>) -> Result<Spawned> {
+fn spawn(
+    platform: &dyn Platform,
+    id: JobId,
+    run: &Run,
+    state_pipe: Option<PathBuf>,
+) -> Result<Spawned> {
     let pipe = state_pipe.as_deref().map(|path| platform.named_pipe(path)).transpose()?;
     let program = program::of_job(&run.recipe, state_pipe.as_deref(), &SandboxVariables::default());
     check_directory(run, &program.cwd)?;
     let capture = pipe.map(|pipe| capture(pipe, program.env.clone()));
     let at = Instant::now();
-    Ok(Spawned { process: platform.start(program)?, at, capture })
+    Ok(Spawned {
+        process: platform.start(Program { id: Some(id.number()), ..program })?,
+        at,
+        capture,
+    })
 }
 
 async fn spawn_in_sandbox(

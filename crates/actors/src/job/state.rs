@@ -121,7 +121,7 @@ impl Job {
             memory_limit: spec.max_memory.filter(|limit| *limit > 0),
             over_memory: None,
             capture: None,
-            spawning: Spawning::new(run.clone(), state_pipe),
+            spawning: Spawning::new(info.id, run.clone(), state_pipe),
             run,
             info,
         };

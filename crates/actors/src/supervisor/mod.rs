@@ -173,6 +173,9 @@ impl State {
             return;
         };
         self.engine.workers.close(&name);
+        if self.sessions.is_empty() {
+            self.engine.platform.end_adopted();
+        }
         if let Some(waiting) = self.opening.remove(&name) {
             self.open(name, waiting);
         }

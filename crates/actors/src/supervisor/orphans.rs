@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use jobwarden_core::{DEFAULT_GRACE, Result, SessionName};
+use jobwarden_core::{DEFAULT_GRACE, JobId, Result, SessionName};
 use jobwarden_process::{Fingerprint, HostId};
 use jobwarden_store::{Claim, Record, SessionStore, Store};
 use tokio::time::{Instant, sleep};
@@ -78,13 +78,17 @@ async fn end_system(
 ) -> Result<()> {
     let (platform, claims) = (&engine.platform, Arc::new(claims));
     let (store, claimed) = (engine.store.clone(), claims.clone());
-    let recorded = disk::read(move || -> Vec<_> {
-        claimed.iter().flat_map(|claim| recorded_jobs(&store, claim)).collect()
+    let jobs = disk::read(move || -> Vec<_> {
+        claimed.iter().flat_map(|claim| live_jobs(&store, claim)).collect()
     });
-    let endings = recorded.await?.into_iter().map(|job| platform.end_orphans(job, DEFAULT_GRACE));
+    let jobs = jobs.await?;
+    let unrecorded =
+        jobs.iter().filter(|(_, job)| job.is_none()).map(|(id, _)| id.number()).collect();
+    let endings =
+        jobs.iter().filter_map(|(_, job)| *job).map(|job| platform.end_orphans(job, DEFAULT_GRACE));
     let mut are_gone = join_all(endings).await.into_iter().all(|is_gone| is_gone);
     // A job that was just starting has no record. This comes second, or the rest got TERM twice.
-    are_gone &= platform.end_all_orphans(host, tag_prefix, DEFAULT_GRACE).await;
+    are_gone &= platform.end_all_orphans(host, tag_prefix, unrecorded, DEFAULT_GRACE).await;
     if are_gone {
         let store = engine.store.clone();
         disk::read(move || claims.iter().for_each(|claim| store.remove_claim(claim))).await?;
@@ -92,14 +96,14 @@ async fn end_system(
     Ok(())
 }
 
-fn recorded_jobs(store: &Store, claim: &Claim) -> Vec<Fingerprint> {
+/// The unfinished jobs of a session, each with its fingerprint if the claim's host has recorded one.
+fn live_jobs(store: &Store, claim: &Claim) -> Vec<(JobId, Option<Fingerprint>)> {
     let slots = SessionStore::look_into(store, &claim.session).map(|index| index.live());
-    let records = slots.into_iter().flatten().map(|slot| Record::load(&store.files(slot.id)));
-    let records = records.filter_map(|record| record.ok().flatten());
-    records
-        .filter(|record| host_of(record) == Some(HostId(claim.host)))
-        .filter_map(|record| fingerprint(&record))
-        .collect()
+    let recorded = |id: JobId| {
+        let record = Record::load(&store.files(id)).ok()??;
+        fingerprint(&record).filter(|_| host_of(&record) == Some(HostId(claim.host)))
+    };
+    slots.into_iter().flatten().map(|slot| (slot.id, recorded(slot.id))).collect()
 }
 
 /// The host of a job that may still have processes.

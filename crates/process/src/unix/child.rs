@@ -1,10 +1,16 @@
 //! A process that this one started. It is reaped by its own pid only, and only when asked.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use jobwarden_core::{Exit, Signal};
+
+use crate::pool::locked;
+
+/// The pids of the children that only their [`Child`] may reap.
+static UNREAPED: Mutex<BTreeSet<u32>> = Mutex::new(BTreeSet::new());
 
 /// A child, which leads its own session and process group.
 #[derive(Debug)]
@@ -15,7 +21,19 @@ pub struct Child {
 
 impl Child {
     pub(super) fn new(pid: u32) -> Self {
+        locked(&UNREAPED).insert(pid);
         Self { pid, reaped: Mutex::new(false) }
+    }
+
+    /// Whether there is one with this pid that has not been reaped.
+    #[cfg(target_os = "linux")]
+    pub(super) fn exists(pid: u32) -> bool {
+        locked(&UNREAPED).contains(&pid)
+    }
+
+    fn give_up(&self, reaped: &mut bool) {
+        *reaped = true;
+        locked(&UNREAPED).remove(&self.pid);
     }
 
     pub fn pid(&self) -> u32 {
@@ -32,7 +50,7 @@ impl Child {
         if *reaped {
             return Err(io::Error::from_raw_os_error(libc::ECHILD));
         }
-        peek(self.pid, libc::WNOHANG).inspect_err(|_| *reaped = true)
+        peek(self.pid, libc::WNOHANG).inspect_err(|_| self.give_up(reaped))
     }
 
     /// Blocks until it has ended, leaving it a zombie.
@@ -59,7 +77,9 @@ impl Child {
             return None;
         }
         let (result, cpu) = wait(self.pid, libc::WNOHANG);
-        *reaped = result != 0;
+        if result != 0 {
+            self.give_up(&mut reaped);
+        }
         (result > 0).then_some(cpu)
     }
 
@@ -76,7 +96,10 @@ impl Drop for Child {
             let pid = self.pid;
             let waiter =
                 std::thread::Builder::new().name("jobwarden-reap".into()).stack_size(64 << 10);
-            let _ = waiter.spawn(move || wait(pid, 0));
+            let _ = waiter.spawn(move || {
+                wait(pid, 0);
+                locked(&UNREAPED).remove(&pid);
+            });
         }
     }
 }

@@ -78,7 +78,7 @@ pub enum SpawnError {
 }
 
 /// A pid and its start time, which together survive pid reuse.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Identity {
     pub pid: u32,
     /// In the kernel's ticks.
@@ -115,6 +115,9 @@ pub struct Query {
     /// If given, the first pass notes here the members that have left the job's session, before it
     /// signals them.
     pub daemons: Option<Arc<OnceLock<Vec<Process>>>>,
+    /// In a query for a whole system: the ids of its jobs that have no record, whose markers count.
+    #[cfg_attr(target_os = "macos", allow(dead_code))]
+    pub unrecorded: Vec<u64>,
 }
 
 impl From<Fingerprint> for Query {
@@ -128,6 +131,7 @@ impl From<Fingerprint> for Query {
             since: None,
             known: Vec::new(),
             daemons: None,
+            unrecorded: Vec::new(),
         }
     }
 }

@@ -14,7 +14,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use jobwarden_core::recipe::Confinement;
 use jobwarden_core::shell::NO_TERMINAL;
-use jobwarden_core::{Containment, Error, ErrorKind, Result};
+use jobwarden_core::{Containment, DEFAULT_GRACE, Error, ErrorKind, Result};
 use tokio::io::Interest;
 
 use super::command::{Exec, assignment, c_string, find_bash};
@@ -27,7 +27,7 @@ use super::tag;
 use super::tree::ScannedTree;
 use super::watchdog::Watchdog;
 use crate::pool::Lane;
-use crate::unix::{self, Query, Spawn, SpawnError};
+use crate::unix::{self, Ancestor, Query, Spawn, SpawnError};
 use crate::{Fingerprint, HostId, Output, Platform, Program, Started, Stdio};
 
 /// A pid that no system issues.
@@ -103,17 +103,14 @@ impl Platform for Unix {
     fn start(&self, program: Program) -> Result<Started> {
         let exec = Exec::of(&program, self.bash.as_deref());
         let rules = confinement_rules(&program).map_err(unconfinable)?;
-        let Program { cwd, mut env, umask, stdio, release, grace, .. } = program;
-        let tag = tag::of_job(self.tag_prefix, self.jobs_started.fetch_add(1, Ordering::Relaxed));
+        let Program { cwd, mut env, umask, stdio, release, grace, id, .. } = program;
+        let tag = self.next_tag();
         let guard = self.watchdog.guard(tag, grace);
         let mut guard = guard.map_err(|error| cannot_create("the watchdog", &error))?;
         let containment = if release { Containment::Group } else { self.containment };
         env.retain(|(name, _)| !unix::WITHHELD.iter().any(|withheld| name == withheld));
-        if !release {
-            env.push((unix::MARKER.into(), tag.to_string().into()));
-        }
 
-        let Streams { output, input, child } =
+        let Streams { output, input, child, pipes } =
             self.open_streams(stdio).map_err(|error| cannot_create("the job's stdio", &error))?;
         if matches!(stdio, Stdio::Terminal(_)) {
             for (_, value) in env.iter_mut().filter(|(_, value)| value == NO_TERMINAL) {
@@ -123,6 +120,10 @@ impl Platform for Unix {
             }
         }
         let (since, earliest) = (Instant::now(), *unix::start_if_born_now().start());
+        if !release {
+            env.push((unix::MARKER.into(), unix::marker(tag, id, earliest).into()));
+        }
+        guard.ancestor = Ancestor::new(tag, earliest, &pipes, release);
         let leader = unix::spawn(&Spawn {
             programs: exec.paths.iter().map(c_string).collect(),
             argv: exec.argv,
@@ -130,7 +131,11 @@ impl Platform for Unix {
             cwd: Some(c_string(&cwd)),
             stdio: child.each_ref().map(AsFd::as_fd),
             terminal: matches!(stdio, Stdio::Terminal(_)),
-            tag: (containment == Containment::Tag).then_some(tag),
+            tag: (self.containment == Containment::Tag).then_some(if release {
+                tag::LET_GO
+            } else {
+                tag
+            }),
             umask,
             rules: &rules,
         })
@@ -140,7 +145,7 @@ impl Platform for Unix {
         let born = (earliest, *unix::start_if_born_now().end());
         let fingerprint = Fingerprint { containment, tag, pid: leader.pid(), born };
         let query = Query { since: Some(since), ..Query::from(fingerprint) };
-        guard.note_command(&fingerprint);
+        guard.note_command(&fingerprint, &pipes);
         let scanner = self.scanner.clone();
         let weak_input = input.as_ref().map(Writer::downgrade);
         Ok(Started {
@@ -170,11 +175,25 @@ impl Platform for Unix {
         &self,
         host: HostId,
         tag_prefix: u64,
+        unrecorded: Vec<u64>,
         grace: Duration,
     ) -> BoxFuture<'static, bool> {
         let Some(tag) = tag::of_system(tag_prefix) else { return Box::pin(async { true }) };
         let (containment, born) = (Containment::Tag, (host.start(), host.start()));
-        self.end_orphans(Fingerprint { containment, tag, pid: NO_PID, born }, grace)
+        let system = Fingerprint { containment, tag, pid: NO_PID, born };
+        self.scanner.abandon(Query { unrecorded, ..system.into() }, grace, None).boxed()
+    }
+
+    fn end_adopted(&self) {
+        let tag = self.next_tag();
+        let Some((ancestor, known)) = unix::give_up_orphans(self.tag_prefix, tag) else { return };
+        let mut guard = self.watchdog.guard_unchecked(tag, DEFAULT_GRACE);
+        guard.ancestor = Some(ancestor);
+        guard.note_scan(&known, None);
+        let oldest = known.iter().map(|id| id.start).min().unwrap_or_default();
+        let all =
+            Fingerprint { containment: self.containment, tag, pid: NO_PID, born: (oldest, oldest) };
+        drop(self.scanner.abandon(Query { known, ..all.into() }, DEFAULT_GRACE, Some(guard)));
     }
 
     fn is_port_taken(&self, port: u16) -> BoxFuture<'static, bool> {
@@ -186,7 +205,11 @@ impl Platform for Unix {
     }
 
     fn all_gone(&self) -> BoxFuture<'_, ()> {
-        self.watchdog.guards_dropped().boxed()
+        Box::pin(async {
+            self.watchdog.guards_dropped().await;
+            self.end_adopted();
+            self.watchdog.guards_dropped().await;
+        })
     }
 }
 
@@ -196,9 +219,15 @@ struct Streams {
     input: Option<Writer>,
     /// The child's stdin, stdout and stderr.
     child: [Arc<OwnedFd>; 3],
+    /// The inodes of its output pipes.
+    pipes: Vec<u64>,
 }
 
 impl Unix {
+    fn next_tag(&self) -> u64 {
+        tag::of_job(self.tag_prefix, self.jobs_started.fetch_add(1, Ordering::Relaxed))
+    }
+
     fn open_streams(&self, stdio: Stdio) -> io::Result<Streams> {
         let register = |fd: OwnedFd, interest: Interest| {
             unix::set_nonblocking(&fd)?;
@@ -213,6 +242,7 @@ impl Unix {
                     input: Some(Writer::new(master.clone(), Some(slave.clone()))),
                     output: Readers::new(vec![master], true, self.floods.clone()),
                     child: [slave.clone(), slave.clone(), slave],
+                    pipes: Vec::new(),
                 })
             }
             Stdio::Pipes { split, .. } | Stdio::TerminalInput { split } => {
@@ -232,16 +262,17 @@ impl Unix {
                         (Some(Writer::new(master, Some(slave.clone()))), slave)
                     }
                 };
-                let mut readers = Vec::new();
+                let (mut readers, mut pipes) = (Vec::new(), Vec::new());
                 let mut output_pipe = || {
                     let (reader, writer) = unix::pipe()?;
+                    pipes.extend(unix::pipe_inode(&reader));
                     readers.push(register(reader, Interest::READABLE)?);
                     io::Result::Ok(Arc::new(writer))
                 };
                 let stdout = output_pipe()?;
                 let stderr = if split { output_pipe()? } else { stdout.clone() };
                 let output = Readers::new(readers, false, self.floods.clone());
-                Ok(Streams { output, input, child: [stdin, stdout, stderr] })
+                Ok(Streams { output, input, child: [stdin, stdout, stderr], pipes })
             }
         }
     }

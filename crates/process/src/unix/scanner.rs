@@ -64,6 +64,14 @@ struct Request {
     reply: oneshot::Sender<Vec<Member>>,
 }
 
+/// What one pass does for a request.
+struct Work {
+    query: Query,
+    signals: Vec<Signal>,
+    /// The tree is about to get TERM, and nobody may be left to read its output.
+    needs_reader: bool,
+}
+
 #[derive(Debug)]
 enum Kind {
     /// One pass, which sends these signals.
@@ -134,6 +142,11 @@ pub(super) fn ending_with(signal: Signal) -> Vec<Signal> {
 }
 
 impl Request {
+    fn work(&self) -> Work {
+        let needs_reader = matches!(self.kind, Kind::Abandon { termed_at: None, .. });
+        Work { query: self.query.clone(), signals: self.signals(), needs_reader }
+    }
+
     /// What the next pass sends.
     fn signals(&self) -> Vec<Signal> {
         match &self.kind {
@@ -187,8 +200,8 @@ impl Shared {
         }
     }
 
-    /// Waits for work, and gives each request's query and signals. `None` ends the thread.
-    fn begin_pass(&self, thread: u32) -> Option<Vec<(Query, Vec<Signal>)>> {
+    /// Waits for work, and gives that of each request. `None` ends the thread.
+    fn begin_pass(&self, thread: u32) -> Option<Vec<Work>> {
         let is_idle = |queue: &mut Queue| queue.requests.is_empty() && !queue.is_closed;
         let queue = self.changed.wait_while(locked(&self.queue), is_idle);
         let queue = queue.unwrap_or_else(PoisonError::into_inner);
@@ -200,30 +213,28 @@ impl Shared {
         }
         queue.has_new = false;
         queue.busy.get_or_insert_with(|| (Instant::now(), 0));
-        Some(queue.requests.iter().map(|asked| (asked.query.clone(), asked.signals())).collect())
+        Some(queue.requests.iter().map(Request::work).collect())
     }
 
-    fn pass(
-        &self,
-        thread: u32,
-        table: &mut ProcessTable,
-        work: Vec<(Query, Vec<Signal>)>,
-    ) -> Vec<Vec<Member>> {
+    fn pass(&self, thread: u32, table: &mut ProcessTable, work: Vec<Work>) -> Vec<Vec<Member>> {
         #[cfg(test)]
         if let Some(mishap) = { locked(&self.mishaps).pop() } {
             mishap();
         }
-        let queries: Vec<&Query> = work.iter().map(|(query, _)| query).collect();
+        let queries: Vec<&Query> = work.iter().map(|work| &work.query).collect();
         let kill_on_sight = |at: usize, process| {
-            if work[at].1 == [Signal::Kill] {
+            if work[at].signals == [Signal::Kill] {
                 unix::signal_process(process, queries[at].tag, Signal::Kill);
             }
         };
         let found = table.find(&queries, kill_on_sight);
         if locked(&self.queue).thread == thread {
-            for ((query, signals), members) in work.iter().zip(&found) {
+            for (Work { query, signals, needs_reader }, members) in work.iter().zip(&found) {
                 if let Some(daemons) = &query.daemons {
                     daemons.get_or_init(|| daemons_among(members, query.pid));
+                }
+                if *needs_reader {
+                    members.iter().for_each(|member| unix::drain_unread_output(member.id.pid));
                 }
                 signal_all(query, members, signals);
             }

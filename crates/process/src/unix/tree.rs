@@ -173,6 +173,7 @@ impl Tree for ScannedTree {
             if let Some(guard) = self.guard.as_mut().filter(|_| !members.is_empty()) {
                 guard.note_scan(&self.query.known, self.signal);
             }
+            self.guard.iter().for_each(JobGuard::note_orphans);
             self.members = members;
             let gone = all_gone(self.query.known.clone());
             self.step = match self.signal {

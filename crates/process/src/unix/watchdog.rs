@@ -15,7 +15,7 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use super::watchdog_facts::{Facts, Journal, Socket};
 use crate::Fingerprint;
 use crate::pool::{blocking, locked};
-use crate::unix::{self, Identity, Spawn, SpawnError, tag};
+use crate::unix::{self, Ancestor, Identity, Spawn, SpawnError, tag};
 
 /// The least time between two starts of the shell, so that one that cannot live does not spin.
 const RESTART_EVERY: Duration = Duration::from_millis(250);
@@ -49,18 +49,24 @@ impl Watchdog {
 
     /// Covers the job that is about to start with this tag. This blocks.
     pub fn guard(self: &Arc<Self>, tag: u64, grace: Duration) -> io::Result<JobGuard> {
-        let guard = JobGuard {
+        let guard = self.guard_unchecked(tag, grace);
+        self.ensure()?;
+        guard.tell('J', format!("{}:{}", unix::start_if_born_now().start(), guard.grace));
+        self.send();
+        Ok(guard)
+    }
+
+    /// A guard for processes that run already. It does not start the shell, and so does not block.
+    pub fn guard_unchecked(self: &Arc<Self>, tag: u64, grace: Duration) -> JobGuard {
+        JobGuard {
             watchdog: self.clone(),
             job: tag::count_in(tag),
             grace: grace.min(LONGEST_GRACE).as_millis().div_ceil(10),
             command: None,
             is_released: false,
+            ancestor: None,
             _token: self.guards.token(),
-        };
-        self.ensure()?;
-        guard.tell('J', format!("{}:{}", unix::start_if_born_now().start(), guard.grace));
-        self.send();
-        Ok(guard)
+        }
     }
 
     fn set(&self, name: String, value: String) {
@@ -116,21 +122,22 @@ impl Watchdog {
             format!("SCRIPT={}", unix::WATCHDOG_SCRIPT),
         ];
         let argv = ["sh", "-c", "eval \"$SCRIPT\"", unix::WATCHDOG_NAME, &prefix, mode];
-        let shell = unix::spawn(&Spawn {
+        let spawn = Spawn {
             programs: vec![c"/bin/sh".into()],
             argv: argv.into_iter().map(CString::new).collect::<Result<_, _>>()?,
             env: env.into_iter().map(CString::new).collect::<Result<_, _>>()?,
             cwd: Some(c"/".into()),
             stdio: [theirs.as_fd(), journal.read_end(), null.as_fd()],
             terminal: false,
-            tag: None,
+            tag: (self.containment == Containment::Tag).then_some(tag::WATCHDOG),
             umask: None,
             rules: &[],
-        })
-        .map_err(
-            |(SpawnError::Process(e) | SpawnError::Directory(e) | SpawnError::Program(e))| e,
-        )?;
-        shell.block_until_exit();
+        };
+        let shell =
+            unix::without_adopting(|| unix::spawn(&spawn).inspect(unix::Child::block_until_exit))
+                .map_err(
+                |(SpawnError::Process(e) | SpawnError::Directory(e) | SpawnError::Program(e))| e,
+            )?;
         if shell.exit().is_ok_and(|exit| exit != Some(Exit::Code(0))) {
             // All that can fail in the script's first lines is its fork.
             return Err(io::Error::from_raw_os_error(libc::EAGAIN));
@@ -149,12 +156,17 @@ pub(super) struct JobGuard {
     /// The shell's name for the job's command, until that is reaped.
     command: Option<String>,
     is_released: bool,
+    pub ancestor: Option<Ancestor>,
     _token: TaskTrackerToken,
 }
 
 impl JobGuard {
-    /// Lets the shell find the job by its session, should it shed its tag and its marker.
-    pub fn note_command(&mut self, job: &Fingerprint) {
+    /// Lets the shell find the job by its session, should it shed its tag and its marker, and
+    /// read the `pipes` with these inodes in the host's stead.
+    pub fn note_command(&mut self, job: &Fingerprint, pipes: &[u64]) {
+        if !pipes.is_empty() {
+            self.tell('P', pipes.iter().map(u64::to_string).collect::<Vec<_>>().join(":"));
+        }
         self.is_released = job.containment == Containment::Group;
         let kind = if self.is_released { 'G' } else { 'S' };
         let name = self.command.insert(format!("{kind}{}", job.pid));
@@ -169,10 +181,18 @@ impl JobGuard {
         }
         // The shell must not follow a released job beyond its group.
         if !self.is_released {
-            let named = found.iter().take(MOST_NAMED).map(|id| format!("{}:{}", id.pid, id.start));
-            self.tell('K', named.collect::<Vec<_>>().join(":"));
+            self.tell('K', named(found));
         }
         self.watchdog.send();
+    }
+
+    /// Passes on the orphans that scans could not tell to be any one job's, as those of job zero.
+    pub fn note_orphans(&self) {
+        let orphans = unix::orphans_of_system(self.watchdog.prefix);
+        if !orphans.is_empty() {
+            self.watchdog.set("K0".into(), named(&orphans));
+            self.watchdog.send();
+        }
     }
 
     /// Call it before the job's command is reaped, after which its pid could be a stranger's.
@@ -192,10 +212,15 @@ impl Drop for JobGuard {
     fn drop(&mut self) {
         self.forget_pid();
         // These lead to no process any more, and can wait for the next job's lines.
-        for kind in ['J', 'K', 'E'] {
+        for kind in ['J', 'K', 'E', 'P'] {
             self.watchdog.unset(&format!("{kind}{}", self.job));
         }
     }
+}
+
+fn named(processes: &[Identity]) -> String {
+    let named = processes.iter().take(MOST_NAMED).map(|id| format!("{}:{}", id.pid, id.start));
+    named.collect::<Vec<_>>().join(":")
 }
 
 /// Replaces the shell when it dies.

@@ -61,6 +61,9 @@ pub fn is_in_front(_terminal: impl AsHandle) -> Option<bool> {
     Some(true)
 }
 
+/// A job object keeps its orphans already.
+pub fn adopt_orphans() {}
+
 /// Windows has no such limit.
 pub fn raise_open_file_limit() {}
 

@@ -162,7 +162,13 @@ impl Platform for Windows {
         blocking(end).map(|is_gone| is_gone == Ok(true)).boxed()
     }
 
-    fn end_all_orphans(&self, _: HostId, _: u64, _: Duration) -> BoxFuture<'static, bool> {
+    fn end_all_orphans(
+        &self,
+        _: HostId,
+        _: u64,
+        _: Vec<u64>,
+        _: Duration,
+    ) -> BoxFuture<'static, bool> {
         std::future::ready(true).boxed()
     }
 

@@ -1,5 +1,6 @@
 //! The Linux side: a tag in a resource limit, pidfds and `/proc`.
 
+mod adoption;
 mod blocked;
 mod confine;
 mod gvisor;
@@ -15,10 +16,12 @@ mod table;
 mod units;
 mod usage;
 
+pub use adoption::{Ancestor, adopt_orphans, give_up_orphans, orphans_of_system, without_adopting};
 pub use blocked::blocked_on;
 pub use confine::write_rules;
 pub use hosts::{has_watchdog, process_space, start_of};
-pub use pipes::{open_pty, pipe, resize_pipe, write_quietly};
+pub use marker::marker;
+pub use pipes::{drain_unread_output, open_pty, pipe, pipe_inode, resize_pipe, write_quietly};
 pub use process::{containment, cpu_of, exit_notice, signal_process, start_if_born_now, umask};
 pub use shield::shield;
 pub use spawn::spawn;

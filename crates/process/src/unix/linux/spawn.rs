@@ -128,6 +128,7 @@ fn clone(
     };
     stack.give_back();
     let child = Child::new(u32::try_from(pid).map_err(|_| (Step::Prepare, code))?);
+    super::adoption::note_spawn();
     match plan.failure {
         None => Ok(child),
         Some(failure) => {

@@ -11,7 +11,8 @@ use std::time::Duration;
 use jobwarden_core::{Cause, Containment, ErrorKind};
 use rustix::fs::RawDir;
 
-use super::marker::marker_of;
+use super::adoption;
+use super::marker::{Marker, marker_of};
 use super::stat::Stat;
 use crate::unix::{Identity, Member, Query, is_exhaustion, session_of, tag};
 
@@ -189,13 +190,15 @@ impl<'a> Owners<'a> {
     ) {
         // The unclaimed, under the pids of their parents and of their sessions' leaders.
         let mut kin: HashMap<u32, Vec<Identity>> = HashMap::new();
+        let mut may_have_orphans = false;
         for candidate in candidates {
             let Identity { pid, start } = candidate.id;
             if start < self.oldest || pid == std::process::id() || self.claimed.contains_key(&pid) {
                 continue;
             }
             let session = session_of(pid);
-            let tagged = match tag_of(pid).filter(|tag| tag::system_of(*tag).is_some()) {
+            let limit = tag_of(pid);
+            let tagged = match limit.filter(|tag| tag::system_of(*tag).is_some()) {
                 Some(tag) => self.with_tag(tag).collect(),
                 None => self.by_marker(candidate.id, session, unmarked),
             };
@@ -211,13 +214,27 @@ impl<'a> Owners<'a> {
                 tagged.iter().chain(in_session).chain(known).copied().collect();
             owners.sort_unstable();
             owners.dedup();
+            if limit.is_some_and(tag::is_let_go) && owners.is_empty() {
+                // It can be the child of a member that has adopted it.
+                continue;
+            }
             if owners.is_empty() {
+                may_have_orphans |= limit.and_then(tag::system_of).is_none();
                 let leader = session.filter(|leader| ![0, pid, candidate.parent].contains(leader));
                 for elder in leader.into_iter().chain([candidate.parent]) {
                     kin.entry(elder).or_default().push(candidate.id);
                 }
             } else {
                 self.confirm(candidate.id, owners, found);
+            }
+        }
+        if may_have_orphans {
+            for (id, tag) in adoption::orphans_of_jobs() {
+                if let Some(owners) = self.by_tag.get(&tag)
+                    && !self.claimed.contains_key(&id.pid)
+                {
+                    self.confirm(id, owners.clone(), found);
+                }
             }
         }
         let mut elders: Vec<u32> =
@@ -261,10 +278,14 @@ impl<'a> Owners<'a> {
             return Vec::new();
         }
         match marker_of(id.pid) {
-            Ok(Some(marker)) => {
-                // Not `with_tag`: a query for a whole system does not know how old this job is.
-                let queries = self.by_tag.get(&marker).into_iter().flatten().copied();
-                return queries.filter(|at| since >= self.queries[*at].born.0).collect();
+            Ok(Some(Marker { tag, job })) => {
+                // A query for a whole system does not know how old this job is, but the marker says.
+                let counts = |query: &Query| match job {
+                    _ if query.tag == tag => since >= query.born.0,
+                    Some((job, born)) => query.unrecorded.contains(&job) && since >= born,
+                    None => false,
+                };
+                return self.with_tag(tag).filter(|at| counts(self.queries[*at])).collect();
             }
             Ok(None) => _ = unmarked.insert(id),
             Err(_) => {}
@@ -284,6 +305,7 @@ impl<'a> Owners<'a> {
             Ok(stat) if id.start == UNKNOWN_START && stat.is_alive() => {
                 Member { id, ..stat.member }
             }
+            Ok(stat) if stat.member.id == id => return adoption::reap_member(&stat),
             Err(error) if is_exhaustion(&error) && !has_exited(id.pid) => {
                 Member { id, group: 0, cpu: Duration::ZERO, resident_bytes: 0, is_dying: false }
             }
@@ -381,5 +403,8 @@ pub(super) fn tag_of(pid: u32) -> Option<u64> {
     }
     // A setuid program refuses the call, but its limits are still there for all to read.
     let limits = std::fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
-    limits.split_once("Max file locks")?.1.split_whitespace().next()?.parse().ok()
+    match limits.split_once("Max file locks")?.1.split_whitespace().next()? {
+        "unlimited" => Some(libc::RLIM64_INFINITY),
+        number => number.parse().ok(),
+    }
 }

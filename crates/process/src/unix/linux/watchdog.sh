@@ -10,20 +10,21 @@
 #   S<pid>=<tick>:<job>       Its command starts no later than this. Its session and descendants count.
 #   G<pid>=<tick>:<job>       The same, but only its group counts.
 #   K<job>=<pid>:<tick>:...   A scan has found these processes of it.
+#   P<job>=<inode>:...        Its output goes to these pipes.
 #   E<job>=<grace>            It has been asked to end already.
 
 # Prints the stat of every process, and then the tags and markers of those that may be ours.
 read_table() {
     seeds=
     # shellcheck disable=SC2013
-    for seed in $(grep -lsE "$tagged|(^|[^[:print:]])$marked" /proc/[0-9]*/limits /proc/[0-9]*/environ); do
+    for seed in $(grep -lsE "$tagged|$let_go|(^|[^[:print:]])$marked" /proc/[0-9]*/limits /proc/[0-9]*/environ); do
         seeds="$seeds ${seed%/*}/limits ${seed%/*}/environ"
     done
     # Each line starts with its file's name, which a process cannot forge through its own name. A
     # seed is read before and after its stat, so that the stat cannot be that of a stranger.
     grep -asH '' /proc/[0-9]*/stat
     # shellcheck disable=SC2086
-    grep -asHoE "^Max file locks +[1-8][0-9]{18} |$marked" /dev/null $seeds
+    grep -asHoE "^Max file locks +[1-9][0-9]{18} |$marked" /dev/null $seeds
     # A shell that cannot fork does not get this far.
     echo whole
 }
@@ -73,7 +74,7 @@ select_members() {
             }
             for (pid in start) {
                 if (is_held("S", session[pid])) sessions[session[pid]] = holder("S", session[pid])
-                if (pid in tag) {
+                if (pid in tag && tag[pid] !~ /^91/) {
                     if (index(tag[pid], prefix) != 1) continue
                     ours[pid] = substr(tag[pid], 11) + 0
                     # A tag is only inherited, so it speaks for a whole session.
@@ -88,6 +89,7 @@ select_members() {
                         if (session[pid] != pid || pid + 0 <= 1 || pid in sessions) continue
                         sessions[pid] = ours[pid]
                     } else if (session[pid] in sessions) ours[pid] = sessions[session[pid]]
+                    else if (tag[pid] ~ /^90/) continue
                     else if (up in ours && start[up] + 0 <= start[pid] + 0) ours[pid] = ours[up]
                     else continue
                     grew = 1
@@ -147,6 +149,35 @@ look() {
     looks=$((looks + 1))
 }
 
+# Reads the jobs' output in the host's stead, so that a handler of TERM does not die of SIGPIPE at
+# its first print. Opening a pipe through /proc gives it a reader again.
+drain() {
+    [ -n "$can_fork" ] || return
+    dirs=
+    for member in $found; do
+        member=${member#*:}
+        dirs="$dirs /proc/${member%%:*}/fd"
+    done
+    # shellcheck disable=SC2012,SC2086
+    ls -ln /dev/null $dirs | awk '
+        BEGIN {
+            for (name in ENVIRON) {
+                if (name !~ /^P[0-9]+$/) continue
+                for (i = split(ENVIRON[name], part, ":"); i > 0; i--) ours["pipe:[" part[i] "]"] = 1
+            }
+        }
+        /^\/proc\/[0-9]+\/fd:$/ { dir = substr($0, 1, length($0) - 1) }
+        $NF in ours { print $NF, dir "/" $(NF - 2) }' | while read -r pipe path; do
+        case ${drained:-} in *"$pipe"*) continue ;; esac
+        # The descriptor may be another file's by now.
+        {
+            [ "$(readlink /proc/self/fd/5)" = "$pipe" ] || continue
+            cat <&5 &
+            drained=${drained:-}$pipe
+        } 5<"$path"
+    done
+}
+
 # Sets $stage for the job $1: "unasked" or "asked" to end by the host, or "due" to be killed.
 judge() {
     grace='' asked=''
@@ -190,6 +221,7 @@ sweep() {
             [ "$((empty += 1))" -ge 2 ] && return
         else
             if [ -z "$began" ] || [ "$empty" -gt 0 ]; then
+                drain
                 signal TERM unasked
                 signal CONT unasked
             fi
@@ -228,12 +260,16 @@ watch() {
     trap 'can_fork=; sweep' EXIT
     sweep
     trap - EXIT
+    # Its group is itself and the readers of pipes, which a process that was let go would keep alive.
+    kill -KILL 0
 }
 
 prefix=$1
 [ "${#prefix}" -eq 10 ] || exit 1
 tagged="^Max file locks +${prefix}[0-9]{9} "
 marked="JOBWARDEN_JOB=${prefix}[0-9]{9}"
+# What has this mark is no job's, even as the child of a process that has adopted it.
+let_go="^Max file locks +90[0-9]{17} "
 if [ "$2" = tag ]; then file=limits; else file=environ; fi
 # Whoever ends the host by its name or its cgroup would end the watchdog with it.
 trap '' HUP INT QUIT TERM

@@ -43,3 +43,11 @@ pub fn write_quietly(fd: impl AsFd, bytes: &[u8]) -> io::Result<usize> {
     }
     Ok(rustix::io::retry_on_intr(|| rustix::io::write(&fd, bytes))?)
 }
+
+/// No other process can open a pipe again on macOS, so it needs no name.
+pub fn pipe_inode(_fd: impl std::os::fd::AsFd) -> Option<u64> {
+    None
+}
+
+/// For the same reason, a pipe that has lost its reader stays without one.
+pub fn drain_unread_output(_pid: u32) {}
