@@ -41,7 +41,7 @@ impl Bystanders {
     pub fn copy_markers(&mut self, tag_prefix: u64) -> Result<()> {
         let start = format!("JOBWARDEN_JOB={tag_prefix}");
         let mut tags: Vec<String> = processes::each("environ")
-            .filter_map(|(_, text)| Some(text.split_once(&start)?.1.get(..9)?.to_owned()))
+            .filter_map(|(_, text)| Some(text.split_once(&start)?.1.split_once('\0')?.0.to_owned()))
             .collect();
         tags.sort();
         tags.dedup();

@@ -12,7 +12,7 @@ use jobwarden::{Config, EventKind, Events, JobId, JobInfo, JobSystem};
 use tokio::task::JoinSet;
 
 use super::memory::Memory;
-use super::scenario::Stage;
+use super::scenario::{Stage, untagged_escapes};
 use super::tether::Tether;
 use super::{PATIENCE, audit, orphans, until};
 
@@ -46,33 +46,25 @@ fn tell_end(job: &JobInfo) -> Result<()> {
 }
 
 /// With no number of `jobs`, it works until it is killed.
-pub fn run(
-    dir: &Path,
-    seed: u64,
-    jobs: Option<u64>,
-    untagged: &'static [&'static str],
-) -> Result<()> {
+pub fn run(dir: &Path, seed: u64, jobs: Option<u64>) -> Result<()> {
+    jobwarden::adopt_orphans();
     std::panic::set_hook(Box::new(|panic| {
         if !panic.payload_as_str().is_some_and(|message| message.contains("injected panic")) {
             let _ = tell(&format!("fault: {panic}"));
         }
     }));
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-    match runtime.block_on(work(dir, seed, jobs, untagged)) {
+    match runtime.block_on(work(dir, seed, jobs)) {
         Ok(summary) => tell(&format!("done {summary}")),
         Err(fault) => tell(&format!("fault: {fault:#}")),
     }
 }
 
-async fn work(
-    dir: &Path,
-    seed: u64,
-    jobs: Option<u64>,
-    untagged: &'static [&'static str],
-) -> Result<String> {
+async fn work(dir: &Path, seed: u64, jobs: Option<u64>) -> Result<String> {
     let (mut rng, tether_dir) = (Rng::with_seed(seed), Tether::dir(dir, seed));
     let system = JobSystem::open(Config::at(dir.join("home"))).await?;
     std::fs::create_dir_all(&tether_dir)?;
+    let untagged = untagged_escapes(jobs.is_none());
     let tether = |name: String| Tether::create(tether_dir.join(name));
     let tethers = (0..SESSIONS)
         .map(|at| Ok(Arc::new([tether(format!("{at}-job"))?, tether(format!("{at}-session"))?])))
@@ -90,7 +82,7 @@ async fn work(
                 rng.fork(),
                 tethers.clone(),
                 share,
-                untagged,
+                untagged.clone(),
             ));
         }
         while let Some(session) = sessions.join_next().await {
@@ -121,13 +113,19 @@ async fn use_session(
     rng: Rng,
     tethers: Arc<[Tether; 2]>,
     jobs: u64,
-    untagged: &'static [&'static str],
+    untagged: Vec<&'static str>,
 ) -> Result<()> {
     let session = system.new_session("stress").await?;
     let observer = tokio::spawn(observe(session.subscribe().await?));
     let [job_tether, session_tether] = &*tethers;
-    let mut stage =
-        Stage { session: &session, rng, untagged, job_tether, session_tether, extra_jobs: 0 };
+    let mut stage = Stage {
+        session: &session,
+        rng,
+        untagged: &untagged,
+        job_tether,
+        session_tether,
+        extra_jobs: 0,
+    };
     let mut told = HashMap::new();
     for _ in 0..jobs {
         let ended =

@@ -6,12 +6,14 @@
 
 mod audit;
 mod bystanders;
+mod handlers;
 mod host;
 mod memory;
 mod orphans;
 mod processes;
 mod scenario;
 mod scheduled;
+mod sharing;
 mod tether;
 mod unreachable;
 mod workers;
@@ -43,6 +45,8 @@ use self::unreachable::Fault;
 const LANES: u64 = 3;
 /// For so many host kills, a server is put out of reach once in each way.
 const KILLS_PER_UNREACHABLE: u64 = 15;
+/// For so many host kills, a server is shared by two clients and then killed.
+const KILLS_PER_SHARED: u64 = 3;
 /// Nothing takes this long unless it hangs.
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -63,9 +67,6 @@ pub struct Args {
     /// As a host, work on until killed
     #[arg(long, hide = true)]
     doomed: bool,
-    /// Be a host whose watchdog is killed with it
-    #[arg(long, hide = true)]
-    unwatched: bool,
     /// Be a host that only serves a session on its socket
     #[arg(long, hide = true)]
     serving: bool,
@@ -86,6 +87,7 @@ struct Progress {
     bystanders: AtomicU64,
     unreachable: AtomicU64,
     worker_kills: AtomicU64,
+    shared: AtomicU64,
 }
 
 impl std::fmt::Display for Progress {
@@ -95,6 +97,7 @@ impl std::fmt::Display for Progress {
         write!(f, "{jobs} jobs, {kills} host kills, {watchdogs} of them with the watchdog, ")?;
         write!(f, "{lost} jobs lost with their host, {spared} bystanders spared, ")?;
         write!(f, "{} worker kills, ", self.worker_kills.load(Relaxed))?;
+        write!(f, "{} servers shared and killed, ", self.shared.load(Relaxed))?;
         write!(f, "{} servers out of reach", self.unreachable.load(Relaxed))
     }
 }
@@ -102,11 +105,7 @@ impl std::fmt::Display for Progress {
 pub fn run(args: Args) -> Result<()> {
     let seed = args.seed.unwrap_or_else(|| fastrand::u64(..1_000_000_000));
     if args.worker {
-        runtime()?.block_on(async {
-            jobwarden::serve_as_worker(tokio::io::stdin(), tokio::io::stdout()).await;
-            // The runtime would wait for the thread that reads stdin.
-            std::process::exit(0)
-        });
+        return runtime()?.block_on(workers::be_worker());
     }
     if let Some(dir) = &args.host_in {
         if args.sandboxed {
@@ -115,9 +114,7 @@ pub fn run(args: Args) -> Result<()> {
         if args.serving {
             return runtime()?.block_on(unreachable::serve(dir));
         }
-        // Recovery needs a job's record to trust its marker, and a job that is starting has none.
-        let untagged = if args.unwatched { &[] } else { scenario::untagged_escapes() };
-        return host::run(dir, seed, (!args.doomed).then_some(args.jobs), untagged);
+        return host::run(dir, seed, (!args.doomed).then_some(args.jobs));
     }
     println!("seed {seed}");
     if !scenario::can_su() {
@@ -176,10 +173,16 @@ fn drive(args: &Args, seed: u64, dir: &Path, progress: &Arc<Progress>) -> Result
                 report.send(outcome.with_context(|| format!("with a server's fault {fault:?}")));
         });
     }
+    let lane = Lane { dir: dir.join("shared"), rng: rng.fork(), progress: progress.clone() };
+    let (shared_report, kills) = (report.clone(), args.host_kills);
+    std::thread::spawn(move || {
+        shared_report.send(
+            (0..kills.div_ceil(KILLS_PER_SHARED)).try_for_each(|turn| lane.shared(turn % 2 == 1)),
+        )
+    });
     let mut lane = Lane { dir: dir.join("sandboxed"), rng: rng.fork(), progress: progress.clone() };
-    let kills = args.host_kills;
     std::thread::spawn(move || report.send(lane.sandboxed(kills)));
-    for _ in 0..=LANES + Fault::ALL.len() as u64 + 1 {
+    for _ in 0..=LANES + Fault::ALL.len() as u64 + 2 {
         loop {
             match reports.recv_timeout(Duration::from_secs(5)) {
                 Err(RecvTimeoutError::Timeout) => eprintln!("{progress}"),
@@ -226,8 +229,7 @@ impl Lane {
             })
         };
         let seed = self.rng.u64(..);
-        let flags = if unwatched { &["--doomed", "--unwatched"][..] } else { &["--doomed"] };
-        let (pid, mut lines) = self.start_host(seed, flags)?;
+        let (pid, mut lines) = self.start_host(seed, &["--doomed"])?;
         let host = Process::of(pid.as_raw_pid())?;
         let mut ends = HashMap::new();
         let mut note = |line: String| {
@@ -295,14 +297,32 @@ impl Lane {
     }
 
     fn unreachable(&self, fault: Fault) -> Result<()> {
-        let (pid, mut lines) = self.start_host(0, &["--serving"])?;
-        lines.next().context("a server died before it listened")?;
-        let server = Process::of(pid.as_raw_pid())?;
+        let server = self.start_server()?;
         let checking =
             async { timeout(PATIENCE, unreachable::check(&self.dir, &server, fault)).await };
         runtime()?.block_on(checking).context("a call hangs")??;
         self.progress.unreachable.fetch_add(1, Relaxed);
         Ok(())
+    }
+
+    /// Has two clients use a server, and then kills it, with its watchdog if it is to die `unwatched`.
+    fn shared(&self, unwatched: bool) -> Result<()> {
+        let server = self.start_server()?;
+        let checking = async {
+            sharing::check(&self.dir).await?;
+            handlers::check(&self.dir, &server, unwatched).await
+        };
+        runtime()?
+            .block_on(async { timeout(2 * PATIENCE, checking).await })
+            .context("a call hangs")??;
+        self.progress.shared.fetch_add(1, Relaxed);
+        Ok(())
+    }
+
+    fn start_server(&self) -> Result<Process> {
+        let (pid, mut lines) = self.start_host(0, &["--serving"])?;
+        lines.next().context("a server died before it listened")?;
+        Process::of(pid.as_raw_pid())
     }
 
     fn sandboxed(&mut self, kills: u64) -> Result<()> {

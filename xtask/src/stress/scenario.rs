@@ -30,9 +30,18 @@ const UNTAGGED_ESCAPES: [&str; 3] = [
     "su nobody -s /bin/sh -c 'sleep 300; true' &",
 ];
 
-/// The escapes that shed the tag and that this process can run.
-pub fn untagged_escapes() -> &'static [&'static str] {
-    if can_su() { &UNTAGGED_ESCAPES } else { &UNTAGGED_ESCAPES[..1] }
+/// The same without the marker too, so that only adoption leads to them. The second takes root.
+const UNMARKED_ESCAPES: [&str; 2] = [
+    "env -i prlimit --locks=unlimited: setsid -f sleep 300;",
+    "su - nobody -s /bin/sh -c 'sleep 300 &';",
+];
+
+/// The escapes that shed the tag and that this process can run. A host that `is_doomed` gets none
+/// that it must adopt, since it may be killed before it has seen them.
+pub fn untagged_escapes(is_doomed: bool) -> Vec<&'static str> {
+    let unmarked = if is_doomed { &[] } else { &UNMARKED_ESCAPES[..] };
+    let (all, can_su) = (UNTAGGED_ESCAPES.iter().chain(unmarked), can_su());
+    all.copied().filter(|escape| can_su || !escape.starts_with("su ")).collect()
 }
 
 /// Whether this is root, with the right to trace that a watchdog needs to see through `su`.
@@ -48,7 +57,7 @@ pub fn can_su() -> bool {
 pub struct Stage<'a> {
     pub session: &'a Session,
     pub rng: Rng,
-    pub untagged: &'static [&'static str],
+    pub untagged: &'a [&'static str],
     /// Held by the current job.
     pub job_tether: &'a Tether,
     /// Held by the jobs that are left for the session's close.
@@ -96,7 +105,7 @@ impl Stage<'_> {
     }
 
     fn escape(&mut self) -> &'static str {
-        if self.rng.u8(..5) == 0 && !self.untagged.is_empty() {
+        if self.rng.u8(..5) == 0 {
             return self.untagged[self.rng.usize(..self.untagged.len())];
         }
         ESCAPES[self.rng.usize(..ESCAPES.len())]

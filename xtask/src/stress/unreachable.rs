@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use super::processes::Process;
 use super::tether::Tether;
 
-const SESSION: &str = "served";
+pub const SESSION: &str = "served";
 /// How soon a call must say that it cannot reach its server.
 const BOUND: Duration = Duration::from_secs(20);
 

@@ -1,5 +1,6 @@
 //! Workers that are killed in their sandboxes while jobs start, run and flood.
 
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +9,7 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use jobwarden::{Config, ErrorKind, JobSystem, Session, Status, Wait};
 use rustix::process::Signal;
+use tokio::net::unix::pipe::{Receiver, Sender};
 
 use super::processes::Process;
 use super::tether::Tether;
@@ -18,6 +20,15 @@ const SCRIPTS: [&str; 4] = [
     "while :; do seq 1000; done",
     "trap '' TERM; sleep 600",
 ];
+
+/// Is a worker. It must have one thread to protect the home, and tokio's own stdin takes a second.
+pub async fn be_worker() -> Result<()> {
+    let input = Receiver::from_owned_fd(std::io::stdin().as_fd().try_clone_to_owned()?)?;
+    let output = Sender::from_owned_fd(std::io::stdout().as_fd().try_clone_to_owned()?)?;
+    jobwarden::adopt_orphans();
+    jobwarden::serve_as_worker(input, output).await;
+    Ok(())
+}
 
 /// Is a host that kills its worker this many times. It prints a line for each.
 pub async fn kill_workers(dir: &Path, seed: u64, kills: u64) -> Result<()> {
