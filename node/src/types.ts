@@ -472,6 +472,8 @@ export interface BatchRow {
   readonly finished: readonly Finished[];
   /** Alerts not told before */
   readonly alerts: readonly Alert[];
+  /** A condition of its start has been met */
+  readonly ready: boolean;
   /** The command, as a shell would take it */
   readonly command: string;
 }
@@ -508,6 +510,7 @@ export function toBatchRow(json: Json): BatchRow {
     ports: (json.ports ?? []) as readonly number[],
     finished: ((json.finished ?? []) as Json[]).map(toFinished),
     alerts: ((json.alerts ?? []) as Json[]).map(toAlert),
+    ready: (json.ready ?? false) as boolean,
     command: json.command as string,
   };
 }

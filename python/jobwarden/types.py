@@ -534,6 +534,8 @@ class BatchRow(Record):
     "Other jobs whose end was not told before"
     alerts: list[Alert]
     "Alerts not told before"
+    ready: bool
+    "A condition of its start has been met"
     command: str
     "The command, as a shell would take it"
 
@@ -569,6 +571,7 @@ class BatchRow(Record):
             json.get("ports", []),
             [Finished.from_json(item) for item in json.get("finished", ())],
             [Alert.from_json(item) for item in json.get("alerts", ())],
+            json.get("ready", False),
             json["command"],
         )
 

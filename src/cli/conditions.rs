@@ -54,6 +54,10 @@ impl Conditions {
             Some(Reason::Input) => {
                 (UNMET, format!("it waits for input; try `jobwarden attach {}`", job.id))
             }
+            Some(Reason::Alert) => (
+                UNMET,
+                format!("it raised an alert: {}", job.last_alert.as_deref().unwrap_or_default()),
+            ),
             _ => (exit::of_job(job).max(UNMET), format!("it ended first ({state})")),
         };
         output::note(format!("{} did not meet the condition: {why}", describe::label(job)));

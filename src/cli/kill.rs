@@ -1,10 +1,12 @@
 //! `jobwarden kill`: ends jobs.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use clap::Args;
 use futures_util::future::join_all;
-use jobwarden::{Report, Signal, Status};
+use jobwarden::{JobRef, Report, Session, Signal, Status};
+use jobwarden_core::MAX_BATCH;
 
 use super::exit::{Failure, Outcome, SUCCESS};
 use super::settings::Settings;
@@ -40,41 +42,56 @@ pub struct Kill {
 impl Kill {
     pub async fn execute(self, settings: &Settings) -> Outcome {
         let mut kill = jobwarden::Kill::default().signal(self.signal).peek();
-        (kill.grace, kill.reason) = (self.grace, self.reason);
+        (kill.grace, kill.reason) = (self.grace, self.reason.clone());
         let kill = if self.json { kill } else { kill.max_bytes(0) };
-        let mut jobs = Vec::new();
-        for job in &self.jobs {
-            jobs.push(lookup::job(settings, job).await);
-        }
-        // Those that are queued go first, or the end of another would let them start.
-        if jobs.len() > 1 {
-            for job in jobs.iter().flatten().rev() {
-                if job.status().await.is_ok_and(|job| job.status == Status::Queued) {
-                    let _ = job.kill(kill.clone()).await;
-                }
-            }
-        }
-        let kills = jobs.into_iter().map(async |job| job?.kill(kill.clone()).await);
-
         // One job that cannot be found does not spare the others.
         let mut code = SUCCESS;
+        // A session ends its jobs together, since it knows their order.
+        let (mut sessions, mut places) = (Vec::<(Session, Vec<JobRef>)>::new(), HashMap::new());
+        for given in &self.jobs {
+            match lookup::job(settings, given).await {
+                Ok(job) => {
+                    let place = *places.entry(job.session().name().clone()).or_insert_with(|| {
+                        sessions.push((job.session().clone(), Vec::new()));
+                        sessions.len() - 1
+                    });
+                    sessions[place].1.push(given.as_str().into());
+                }
+                Err(error) => code = Failure::from(error).report(),
+            }
+        }
+        let kills = sessions.iter().flat_map(|(session, jobs)| {
+            jobs.chunks(MAX_BATCH).map(|jobs| end(session, jobs, kill.clone()))
+        });
         for killed in spinner::during("waiting for the processes to end", join_all(kills)).await {
             match killed {
-                Ok(report) if self.json => json::print(json::report(&report))?,
-                Ok(Report { job, .. }) => {
-                    output::print(format!(
-                        "{} {}\n",
-                        describe::label(&job),
-                        describe::state(&job)
-                    ))?;
-                    // The cause of the kill is known here. Anything beside it, such as a daemon's end, is not.
-                    let says_more =
-                        |detail: &&String| job.status == Status::Exited || detail.contains("; ");
-                    job.detail.iter().filter(says_more).for_each(output::note);
-                }
+                Ok(reports) => reports.iter().try_for_each(|report| self.print(report))?,
                 Err(error) => code = Failure::from(error).report(),
             }
         }
         Ok(code)
     }
+
+    fn print(&self, report: &Report) -> Outcome<()> {
+        if self.json {
+            return json::print(json::report(report));
+        }
+        let job = &report.job;
+        output::print(format!("{} {}\n", describe::label(job), describe::state(job)))?;
+        // The cause of the kill is known here. Anything beside it, such as a daemon's end, is not.
+        let says_more = |detail: &&String| job.status == Status::Exited || detail.contains("; ");
+        job.detail.iter().filter(says_more).chain(&report.notes).for_each(output::note);
+        Ok(())
+    }
+}
+
+async fn end(
+    session: &Session,
+    jobs: &[JobRef],
+    kill: jobwarden::Kill,
+) -> jobwarden::Result<Vec<Report>> {
+    if let [job] = jobs {
+        return Ok(vec![session.kill(job.clone(), kill).await?]);
+    }
+    Ok(session.kill_all(jobs.to_vec(), kill).await?.jobs)
 }

@@ -51,6 +51,7 @@ impl Restart {
         let code = match report.reason {
             Some(Reason::Deadline) if self.wait.is_some() => exit::TIMED_OUT,
             Some(Reason::Exit) => exit::of_job(&report.job),
+            Some(Reason::Alert) => exit::UNMET,
             _ => SUCCESS,
         };
         if code != SUCCESS {

@@ -64,7 +64,9 @@ impl Start {
         self.conditions.until_ok = self.until_ok.take();
         let waits = self.conditions.are_given() || self.wait.is_some();
         let limit = if waits { self.wait } else { Some(Duration::ZERO) };
-        let wait = self.conditions.wait(limit)?.from(Cursor::START);
+        let mut wait = self.conditions.wait(limit)?.from(Cursor::START);
+        // So that an alert counts even if it comes between the start and the wait.
+        wait.until_ready = self.conditions.are_given();
         if self.commands {
             return self.start_batch(settings, wait).await;
         }

@@ -16,7 +16,7 @@ fn open(home: &Home, gate: &str) {
 #[test]
 fn ls_says_what_is_queued_and_why_and_what_is_ready() {
     let home = Home::new();
-    home.start(&["--name", "db", "--until-ok", "true", "sleep 300"]);
+    home.start(&["--name", "db", "--until", "up", "echo up; sleep 300"]);
     for _ in 0..3 {
         home.start(&["--queue", "q", "--parallel", "2", "--after", "db", "sleep 300"]);
     }
@@ -29,6 +29,27 @@ fn ls_says_what_is_queued_and_why_and_what_is_ready() {
     assert_eq!(home.json(&["status", "j4"]).get("pid"), None);
     assert_eq!(home.run(&["wait", "j5"]).code, 125);
     assert_eq!(home.run(&["start", "--parallel", "2", "true"]).code, 2);
+}
+
+#[test]
+fn kill_ends_a_stack_in_reverse_order_and_every_run_of_a_name() {
+    let home = Home::new();
+    let server = |last: &str| format!("trap '{last}; exit' TERM; echo up; sleep 300 & wait");
+    home.start(&["--name", "db", "--until", "up", &server("echo db >> order")]);
+    let api = server("sleep 0.2; echo api >> order");
+    home.start(&["--name", "api", "--after", "db", "--until", "up", &api]);
+    let build = home.start(&["sleep 300"]);
+    home.start(&["--name", "api", "--replace", "--after", &build, "touch ran"]);
+    home.ok(&["kill", "db", "api"]);
+    assert_eq!(std::fs::read_to_string(home.path().join("order")).unwrap(), "api\ndb\n");
+}
+
+#[test]
+fn an_alert_ends_a_start_that_waits_for_a_port() {
+    let home = Home::new();
+    let script = "echo app crashed; sleep 30";
+    let start = home.run(&["start", "--until-port", "1", "--alert", "crashed", script]);
+    assert!(start.code == 1 && start.stderr.contains("alert: app crashed"), "{}", start.stderr);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod blocking;
 mod logging;
+mod readiness;
 mod scripted;
 mod starting;
 mod streams;

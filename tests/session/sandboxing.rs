@@ -147,7 +147,7 @@ async fn a_port_in_a_network_of_its_own_is_found_and_probed_there_and_said_to_be
     assert_eq!(report.reason, Some(Reason::Port));
     assert!(report.notes[0].contains("browser does not"), "{report:?}");
     let probed = long().until_ok("echo > /dev/tcp/127.0.0.1/8123");
-    assert!(session.run("sleep 600", probed).await.unwrap().job.ready);
+    assert!(session.run("true", probed).await.unwrap().job.ready);
     rig.system.shutdown().await;
 }
 

@@ -24,6 +24,8 @@ mod several;
 #[path = "../shared/snapshot.rs"]
 mod snapshot;
 mod snapshots;
+#[cfg(unix)]
+mod stacks;
 #[path = "../shared/state.rs"]
 mod state;
 mod text_form;

@@ -9,11 +9,15 @@ use jobwarden_core::{Result, SessionName};
 use jobwarden_process::pool::locked;
 use jobwarden_process::{HostId, Platform};
 use jobwarden_store::{Claim, Limits, Store};
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use crate::Config;
 use crate::disk::Disk;
 use crate::workers::{Inside, Workers};
+
+/// How many on-end commands run at once. One kill can end thousands of queued jobs.
+const ON_END_AT_ONCE: usize = 4;
 
 #[derive(Debug)]
 pub(crate) struct Engine {
@@ -22,6 +26,7 @@ pub(crate) struct Engine {
     pub platform: Arc<dyn Platform>,
     pub disk: Disk,
     pub workers: Workers,
+    pub on_end_places: Semaphore,
     /// This process, as its claims and its jobs' records name it.
     pub host: HostId,
     last_pattern: Mutex<Option<Pattern>>,
@@ -40,6 +45,7 @@ impl Engine {
             platform,
             disk: Disk::new(),
             workers: Workers::default(),
+            on_end_places: Semaphore::new(ON_END_AT_ONCE),
             host,
             last_pattern: Mutex::default(),
         })

@@ -27,6 +27,7 @@ pub(crate) async fn run(engine: &Engine, run: Arc<Run>, job: &JobInfo) {
         let cwd = if cwd.is_dir() { cwd } else { "/".into() };
         Ok(Program::new(Command::Shell(script), cwd, env))
     };
+    let _place = engine.on_end_places.acquire().await;
     match unlisted::run(engine, program, Instant::now() + TIME_LIMIT).await {
         Ok(ran) if ran.succeeded() => {}
         Ok(ran) => {

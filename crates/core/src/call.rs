@@ -48,8 +48,11 @@ pub struct Wait {
     /// A script that is run beside the job, in its directory and environment, until it exits with 0.
     /// A start passes it through the policy. A later wait can only repeat its start's.
     pub until_ok: Option<String>,
-    /// Go on with the `until_ok` of the job's start, if that has not been met yet.
+    /// Also return when the condition of the job's start is met, unless a result has reported that,
+    /// and at an alert of the job.
     pub until_ready: bool,
+    /// With `until_ready`, a shorter limit for when every job has already been reported ready.
+    pub limit_once_ready: Option<Duration>,
     /// Return only the lines that match `until`, with this many around each, and pass over the rest.
     pub grep: Option<usize>,
     /// Any job's alert ends it. A session sets this on a wait that names no job.
@@ -71,6 +74,7 @@ impl Wait {
             ignore_input: false,
             until_ok: None,
             until_ready: false,
+            limit_once_ready: None,
             grep: None,
             until_alert: false,
         }
@@ -96,12 +100,13 @@ impl Wait {
         Self { until_quiet: Some(quiet), ..self }
     }
 
-    /// Also returns when this script exits with 0. It is run 250 ms apart, for at most 5 s each time.
+    /// Also returns when this script exits with 0. It is run 250 ms apart.
     pub fn until_ok(self, script: impl Into<String>) -> Self {
         Self { until_ok: Some(script.into()), ..self }
     }
 
-    /// Also returns when the `until_ok` of the job's start is met, unless it has been before.
+    /// Also returns when the condition of the job's start is met, unless a result has reported that,
+    /// and at an alert of the job.
     pub fn until_ready(self) -> Self {
         Self { until_ready: true, ..self }
     }

@@ -1,6 +1,6 @@
 //! The scheduler against a model of a supervisor, under any order of events.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jobwarden_core::schedule::{Dependency, Effect, Ending, Plan, Scheduler};
@@ -17,42 +17,62 @@ enum Step {
         name: Option<u8>,
         after: Vec<(Index, bool)>,
         queue: Option<u32>,
-        condition: bool,
+        /// With whether it has a probe.
+        condition: Option<bool>,
         restarts: u32,
     },
     Exit(Index, bool),
     Ready(Index),
     Gone(Index),
-    Kill(Index),
+    Lapse(Index),
+    /// The actor of a job that is gone gives its probe up.
+    Retire(Index),
+    Kill(Vec<Index>),
     /// The disk gives a restart its id.
     Enroll,
     Sleep(u64),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 enum State {
+    #[default]
     Queued,
     Running,
     Ended(Ending),
     Gone(Ending),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Job {
     plan: Plan,
     state: State,
     has_run: bool,
     is_stopped: bool,
+    was_ready: bool,
     is_ready: bool,
+    is_retired: bool,
+    /// The scheduler has asked for a check, and has no answer yet.
+    is_checked: bool,
+    awaits_turn: bool,
     is_polled: bool,
     successor: Option<JobId>,
+}
+
+impl Job {
+    /// It has exited with 0 and left nothing, and its probe goes on.
+    fn is_probed_alone(&self) -> bool {
+        self.state == State::Gone(Ending::Succeeded)
+            && self.plan.has_probe
+            && !self.is_ready
+            && !self.is_retired
+    }
 }
 
 #[derive(Default)]
 struct Model {
     scheduler: Scheduler,
     jobs: BTreeMap<JobId, Job>,
-    restarting: Vec<JobId>,
+    restarting: Vec<(JobId, u32)>,
     now: Duration,
 }
 
@@ -72,10 +92,7 @@ impl Model {
     fn add(&mut self, plan: Plan) -> JobId {
         let id = JobId::new(self.jobs.len() as u64 + 1);
         self.scheduler.add(id, plan.clone(), self.now);
-        let (has_run, is_stopped, is_ready, is_polled, successor) = Default::default();
-        let state = State::Queued;
-        self.jobs
-            .insert(id, Job { plan, state, has_run, is_stopped, is_ready, is_polled, successor });
+        self.jobs.insert(id, Job { plan, ..Job::default() });
         id
     }
 
@@ -90,6 +107,28 @@ impl Model {
         if self.jobs[&id].state == State::Queued {
             self.end(id, Ending::Other);
         }
+    }
+
+    fn kill(&mut self, jobs: &[JobId]) {
+        for id in self.scheduler.stop(jobs) {
+            self.job(id).awaits_turn = self.scheduler.awaits_turn(id);
+            if !self.jobs[&id].awaits_turn {
+                self.stop(id);
+            }
+        }
+    }
+
+    fn ready(&mut self, id: JobId) {
+        let job = self.job(id);
+        (job.was_ready, job.is_ready, job.is_checked) = (true, true, false);
+        self.scheduler.ready(id, self.jobs[&id].plan.has_probe, self.now);
+    }
+
+    fn leave(&mut self, id: JobId, ending: Ending) {
+        self.end(id, ending);
+        self.job(id).state = State::Gone(ending);
+        self.scheduler.gone(id);
+        self.settle();
     }
 
     fn step(&mut self, step: Step) {
@@ -108,7 +147,8 @@ impl Model {
                     replace: name.is_some(),
                     after: after.collect(),
                     queue: queue.map(|width| Queue::new(width.to_string()).parallel(width)),
-                    has_condition: condition,
+                    has_condition: condition.is_some(),
+                    has_probe: condition == Some(true),
                     restarts_left: restarts,
                     ..Plan::default()
                 });
@@ -119,12 +159,21 @@ impl Model {
                 self.end(id, if self.jobs[&id].is_stopped { Ending::Other } else { by_itself });
             }
             Step::Ready(index) => {
-                let Some(id) = self.pick(index, |job| is_running(job) && job.plan.has_condition)
-                else {
-                    return;
+                let may_be = |job: &Job| {
+                    (is_running(job) && job.plan.has_condition) || job.is_probed_alone()
                 };
-                self.job(id).is_ready = true;
-                self.scheduler.ready(id);
+                self.pick(index, may_be).into_iter().for_each(|id| self.ready(id));
+            }
+            Step::Lapse(index) => {
+                let may_lapse = |job: &Job| is_running(job) && job.plan.has_probe && job.is_ready;
+                let Some(id) = self.pick(index, may_lapse) else { return };
+                (self.job(id).is_ready, self.job(id).is_checked) = (false, false);
+                self.scheduler.lapsed(id);
+            }
+            Step::Retire(index) => {
+                let Some(id) = self.pick(index, Job::is_probed_alone) else { return };
+                self.job(id).is_retired = true;
+                self.scheduler.retired(id);
             }
             Step::Gone(index) => {
                 let Some(id) = self.pick(index, |job| matches!(job.state, State::Ended(_))) else {
@@ -134,16 +183,29 @@ impl Model {
                 self.job(id).state = State::Gone(ending);
                 self.scheduler.gone(id);
             }
-            Step::Kill(index) => {
-                let Some(id) = self.pick(index, |_| true) else { return };
-                self.scheduler.stop(id);
-                self.stop(id);
+            Step::Kill(indices) => {
+                let jobs: Vec<_> =
+                    indices.iter().filter_map(|it| self.pick(*it, |_| true)).collect();
+                self.kill(&jobs);
+                self.settle();
+                for id in self.ids(is_running) {
+                    let (job, mut run) = (&self.jobs[&id], id);
+                    while !jobs.contains(&run)
+                        && let Some(previous) = self.jobs[&run].plan.previous
+                    {
+                        run = previous;
+                    }
+                    assert!(
+                        !jobs.contains(&run) || job.is_stopped || job.awaits_turn,
+                        "{id} outlives a kill of {run}"
+                    );
+                }
             }
             Step::Enroll => {
-                let Some(previous) = self.restarting.pop() else { return };
+                let Some((previous, restarts)) = self.restarting.pop() else { return };
                 let mut plan = self.jobs[&previous].plan.clone();
-                plan.restarts += 1;
-                plan.restarts_left -= 1;
+                plan.restarts_left = plan.restarts_left + plan.restarts - restarts;
+                plan.restarts = restarts;
                 let id = self.add(Plan {
                     previous: Some(previous),
                     replace: false,
@@ -172,7 +234,9 @@ impl Model {
                     Effect::Fail { job, dependency } => {
                         use {Ending::*, State::*};
                         let state = self.jobs[&dependency].state;
-                        assert!(matches!(state, Ended(Failed | Other) | Gone(Failed | Other)));
+                        let has_failed =
+                            matches!(state, Ended(Failed | Other) | Gone(Failed | Other));
+                        assert!(has_failed || self.jobs[&dependency].is_retired);
                         assert!(!self.jobs[&job].has_run);
                         self.stop(job);
                     }
@@ -181,7 +245,9 @@ impl Model {
                         self.stop(job);
                     }
                     Effect::Cancel(job) => self.stop(job),
-                    Effect::Restart(id) => self.restarting.push(id),
+                    Effect::Stop(job) => self.stop(job),
+                    Effect::Check(job) => self.job(job).is_checked = true,
+                    Effect::Restart { job, restarts } => self.restarting.push((job, restarts)),
                     Effect::Poll { job, is_wanted } => self.job(job).is_polled = is_wanted,
                 }
             }
@@ -197,11 +263,11 @@ impl Model {
                     || job.successor == Some(**other))
         };
         let is_met = |job: &Job| {
-            job.is_ready
-                || matches!(
-                    job.state,
-                    State::Ended(Ending::Succeeded) | State::Gone(Ending::Succeeded)
-                )
+            let has_succeeded = matches!(
+                job.state,
+                State::Ended(Ending::Succeeded) | State::Gone(Ending::Succeeded)
+            );
+            job.was_ready || (has_succeeded && !job.plan.has_probe)
         };
         is_met(job)
             || (by_name
@@ -235,15 +301,18 @@ impl Model {
 fn step() -> impl Strategy<Value = Step> {
     use proptest::option::weighted;
     let after = prop::collection::vec(any::<(Index, bool)>(), 0..3);
-    let add = (weighted(0.5, 0..2_u8), after, weighted(0.5, 1..3_u32), any::<bool>(), 0..3_u32);
+    let add =
+        (weighted(0.5, 0..2_u8), after, weighted(0.5, 1..3_u32), any::<Option<bool>>(), 0..3_u32);
     prop_oneof![
         5 => add.prop_map(|(name, after, queue, condition, restarts)| Step::Add { name, after, queue, condition, restarts }),
         4 => any::<(Index, bool)>().prop_map(|(index, succeeded)| Step::Exit(index, succeeded)),
         2 => any::<Index>().prop_map(Step::Ready),
         4 => any::<Index>().prop_map(Step::Gone),
-        1 => any::<Index>().prop_map(Step::Kill),
+        1 => any::<Index>().prop_map(Step::Lapse),
+        1 => any::<Index>().prop_map(Step::Retire),
+        1 => prop::collection::vec(any::<Index>(), 1..5).prop_map(Step::Kill),
         2 => Just(Step::Enroll),
-        2 => (0..600_u64).prop_map(Step::Sleep),
+        2 => prop_oneof![0..600_u64, Just(10_000)].prop_map(Step::Sleep),
     ]
 }
 
@@ -261,9 +330,9 @@ proptest! {
         (index, succeeds) in any::<(Index, bool)>(),
     ) {
         let mut model = Model::default();
-        let ending = [Step::Exit(index, succeeds), Step::Gone(index), Step::Enroll, Step::Sleep(30_000)];
+        let ending = [Step::Exit(index, succeeds), Step::Gone(index), Step::Retire(index), Step::Enroll, Step::Sleep(30_000)];
         let count = steps.len();
-        for step in steps.into_iter().chain(ending.into_iter().cycle().take(4 * (3 * count + 4))) {
+        for step in steps.into_iter().chain(ending.into_iter().cycle().take(5 * (3 * count + 4))) {
             model.step(step);
             model.settle();
         }
@@ -271,6 +340,113 @@ proptest! {
         prop_assert_eq!(unfinished, []);
         prop_assert_eq!(model.scheduler.alarm(), None);
     }
+
+    #[test]
+    fn a_job_is_ended_as_soon_as_all_that_came_after_it_are_gone(
+        stack in prop::collection::vec((any::<[Index; 2]>(), any::<bool>(), any::<bool>()), 1..=MAX_JOBS),
+        index in any::<Index>(),
+    ) {
+        let (mut model, mut killed) = (Model::default(), Vec::new());
+        let mut needs: BTreeMap<JobId, BTreeSet<JobId>> = BTreeMap::new();
+        for (after, is_one_step, is_killed) in stack {
+            let after: Vec<JobId> = after.iter().filter_map(|it| model.pick(*it, |_| true)).collect();
+            let id = model.add(Plan { has_condition: true, ..coming_after(&after) });
+            needs.insert(id, after.iter().flat_map(|it| needs[it].iter().chain([it])).copied().collect());
+            model.settle();
+            if is_one_step {
+                model.leave(id, Ending::Succeeded);
+            } else {
+                model.ready(id);
+                killed.extend(is_killed.then_some(id));
+            }
+        }
+        model.kill(&killed);
+        while !killed.is_empty() {
+            let is_needed = |id: &JobId| killed.iter().any(|other| needs[other].contains(id));
+            let due: Vec<JobId> = killed.iter().copied().filter(|id| !is_needed(id)).collect();
+            prop_assert_eq!(&model.ids(|job| job.is_stopped && job.state == State::Running), &due);
+            model.leave(*index.get(&due), Ending::Other);
+            killed.retain(|id| id != index.get(&due));
+        }
+    }
+
+    #[test]
+    fn ten_seconds_of_being_ready_refill_the_restarts_at_most_ten_times_an_hour(
+        lives in prop::collection::vec(prop_oneof![1 => 0..10_u64, 30 => 10..20_u64, 3 => 300..4000_u64], 1..30),
+    ) {
+        let (mut model, mut refills) = (Model::default(), Vec::<Duration>::new());
+        let mut id = model.add(Plan { has_condition: true, restarts_left: 1, ..Plan::default() });
+        for (run, life) in lives.into_iter().enumerate() {
+            model.settle();
+            model.ready(id);
+            let end = model.now + Duration::from_secs(life);
+            let allowed = refills.iter().nth_back(9).map(|tenth| *tenth + Duration::from_secs(3600));
+            let due = allowed.unwrap_or_default().max(model.now + Duration::from_secs(10));
+            prop_assert_eq!(model.scheduler.alarm(), (run > 0).then_some(due));
+            if run > 0 && due <= end {
+                model.now = due;
+                model.settle();
+                refills.push(due);
+            }
+            model.now = end;
+            model.leave(id, Ending::Failed);
+            prop_assert_eq!(model.restarting.is_empty(), run > 0 && due > end);
+            if model.restarting.is_empty() {
+                break;
+            }
+            model.step(Step::Enroll);
+            model.step(Step::Sleep(250));
+            id = JobId::new(id.number() + 1);
+        }
+    }
+
+    #[test]
+    fn a_new_dependent_starts_only_after_a_check_that_passes(checks in any::<[bool; 6]>()) {
+        let mut model = Model::default();
+        let server = model.add(Plan { has_condition: true, has_probe: true, ..Plan::default() });
+        model.settle();
+        model.ready(server);
+        for passes in checks {
+            let dependent = model.add(coming_after(&[server]));
+            model.settle();
+            prop_assert!(model.jobs[&server].is_checked && !model.jobs[&dependent].has_run);
+            if !passes {
+                model.scheduler.lapsed(server);
+                model.settle();
+                prop_assert!(model.jobs[&server].is_polled && !model.jobs[&dependent].has_run);
+            }
+            model.ready(server);
+            model.settle();
+            prop_assert!(model.jobs[&dependent].has_run && !model.jobs[&server].is_polled);
+            model.leave(dependent, Ending::Succeeded);
+        }
+    }
+}
+
+fn coming_after(jobs: &[JobId]) -> Plan {
+    let dependency = |job: &JobId| Dependency { job: *job, by_name: true, has_succeeded: false };
+    Plan { after: jobs.iter().map(dependency).collect(), ..Plan::default() }
+}
+
+#[test]
+fn two_names_that_have_come_to_need_each_other_are_still_ended() {
+    let mut model = Model::default();
+    let mut up = |name: &str, after: &[JobId], old: Option<JobId>| {
+        let name = Some(name.to_owned());
+        let id =
+            model.add(Plan { name, replace: true, has_condition: true, ..coming_after(after) });
+        model.settle();
+        old.into_iter().for_each(|old| model.leave(old, Ending::Other));
+        model.ready(id);
+        id
+    };
+    let old = up("a", &[], None);
+    let b = up("b", &[old], None);
+    let a = up("a", &[b], Some(old));
+    model.kill(&[a, b]);
+    assert!(model.jobs[&a].is_stopped && !model.jobs[&b].is_stopped);
+    model.leave(a, Ending::Other);
+    assert!(model.jobs[&b].is_stopped);
 }
 
 #[test]
@@ -280,10 +456,7 @@ fn the_pause_before_a_restart_doubles_up_to_half_a_minute() {
     let mut pauses = Vec::new();
     for _ in 0..9 {
         model.settle();
-        model.end(id, Ending::Failed);
-        model.job(id).state = State::Gone(Ending::Failed);
-        model.scheduler.gone(id);
-        model.settle();
+        model.leave(id, Ending::Failed);
         model.step(Step::Enroll);
         id = JobId::new(id.number() + 1);
         let until = model.scheduler.alarm().unwrap();

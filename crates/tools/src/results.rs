@@ -129,6 +129,8 @@ results! {
     /// One job of a call on several.
     struct BatchRow(report: &Report) {
         result: Result = Result::new(report, report.output().to_owned(), false),
+        ready: bool = report.job.ready && (report.job.is_alive() || report.reason == Some(Reason::Ok))
+            => "A condition of its start has been met",
         command: String = short_command(&report.job) => "The command, as a shell would take it",
     }
 

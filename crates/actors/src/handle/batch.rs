@@ -76,8 +76,8 @@ impl Session {
         self.reports(Request::WaitAll { jobs, wait }, cut).await
     }
 
-    /// Ends these jobs together, and returns when all their processes are gone. One that is queued
-    /// ends without running.
+    /// Ends these jobs, each once those that came [`after`](JobSpec::after) it are gone, and returns
+    /// when all their processes are. One that is queued ends without running.
     ///
     /// # Errors
     ///

@@ -93,7 +93,7 @@ impl Follow {
                 self.command_end.get_or_insert(Cursor::new(page.job.bytes));
             }
             let waiting = self.waiting.map(|_| page.job.waiting_for_input);
-            let milestones = self.milestones.map(|past| past.max(page.job.milestones()));
+            let milestones = self.milestones.map(|_| page.job.milestones());
             let is_news = std::mem::replace(&mut self.milestones, milestones) != milestones
                 || page.next > from
                 || page.done

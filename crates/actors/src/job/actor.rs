@@ -22,6 +22,10 @@ pub(crate) enum JobMsg {
         reply: Sender<Snapshot>,
     },
     Stop(Stop),
+    /// Tries its port or its probe now, and drops the reply when its readiness is up to date.
+    Check {
+        reply: Sender<()>,
+    },
     /// Only delivers a signal. The reply is a future that resolves when that has been done.
     Signal {
         signal: Signal,
@@ -129,6 +133,7 @@ impl OwnedJob {
             JobMsg::Wake => _ = mailbox.is_queued.swap(false, Ordering::AcqRel),
             JobMsg::Snapshot { request, reply } => job.request_snapshot(request, reply, &waker),
             JobMsg::Stop(stop) => job.stop(stop),
+            JobMsg::Check { reply } => job.check(reply),
             JobMsg::Signal { signal, reply } => _ = reply.send(job.signal(signal)),
             JobMsg::Write { write, reply } => _ = reply.send(job.write(write, &waker)),
             JobMsg::Resize { cols, rows, reply } => _ = reply.send(job.resize(cols, rows)),

@@ -3,6 +3,7 @@
 mod actor;
 mod alerts;
 mod capture;
+mod checks;
 mod exact;
 mod filter;
 mod input;

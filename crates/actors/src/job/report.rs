@@ -43,7 +43,7 @@ impl Job {
         let mut at = 0;
         while let Some(Pending { request, ask, .. }) = self.waiters.get(at) {
             let has_milestone =
-                request.past_milestones.is_some_and(|past| self.info.milestones() > past);
+                request.past_milestones.is_some_and(|past| self.info.milestones() != past);
             if has_milestone || self.is_due(request, *ask) {
                 let Pending { request, reply, .. } = self.waiters.swap_remove(at);
                 let _ = reply.send(self.snapshot(request.screen));
@@ -99,7 +99,7 @@ impl Job {
     fn is_due(&self, request: &SnapshotRequest, ask: u64) -> bool {
         match request.wake {
             Wake::Judged => self.watching.as_ref().is_none_or(|it| it.has_answered(ask)),
-            _ if self.life.is_done() => true,
+            _ if self.life.is_done() && !(request.awaits_verdict && self.is_checked()) => true,
             Wake::Now => true,
             Wake::Spawned => self.tree.is_some(),
             Wake::On { past, end } => {
@@ -127,6 +127,7 @@ impl Job {
             announced: self.life.is_announced(),
             done: self.life.is_done(),
             is_watched: self.is_watched(),
+            is_checked: self.is_checked(),
             last_output: self.output.last_at,
             inspector: tree.map(|tree| tree.inspector()),
             input: self.input_state(),

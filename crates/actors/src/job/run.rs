@@ -1,11 +1,13 @@
 //! One run of a recipe: its place among the session's jobs, and the calls that wait for it.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use jobwarden_core::hint::Circumstances;
 use jobwarden_core::recipe::Recipe;
 use jobwarden_core::schedule::{Dependency, Plan};
 use jobwarden_core::{JobId, Reason};
+use jobwarden_process::pool::locked;
 
 use super::exact::Exact;
 use super::stop::Ender;
@@ -36,14 +38,29 @@ pub(crate) struct Verdict {
     pub matched: Option<String>,
 }
 
-/// What the job's actor has found out about its condition. Only that actor writes here.
+/// What the job's actor has found out about its condition. Only that actor writes its findings.
 #[derive(Default)]
 pub(crate) struct Readiness {
-    pub verdict: OnceLock<Verdict>,
+    /// It is taken back when the port or the probe that gave it fails a check.
+    pub verdict: Mutex<Option<Verdict>>,
+    /// A result has reported this verdict.
+    pub is_reported: AtomicBool,
+    /// Its `until_ok` passed before it had started, and has not failed since.
+    pub passed_before: AtomicBool,
     /// How its `until_ok` last failed.
     pub last_probe: Mutex<Option<String>>,
     /// Calls and queued jobs. Its port and its `until_ok` are polled only while there is one.
     pub waiters: Waiters,
+}
+
+impl Readiness {
+    pub fn verdict(&self) -> Option<Verdict> {
+        locked(&self.verdict).clone()
+    }
+
+    pub fn is_reported(&self) -> bool {
+        self.is_reported.load(Ordering::Relaxed)
+    }
 }
 
 /// A job that has been checked and allowed. Calls keep it after the job has left memory.
@@ -62,8 +79,10 @@ pub(crate) struct Run {
     pub after_siblings: Vec<usize>,
     /// The earlier run of the same job.
     pub previous: Option<JobId>,
-    /// How many runs before it have failed in a row.
+    /// How many automatic restarts have led to it.
     pub restarts: u32,
+    /// How many of those have not been given back by a refill.
+    pub used_restarts: u32,
     /// The starter reads every byte, and the job waits for it.
     pub piped: bool,
     /// What that starter reads, if it is not the log.
@@ -96,6 +115,7 @@ impl Run {
             after_siblings: Vec::new(),
             previous: None,
             restarts: 0,
+            used_restarts: 0,
             piped: false,
             exact: None,
             waiters: Waiters::default(),
@@ -106,12 +126,12 @@ impl Run {
     }
 
     /// The run that follows this one, which has failed as the job `id`.
-    pub fn next(&self, id: JobId) -> Self {
+    pub fn next(&self, id: JobId, used_restarts: u32) -> Self {
         let restarts = self.restarts + 1;
         let mut circumstances = self.circumstances;
-        circumstances.restarts = restarts < self.recipe.spec.restart;
+        circumstances.restarts = used_restarts < self.recipe.spec.restart;
         let first = Self::new(self.recipe.clone(), self.client.clone(), self.caller.clone());
-        Self { previous: Some(id), restarts, circumstances, ..first }
+        Self { previous: Some(id), restarts, used_restarts, circumstances, ..first }
     }
 
     /// What the result of its start has to say about the persisted state.
@@ -143,8 +163,9 @@ impl Run {
             after: self.after.iter().copied().chain(siblings).collect(),
             queue: spec.queue.clone(),
             has_condition: !spec.ready.is_empty(),
-            restarts: self.restarts,
-            restarts_left: spec.restart.saturating_sub(self.restarts),
+            has_probe: spec.ready.until_ok.is_some(),
+            restarts: self.used_restarts,
+            restarts_left: spec.restart.saturating_sub(self.used_restarts),
             has_room: !self.may_queue(),
         }
     }

@@ -18,8 +18,10 @@ pub(crate) struct SnapshotRequest {
     pub bookmark: Option<Arc<Bookmark>>,
     /// The reader of a piped job is done with all before this.
     pub read_up_to: Option<u64>,
-    /// Also answer when the job's milestones are past these.
+    /// Also answer when the job's milestones are no longer these.
     pub past_milestones: Option<u64>,
+    /// A job that is done has not ended this wait for as long as its probe goes on.
+    pub awaits_verdict: bool,
     /// Include the screen, even if no full-screen program is showing.
     pub screen: bool,
 }
@@ -60,6 +62,8 @@ pub(crate) struct Snapshot {
     pub done: bool,
     /// Its condition or its alert is still being watched, so `info` may lag behind `view`.
     pub is_watched: bool,
+    /// Its port or its probe may be tried again.
+    pub is_checked: bool,
     pub last_output: Instant,
     /// A way to look at its processes, while it may have any.
     pub inspector: Option<Arc<dyn Inspector>>,
@@ -96,6 +100,7 @@ impl Snapshot {
             announced: has_ended,
             done: has_ended,
             is_watched: false,
+            is_checked: false,
             last_output: Instant::now(),
             inspector: None,
             input: None,

@@ -13,8 +13,8 @@ use jobwarden_process::{Output, Platform, Program, Started};
 use tokio::time::Instant;
 
 use super::capture::Capture;
-use super::program;
 use super::run::Run;
+use super::{probe, program};
 use crate::disk::{self, Work};
 use crate::engine::Engine;
 
@@ -41,8 +41,20 @@ impl Spawning {
         Self { id, run: Arc::new(Mutex::new(Some(run))), state_pipe, outcome: None }
     }
 
-    /// The spawn goes to a pool thread at the next poll.
+    /// The spawn goes to a pool thread at the next poll, or after a first try of the job's probe.
     pub fn begin(&mut self, engine: &Arc<Engine>) {
+        self.prepare(engine);
+        let probed = locked(&self.run).clone().filter(|it| it.recipe.spec.ready.until_ok.is_some());
+        if let Some(run) = probed
+            && let Some(spawn) = self.outcome.take()
+        {
+            let engine = engine.clone();
+            let probe = async move { probe::try_before_start(&engine, &run).await };
+            self.outcome = Some(probe.then(|()| spawn).boxed());
+        }
+    }
+
+    fn prepare(&mut self, engine: &Arc<Engine>) {
         if locked(&self.run).as_ref().is_some_and(|run| run.recipe.protections.sandbox.is_some()) {
             self.outcome = Some(spawn_in_sandbox(engine.clone(), self.run.clone()).boxed());
             return;

@@ -39,8 +39,10 @@ pub(crate) enum Notice {
     Ended { finished: Finished, is_reported: bool },
     /// Its command has ended while no call was waiting for it, and its client has a command for that.
     Unawaited(Box<JobInfo>, Arc<Run>),
-    /// Its condition has been met.
-    Ready(JobId),
+    /// Its condition has been met, or still is. With `may_lapse`, by a port or a probe.
+    Ready { job: JobId, may_lapse: bool },
+    /// The port or the probe that made it ready has failed a check.
+    Lapsed(JobId),
     /// Lines have matched its alert.
     Alerts(Vec<Alert>),
     /// It has no process left.
@@ -162,6 +164,9 @@ impl Job {
     pub fn stop(&mut self, Stop { mut cause, signal, grace }: Stop) {
         if let Cause::Kill(Some(reason)) = &mut cause {
             self.run.recipe.secrets.mask_cut(reason);
+        }
+        if let Some(watching) = &mut self.watching {
+            watching.checks.close();
         }
         // A command that has already ended by itself must not be called killed.
         if let Some(Poll::Ready(exit)) = self.tree.as_mut().map(|tree| tree.try_exit()) {
@@ -350,7 +355,8 @@ impl Job {
     fn remains(&self) -> Option<Ended> {
         let log = &self.output.log;
         let is_read = self.output.reader.is_none_or(|at| at >= self.output.end_for_reader());
-        (self.life.is_done() && self.saver.is_idle() && is_read && !self.is_watched()).then(|| {
+        let is_watched = self.is_watched() || self.is_checked();
+        (self.life.is_done() && self.saver.is_idle() && is_read && !is_watched).then(|| {
             let view = log.view(true);
             let view = view.detached().or(log.error().map(|_| view));
             Ended { record: self.record(), view, run: Some(self.run.clone()) }

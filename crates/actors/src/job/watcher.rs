@@ -9,6 +9,7 @@ use futures_util::future::BoxFuture;
 use jobwarden_core::Alert;
 use tokio::time::{Instant, Sleep, sleep_until};
 
+use super::checks::Checks;
 use super::run::Verdict;
 use super::snapshot::Snapshot;
 
@@ -127,8 +128,7 @@ impl Watcher {
 pub(super) struct Watching {
     pub signs: Option<Watcher>,
     pub alerts: Option<Watcher>,
-    /// The try of its `until_ok` that is under way.
-    pub probe: Option<BoxFuture<'static, bool>>,
+    pub checks: Checks,
     /// How many times calls have asked for a look.
     pub asks: u64,
 }

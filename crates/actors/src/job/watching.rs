@@ -2,15 +2,17 @@
 //! scheduler only hear what it has found.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::task::{Context, Poll};
 
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
 use jobwarden_core::{Exit, Reason};
+use jobwarden_process::pool::locked;
+use tokio::sync::oneshot::Sender;
 
 use super::alerts::Alerts;
+use super::checks::{Checked, Checks};
 use super::output::Bookmark;
-use super::probe;
+
 use super::run::Verdict;
 use super::signs::Signs;
 use super::state::{Job, Notice};
@@ -31,7 +33,8 @@ impl Job {
         let signs = Signs::new(&self.run, &mut bookmark).map(Watcher::new);
         let alerts =
             recipe.alert_pattern.clone().map(|it| Watcher::new(Alerts::new(it, bookmark())));
-        self.watching = Some(Box::new(Watching { signs, alerts, ..Watching::default() }));
+        let checks = Checks::new(&self.run);
+        self.watching = Some(Box::new(Watching { signs, alerts, checks, asks: 0 }));
     }
 
     /// Whether a look could still find something in what the job has done.
@@ -39,11 +42,23 @@ impl Job {
         self.watching.as_ref().is_some_and(|it| it.signs.is_some() || it.alerts.is_some())
     }
 
+    /// Whether its port or its probe may be tried again, which can outlast its processes.
+    pub(super) fn is_checked(&self) -> bool {
+        self.watching.as_ref().is_some_and(|it| it.checks.is_open())
+    }
+
+    /// Tries its port or its probe now, and then drops `reply`.
+    pub(super) fn check(&mut self, reply: Sender<()>) {
+        if let Some(watching) = &mut self.watching {
+            watching.checks.ask(reply);
+        }
+    }
+
     pub(super) fn poll_watching(&mut self, cx: &mut Context<'_>) {
         let Some(mut watching) = self.watching.take() else { return };
         self.poll_watcher(&mut watching.alerts, watching.asks, cx);
         self.poll_watcher(&mut watching.signs, watching.asks, cx);
-        self.poll_probe(&mut watching.probe, cx);
+        self.poll_checks(&mut watching.checks, cx);
         watching.signs.take_if(|_| self.info.ready);
         self.watching = Some(watching);
     }
@@ -72,32 +87,39 @@ impl Job {
         }
     }
 
-    fn poll_probe(&mut self, slot: &mut Option<BoxFuture<'static, bool>>, cx: &mut Context<'_>) {
-        let has_failed = self.life.end().is_some_and(|end| end.exit != Some(Exit::Code(0)));
-        let has_probe = self.run.recipe.spec.ready.until_ok.is_some();
-        if !has_probe || self.info.ready || has_failed || self.life.is_done() {
-            *slot = None;
-            return;
-        }
-        if slot.is_none() && self.run.readiness.waiters.has_any() {
-            *slot = Some(probe::try_once(self.engine.clone(), self.run.clone()).boxed());
-        }
-        if let Some(Poll::Ready(has_passed)) = slot.as_mut().map(|probe| probe.poll_unpin(cx)) {
-            *slot = None;
-            if has_passed {
-                self.note(Finding::Ready(Verdict { reason: Reason::Ok, matched: None }), cx);
+    fn poll_checks(&mut self, checks: &mut Checks, cx: &mut Context<'_>) {
+        let has_succeeded = self.life.end().map(|end| end.exit == Some(Exit::Code(0)));
+        let tree = self.tree.as_ref().filter(|_| !self.life.is_over());
+        let job = Checked {
+            engine: &self.engine,
+            run: &self.run,
+            tree: tree.map(|tree| &**tree),
+            has_succeeded,
+            is_done: self.life.is_done(),
+        };
+        let Poll::Ready(found) = checks.poll(&job, cx) else { return };
+        match found {
+            Some(reason) => self.note(Finding::Ready(Verdict { reason, matched: None }), cx),
+            None if self.info.ready => {
+                self.info.ready = false;
+                *locked(&self.run.readiness.verdict) = None;
+                self.run.readiness.is_reported.store(false, Ordering::Relaxed);
+                (self.notify)(Notice::Lapsed(self.info.id));
+                self.save_again();
             }
-            cx.waker().wake_by_ref();
+            None => {}
         }
+        cx.waker().wake_by_ref();
     }
 
     fn note(&mut self, finding: Finding, cx: &mut Context<'_>) {
-        let is_verdict = matches!(finding, Finding::Ready(_));
+        let is_verdict = matches!(finding, Finding::Ready(_)) && !self.info.ready;
         match finding {
             Finding::Ready(verdict) => {
                 self.info.ready = true;
-                (self.notify)(Notice::Ready(self.info.id));
-                let _ = self.run.readiness.verdict.set(verdict);
+                let may_lapse = matches!(verdict.reason, Reason::Port | Reason::Ok);
+                (self.notify)(Notice::Ready { job: self.info.id, may_lapse });
+                locked(&self.run.readiness.verdict).get_or_insert(verdict);
             }
             Finding::Alerts(rows) => {
                 self.info.alerts += rows.iter().map(|row| row.count).sum::<u64>();

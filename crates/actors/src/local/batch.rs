@@ -49,15 +49,16 @@ impl Local {
         jobs: Vec<JobRef>,
         wait: Wait,
     ) -> Result<Served> {
-        let watch = Watch::new(&self.engine, wait)?;
+        let mut watch = Watch::new(&self.engine, wait)?;
         let targets = if jobs.is_empty() {
-            self.find_unshown(true).await?
+            self.with_unreported_ready(self.find_unshown(true).await?, &watch).await?
         } else {
             self.find_all(&jobs).await?
         };
         if targets.is_empty() {
             return Err(nothing_to_wait_for());
         }
+        watch.fit_to(&targets, true);
         self.watch_all(targets, &watch).await
     }
 
@@ -67,13 +68,19 @@ impl Local {
         kill: Kill,
     ) -> Result<Served> {
         let targets = self.find_all(&jobs).await?;
-        self.stop(targets.iter().map(|target| target.id).collect(), &kill, false).await?;
+        let others = self
+            .stop(&jobs, targets.iter().map(|target| target.id).collect(), &kill, false)
+            .await?;
         let mut jobs = Vec::new();
         for mut target in targets {
             let snapshot = self.snapshot(&mut target, Wake::DONE.into()).await?;
             jobs.push((target, Report::new(snapshot.info)));
         }
-        self.report_all(jobs, NewOutput::new(kill.max_bytes, kill.peek)).await
+        let mut served = self.report_all(jobs, NewOutput::new(kill.max_bytes, kill.peek)).await?;
+        if let Reply::Reports(reports) = &mut served.reply {
+            reports.notes.extend(others);
+        }
+        Ok(served)
     }
 
     /// Each job once, in the order given.
@@ -86,17 +93,10 @@ impl Local {
         Ok(targets)
     }
 
-    /// One job at a time is enough, as they share a deadline. That also keeps few logs open.
     async fn watch_all(self: &Arc<Self>, targets: Vec<Target>, watch: &Watch) -> Result<Served> {
-        // No job's end is taken for unawaited while another is watched.
-        let _awaited: Vec<_> = targets.iter().filter_map(Target::awaited).collect();
-        let mut jobs = Vec::new();
-        for target in targets {
-            let (target, _, report) =
-                self.describe_wait(self.watch(target, watch).await?, watch).await?;
-            jobs.push((target, report));
-        }
-        self.report_all(jobs, watch.new_output()).await
+        let (jobs, undo) = self.watch_each(targets, watch).await?;
+        let served = self.report_all(jobs, watch.new_output()).await?;
+        Ok(Served { undo: served.undo.and(undo), ..served })
     }
 
     /// How much room a job's new output would take, if it came whole.
@@ -177,7 +177,7 @@ fn has_gone_wrong(report: &Report) -> bool {
 /// Why a wait on all these jobs returned. A job whose wait was not met decides.
 fn common_reason(jobs: &[(Target, Report)]) -> Option<Reason> {
     let reasons = || jobs.iter().filter_map(|(_, report)| report.reason);
-    [Reason::Deadline, Reason::Input]
+    [Reason::Alert, Reason::Deadline, Reason::Input]
         .into_iter()
         .find(|unmet| reasons().any(|reason| reason == *unmet))
         .or(reasons().find(|reason| *reason != Reason::Exit))

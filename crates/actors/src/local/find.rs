@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Local;
 use crate::disk;
-use crate::job::{Ended, JobMsg, Run, Snapshot, SnapshotRequest, Verdict, Waiting, Wake};
+use crate::job::{Ended, JobMsg, Run, Snapshot, SnapshotRequest, Waiting, Wake};
 use crate::supervisor::{Delivery, Location, Lookup, Seen, SessionMsg};
 
 /// How often to ask again for a job whose actor has died and has no successor yet.
@@ -51,9 +51,9 @@ impl Target {
         if let Location::Ended(ended) = &self.location { Some(&ended.record.info) } else { None }
     }
 
-    /// Why it counts as ready, if it does and that is still in memory.
-    pub fn verdict(&self) -> Option<&Verdict> {
-        self.run.as_ref()?.readiness.verdict.get()
+    /// Whether a result has reported that it is ready.
+    pub fn is_known_ready(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| run.readiness.is_reported())
     }
 
     /// While this is held, the job's end counts as one that a call is waiting for.

@@ -6,6 +6,7 @@
 mod batch;
 mod deliver;
 mod find;
+mod interruption;
 mod leftovers;
 mod observers;
 mod other_server;
@@ -19,6 +20,7 @@ mod start;
 mod status;
 mod take;
 mod wait;
+mod wait_all;
 mod wait_report;
 mod watch;
 

@@ -164,10 +164,14 @@ impl Local {
 
     async fn dependency(self: &Arc<Self>, job: &JobRef) -> Result<Dependency> {
         let target = self.find(job).await.map_err(|error| error.about("after"))?;
+        let has_probe =
+            target.run.as_ref().is_some_and(|it| it.recipe.spec.ready.until_ok.is_some());
         Ok(Dependency {
             job: target.id,
             by_name: matches!(job, JobRef::Name(_)),
-            has_succeeded: target.ended().is_some_and(|it| it.success()),
+            has_succeeded: target
+                .ended()
+                .is_some_and(|it| it.success() && (it.ready || !has_probe)),
         })
     }
 

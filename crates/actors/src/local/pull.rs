@@ -70,7 +70,7 @@ impl Local {
             let has_news = (awaits_output && raw.next > from)
                 || snapshot.done
                 || (until_exit && snapshot.announced)
-                || milestones.is_some_and(|past| snapshot.info.milestones() > past);
+                || milestones.is_some_and(|past| snapshot.info.milestones() != past);
             if input_was.is_some() && !has_news {
                 snapshot.info.waiting_for_input =
                     self.prompt(&mut target, &snapshot).await.id().is_some();

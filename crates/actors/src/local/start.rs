@@ -1,5 +1,6 @@
 //! Starts and kills.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use jobwarden_core::{Error, ErrorKind, JobId, JobRef, Kill, Result, Signal};
 
 use jobwarden_process::pool::locked;
 use tokio::sync::oneshot;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::Local;
 use super::deliver::NewOutput;
@@ -24,6 +25,8 @@ use crate::undo::{Caller, Undo};
 const REASON_CHARS: usize = 1024;
 /// Even a start that does not wait gives a slow disk this long to make the job's files.
 const LEAST_FILES_PATIENCE: Duration = Duration::from_millis(500);
+/// And it gives a job that it replaces this long to end, before it answers that it is queued.
+const LEAST_REPLACE_PATIENCE: Duration = Duration::from_millis(250);
 
 impl Local {
     pub(super) async fn start(self: &Arc<Self>, start: Start, caller: &Caller) -> Result<Served> {
@@ -37,6 +40,10 @@ impl Local {
         let Entry { id, location, run, started } = jobs.pop().ok_or_else(|| self.closed())?;
         let mut target = Target::new(id, location, run.clone());
         watch.restart();
+        if !run.may_queue() && target.is_queued() {
+            let patience = watch.wait.limit.max(LEAST_REPLACE_PATIENCE);
+            timeout(patience, self.await_actor(&mut target)).await.unwrap_or(Ok(()))?;
+        }
         // Dropping `started` makes the failure of a later spawn news.
         if let Some(started) = Some(started).filter(|_| !target.is_queued()) {
             // A wait counts from the job's start, but not after the disk has used its time up.
@@ -45,7 +52,8 @@ impl Local {
                 watch.restart();
             }
         }
-        let outcome = self.watch(target, &watch).await?;
+        let watching = self.watch(target.clone(), &watch);
+        let outcome = self.until_alert(&[target], &watch, true, watching).await?;
 
         let mut served = self.report_wait(outcome, &watch, None).await?;
         if let (Reply::Report(report), Some(login)) = (&mut served.reply, login) {
@@ -79,7 +87,6 @@ impl Local {
         started: oneshot::Receiver<Result<()>>,
         files_patience: Duration,
     ) -> Result<bool> {
-        // A job that it replaces ends first, within its grace.
         self.await_actor(target).await?;
         let files_stall = async {
             sleep(files_patience).await;
@@ -103,14 +110,21 @@ impl Local {
         is_cancel: bool,
     ) -> Result<Served> {
         let mut target = self.find(&job).await?;
-        self.stop(vec![target.id], &kill, is_cancel).await?;
+        let others = self.stop(&[job], vec![target.id], &kill, is_cancel).await?;
         let snapshot = self.snapshot(&mut target, Wake::DONE.into()).await?;
         let wanted = NewOutput::new(kill.max_bytes, kill.peek);
-        self.report_new(target, snapshot, wanted, |_| ()).await
+        self.report_new(target, snapshot, wanted, |report| report.notes.extend(others)).await
     }
 
-    /// Returns when the jobs have been told to end.
-    pub(super) async fn stop(&self, jobs: Vec<JobId>, kill: &Kill, is_cancel: bool) -> Result<()> {
+    /// Has `jobs` ended, which are what `given` was found to mean. Every other run that `given` stands
+    /// for is gone when this returns, and it gives a note that names those.
+    pub(super) async fn stop(
+        self: &Arc<Self>,
+        given: &[JobRef],
+        jobs: Vec<JobId>,
+        kill: &Kill,
+        is_cancel: bool,
+    ) -> Result<Option<String>> {
         let Kill { signal, grace, .. } = *kill;
         if signal == Signal::Other(0) {
             return Err(
@@ -122,8 +136,19 @@ impl Local {
         let cause = if is_cancel { Cause::Cancel } else { Cause::Kill(reason) };
         let stop = Stop { cause, signal, grace };
         let client = self.client.clone();
-        self.port.ask(|reply| SessionMsg::Stop { client, jobs, stop, reply }).await;
-        Ok(())
+        let name =
+            |job: &JobRef| if let JobRef::Name(name) = job { Some(name.clone()) } else { None };
+        let (names, found) =
+            (given.iter().filter_map(name).collect(), BTreeSet::from_iter(jobs.clone()));
+        let runs =
+            self.port.ask(|reply| SessionMsg::Stop { client, jobs, names, stop, reply }).await;
+        let mut others = Vec::new();
+        for id in runs.unwrap_or_default().difference(&found) {
+            self.snapshot(&mut self.find(&(*id).into()).await?, Wake::DONE.into()).await?;
+            others.push(id.to_string());
+        }
+        Ok((!others.is_empty())
+            .then(|| format!("other runs of the same job were ended too: {}", others.join(", "))))
     }
 }
 

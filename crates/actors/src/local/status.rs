@@ -1,6 +1,7 @@
 //! Describes jobs, one or many, with what only the process table knows.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use jobwarden_core::protocol::Reply;
@@ -12,12 +13,14 @@ use super::prompt::PromptCheck;
 use super::served::Served;
 use crate::disk;
 use crate::job::{JobMsg, Snapshot, Wake};
-use crate::supervisor::LISTED;
+use crate::supervisor::{LISTED, Location};
 use crate::undo::Undo;
 
 const MOST_ROWS: usize = 1000;
 /// How many jobs of a list are looked at together, which lets them share scans.
 const ROWS_AT_ONCE: usize = 32;
+/// How long a list waits for a job's port or probe to be checked again.
+const CHECK_PATIENCE: Duration = Duration::from_secs(1);
 
 impl Local {
     /// Brings up to date what the actor does not keep so: its readiness and alerts, its leftovers, and
@@ -45,7 +48,22 @@ impl Local {
     }
 
     pub(super) async fn status(self: &Arc<Self>, job: JobRef, usage: bool) -> Result<JobInfo> {
-        self.describe(self.find(&job).await?, usage).await
+        if usage {
+            self.checked_status(job, usage).await
+        } else {
+            self.describe(self.find(&job).await?, usage).await
+        }
+    }
+
+    /// A watcher outlives its server, so its `ready` is true only if the port or the probe says so now.
+    async fn checked_status(self: &Arc<Self>, job: JobRef, usage: bool) -> Result<JobInfo> {
+        let target = self.find(&job).await?;
+        if let Location::Live(actor) = &target.location {
+            let (reply, checked) = tokio::sync::oneshot::channel();
+            let _ = actor.send_message(JobMsg::Check { reply });
+            let _ = tokio::time::timeout(CHECK_PATIENCE, checked).await;
+        }
+        self.describe(target, usage).await
     }
 
     async fn describe(self: &Arc<Self>, mut target: Target, usage: bool) -> Result<JobInfo> {
@@ -107,7 +125,7 @@ impl Local {
             },
         };
         let rows = stream::iter(ids.clone())
-            .map(|id| self.status(id.into(), list.usage))
+            .map(|id| self.checked_status(id.into(), list.usage))
             .buffered(ROWS_AT_ONCE);
         for (id, row) in ids.into_iter().zip(rows.collect::<Vec<_>>().await) {
             match row {

@@ -22,7 +22,7 @@ const NAMED_IN_NOTE: usize = 10;
 impl Local {
     /// Waits for the first of `jobs`. With none named, for any whose end has not been reported.
     pub(super) async fn wait(self: &Arc<Self>, jobs: Vec<JobRef>, wait: Wait) -> Result<Served> {
-        let watch = Watch::new(&self.engine, wait)?;
+        let mut watch = Watch::new(&self.engine, wait)?;
         if jobs.len() > MAX_BATCH {
             return Err(ErrorKind::Limit.error(format!("one wait takes at most {MAX_BATCH} jobs")));
         }
@@ -38,15 +38,18 @@ impl Local {
         if targets.iter().any(|target| !target.seen.progress.shown) {
             targets.retain(|target| !target.seen.progress.shown);
         }
+        watch.fit_to(&targets, false);
         let awaited = is_for_next.then(|| still_running(&targets));
         let alert = async {
             let client = self.client.clone();
             let alert = self.port.ask(|reply| SessionMsg::AwaitAlert { client, reply });
             OptionFuture::from(watch.wait.until_alert.then_some(alert)).await.flatten()
         };
+        let first = self.watch_first(targets.clone(), &watch);
+        let named = if watch.wait.until_alert { &[] } else { &targets[..] };
         let outcome = tokio::select! {
             biased;
-            outcome = self.watch_first(targets, &watch) => outcome?,
+            outcome = self.until_alert(named, &watch, true, first) => outcome?,
             Some(id) = alert => return self.report_alert(id, &watch).await,
         };
         let awaited = awaited.filter(|_| outcome.reason == Reason::Deadline);

@@ -1,6 +1,7 @@
 //! Words the outcome of a wait: its reason, and the notes and hints that explain a disappointment.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use jobwarden_core::hint::{Hint, OWN_NETWORK};
 use jobwarden_core::text::{Matcher, Pattern};
@@ -17,9 +18,14 @@ use super::served::Served;
 use super::watch::{WaitOutcome, Watch};
 use crate::job::Snapshot;
 use crate::on_log::Searching;
+use crate::undo::Undo;
 
 /// How far back a wait that ran out looks for its pattern in delivered output.
 const LOOK_BACK: u64 = 8 << 20;
+
+const PASSED_BEFORE: &str = "until_ok already passed before the job started, perhaps by an old \
+    server, so it counts only once the job listens or has exited with 0, or until_ok has failed and \
+    passed again";
 
 impl Local {
     /// Builds the result of a wait. `sent` is the bytes that a job took of a send, if not all.
@@ -32,11 +38,14 @@ impl Local {
         let prompt = outcome.prompt.id().filter(|_| outcome.reason == Reason::Input);
         let (target, snapshot, described) = self.describe_wait(outcome, watch).await?;
         let wanted = NewOutput { prompt, ..watch.new_output() };
-        self.report_new(target, snapshot, wanted, |report| {
-            *report = described;
-            report.sent = sent;
-        })
-        .await
+        let undo = note_reported_ready(&target, &described, watch);
+        let served = self
+            .report_new(target, snapshot, wanted, |report| {
+                *report = described;
+                report.sent = sent;
+            })
+            .await?;
+        Ok(Served { undo: served.undo.and(undo), ..served })
     }
 
     /// The report of a wait, without its output.
@@ -76,6 +85,10 @@ impl Local {
                 report.ports = processes.ports().await.unwrap_or_default();
             }
         }
+        let passed_before = target.run.as_ref().map(|run| &run.readiness.passed_before);
+        if wait.until_ok.is_some() && passed_before.is_some_and(|it| it.load(Ordering::Relaxed)) {
+            report.notes.push(PASSED_BEFORE.into());
+        }
         let circumstances = target.run.as_ref().map(|it| it.circumstances).unwrap_or_default();
         let hint = match reason {
             Reason::Input if prompt.is_guess() => Some(Hint::GuessedPrompt),
@@ -106,15 +119,32 @@ impl Local {
 /// of the call's own, that is the pattern of the job's condition.
 pub(super) fn masked_pattern_note(target: &Target, pattern: Option<&Pattern>) -> Option<String> {
     let run = target.run.as_ref()?;
-    let own = run.recipe.ready_pattern.as_ref().filter(|_| run.readiness.verdict.get().is_none());
+    let own = run.recipe.ready_pattern.as_ref().filter(|_| run.readiness.verdict().is_none());
     let note = "the pattern needs a secret's text, which is masked as [redacted] before output is \
                 searched: match the text around it";
     pattern.or(own)?.requires(&|text| run.recipe.secrets.hides(text)).then(|| note.to_owned())
 }
 
+/// Notes that a result reports the job ready, so that the next wait is for its end.
+pub(super) fn note_reported_ready(target: &Target, report: &Report, watch: &Watch) -> Undo {
+    let is_met =
+        matches!(report.reason, Some(Reason::Pattern | Reason::Port | Reason::Quiet | Reason::Ok));
+    match target.run.clone().filter(|_| is_met && report.job.ready && !watch.wait.peek) {
+        Some(run) if !run.readiness.is_reported.swap(true, Ordering::Relaxed) => {
+            Undo::new(move || run.readiness.is_reported.store(false, Ordering::Relaxed))
+        }
+        _ => Undo::default(),
+    }
+}
+
 /// How the job's `until_ok` last failed. A try that the job's end cut short has nothing to say.
 fn last_probe(target: &Target, reason: Reason) -> Option<String> {
-    let failure = locked(&target.run.as_ref()?.readiness.last_probe).clone();
+    let readiness = &target
+        .run
+        .as_ref()
+        .filter(|run| !run.readiness.passed_before.load(Ordering::Relaxed))?
+        .readiness;
+    let failure = locked(&readiness.last_probe).clone();
     failure.or_else(|| (reason == Reason::Deadline).then(|| "until_ok has not ended yet".into()))
 }
 

@@ -3,19 +3,21 @@
 //! The job's own condition is judged by its actor. A wait for that only looks at the verdict.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jobwarden_core::recipe::Compiled;
 use jobwarden_core::text::{Pattern, Source};
-use jobwarden_core::wait::{Probe, Probed, Sleep, Step, Waiter};
+use jobwarden_core::wait::{Phase, Probe, Probed, Sleep, Step, Waiter};
 use jobwarden_core::{Condition, Cursor, ErrorKind, Reason, Result, Wait};
 use tokio::time::Instant;
 
 use super::Local;
 use super::deliver::NewOutput;
 use super::find::Target;
+use super::interruption::{Counting, Interruption};
 use super::prompt::PromptCheck;
 use crate::engine::{Engine, after};
-use crate::job::{Search, Sent, Snapshot, SnapshotRequest, Wake};
+use crate::job::{Search, Sent, Snapshot, SnapshotRequest, Verdict, Wake};
 
 /// A validated wait and the time at which it began. Every job of one call shares it.
 pub(super) struct Watch {
@@ -26,6 +28,9 @@ pub(super) struct Watch {
     pub sent: Option<Sent>,
     /// It is a start's, whose condition has become the job's own.
     is_of_start: bool,
+    /// A job that has been reported ready counts as ready again, so that others can be awaited.
+    accepts_known_ready: bool,
+    interruption: Interruption,
 }
 
 /// Why a wait on one job ended, and the job at that moment.
@@ -43,11 +48,36 @@ impl Watch {
     pub fn new(engine: &Engine, wait: Wait) -> Result<Self> {
         let began = Instant::now();
         let pattern = wait.until.as_deref().map(|source| engine.pattern(source)).transpose()?;
-        Ok(Self { wait, pattern, began, sent: None, is_of_start: false })
+        Ok(Self {
+            wait,
+            pattern,
+            began,
+            sent: None,
+            is_of_start: false,
+            accepts_known_ready: false,
+            interruption: Interruption::default(),
+        })
     }
 
     pub fn of_start(engine: &Engine, wait: Wait) -> Result<Self> {
         Ok(Self { is_of_start: true, ..Self::new(engine, wait)? })
+    }
+
+    /// Fits a wait for readiness to its jobs. If all that it could report of them is known already,
+    /// it is for their ends.
+    pub fn fit_to(&mut self, targets: &[Target], is_for_all: bool) {
+        let mut unshown = targets.iter().filter(|target| !target.seen.progress.shown).peekable();
+        let is_known = unshown.peek().is_some() && unshown.all(Target::is_known_ready);
+        self.accepts_known_ready = is_for_all && !is_known;
+        if is_known && self.wait.until_ready {
+            let limit = self.wait.limit_once_ready.unwrap_or(Duration::MAX);
+            self.wait.limit = self.wait.limit.min(limit);
+        }
+    }
+
+    /// Whether it is for the verdict on this job's own condition.
+    pub fn awaits_verdict(&self, target: &Target) -> bool {
+        matches!(self.awaited_condition(target), Ok(Some(_)))
     }
 
     /// Its pattern, for the recipes of its start.
@@ -93,13 +123,38 @@ impl Watch {
                 target.id
             )));
         }
-        let resumes_probe = self.wait.until_ready && probe.is_some() && target.verdict().is_none();
-        let is_awaited = self.is_of_start || names_probe || resumes_probe;
+        let resumes =
+            self.wait.until_ready && (self.accepts_known_ready || !target.is_known_ready());
+        let is_awaited = self.is_of_start || names_probe || resumes;
         Ok(own.filter(|own| is_awaited && !own.is_empty()).cloned())
     }
 }
 
 impl Local {
+    /// Runs the waits of one call. An alert of one of `targets` ends them, unless only that job's end
+    /// is awaited. With `is_for_one`, a wait for readiness gives way to it on any job.
+    pub(super) fn until_alert<'a, T: 'a>(
+        self: &'a Arc<Self>,
+        targets: &[Target],
+        watch: &'a Watch,
+        is_for_one: bool,
+        waits: impl Future<Output = T> + 'a,
+    ) -> impl Future<Output = T> + 'a {
+        let is_for_any_job = watch.wait.has_condition() || (is_for_one && watch.wait.until_ready);
+        let may_alert = |target: &&Target| {
+            target.run.as_ref().is_some_and(|run| run.recipe.alert_pattern.is_some())
+                && (is_for_any_job || watch.awaits_verdict(target))
+        };
+        let counting = match watch {
+            Watch { is_of_start: true, .. }
+            | Watch { wait: Wait { peek: true, until_ready: true, .. }, .. } => Counting::All,
+            Watch { wait: Wait { peek: true, .. }, .. } => Counting::New,
+            _ => Counting::Untold,
+        };
+        let targets = targets.iter().filter(may_alert).cloned().collect();
+        self.interrupting(targets, counting, &watch.interruption, Box::pin(waits))
+    }
+
     /// Waits on one job. Each turn of the outer loop judges one snapshot.
     pub(super) async fn watch(
         self: &Arc<Self>,
@@ -110,7 +165,7 @@ impl Local {
         let own = watch.awaited_condition(&target)?;
         let run = target.run.clone().filter(|_| own.is_some());
         let _polled = run.as_ref().map(|run| run.readiness.waiters.join());
-        let verdict = || run.as_ref()?.readiness.verdict.get().cloned();
+        let verdict = || run.as_ref()?.readiness.verdict();
 
         let mut wait = watch.wait.clone();
         if watch.is_of_start {
@@ -128,6 +183,9 @@ impl Local {
         let (mut reason, mut matched, mut prompt) = (Reason::Deadline, None, PromptCheck::Unasked);
         'watching: while verdict().is_none() {
             let mut facts = snapshot.facts();
+            if run.is_some() && snapshot.done && snapshot.is_checked {
+                facts.phase = Phase::Lingering;
+            }
             if let Some(search) = &mut search {
                 matched = search.run(&snapshot, &waiter, &mut facts).await?;
             }
@@ -151,9 +209,21 @@ impl Local {
             };
             prompt = PromptCheck::Unasked;
             let past_milestones = run.as_ref().map(|_| snapshot.info.milestones());
-            let request = SnapshotRequest { past_milestones, ..at_once.clone() };
-            snapshot =
-                self.next_snapshot(&mut target, &request, sleep, snapshot.view.end()).await?;
+            let request = SnapshotRequest {
+                past_milestones,
+                awaits_verdict: run.is_some(),
+                ..at_once.clone()
+            };
+            let (id, seen) = (target.id, snapshot.view.end());
+            tokio::select! {
+                biased;
+                why = watch.interruption.reason_for(id) => {
+                    reason = why;
+                    snapshot = self.snapshot(&mut target, at_once.clone()).await?;
+                    break;
+                }
+                next = self.next_snapshot(&mut target, &request, sleep, seen) => snapshot = next?,
+            }
         }
 
         let is_current = snapshot.info.ready;
@@ -163,7 +233,11 @@ impl Local {
             self.catch_up(&mut target, &mut snapshot, verdict().is_none().then_some(limit.into()))
                 .await;
         }
-        let verdict = verdict();
+        let mut verdict = verdict();
+        let is_plain = !watch.is_of_start && !watch.wait.has_condition();
+        if is_plain && verdict.take_if(|it| is_outdated(it, &snapshot)).is_some() {
+            reason = Reason::Exit;
+        }
         if let Some(verdict) = &verdict {
             (reason, matched) = (verdict.reason, verdict.matched.clone());
         }
@@ -191,4 +265,10 @@ impl Local {
             Err(_) => self.snapshot(target, at_once.clone()).await,
         }
     }
+}
+
+/// A job that was ready and has ended since is not ready, unless its service is still there: as a
+/// leftover, or where only its probe can see it.
+fn is_outdated(verdict: &Verdict, job: &Snapshot) -> bool {
+    job.announced && !(job.info.success() && (!job.done || verdict.reason == Reason::Ok))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jobwarden_core::lifecycle::{Cause, START_PATIENCE};
 use jobwarden_core::schedule::MAX_QUEUED;
-use jobwarden_core::{Containment, Error, ErrorKind, JobInfo, JobRef, Result, SessionName};
+use jobwarden_core::{Containment, Error, ErrorKind, JobInfo, Result, SessionName};
 use jobwarden_process::pool::in_pool;
 use jobwarden_store::{Record, SessionStore, Trace};
 use tokio::sync::oneshot;
@@ -97,9 +97,7 @@ impl OpenSession {
         for at in order.into_iter().filter(|at| *at < ids.len()) {
             self.table.scheduler.add(ids[at], runs[at].plan(&ids), self.opened_at.elapsed());
         }
-        for (name, reply) in std::mem::take(&mut self.reserved.finds) {
-            self.port.send(SessionMsg::Find { job: JobRef::Name(name), reply });
-        }
+        self.reserved.questions.drain(..).for_each(|question| self.port.send(question));
 
         if self.is_closing() {
             self.cancel(&ids, Cause::Close);

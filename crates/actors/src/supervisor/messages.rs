@@ -1,5 +1,6 @@
 //! All that the supervisor can be told, and so all that can be done to a table of jobs.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jobwarden_core::{
@@ -54,12 +55,23 @@ pub(crate) enum SessionMsg {
     Start(Box<StartRequest>),
     /// From now on, all news goes to this client too.
     Arrive(ClientName),
-    /// Ends jobs together. Their actors have the message before the reply comes.
+    /// Ends these jobs, their restarts and every run that has one of these names, in reverse order.
+    /// Answers with all those runs.
     Stop {
         client: ClientName,
         jobs: Vec<JobId>,
+        names: Vec<String>,
         stop: Stop,
-        reply: Sender<()>,
+        reply: Sender<BTreeSet<JobId>>,
+    },
+    /// Answers with the job that has taken the place of one that has ended, once it has its id.
+    NextRun {
+        job: JobId,
+        reply: Sender<Option<JobId>>,
+    },
+    /// The jobs that are ready or may yet be, and that no result has reported so.
+    ToReportReady {
+        reply: Sender<Vec<JobId>>,
     },
     /// Ends jobs whose starter or reader has gone.
     Cancel(Vec<JobId>),
@@ -76,6 +88,12 @@ pub(crate) enum SessionMsg {
     AwaitAlert {
         client: ClientName,
         reply: Sender<JobId>,
+    },
+    /// Whether the job has an alert that the client has not been told.
+    HasAlert {
+        client: ClientName,
+        job: JobId,
+        reply: Sender<bool>,
     },
     Find {
         job: JobRef,
@@ -132,7 +150,7 @@ pub(crate) enum SessionMsg {
         jobs: Vec<JobInfo>,
         error: Option<Error>,
     },
-    /// It is time for a restart.
+    /// It is time for a restart, or to refill a count of restarts.
     PauseOver,
     /// Only the record is left of a job whose actors kept dying.
     Abandoned(Finished),

@@ -2,7 +2,7 @@
 
 use tokio::sync::oneshot;
 
-use super::messages::Lookup;
+use super::messages::SessionMsg;
 use crate::job::Run;
 
 /// The jobs that wait for their ids.
@@ -12,8 +12,8 @@ pub(super) struct Reserved {
     pub counted: usize,
     pub queued: usize,
     pub names: Vec<String>,
-    /// Callers who ask for a name that is about to pass to a restart.
-    pub finds: Vec<(String, oneshot::Sender<Lookup>)>,
+    /// Questions about a restart that has no id yet. They are asked again when jobs are entered.
+    pub questions: Vec<SessionMsg>,
     /// Dropped when none that may be queued is left. Only those have a record before their row.
     waiters: Vec<oneshot::Sender<()>>,
 }

@@ -1,5 +1,6 @@
 //! Carries out what the scheduler decides, and ends jobs whether they have started or not.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use chrono::Utc;
@@ -33,7 +34,15 @@ impl OpenSession {
                     self.table.mark_shown(id);
                     self.end(id, Cause::Cancel.into());
                 }
-                Effect::Restart(id) => self.restart(id),
+                Effect::Stop(id) => {
+                    if let Some(stop) = self.stops_in_turn.remove(&id) {
+                        self.end(id, stop);
+                    }
+                }
+                Effect::Restart { job, restarts } => self.restart(job, restarts),
+                Effect::Check(id) => {
+                    self.table.send(id, JobMsg::Check { reply: oneshot::channel().0 })
+                }
                 Effect::Poll { job, is_wanted } => {
                     if let Some(row) = self.table.row(job) {
                         row.awaited_by_queue = is_wanted.then(|| row.run.readiness.waiters.join());
@@ -55,12 +64,19 @@ impl OpenSession {
         }
     }
 
-    /// Ends jobs. None of them starts because another of them has made room.
-    pub(super) fn stop(&mut self, jobs: &[JobId], stop: &Stop) {
-        for id in jobs {
-            self.table.scheduler.stop(*id);
-            self.end(*id, stop.clone());
+    /// Ends jobs and their restarts, each after those that came after it, and gives all these runs.
+    /// None of them starts because another of them has made room.
+    pub(super) fn stop(&mut self, jobs: &[JobId], stop: &Stop) -> BTreeSet<JobId> {
+        let runs = self.table.scheduler.stop(jobs);
+        for id in &runs {
+            if self.table.scheduler.awaits_turn(*id) {
+                self.stops_in_turn.insert(*id, stop.clone());
+            } else {
+                self.stops_in_turn.remove(id);
+                self.end(*id, stop.clone());
+            }
         }
+        runs
     }
 
     /// Ends jobs that nobody will read any more.
@@ -79,7 +95,7 @@ impl OpenSession {
     /// Says whether the job was queued. With `stop`, it never runs.
     fn give_actor(&mut self, id: JobId, stop: Option<Stop>) -> bool {
         let (engine, index, port) = (&self.engine, &self.index, &self.port);
-        self.table.dequeue(id, |Queued { mut info, starter, .. }, run| {
+        self.table.dequeue(id, stop.is_none(), |Queued { mut info, starter, .. }, run| {
             info.started_at = Utc::now();
             let same_port = port.clone();
             let notify = Arc::new(move |notice| same_port.send(SessionMsg::Job(notice)));
@@ -102,11 +118,11 @@ impl OpenSession {
         self.end(id, Cause::Replace.into());
     }
 
-    fn restart(&mut self, id: JobId) {
+    fn restart(&mut self, id: JobId, used_restarts: u32) {
         let Some(row) = self.table.row(id) else {
             return self.table.scheduler.give_up_restart(id);
         };
-        let batch = Batch { runs: vec![Arc::new(row.run.next(id))], order: vec![0] };
+        let batch = Batch { runs: vec![Arc::new(row.run.next(id, used_restarts))], order: vec![0] };
         // Nobody takes the answer, and the run goes on as that of a starter who was cut off does.
         let (caller, reply) = (Caller::connected(), oneshot::channel().0);
         caller.disconnect();

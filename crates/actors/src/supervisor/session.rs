@@ -1,10 +1,11 @@
 //! What the supervisor does for one session: answers its messages, keeps its index up, and closes it.
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use jobwarden_core::lifecycle::{Cause, SAVE_PATIENCE};
-use jobwarden_core::{Finished, JobInfo, JobRef, SessionName, Status};
+use jobwarden_core::{Finished, JobId, JobInfo, JobRef, SessionName, Status};
 use jobwarden_process::pool::{blocking, in_pool};
 use jobwarden_store::SessionStore;
 use tokio::sync::oneshot::Sender;
@@ -19,7 +20,7 @@ use super::recovery::Opened;
 use super::reserved::Reserved;
 use super::table::{Place, Table};
 use crate::engine::{Engine, sleep_after_answers};
-use crate::job::{Job, JobMsg, Notice, Run, spawn_actor};
+use crate::job::{Job, JobMsg, Notice, Run, Stop, spawn_actor};
 use crate::on_end;
 use crate::undo::Undo;
 use crate::unlisted::Leftovers;
@@ -38,6 +39,8 @@ pub(super) struct OpenSession {
     pub(super) port: SessionPort,
     pub(super) table: Table,
     pub(super) reserved: Reserved,
+    /// How to end each job that awaits its turn for that.
+    pub(super) stops_in_turn: HashMap<JobId, Stop>,
     /// Time zero of the scheduler, and the task that ends its next pause.
     pub(super) opened_at: Instant,
     pub(super) timer: Option<(Duration, AbortOnDropHandle<()>)>,
@@ -58,6 +61,7 @@ impl OpenSession {
             port,
             table: Table::new(opened.recent, opened.news, opened.damaged),
             reserved: Reserved::default(),
+            stops_in_turn: HashMap::new(),
             opened_at: Instant::now(),
             timer: None,
 
@@ -78,7 +82,7 @@ impl OpenSession {
     }
 
     fn is_empty(&self) -> bool {
-        self.counted() + self.table.queued() + self.reserved.queued == 0
+        self.counted() + self.table.unrun() + self.table.queued() + self.reserved.queued == 0
     }
 
     pub fn is_closing(&self) -> bool {
@@ -93,13 +97,33 @@ impl OpenSession {
             SessionMsg::Enrolled { start, jobs, error } => {
                 self.enter(*start, jobs, error, elsewhere)
             }
-            SessionMsg::Stop { client, jobs, stop, reply } => {
+            SessionMsg::Stop { client, mut jobs, names, stop, reply } => {
+                jobs.extend(names.iter().flat_map(|name| table.scheduler.named(name)));
                 if matches!(stop.cause, Cause::Kill(_)) {
-                    jobs.iter().for_each(|id| table.note_ender(*id, &client, None));
+                    let restarts: Vec<JobId> =
+                        jobs.iter().flat_map(|id| table.scheduler.runs_of(&(*id).into())).collect();
+                    let runs: BTreeSet<&JobId> = jobs.iter().chain(&restarts).collect();
+                    runs.into_iter().for_each(|id| table.note_ender(*id, &client, None));
                 }
-                self.stop(&jobs, &stop);
-                drop(reply);
+                let _ = reply.send(self.stop(&jobs, &stop));
             }
+            SessionMsg::NextRun { job, .. } if table.scheduler.is_restarting(job) => {
+                self.reserved.questions.push(message)
+            }
+            SessionMsg::NextRun { job, reply } => _ = reply.send(table.scheduler.successor(job)),
+            SessionMsg::HasAlert { client, job, reply } => {
+                _ = reply.send(
+                    table
+                        .news
+                        .inboxes
+                        .of(&client)
+                        .inbox
+                        .alerts()
+                        .iter()
+                        .any(|alert| alert.job == job),
+                )
+            }
+            SessionMsg::ToReportReady { reply } => _ = reply.send(table.to_report_ready()),
             SessionMsg::Cancel(jobs) => self.cancel(&jobs, Cause::Cancel),
             SessionMsg::PauseOver => self.timer = None,
             SessionMsg::AwaitEntered { reply } => self.reserved.await_entered(reply),
@@ -117,8 +141,8 @@ impl OpenSession {
             SessionMsg::AwaitAlert { client, reply } => {
                 table.news.inboxes.of(&client).wakeups.wait_for_alert(reply)
             }
-            SessionMsg::Find { job: JobRef::Name(name), reply } if table.is_restarting(&name) => {
-                self.reserved.finds.push((name, reply));
+            SessionMsg::Find { job: JobRef::Name(ref name), .. } if table.is_restarting(name) => {
+                self.reserved.questions.push(message);
             }
             SessionMsg::Find { job, reply } => _ = reply.send(table.find(&job)),
             SessionMsg::ToEnd { client, all: true, reply } => {
@@ -146,7 +170,10 @@ impl OpenSession {
                 table.announce(finished, is_reported);
             }
             SessionMsg::Job(Notice::Unawaited(job, run)) => self.run_on_end(job, run),
-            SessionMsg::Job(Notice::Ready(id)) => table.scheduler.ready(id),
+            SessionMsg::Job(Notice::Ready { job, may_lapse }) => {
+                table.scheduler.ready(job, may_lapse, self.opened_at.elapsed())
+            }
+            SessionMsg::Job(Notice::Lapsed(id)) => table.scheduler.lapsed(id),
             SessionMsg::Job(Notice::Alerts(rows)) => {
                 rows.into_iter().for_each(|row| table.news.inboxes.add_alert(row))
             }

@@ -35,6 +35,8 @@ pub(super) struct Row {
     pub is_running: bool,
     /// It counts against the limit on jobs.
     pub is_counted: bool,
+    /// It has an actor only to record that it never ran, so it takes no room under that limit.
+    is_unrun: bool,
 }
 
 pub(super) enum Place {
@@ -57,6 +59,7 @@ pub(super) struct Table {
     damaged: Vec<String>,
     rows: BTreeMap<JobId, Row>,
     counted_rows: usize,
+    unrun_rows: usize,
     queued_rows: usize,
     recent: VecDeque<Arc<Ended>>,
     /// The newest job of each name, while that job is in memory.
@@ -97,10 +100,10 @@ impl Table {
             Place::Actor(actor) => return Some(Location::Live(actor.clone())),
             Place::Queued(queued) => queued.info.clone(),
         };
-        // A plain replacement is not queued: it is starting, while the old job ends.
-        if !row.is_counted {
+        let obstacle = self.scheduler.obstacle(id);
+        if !row.is_counted || obstacle == Some(Obstacle::Replaced) {
             info.status = Status::Queued;
-            info.detail = self.scheduler.obstacle(id).map(|obstacle| self.describe(obstacle));
+            info.detail = obstacle.map(|obstacle| self.describe(obstacle));
         }
         Some(Location::Queued(Box::new(info)))
     }
@@ -166,17 +169,30 @@ impl Table {
         if jobs.is_empty() { self.unended().collect() } else { jobs }
     }
 
+    /// The jobs that are ready or may yet be, and that no result has reported so.
+    pub fn to_report_ready(&self) -> Vec<JobId> {
+        let has_news = |id: JobId| self.scheduler.is_ready(id) || self.scheduler.is_awaited(id);
+        let rows = self.rows.iter().filter(|(_, row)| !row.run.readiness.is_reported());
+        rows.map(|(id, _)| *id).filter(|id| has_news(*id)).collect()
+    }
+
     fn unended(&self) -> impl Iterator<Item = JobId> {
         self.rows.iter().filter(|(_, row)| row.is_running).map(|(id, _)| *id)
     }
 
     /// How many jobs count against the limit: those that are starting or have processes.
     pub fn counted(&self) -> usize {
-        self.counted_rows
+        self.counted_rows - self.unrun_rows
+    }
+
+    /// How many jobs are ending without having run.
+    pub fn unrun(&self) -> usize {
+        self.unrun_rows
     }
 
     pub fn counted_named(&self, name: &str) -> usize {
-        let is_counted = |id: &&JobId| self.rows.get(id).is_some_and(|row| row.is_counted);
+        let is_counted =
+            |id: &&JobId| self.rows.get(id).is_some_and(|row| row.is_counted && !row.is_unrun);
         self.scheduler.named(name).iter().filter(is_counted).count()
     }
 
@@ -196,8 +212,17 @@ impl Table {
             self.names.insert(name.clone(), id);
         }
         let place = Place::Queued(Box::new(queued));
-        self.rows
-            .insert(id, Row { run, place, awaited_by_queue: None, is_running: true, is_counted });
+        self.rows.insert(
+            id,
+            Row {
+                run,
+                place,
+                awaited_by_queue: None,
+                is_running: true,
+                is_unrun: false,
+                is_counted,
+            },
+        );
         self.counted_rows += usize::from(is_counted);
         self.queued_rows += 1;
         self.news.add(id);
@@ -208,6 +233,7 @@ impl Table {
     pub fn dequeue(
         &mut self,
         id: JobId,
+        will_run: bool,
         spawn: impl FnOnce(Queued, Arc<Run>) -> Option<JobPort>,
     ) -> bool {
         let Some(mut row) = self.rows.remove(&id) else { return false };
@@ -220,7 +246,8 @@ impl Table {
         // Only a supervisor that is ending gets no actor.
         if let Some(actor) = spawn(*queued, row.run.clone()) {
             row.place = Place::Actor(actor);
-            row.is_counted = true;
+            (row.is_counted, row.is_unrun) = (true, !will_run);
+            self.unrun_rows += usize::from(row.is_unrun);
             self.counted_rows += 1;
             self.rows.insert(id, row);
         }
@@ -272,6 +299,7 @@ impl Table {
         if let Some(row) = self.rows.get_mut(&id).filter(|row| row.is_counted) {
             row.is_counted = false;
             self.counted_rows -= 1;
+            self.unrun_rows -= usize::from(row.is_unrun);
             self.scheduler.gone(id);
         }
     }
@@ -306,6 +334,7 @@ impl Table {
         self.scheduler.ended(id, Ending::Other);
         self.announce(finished, false);
         self.note_gone(id);
+        self.scheduler.retired(id);
         self.rows.remove(&id);
         self.news.retire(id);
     }

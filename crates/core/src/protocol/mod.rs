@@ -135,7 +135,7 @@ pub struct Pull {
     pub command_end: Option<Cursor>,
     /// Also return when the job is blocked on input, or with `Some(true)` when it no longer is.
     pub input_was: Option<bool>,
-    /// Also return when the job's `milestones` are past these.
+    /// Also return when the job's `milestones` are no longer these.
     pub milestones: Option<u64>,
     /// The caller holds the job's [`Lease::Reader`], and is done with all before `from`.
     pub piped: bool,

@@ -1,6 +1,7 @@
 //! Judges the jobs that another job comes after.
 
-use super::{Dependency, Effect, Ending, NextRun, Scheduler, Stage};
+use super::past::PastJob;
+use super::{Dependency, Effect, NextRun, Scheduler, Stage};
 use crate::JobId;
 
 enum Verdict {
@@ -10,15 +11,17 @@ enum Verdict {
 }
 
 impl Scheduler {
-    pub(super) fn successor(&self, id: JobId) -> Option<JobId> {
-        self.jobs.get(&id).map_or_else(|| self.past.jobs.get(&id)?.1, |job| job.successor)
+    /// The job that has taken this one's place, as its restart or its replacement.
+    pub fn successor(&self, id: JobId) -> Option<JobId> {
+        self.jobs.get(&id).map_or_else(|| self.past.jobs.get(&id)?.successor, |job| job.successor)
     }
 
     pub(super) fn add_dependency(&mut self, id: JobId, dependency: Dependency) {
         let Dependency { job: other, by_name, has_succeeded } = dependency;
         if !self.jobs.contains_key(&other) && !self.past.jobs.contains_key(&other) {
-            self.past.add(other, has_succeeded, None);
+            self.past.add(other, PastJob { has_succeeded, ..PastJob::default() });
         }
+        self.doubt(self.run_that_counts(other, by_name));
         self.judge(id, other, by_name);
     }
 
@@ -33,13 +36,19 @@ impl Scheduler {
         self.update_polling(id);
     }
 
-    fn judge(&mut self, id: JobId, first_run: JobId, by_name: bool) {
-        let mut other = first_run;
-        while by_name && let Some(next) = self.successor(other) {
-            other = next;
+    fn run_that_counts(&self, mut id: JobId, by_name: bool) -> JobId {
+        while by_name && let Some(next) = self.successor(id) {
+            id = next;
         }
+        id
+    }
+
+    fn judge(&mut self, id: JobId, first_run: JobId, by_name: bool) {
+        let other = self.run_that_counts(first_run, by_name);
         let verdict = self.verdict(other, by_name);
-        if other != first_run {
+        // A job that is also given by id must still be met itself.
+        let is_by_id = self.jobs.get(&id).and_then(|job| job.after.get(&first_run)) == Some(&false);
+        if other != first_run && !is_by_id {
             self.unlink(id, first_run);
         }
         let Some(job) = self.jobs.get_mut(&id).filter(|it| it.stage == Stage::Dependencies) else {
@@ -61,16 +70,15 @@ impl Scheduler {
 
     fn verdict(&self, id: JobId, by_name: bool) -> Verdict {
         let Some(job) = self.jobs.get(&id) else {
-            let succeeded = self.past.jobs.get(&id).is_some_and(|(succeeded, _)| *succeeded);
+            let succeeded = self.past.jobs.get(&id).is_some_and(|job| job.has_succeeded);
             return if succeeded { Verdict::Met } else { Verdict::Never };
         };
-        let is_awaited = job.plan.has_condition && !job.is_ready && !job.is_gone;
         match job.stage {
-            Stage::Ended(Ending::Succeeded) if is_awaited => Verdict::NotYet,
-            Stage::Ended(Ending::Succeeded) => Verdict::Met,
+            _ if job.is_awaited() => Verdict::NotYet,
+            _ if job.has_succeeded() => Verdict::Met,
             Stage::Ended(_) if by_name && job.next_run == NextRun::Coming => Verdict::NotYet,
             Stage::Ended(_) => Verdict::Never,
-            Stage::Running if job.is_ready && job.successor.is_none() => Verdict::Met,
+            Stage::Running if job.is_ready() && !job.is_stopped => Verdict::Met,
             _ => Verdict::NotYet,
         }
     }
@@ -87,16 +95,5 @@ impl Scheduler {
     pub(super) fn drop_dependencies(&mut self, id: JobId) {
         let after = self.jobs.get_mut(&id).map(|job| std::mem::take(&mut job.after));
         after.into_iter().flatten().for_each(|(other, _)| self.unlink(id, other));
-    }
-
-    /// A job is polled only while another waits for it to be ready.
-    pub(super) fn update_polling(&mut self, id: JobId) {
-        let Some(job) = self.jobs.get_mut(&id) else { return };
-        let is_wanted = matches!(job.stage, Stage::Running | Stage::Ended(Ending::Succeeded))
-            && job.plan.has_condition
-            && !(job.is_ready || job.is_gone || job.dependents.is_empty());
-        if std::mem::replace(&mut job.is_polled, is_wanted) != is_wanted {
-            self.effects.push(Effect::Poll { job: id, is_wanted });
-        }
     }
 }

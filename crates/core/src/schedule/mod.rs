@@ -1,7 +1,9 @@
-//! Decides which jobs of a session may start now, and when one starts again.
+//! Decides which jobs of a session may start now, when one starts again, and in which order
+//! several are ended.
 //!
 //! Tell it what happens with [`add`](Scheduler::add), [`stop`](Scheduler::stop),
-//! [`ready`](Scheduler::ready), [`ended`](Scheduler::ended) and [`gone`](Scheduler::gone). After
+//! [`ready`](Scheduler::ready), [`lapsed`](Scheduler::lapsed), [`ended`](Scheduler::ended),
+//! [`gone`](Scheduler::gone) and [`retired`](Scheduler::retired). After
 //! each, and at the time of [`alarm`](Scheduler::alarm), carry out what [`poll`](Scheduler::poll)
 //! gives.
 //!
@@ -16,15 +18,20 @@ mod batch;
 mod dependencies;
 mod past;
 mod queues;
+mod readiness;
+mod restarts;
+mod stopping;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 pub use batch::BatchOrder;
-use past::Past;
+use past::{Past, PastJob};
 use queues::Queues;
+use readiness::Readiness;
+use restarts::History;
 
-use crate::{JobId, Queue};
+use crate::{JobId, JobRef, Queue};
 
 /// The most jobs that a session keeps queued.
 pub const MAX_QUEUED: usize = 16_384;
@@ -49,7 +56,9 @@ pub struct Plan {
     pub queue: Option<Queue>,
     /// It has a condition that says when it is ready.
     pub has_condition: bool,
-    /// How many runs before it have failed in a row.
+    /// That condition has a probe, which must pass even if the command exits with 0.
+    pub has_probe: bool,
+    /// How many runs before it have failed since the count of restarts was last full.
     pub restarts: u32,
     /// How many more runs may follow it.
     pub restarts_left: u32,
@@ -91,8 +100,12 @@ pub enum Effect {
     Replace { job: JobId, by: JobId },
     /// End it without running it: it is the restart of a job that has been stopped since.
     Cancel(JobId),
-    /// Add its next run, or call [`Scheduler::give_up_restart`].
-    Restart(JobId),
+    /// End it now: it has awaited its turn since [`Scheduler::stop`].
+    Stop(JobId),
+    /// Add its next run, with this as [`Plan::restarts`], or call [`Scheduler::give_up_restart`].
+    Restart { job: JobId, restarts: u32 },
+    /// Check whether it is still ready, and call [`Scheduler::ready`] or [`Scheduler::lapsed`].
+    Check(JobId),
     /// Begin or cease to poll whether it is ready.
     Poll { job: JobId, is_wanted: bool },
 }
@@ -145,7 +158,9 @@ struct Job {
     /// Ids come from the disk, and may be added out of order.
     order: u64,
     stage: Stage,
-    is_ready: bool,
+    readiness: Readiness,
+    has_started: bool,
+    is_stopped: bool,
     is_polled: bool,
     is_gone: bool,
     next_run: NextRun,
@@ -155,6 +170,8 @@ struct Job {
     after: BTreeMap<JobId, bool>,
     unmet: BTreeSet<JobId>,
     dependents: BTreeSet<JobId>,
+    /// The jobs that it came after, directly or not. Ended together, they outlast it.
+    needs: HashSet<JobRef>,
     /// The jobs that must be gone before it starts, and those for which it must be.
     replaced: BTreeSet<JobId>,
     replacers: Vec<JobId>,
@@ -168,6 +185,9 @@ pub struct Scheduler {
     names: HashMap<String, Vec<JobId>>,
     queues: Queues,
     pauses: BTreeSet<(Time, JobId)>,
+    histories: BTreeMap<JobId, History>,
+    /// The jobs that await their turn to be ended, each with those that must be gone first.
+    turns: BTreeMap<JobId, BTreeSet<JobId>>,
     wanting_room: BTreeSet<JobId>,
     /// The jobs that may be able to go on.
     changed: BTreeSet<JobId>,
@@ -193,7 +213,9 @@ impl Scheduler {
             plan,
             order: self.added,
             stage: pause.map_or(Stage::Dependencies, |pause| Stage::Pause(now + pause)),
-            is_ready: false,
+            readiness: Readiness::Awaited,
+            has_started: false,
+            is_stopped: false,
             is_polled: false,
             is_gone: false,
             next_run: NextRun::None,
@@ -201,6 +223,7 @@ impl Scheduler {
             after: BTreeMap::new(),
             unmet: BTreeSet::new(),
             dependents: BTreeSet::new(),
+            needs: previous.map(|it| self.needs_of(it)).unwrap_or_default(),
             replaced: BTreeSet::new(),
             replacers: Vec::new(),
         };
@@ -217,70 +240,17 @@ impl Scheduler {
         }
     }
 
-    fn follow_failure(&mut self, previous: JobId, id: JobId) {
-        if self.jobs.get(&previous).is_some_and(|job| job.next_run == NextRun::Coming) {
-            self.replace(previous, id);
-        } else {
-            self.withdraw(id, Effect::Cancel(id));
-        }
-        self.give_up_restart(previous);
-    }
-
-    /// No next run of this job will be added.
-    pub fn give_up_restart(&mut self, id: JobId) {
-        if let Some(job) = self.jobs.get_mut(&id) {
-            job.next_run = NextRun::None;
-        }
-        self.tell_dependents(id);
-        self.forget_if_over(id);
-    }
-
-    /// The job is being ended. If it has not started it never will, and it is not started again.
-    pub fn stop(&mut self, id: JobId) {
-        let successor = self.successor(id).filter(|next| {
-            self.jobs.get(next).is_some_and(|it| it.plan.restarts > 0 && it.stage.is_waiting())
-        });
-        if let Some(next) = successor {
-            self.withdraw(next, Effect::Cancel(next));
-        }
-        self.hold(id);
-    }
-
-    fn hold(&mut self, id: JobId) {
-        let Some(job) = self.jobs.get_mut(&id) else { return };
-        job.plan.restarts_left = 0;
-        if job.next_run == NextRun::Coming {
-            job.next_run = NextRun::Unwanted;
-        }
-        if job.stage.is_waiting() {
-            self.leave(id, Stage::Withdrawn);
-        }
-        self.tell_dependents(id);
-    }
-
-    fn withdraw(&mut self, id: JobId, effect: Effect) {
-        self.effects.push(effect);
-        self.hold(id);
-    }
-
-    /// The job's condition has been met.
-    pub fn ready(&mut self, id: JobId) {
-        if let Some(job) = self.jobs.get_mut(&id) {
-            job.is_ready = true;
-            self.tell_dependents(id);
-        }
-    }
-
     /// The job's command has ended.
     pub fn ended(&mut self, id: JobId, ending: Ending) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
         if matches!(job.stage, Stage::Ended(_)) {
             return;
         }
-        if ending == Ending::Failed && job.plan.restarts_left > 0 {
+        if ending == Ending::Failed && job.plan.restarts_left > 0 && !job.is_stopped {
             job.next_run = NextRun::Coming;
-            self.effects.push(Effect::Restart(id));
+            self.effects.push(Effect::Restart { job: id, restarts: job.plan.restarts + 1 });
         }
+        self.call_off_refill(id);
         self.leave(id, Stage::Ended(ending));
         self.tell_dependents(id);
     }
@@ -295,13 +265,15 @@ impl Scheduler {
                 self.changed.insert(replacer);
             }
         }
+        self.pass_turn(id);
         self.tell_dependents(id);
         self.forget_if_over(id);
     }
 
-    /// When the next pause is over.
+    /// When the next pause is over, or the next count of restarts is refilled.
     pub fn alarm(&self) -> Option<Time> {
-        self.pauses.first().map(|(until, _)| *until)
+        let refills = self.histories.values().filter_map(|history| history.refill_at);
+        refills.chain(self.pauses.first().map(|(until, _)| *until)).min()
     }
 
     /// Whether a job waits for nothing but room.
@@ -322,11 +294,6 @@ impl Scheduler {
         self.names.get(name).map_or(&[], Vec::as_slice)
     }
 
-    /// Whether the job is alive and its condition has been met.
-    pub fn is_ready(&self, id: JobId) -> bool {
-        self.jobs.get(&id).is_some_and(|job| job.is_ready)
-    }
-
     /// What the job waits for, if it has not started.
     pub fn obstacle(&self, id: JobId) -> Option<Obstacle<'_>> {
         let job = self.jobs.get(&id)?;
@@ -342,6 +309,7 @@ impl Scheduler {
 
     /// What is to be done now, when the limit on jobs leaves `room` for that many more.
     pub fn poll(&mut self, now: Time, room: usize) -> Vec<Effect> {
+        self.refill(now);
         while let Some((_, id)) = self.pauses.first().copied().filter(|(until, _)| *until <= now) {
             self.pauses.pop_first();
             self.join_queue(id);
@@ -366,6 +334,7 @@ impl Scheduler {
         let Some(job) = self.jobs.get_mut(&id) else { return };
         match job.stage {
             Stage::Dependencies if job.unmet.is_empty() => {
+                self.note_needs(id);
                 self.drop_dependencies(id);
                 self.join_queue(id);
             }
@@ -415,7 +384,10 @@ impl Scheduler {
             return;
         };
         old.successor = Some(by);
-        if !old.is_gone {
+        if old.is_gone && old.is_awaited() {
+            // Only its probe is left to end.
+            self.effects.push(Effect::Replace { job: id, by });
+        } else if !old.is_gone {
             old.replacers.push(by);
             self.jobs.entry(by).and_modify(|job| _ = job.replaced.insert(id));
             self.effects.push(Effect::Replace { job: id, by });
@@ -424,7 +396,7 @@ impl Scheduler {
     }
 
     fn start(&mut self, id: JobId) {
-        self.jobs.entry(id).and_modify(|job| job.stage = Stage::Running);
+        self.jobs.entry(id).and_modify(|job| (job.stage, job.has_started) = (Stage::Running, true));
         self.effects.push(Effect::Start(id));
         self.update_polling(id);
     }
@@ -443,11 +415,14 @@ impl Scheduler {
     }
 
     fn forget_if_over(&mut self, id: JobId) {
-        if !self.jobs.get(&id).is_some_and(|job| job.is_gone && job.next_run == NextRun::None) {
+        let is_over = |job: &Job| job.is_gone && job.next_run == NextRun::None && !job.is_awaited();
+        if !self.jobs.get(&id).is_some_and(is_over) {
             return;
         }
         let Some(job) = self.jobs.remove(&id) else { return };
-        self.past.add(id, job.stage == Stage::Ended(Ending::Succeeded), job.successor);
+        let has_succeeded = job.has_succeeded();
+        self.past.add(id, PastJob { has_succeeded, successor: job.successor, needs: job.needs });
+        self.histories.remove(&id);
         if let Some(name) = &job.plan.name
             && let Some(named) = self.names.get_mut(name)
         {

@@ -13,6 +13,8 @@ use crate::{Context, Risk, Tool, ToolResult};
 const DESCRIPTION: &str = "Wait for a job's end, an until* condition or a prompt, and return its \
     new output. With no job: the next one to end.";
 
+const DEFAULT_WAIT: Duration = Duration::from_secs(30);
+
 /// How `wait_ms` is described to a client whose profile has an end awaited for longer.
 #[cfg(feature = "mcp")]
 pub(crate) fn describe_end_wait(end_wait: Duration) -> String {
@@ -45,10 +47,12 @@ async fn run(arguments: Arguments, context: Context) -> Result<ToolResult> {
         || until_port.get().is_some()
         || until_quiet_ms.get().is_some()
         || arguments.grep.is_some();
-    let default = context.end_wait.filter(|_| !has_condition).unwrap_or(Duration::from_secs(30));
+    let default = context.end_wait.filter(|_| !has_condition).unwrap_or(DEFAULT_WAIT);
     let mut wait = answer.wait(arguments.wait_ms.unwrap_or(default), arguments.conditions)?;
     wait.from = arguments.cursor;
     wait.until_ready = !has_condition;
+    // Nor is a server that is ready expected to end.
+    wait.limit_once_ready = arguments.wait_ms.is_none().then_some(DEFAULT_WAIT);
     match grep(arguments.grep, arguments.context)? {
         Some(_) if wait.until.is_some() || wait.from.is_some() => {
             return Err(invalid("grep waits for a new line itself: leave until and cursor out"));
