@@ -69,3 +69,17 @@ async fn in_pool<T: Send + 'static>(
         None => blocking(work).await,
     }
 }
+
+/// The raw bytes of a range, up to the log's gap.
+pub(crate) fn read_bytes(source: &impl Source, range: std::ops::Range<u64>) -> Vec<u8> {
+    let mut bytes = vec![0; range.end.saturating_sub(range.start) as usize];
+    let mut done = 0;
+    while done < bytes.len() {
+        match source.read(range.start + done as u64, &mut bytes[done..]) {
+            0 => break,
+            count => done += count,
+        }
+    }
+    bytes.truncate(done);
+    bytes
+}

@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use crate::question::ends_in_question;
+pub use crate::question::needs_raw;
 use crate::script::Structure;
 use crate::shell::MissingDefinition;
 use crate::text::Text;
@@ -29,6 +30,9 @@ const REFUSALS: &[&str] = &[
 /// The note beside a port of a job whose sandbox has a network of its own.
 pub const OWN_NETWORK: &str = "its sandbox has a network of its own, so other jobs reach this port \
     and the user's browser does not: start it with unsandboxed for that";
+
+/// How the last note in the `detail` of a job begins, if daemons were ended with it.
+pub const ENDED_DAEMONS: &str = "daemons that ";
 
 /// The note for a wait that was shortened to `limit`, and ended for `reason`.
 pub fn cut_wait_note(limit: Duration, reason: Option<Reason>) -> String {
@@ -87,10 +91,12 @@ impl Hint {
         matches!(exit, Exit::Signal(Signal::Kill) | Exit::Code(KILLED)).then_some(Self::Memory)
     }
 
-    /// The hint for a job without a stdin whose last output this is.
-    pub fn of_question(job: &JobInfo, text: &Text) -> Option<Self> {
+    /// The hint for a job without a stdin whose last output this is. `raw` is the end of that
+    /// output as it was written, if it [`needs_raw`].
+    pub fn of_question(job: &JobInfo, text: &Text, raw: &str) -> Option<Self> {
         let has_met_end = job.status == Status::Exited && !job.interactive && !text.more;
-        (has_met_end && ends_in_question(&text.output, !job.success())).then_some(Self::Question)
+        (has_met_end && ends_in_question(&text.output, raw, !job.success()))
+            .then_some(Self::Question)
     }
 
     /// The hint for raw output with a line that begins with a byte order mark.

@@ -4,21 +4,38 @@
 const LAST_LINES: usize = 60;
 
 /// Whether a program's output ends in an open question. If it `has_failed`, an error may follow.
-pub(crate) fn ends_in_question(output: &str, has_failed: bool) -> bool {
+///
+/// `raw` is the end of the output before it was cleaned, which still has what was drawn over.
+pub(crate) fn ends_in_question(output: &str, raw: &str, has_failed: bool) -> bool {
     let mut lines: Vec<&str> = output.trim_end().lines().rev().take(LAST_LINES).collect();
     lines.reverse();
     let is_last_open = !output.ends_with('\n');
     lines.iter().enumerate().any(|(at, line)| {
         let rest = &lines[at + 1..];
         let is_open = is_last_open && rest.is_empty();
-        match choices_of(line, rest) {
-            Some(choices) => has_failed || choices == rest.len(),
-            None if is_open => {
-                line.starts_with("? ") || asks_yes_or_no(line) || output.ends_with("? ")
-            }
-            None => has_failed && line.contains("force closed the prompt"),
+        if let Some(choices) = choices_of(line, rest)
+            && (has_failed || choices == rest.len())
+        {
+            return true;
+        }
+        if line.starts_with("? ") {
+            // Inquirer moves to a new line as it gives up, and shows the terminal's cursor again.
+            let has_given_up = rest.is_empty() && raw.ends_with("\x1b[?25h");
+            is_open
+                || has_given_up
+                || rest.iter().any(|line| line.contains("force closed the prompt"))
+        } else if let Some(question) = line.strip_prefix("■  ") {
+            // Clack draws a cancelled question over the open one, with the sign that its errors have too.
+            raw.lines().any(|line| line.contains('◆') && line.contains(question))
+        } else {
+            is_open && (asks_yes_or_no(line) || output.ends_with("? "))
         }
     })
+}
+
+/// Whether only the raw form of this output may show that it ends in a question.
+pub fn needs_raw(output: &str) -> bool {
+    output.contains("? ") || output.contains('■')
 }
 
 /// If the line heads an open menu or form, how many of the lines after it belong to that.
@@ -54,15 +71,24 @@ mod tests {
         let inquirer = "? Pick one\n❯ red\n  blue\n\n↑↓ navigate • ⏎ select\n";
         let clack = "┌  create\n│\n◆  Pick one\n│  ● red\n│  ○ blue\n└\n";
         for output in [inquirer, clack, "? Your name", "Go on? [y/N] ", "Which one? "] {
-            assert!(ends_in_question(output, false), "{output}");
+            assert!(ends_in_question(output, "", false), "{output}");
         }
         for menu in [inquirer, clack] {
             let followed = format!("{menu}Warning: Detected unsettled top-level await\n");
-            assert!(ends_in_question(&followed, true) && !ends_in_question(&followed, false));
+            assert!(
+                ends_in_question(&followed, "", true) && !ends_in_question(&followed, "", false)
+            );
         }
+        let closed =
+            format!("{inquirer}ExitPromptError: User force closed the prompt with 0 null\n");
+        assert!(ends_in_question(&closed, "", false));
+        assert!(ends_in_question("? Name\n", "? Name\x1b[8G\n\x1b[G\x1b[?25h", false));
+        assert!(ends_in_question("│\n■  Pick one\n│  red\n│\n", clack, false));
         let answered = "◆  Installed\n│\n└  Done\n";
-        for output in ["", "? new.txt\n? other.txt\n", "Go on? [y/N] y\n", "why?\n", answered] {
-            assert!(!ends_in_question(output, true), "{output}");
+        for output in
+            ["", "? new.txt\n? other.txt\n", "Go on? [y/N] y\n", "why?\n", "■  Failed\n", answered]
+        {
+            assert!(!ends_in_question(output, output, true), "{output}");
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::task::Waker;
 
-use jobwarden_core::hint::Hint;
+use jobwarden_core::hint::{ENDED_DAEMONS, Hint};
 use jobwarden_core::lifecycle::Cause;
 use jobwarden_core::text::{Source, inert};
 use jobwarden_core::{Cursor, JobInfo, Process, Status};
@@ -79,7 +79,7 @@ impl Job {
         let mut names: Vec<String> = daemons.iter().take(MOST_DAEMONS - 1).map(name).collect();
         names.extend((daemons.len() > names.len()).then(|| "and more".into()));
         let mut note = format!(
-            "daemons that {} had started were ended too: {}. To keep one, start it in a job of its \
+            "{ENDED_DAEMONS}{} had started were ended too: {}. To keep one, start it in a job of its \
              own, with release",
             self.info.id,
             names.join(", ")
@@ -197,9 +197,7 @@ impl Job {
         } else {
             info.leftover = self.life.processes();
         }
-        if let Some(daemons) = self.ended_daemons() {
-            add_detail(&mut info, &daemons);
-        }
+
         if self.life.is_over() && self.life.processes() > 0 {
             let mut pids: Vec<_> =
                 tree.pids().iter().take(SURVIVORS_NAMED).map(u32::to_string).collect();
@@ -216,6 +214,9 @@ impl Job {
                 )
             };
             add_detail(&mut info, &survivors);
+        }
+        if let Some(daemons) = self.ended_daemons() {
+            add_detail(&mut info, &daemons);
         }
         info
     }

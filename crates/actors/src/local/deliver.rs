@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jobwarden_core::hint::Hint;
+use jobwarden_core::hint::{Hint, needs_raw};
 use jobwarden_core::protocol::Reply;
 use jobwarden_core::text::{self, Pattern, Source, Text};
 use jobwarden_core::{
@@ -18,15 +18,15 @@ use super::find::Target;
 
 use super::served::Served;
 use crate::job::{Snapshot, SnapshotRequest};
-use crate::on_log::{Searching, on_log};
+use crate::on_log::{Searching, on_log, read_bytes};
 use crate::supervisor::{Delivery, Receipt, SessionMsg};
 use crate::undo::Undo;
 
 /// How long a result waits for the causes of other jobs' failures, or for its own filter.
 const SEARCH_PATIENCE: Duration = Duration::from_secs(1);
 
-/// How much of garbled output is searched for a byte order mark.
-const MARK_SEARCH_BYTES: usize = 4096;
+/// How much raw output a hint looks at: the start for a byte order mark, the end for a question.
+const HINT_BYTES: u64 = 4096;
 
 /// How much new output a result shows, and what that consumes.
 #[derive(Debug, Clone)]
@@ -175,17 +175,22 @@ pub(super) fn has_failed(job: &JobInfo) -> bool {
 
 /// The hint that a report's new output calls for.
 async fn hint_for(view: &LogView, Report { job, text, .. }: &Report) -> Result<Option<Hint>> {
-    let hint = Hint::of_failure(job, text).or_else(|| Hint::of_question(job, text));
-    if hint.is_some() || !text.lossy {
-        return Ok(hint);
+    let (from, to) = (text.from.offset(), text.cursor.offset());
+    let (mut first, mut last) = (Vec::new(), Vec::new());
+    if text.lossy {
+        first = raw(view, from..to.min(from + HINT_BYTES)).await?;
     }
-    let from = text.from.offset();
-    let marked = on_log(view, from, move |view, _| {
-        let mut raw = vec![0; MARK_SEARCH_BYTES];
-        let count = view.read(from, &mut raw);
-        Hint::of_byte_order_mark(&raw[..count])
-    });
-    Ok(marked.await?.or_else(|| Hint::of_output(text)))
+    if job.status.has_ended() && needs_raw(&text.output) {
+        last = raw(view, from.max(to.saturating_sub(HINT_BYTES))..to).await?;
+    }
+    Ok(Hint::of_failure(job, text)
+        .or_else(|| Hint::of_question(job, text, &String::from_utf8_lossy(&last)))
+        .or_else(|| Hint::of_byte_order_mark(&first))
+        .or_else(|| Hint::of_output(text)))
+}
+
+async fn raw(view: &LogView, range: Range<u64>) -> Result<Vec<u8>> {
+    on_log(view, range.start, move |view, _| read_bytes(view, range)).await
 }
 
 /// The new output, shortened until it fits with its indentation.

@@ -1,6 +1,5 @@
 //! The raw read that moves the read cursor.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use jobwarden_core::protocol::Reply;
@@ -13,7 +12,7 @@ use super::Local;
 use super::deliver::NewOutput;
 use super::served::Served;
 use crate::job::{Snapshot, SnapshotRequest};
-use crate::on_log::on_log;
+use crate::on_log::{on_log, read_bytes};
 
 impl Local {
     pub(super) async fn take(self: &Arc<Self>, id: JobId) -> Result<Served> {
@@ -48,23 +47,9 @@ fn new_bytes(view: &LogView, stream: Stream, from: u64) -> NewBytes {
     if !gap.is_empty() {
         last.start = last.start.max(gap.end);
     }
-    new.last = read(&source, last);
+    new.last = read_bytes(&source, last);
     if let Some(first) = new.first_range() {
-        new.first = read(&source, first);
+        new.first = read_bytes(&source, first);
     }
     new
-}
-
-/// It stops at the log's gap.
-fn read(source: &impl Source, range: Range<u64>) -> Vec<u8> {
-    let mut bytes = vec![0; range.end.saturating_sub(range.start) as usize];
-    let mut done = 0;
-    while done < bytes.len() {
-        match source.read(range.start + done as u64, &mut bytes[done..]) {
-            0 => break,
-            count => done += count,
-        }
-    }
-    bytes.truncate(done);
-    bytes
 }

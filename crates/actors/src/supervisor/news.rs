@@ -54,7 +54,7 @@ pub(crate) struct News {
     old_failures: VecDeque<JobId>,
     /// Ended jobs whose own result has not shown that, in order of their end.
     unshown: VecDeque<JobId>,
-    pub(super) inboxes: Inboxes,
+    pub(super) inboxes: Box<Inboxes>,
     /// Output that was taken back while a later delivery stood. If that is taken back too, both are new.
     returned: VecDeque<(JobId, Range<u64>)>,
     unwritten: HashMap<JobId, Progress>,
