@@ -93,6 +93,23 @@ async fn a_handler_of_term_that_prints_finishes_although_the_host_was_killed() {
     }
 }
 
+#[test]
+fn a_handler_that_is_running_when_the_host_is_killed_can_print_before_the_watchdog_has_woken() {
+    let (home, dir) = (temp(), temp());
+    let mut host = Host::at(&home);
+    let watchdog = host.watchdog();
+    let handler =
+        "trap 'touch asked; $M gate go; echo stopping; touch cleaned; exit' TERM; $M sleep & wait";
+    let [timeout, grace] = [1, 50].map(std::time::Duration::from_secs);
+    host.start(script(handler).cwd(&dir).timeout(timeout).grace(grace));
+    let has_made = |file: &str| dir.path().join(file).exists().then_some(());
+    until("the handler runs", || has_made("asked"));
+    watchdog.signal(Signal::STOP);
+    host.die_of(Signal::KILL);
+    std::fs::write(dir.path().join("go"), "").unwrap();
+    until("the handler has finished", || has_made("cleaned"));
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn leftovers_and_terminal_jobs_end_with_the_host_and_keep_their_true_status() {
     let home = temp();

@@ -22,6 +22,7 @@ mod platform;
 mod pump;
 mod scanner;
 pub(crate) mod socket;
+mod spare_readers;
 mod tag;
 mod terminal;
 mod tree;

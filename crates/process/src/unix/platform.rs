@@ -16,6 +16,7 @@ use jobwarden_core::recipe::Confinement;
 use jobwarden_core::shell::NO_TERMINAL;
 use jobwarden_core::{Containment, DEFAULT_GRACE, Error, ErrorKind, Result};
 use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
 
 use super::command::{Exec, assignment, c_string, find_bash};
 use super::input::Writer;
@@ -123,7 +124,9 @@ impl Platform for Unix {
         if !release {
             env.push((unix::MARKER.into(), unix::marker(tag, id, earliest).into()));
         }
-        guard.ancestor = Ancestor::new(tag, earliest, &pipes, release);
+        guard.readers = pipes.iter().map(Arc::downgrade).collect();
+        let inodes: Vec<u64> = pipes.into_iter().filter_map(unix::pipe_inode).collect();
+        guard.ancestor = Ancestor::new(tag, earliest, &inodes, release);
         let leader = unix::spawn(&Spawn {
             programs: exec.paths.iter().map(c_string).collect(),
             argv: exec.argv,
@@ -145,7 +148,7 @@ impl Platform for Unix {
         let born = (earliest, *unix::start_if_born_now().end());
         let fingerprint = Fingerprint { containment, tag, pid: leader.pid(), born };
         let query = Query { since: Some(since), ..Query::from(fingerprint) };
-        guard.note_command(&fingerprint, &pipes);
+        guard.note_command(&fingerprint, &inodes);
         let scanner = self.scanner.clone();
         let weak_input = input.as_ref().map(Writer::downgrade);
         Ok(Started {
@@ -219,8 +222,8 @@ struct Streams {
     input: Option<Writer>,
     /// The child's stdin, stdout and stderr.
     child: [Arc<OwnedFd>; 3],
-    /// The inodes of its output pipes.
-    pipes: Vec<u64>,
+    /// The reading ends of its output pipes.
+    pipes: Vec<Arc<AsyncFd<OwnedFd>>>,
 }
 
 impl Unix {
@@ -262,16 +265,15 @@ impl Unix {
                         (Some(Writer::new(master, Some(slave.clone()))), slave)
                     }
                 };
-                let (mut readers, mut pipes) = (Vec::new(), Vec::new());
+                let mut pipes = Vec::new();
                 let mut output_pipe = || {
                     let (reader, writer) = unix::pipe()?;
-                    pipes.extend(unix::pipe_inode(&reader));
-                    readers.push(register(reader, Interest::READABLE)?);
+                    pipes.push(register(reader, Interest::READABLE)?);
                     io::Result::Ok(Arc::new(writer))
                 };
                 let stdout = output_pipe()?;
                 let stderr = if split { output_pipe()? } else { stdout.clone() };
-                let output = Readers::new(readers, false, self.floods.clone());
+                let output = Readers::new(pipes.clone(), false, self.floods.clone());
                 Ok(Streams { output, input, child: [stdin, stdout, stderr], pipes })
             }
         }

@@ -133,6 +133,9 @@ impl Tree for ScannedTree {
     }
 
     fn sweep(&mut self, signal: Signal) {
+        if signal != Signal::Kill {
+            self.guard.iter_mut().for_each(JobGuard::keep_pipes_open);
+        }
         self.signal = Some(signal);
         self.query.daemons.get_or_insert_default();
         self.scan();

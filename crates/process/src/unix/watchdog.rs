@@ -2,16 +2,18 @@
 
 use std::ffi::CString;
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use jobwarden_core::{Containment, Exit, Signal};
+use tokio::io::unix::AsyncFd;
 use tokio::time::Instant;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+use super::spare_readers::SpareReaders;
 use super::watchdog_facts::{Facts, Journal, Socket};
 use crate::Fingerprint;
 use crate::pool::{blocking, locked};
@@ -33,6 +35,8 @@ pub(super) struct Watchdog {
     /// Held while the shell starts, so that a burst of first jobs starts only one.
     starting: Mutex<()>,
     state: Mutex<State>,
+    /// Made with the first shell, and only on Linux, where a shell can take the reading over.
+    spare_readers: Mutex<Option<SpareReaders>>,
 }
 
 #[derive(Debug, Default)]
@@ -43,8 +47,8 @@ struct State {
 
 impl Watchdog {
     pub fn new(prefix: u64, containment: Containment) -> Arc<Self> {
-        let (guards, starting, state) = Default::default();
-        Arc::new(Self { prefix, containment, guards, starting, state })
+        let (guards, starting, state, spare_readers) = Default::default();
+        Arc::new(Self { prefix, containment, guards, starting, state, spare_readers })
     }
 
     /// Covers the job that is about to start with this tag. This blocks.
@@ -65,6 +69,8 @@ impl Watchdog {
             command: None,
             is_released: false,
             ancestor: None,
+            readers: Vec::new(),
+            has_spare_readers: false,
             _token: self.guards.token(),
         }
     }
@@ -110,9 +116,18 @@ impl Watchdog {
         self.guards.wait().await;
     }
 
+    fn stderr_of_shell(&self) -> io::Result<OwnedFd> {
+        if !cfg!(target_os = "linux") {
+            return Ok(std::fs::OpenOptions::new().write(true).open("/dev/null")?.into());
+        }
+        let mut spare = locked(&self.spare_readers);
+        let readers = spare.take().map_or_else(SpareReaders::new, Ok)?;
+        spare.insert(readers).socket().try_clone_to_owned()
+    }
+
     fn spawn(&self, journal: &Journal) -> io::Result<Socket> {
         let (ours, theirs) = UnixStream::pair()?;
-        let null = std::fs::OpenOptions::new().write(true).open("/dev/null")?;
+        let stderr = self.stderr_of_shell()?;
         let (prefix, mode) = (self.prefix.to_string(), self.containment.as_str());
         let inherited = std::env::var("PATH").unwrap_or_default();
         // The script travels in the environment, which keeps it out of `ps`.
@@ -127,7 +142,7 @@ impl Watchdog {
             argv: argv.into_iter().map(CString::new).collect::<Result<_, _>>()?,
             env: env.into_iter().map(CString::new).collect::<Result<_, _>>()?,
             cwd: Some(c"/".into()),
-            stdio: [theirs.as_fd(), journal.read_end(), null.as_fd()],
+            stdio: [theirs.as_fd(), journal.read_end(), stderr.as_fd()],
             terminal: false,
             tag: (self.containment == Containment::Tag).then_some(tag::WATCHDOG),
             umask: None,
@@ -157,6 +172,9 @@ pub(super) struct JobGuard {
     command: Option<String>,
     is_released: bool,
     pub ancestor: Option<Ancestor>,
+    /// The reading ends of its output pipes.
+    pub readers: Vec<Weak<AsyncFd<OwnedFd>>>,
+    has_spare_readers: bool,
     _token: TaskTrackerToken,
 }
 
@@ -172,6 +190,17 @@ impl JobGuard {
         let name = self.command.insert(format!("{kind}{}", job.pid));
         self.watchdog.set(name.clone(), format!("{}:{}", job.born.1, self.job));
         self.watchdog.send();
+    }
+
+    /// Call it before the job is asked to end, so that it can still print if the host dies meanwhile.
+    pub fn keep_pipes_open(&mut self) {
+        let readers: Vec<_> = self.readers.drain(..).filter_map(|it| it.upgrade()).collect();
+        if let Some(spare) = locked(&self.watchdog.spare_readers).as_mut()
+            && !readers.is_empty()
+        {
+            spare.keep(&readers.iter().map(AsFd::as_fd).collect::<Vec<_>>());
+            self.has_spare_readers = true;
+        }
     }
 
     /// Passes on what a scan found, oldest first, and that it `sent` them a signal to end them.
@@ -211,6 +240,9 @@ impl JobGuard {
 impl Drop for JobGuard {
     fn drop(&mut self) {
         self.forget_pid();
+        if self.has_spare_readers {
+            locked(&self.watchdog.spare_readers).iter_mut().for_each(SpareReaders::release);
+        }
         // These lead to no process any more, and can wait for the next job's lines.
         for kind in ['J', 'K', 'E', 'P'] {
             self.watchdog.unset(&format!("{kind}{}", self.job));

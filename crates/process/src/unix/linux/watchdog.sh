@@ -1,6 +1,7 @@
 # shellcheck shell=sh
 # Ends a system's jobs when its host dies. Only the host holds the other end of stdin.
-# The newest lines wait until then in a pipe, which is given in the place of stdout.
+# The newest lines wait until then in a pipe, which is given in the place of stdout. In that of
+# stderr is a socket, which keeps the pipes of the jobs that are being ended open while it is held.
 #
 # $1 is the start that all tags of the system share, and $2 is "tag" or "marker". The host writes
 # these lines, takes each back with "-" and its name, and writes "done" when nothing is left. <job>
@@ -275,5 +276,5 @@ if [ "$2" = tag ]; then file=limits; else file=environ; fi
 trap '' HUP INT QUIT TERM
 # The watcher is an orphan from the start: an outer jobwarden that ends this host's descendants
 # must leave it to do its work.
-exec 3<&0 4<&1 >/dev/null
+exec 3<&0 4<&1 6<&2 >/dev/null 2>&1
 watch <&3 3<&- &
