@@ -16,8 +16,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Resource, Rlimit, WaitId, WaitIdOptions};
 
 use super::pipes::output_pipes;
-use super::stat::Stat;
-use super::table::tag_of;
+use super::stat::{Stat, tag_of};
 use crate::pool::locked;
 use crate::unix::{self, Child, Identity, session_of, tag};
 

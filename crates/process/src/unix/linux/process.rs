@@ -10,8 +10,8 @@ use rustix::process::{Pid, PidfdFlags, Resource};
 use rustix::time::ClockId;
 
 use super::gvisor;
-use super::stat::Stat;
-use super::table::{UNKNOWN_START, tag_of};
+use super::stat::{Stat, tag_of};
+use super::table::UNKNOWN_START;
 use crate::unix::Identity;
 
 /// The strongest containment that this process can give its jobs.

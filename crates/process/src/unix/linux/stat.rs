@@ -67,6 +67,25 @@ impl Stat {
     }
 }
 
+/// The soft limit on file locks, which Linux hands down and does not enforce.
+pub(super) fn tag_of(pid: u32) -> Option<u64> {
+    let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the new limit is null, so this only reads, into a local.
+    if unsafe { libc::prlimit64(pid as i32, libc::RLIMIT_LOCKS, std::ptr::null(), &mut limit) } == 0
+    {
+        return Some(limit.rlim_cur);
+    }
+    if io::Error::last_os_error().raw_os_error() != Some(libc::EPERM) {
+        return None;
+    }
+    // A setuid program refuses the call, but its limits are still there for all to read.
+    let limits = std::fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
+    match limits.split_once("Max file locks")?.1.split_whitespace().next()? {
+        "unlimited" => Some(libc::RLIM64_INFINITY),
+        number => number.parse().ok(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
