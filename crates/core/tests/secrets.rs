@@ -1,6 +1,9 @@
 //! Which values are secrets, where they are masked, and what stays as it is.
 
 use jobwarden_core::redact::Secrets;
+use proptest::strategy::{Strategy, ValueTree};
+use proptest::string::string_regex;
+use proptest::test_runner::TestRunner;
 
 const KEY: &str = "Zq81mVx0Lr7TnB4cHw92KdYe";
 const KEY_LINE: &str = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7x2Lq0Zr8Vt1m";
@@ -37,6 +40,22 @@ fn a_known_issuers_token_is_masked_under_any_name() {
     for start in ["ghp_", "sk_test_", "AIza", "eyJhbGciOiJIUzI1NiJ9.eyJhIjoxfQ."] {
         let token = format!("{start}{KEY}");
         assert_eq!(masked(&[("SERVICE", &token)], &token), "[redacted]", "{start}");
+    }
+}
+
+#[test]
+fn nearly_every_generated_token_is_told_from_words() {
+    let mut runner = TestRunner::deterministic();
+    let tokens = string_regex("[A-Za-z0-9]{32}").unwrap();
+    let is_missed = |_: &u32| {
+        let url =
+            format!("https://{}@example.com", tokens.new_tree(&mut runner).unwrap().current());
+        masked(&[("REMOTE", &url)], &url) == url
+    };
+    assert!((0..500).filter(is_missed).count() <= 2);
+    for name in ["TextIOWrapper", "createDOMInputSource", "ContinuousIntegration"] {
+        let url = format!("https://{name}@example.com");
+        assert_eq!(masked(&[("REMOTE", &url)], &url), url);
     }
 }
 

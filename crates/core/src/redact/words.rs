@@ -52,11 +52,20 @@ pub(super) fn is_plain(text: &str) -> bool {
     text.len() < MIN_SECRET_BYTES || is_pattern || is_phrase && (is_short_phrase || is_placeholder)
 }
 
-/// Whether it has a long part that is neither words nor a number, as a generated key has.
+/// Whether it has a long part that is neither words nor a number, as a generated key has. Random
+/// letters fall into words that are hard to speak, or very short, or oddly capitalised.
 pub(super) fn is_random(text: &str) -> bool {
-    text.split(|c: char| !c.is_ascii_alphanumeric() && c != '+').any(|part| {
-        let odd_words = words(part).filter(|word| !is_word(word));
+    let parts = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '+');
+    parts.filter(|part| part.len() >= LEAST_RANDOM_BYTES && !is_number(part)).any(|part| {
+        let has_vowel = |word: &str| word.contains(|c: char| "aeiouyAEIOUY".contains(c));
+        let odd_words = words(part).filter(|word| !is_word(word) || !has_vowel(word));
         let odd_bytes: usize = odd_words.map(str::len).sum();
-        part.len() >= LEAST_RANDOM_BYTES && !is_number(part) && odd_bytes * 4 > part.len()
+        // A name such as `TextIOWrapper` has one of these, and seldom more.
+        let begins_with_capitals = |word: &&str| {
+            word[1..].starts_with(char::is_uppercase) && word.ends_with(char::is_lowercase)
+        };
+        odd_bytes * 4 > part.len()
+            || words(part).count() * 3 >= part.len()
+            || words(part).filter(begins_with_capitals).count() > 1
     })
 }
