@@ -244,6 +244,16 @@ fn run_prints_a_secret_and_its_log_has_the_mask_unless_that_is_turned_off() {
 }
 
 #[test]
+fn a_token_that_the_script_assigns_is_masked_in_its_log_and_its_command() {
+    let (home, token) = (Home::new(), "m5CsiqyM9kvKaxcDkxYZxsKg");
+    let script = format!("export A_TOKEN='{token}'; B_KEY=settings.primary; echo $A_TOKEN $B_KEY");
+    home.ok(&["start", "--name", "deploy", "--wait", "50s", &script]);
+    assert_eq!(home.ok(&["logs", "deploy"]), "[redacted] settings.primary\n");
+    let status = home.ok(&["status", "--json", "deploy"]);
+    assert!(status.contains("A_TOKEN='[redacted]'") && !status.contains(token), "{status}");
+}
+
+#[test]
 fn encoding_turns_the_output_into_utf8() {
     assert_eq!(
         Home::new().ok(&["run", "--encoding", "sjis", r"printf '\223\372\226\173'"]),

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::protections::Protections;
 use super::starter::Environment;
-use crate::Secret;
-use crate::redact::{Needle, Redaction, Secrets, SharedSecrets, needles_of};
+use crate::redact::{Needle, Redaction, Secrets, SharedSecrets, generated_assignments, needles_of};
+use crate::{JobSpec, Secret};
 
 /// How many different sources are remembered. Each client of a session has its own.
 const MOST_KNOWN: usize = 8;
@@ -32,17 +32,17 @@ struct Known {
 }
 
 impl SessionSecrets {
-    /// What these protections mask for a job with this `env`, whose secrets the session's other jobs
-    /// mask from now on. `inherited` gives the variables of `sources`.
+    /// What these protections mask for this job. The session's other jobs mask the secrets of its
+    /// `env` from now on. `inherited` gives the variables of `sources`.
     pub(super) fn of_job(
         &self,
         protections: &Protections,
-        env: &Environment,
+        spec: &JobSpec,
         sources: Vec<Source>,
         inherited: impl FnOnce() -> Environment,
     ) -> Secrets {
         let mut given = Vec::new();
-        for (name, value) in env {
+        for (name, value) in &spec.env {
             let needles = needles_of([(name, value)]);
             self.shared.add(&needles);
             given.extend(needles);
@@ -51,6 +51,7 @@ impl SessionSecrets {
         if protections.redaction == Redaction::Off {
             return Secrets::of_needles(Vec::new(), named, None, &[]);
         }
+        given.extend(needles_of(generated_assignments(&spec.command.line())));
         let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
         let is_same = |it: &&Known| {
             it.sources.len() == sources.len()

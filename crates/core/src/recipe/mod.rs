@@ -165,10 +165,9 @@ impl Recipe {
             }
         }
 
-        let secrets =
-            compiled.secrets.of_job(&protections, &spec.env, inheritance.sources(), || {
-                inheritance.known_variables()
-            });
+        let secrets = compiled
+            .secrets
+            .of_job(&protections, &spec, inheritance.sources(), || inheritance.known_variables());
         let alert = spec.alert.as_deref().map(|source| compiled.pattern(source));
         Ok(Self {
             directory: directory(&inheritance.starter, base.as_ref(), &spec)?,

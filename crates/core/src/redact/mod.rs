@@ -12,7 +12,7 @@ mod words;
 
 pub(crate) use finder::Needle;
 pub(crate) use forms::needles_of;
-pub(crate) use rule::gives_access;
+pub(crate) use rule::{generated_assignments, gives_access};
 pub use secrets::{Redaction, Secret, Secrets};
 pub(crate) use shared::SharedSecrets;
 pub use stream::Redactor;

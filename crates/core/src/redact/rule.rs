@@ -52,6 +52,19 @@ pub(super) fn credentials(name: &str, value: &str) -> Vec<Credential> {
     search.found
 }
 
+/// The variables that a script sets to a generated value, as in `export API_TOKEN=… && deploy`. Any
+/// other `name=value` may be the code of a program, and its value an ordinary word.
+pub(crate) fn generated_assignments(script: &str) -> impl Iterator<Item = (&str, &str)> {
+    let is_in_name = |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_';
+    let words = script.split(|c: char| c.is_ascii_whitespace() || ";&|()".contains(c));
+    words.filter_map(move |word| {
+        let (name, value) = word.trim_matches(['"', '\'']).split_once('=')?;
+        let value = value.trim_start_matches(['"', '\'']);
+        let is_literal = name.chars().all(is_in_name) && !value.contains(['$', '`']);
+        (is_literal && is_random(value)).then_some((name, value))
+    })
+}
+
 #[derive(Default)]
 struct Search {
     found: Vec<Credential>,
