@@ -22,14 +22,12 @@ mod readiness;
 mod restarts;
 mod stopping;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
 pub use batch::BatchOrder;
 use past::{Past, PastJob};
 use queues::Queues;
-use readiness::Readiness;
-use restarts::History;
 
 use crate::{JobId, JobRef, Queue};
 
@@ -150,6 +148,29 @@ enum NextRun {
     None,
     Coming,
     Unwanted,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Readiness {
+    /// It is not ready, and may become so.
+    Awaited,
+    /// With `may_lapse`, by a port or a probe, which is checked again for each new dependent.
+    Ready { may_lapse: bool },
+    /// It was ready, and is being checked again.
+    Doubted,
+    /// It has no process left, and its probe has been given up.
+    Never,
+}
+
+/// The earlier runs of a job that has been restarted. Its newest run has this.
+#[derive(Debug, Default)]
+struct History {
+    /// Their ids, which rise.
+    runs: Vec<JobId>,
+    /// When the last refills were.
+    refills: VecDeque<Time>,
+    /// When the next is, if the run stays ready.
+    refill_at: Option<Time>,
 }
 
 #[derive(Debug)]

@@ -1,19 +1,7 @@
 //! Whether a job counts as ready. Its actor finds that out, and the scheduler says when it must look.
 
-use super::{Effect, Ending, Job, Scheduler, Stage, Time};
+use super::{Effect, Ending, Job, Readiness, Scheduler, Stage, Time};
 use crate::JobId;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Readiness {
-    /// It is not ready, and may become so.
-    Awaited,
-    /// With `may_lapse`, by a port or a probe, which is checked again for each new dependent.
-    Ready { may_lapse: bool },
-    /// It was ready, and is being checked again.
-    Doubted,
-    /// It has no process left, and its probe has been given up.
-    Never,
-}
 
 impl Job {
     pub(super) fn is_ready(&self) -> bool {

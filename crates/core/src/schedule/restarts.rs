@@ -1,26 +1,14 @@
 //! What a job's automatic restarts hand on from run to run, and when their count is refilled.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::{Effect, NextRun, Scheduler, Time};
+use super::{Effect, History, NextRun, Scheduler, Time};
 use crate::JobId;
 
 /// A run that has been ready for this long gets back all the restarts that the job has used.
 const HEALTHY_AFTER: Duration = Duration::from_secs(10);
 const REFILLS_AN_HOUR: usize = 10;
 const HOUR: Duration = Duration::from_secs(3600);
-
-/// The earlier runs of a job that has been restarted. Its newest run has this.
-#[derive(Debug, Default)]
-pub(super) struct History {
-    /// Their ids, which rise.
-    runs: Vec<JobId>,
-    /// When the last refills were.
-    refills: VecDeque<Time>,
-    /// When the next is, if the run stays ready.
-    pub refill_at: Option<Time>,
-}
 
 impl Scheduler {
     /// Makes `id` the next run of a job that has failed.
