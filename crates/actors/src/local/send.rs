@@ -26,6 +26,9 @@ const ECHO_BYTES: usize = 1 << 20;
 /// wait up to a second to see whether it begins a longer key.
 const DRAW_PATIENCE: Duration = Duration::from_millis(1500);
 
+/// After an Escape, vim first waits 25 ms for more without drawing, and then draws the keys before it.
+const ESCAPE_PAUSE: Duration = Duration::from_millis(50);
+
 enum Step {
     Signal(Signal),
     Write(Write),
@@ -115,6 +118,10 @@ impl Local {
             }
         }
         let mut outcome = self.watch(target, &watch).await?;
+        if holds_back && outcome.reason == Reason::Input && outcome.snapshot.screen.is_some() {
+            tokio::time::sleep_until(watch.deadline().min(Instant::now() + ESCAPE_PAUSE)).await;
+            outcome = self.watch(outcome.target, &watch).await?;
+        }
         if types {
             // What is on the screen while an Escape is held back is not yet the whole answer.
             let stale = if holds_back { outcome.snapshot.screen.clone() } else { before.screen };
