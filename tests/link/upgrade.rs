@@ -26,7 +26,8 @@ async fn stand_in_server() {
     let mut term = signal(SignalKind::terminate()).unwrap();
     let system = JobSystem::open(Config::at("home")).await.unwrap();
     let session = system.session("s").await.unwrap();
-    let web = "trap 'echo closing; exit' TERM; echo up; \
+    // The handler is slow, so that a follower reads the record between the signal and the end.
+    let web = "trap 'sleep 0.3; echo closing; exit' TERM; echo up; \
                until [ -e more ]; do sleep 0.05; done; echo more; while :; do sleep 0.05; done";
     let web = session.start(JobSpec::shell(web).name("web")).await.unwrap();
     web.wait(long().until("up")).await.unwrap();

@@ -296,7 +296,10 @@ impl Local {
                     .as_ref()
                     .filter(|shown| screen || shown.full_screen)
                     .cloned();
-                Snapshot { screen, ..Snapshot::without_process(info, view) }
+                let stored = Snapshot::without_process(info, view);
+                // Under another release's server, leftovers may go on writing after the command's end.
+                let has_processes = self.other_server.is_some() && ended.record.trace.is_some();
+                Snapshot { screen, done: stored.done && !has_processes, ..stored }
             }
         };
         snapshot.info.read_cursor = Cursor::new(target.seen.progress.cursor);

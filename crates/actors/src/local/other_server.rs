@@ -71,6 +71,10 @@ impl Local {
             info.bytes = view.end();
             info.stderr_bytes = view.stream_offset(Stream::Stderr, view.end());
         }
+        // The cause of an ending is recorded with its first signal, while the command still runs.
+        if info.status.has_ended() && info.ended_at.is_none() {
+            (info.status, info.detail, info.kill_reason) = (Status::Running, None, None);
+        }
         match (info.status, info.pid) {
             (Status::Running, None) => info.status = Status::Queued,
             (Status::Running, Some(_)) => {
