@@ -658,6 +658,8 @@ export interface JobRecord {
   readonly split: boolean;
   /** Its live processes */
   readonly processes: readonly Process[];
+  /** How many further processes it has */
+  readonly moreProcesses: number;
   /** Where they listen */
   readonly ports: readonly number[];
   /** What they hold */
@@ -699,6 +701,7 @@ export function toJobRecord(json: Json): JobRecord {
     pty: (json.pty ?? false) as boolean,
     split: (json.split ?? false) as boolean,
     processes: ((json.processes ?? []) as Json[]).map(toProcess),
+    moreProcesses: (json.more_processes ?? 0) as number,
     ports: (json.ports ?? []) as readonly number[],
     memoryBytes: json.memory_bytes as number | undefined,
     cpuMs: json.cpu_ms as number,

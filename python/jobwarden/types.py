@@ -723,6 +723,8 @@ class JobRecord(Record):
     "Its stderr is kept apart"
     processes: list[Process]
     "Its live processes"
+    more_processes: int
+    "How many further processes it has"
     ports: list[int]
     "Where they listen"
     memory_bytes: int | None
@@ -763,6 +765,7 @@ class JobRecord(Record):
             json.get("pty", False),
             json.get("split", False),
             [Process.from_json(item) for item in json.get("processes", ())],
+            json.get("more_processes", 0),
             json.get("ports", []),
             json.get("memory_bytes"),
             json["cpu_ms"],

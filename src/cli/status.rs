@@ -65,6 +65,8 @@ fn rows(job: &JobInfo) -> Vec<Vec<Cell>> {
     let processes = job.usage.iter().flat_map(|usage| &usage.processes);
     let processes =
         processes.map(|process| ("process", format!("{} {}", process.pid, process.command)));
+    let more = job.usage.iter().map(|usage| usage.more_processes).filter(|more| *more > 0);
+    let processes = processes.chain(more.map(|more| ("process", format!("and {more} more"))));
     let known = facts.into_iter().filter_map(|(key, value)| Some((key, value?)));
     let row = |(key, value): (&str, String)| {
         let style = if key == "status" { describe::style(job) } else { Default::default() };

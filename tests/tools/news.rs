@@ -113,3 +113,14 @@ async fn a_send_to_vim_gives_the_screen_that_it_draws_after_an_escape() {
     assert_shows(&answer, "screen", "squash two");
     assert_has(&answer, json!({"reason": "input", "screen_cursor": {"row": 2, "col": 6}}));
 }
+
+#[tokio::test]
+async fn a_record_counts_the_processes_that_it_does_not_name() {
+    let agent = Agent::new().await;
+    let command = "for i in {1..1002}; do sleep 300 & done; echo up; wait";
+    agent.patient("job_start", json!({"command": command, "until": "up"})).await;
+    let record = agent.call("job_list", json!({"job": "j1"})).await;
+    assert_eq!(record["processes"].as_array().unwrap().len(), 1000);
+    assert_eq!(record["more_processes"], 3);
+    agent.call("job_kill", json!({"job": "j1"})).await;
+}

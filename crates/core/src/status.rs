@@ -293,8 +293,10 @@ impl Outcome {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Usage {
-    /// The processes, oldest first.
+    /// The processes, oldest first, up to 1,000.
     pub processes: Vec<Process>,
+    /// How many further processes there are. The ports and the memory cover those too.
+    pub more_processes: u64,
     /// The TCP ports that they listen on.
     pub ports: Vec<u16>,
     /// Their resident memory, with a page that they share counted once.

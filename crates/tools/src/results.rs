@@ -92,6 +92,8 @@ results! {
     struct Usage(usage: Option<&warden::Usage>) {
         processes: Option<Vec<Process>> =
             usage.map(|it| it.processes.iter().map(Process::new).collect()) => "Its live processes",
+        more_processes: Count = Count(usage.map_or(0, |it| it.more_processes))
+            => "How many further processes it has",
         ports: Option<Vec<u16>> = usage.map(|it| it.ports.clone()) => "Where they listen",
         memory_bytes: Option<u64> = usage.map(|it| it.memory_bytes) => "What they hold",
     }

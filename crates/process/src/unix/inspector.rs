@@ -96,6 +96,7 @@ fn measure(members: &[Member]) -> Usage {
         process.command = unix::command_line(member.id.pid);
         usage.processes.push(process);
     }
+    usage.more_processes = (members.len() - usage.processes.len()) as u64;
     usage.ports = unix::listening_ports(members);
     usage.memory_bytes = unix::memory_bytes(members);
     usage

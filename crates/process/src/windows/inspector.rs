@@ -90,6 +90,7 @@ fn measure(members: &[Member]) -> Usage {
         process.command.truncate(process.command.floor_char_boundary(MOST_COMMAND_BYTES));
         usage.processes.push(process);
     }
+    usage.more_processes = (members.len() - usage.processes.len()) as u64;
     usage.ports = listening_ports(members);
     usage.memory_bytes = memory_bytes(members);
     usage
