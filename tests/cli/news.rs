@@ -32,6 +32,20 @@ fn each_client_of_a_session_is_told_once() {
 }
 
 #[test]
+fn each_client_of_a_session_is_told_once_that_a_job_is_ready() {
+    for wait in [json!({"job": "j1"}), json!({"all": true})] {
+        let home = Home::new();
+        let mut agents = [(); 2].map(|()| agent_of_shared_session(&home));
+        home.start(&["--session", "shared", "--until", "up", "echo up; sleep 600"]);
+        for agent in &mut agents {
+            assert_eq!(agent.call("job_wait", wait.clone())["reason"], "pattern", "{wait}");
+            let again = agent.call("job_wait", json!({"job": "j1", "wait_ms": 0}));
+            assert_eq!(again["reason"], "deadline", "{again}");
+        }
+    }
+}
+
+#[test]
 fn an_agent_is_told_that_a_person_restarted_or_killed_its_job() {
     let home = Home::new();
     let mut agent = agent_of_shared_session(&home);

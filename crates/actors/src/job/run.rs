@@ -1,6 +1,6 @@
 //! One run of a recipe: its place among the session's jobs, and the calls that wait for it.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use jobwarden_core::hint::Circumstances;
@@ -12,6 +12,9 @@ use jobwarden_process::pool::locked;
 use super::exact::Exact;
 use super::stop::Ender;
 use crate::clients::Client;
+
+/// How many clients a job remembers having reported its readiness to. An earlier one is told again.
+const MOST_TOLD_CLIENTS: usize = 32;
 
 /// Counts those who wait for something.
 #[derive(Default)]
@@ -43,8 +46,8 @@ pub(crate) struct Verdict {
 pub(crate) struct Readiness {
     /// It is taken back when the port or the probe that gave it fails a check.
     pub verdict: Mutex<Option<Verdict>>,
-    /// A result has reported this verdict.
-    pub is_reported: AtomicBool,
+    /// The clients to which a result has reported this verdict, by name.
+    pub reported_to: Mutex<Vec<String>>,
     /// Its `until_ok` passed before it had started, and has not failed since.
     pub passed_before: AtomicBool,
     /// How its `until_ok` last failed.
@@ -58,8 +61,21 @@ impl Readiness {
         locked(&self.verdict).clone()
     }
 
-    pub fn is_reported(&self) -> bool {
-        self.is_reported.load(Ordering::Relaxed)
+    pub fn is_reported_to(&self, client: &str) -> bool {
+        locked(&self.reported_to).iter().any(|name| name == client)
+    }
+
+    /// Notes that the client is told the verdict. False if it knew already.
+    pub fn report_to(&self, client: &str) -> bool {
+        let mut told = locked(&self.reported_to);
+        if told.iter().any(|name| name == client) {
+            return false;
+        }
+        if told.len() == MOST_TOLD_CLIENTS {
+            told.remove(0);
+        }
+        told.push(client.to_owned());
+        true
     }
 }
 

@@ -2,7 +2,6 @@
 //! scheduler only hear what it has found.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::task::{Context, Poll};
 
 use jobwarden_core::{Exit, Reason};
@@ -103,7 +102,7 @@ impl Job {
             None if self.info.ready => {
                 self.info.ready = false;
                 *locked(&self.run.readiness.verdict) = None;
-                self.run.readiness.is_reported.store(false, Ordering::Relaxed);
+                locked(&self.run.readiness.reported_to).clear();
                 (self.notify)(Notice::Lapsed(self.info.id));
                 self.save_again();
             }

@@ -27,7 +27,7 @@ impl Local {
         start: Start,
         caller: &Caller,
     ) -> Result<Served> {
-        let watch = Watch::of_start(&self.engine, start.wait.clone())?;
+        let watch = Watch::of_start(self, start.wait.clone())?;
         let (batch, login) = self.prepare(start, watch.compiled()).await?;
         let runs = batch.runs.clone();
         let Entered { jobs, undo } = self.enter(batch, caller).await?;
@@ -49,7 +49,7 @@ impl Local {
         jobs: Vec<JobRef>,
         wait: Wait,
     ) -> Result<Served> {
-        let mut watch = Watch::new(&self.engine, wait)?;
+        let mut watch = Watch::new(self, wait)?;
         let targets = if jobs.is_empty() {
             self.with_unreported_ready(self.find_unshown(true).await?, &watch).await?
         } else {

@@ -51,9 +51,9 @@ impl Target {
         if let Location::Ended(ended) = &self.location { Some(&ended.record.info) } else { None }
     }
 
-    /// Whether a result has reported that it is ready.
-    pub fn is_known_ready(&self) -> bool {
-        self.run.as_ref().is_some_and(|run| run.readiness.is_reported())
+    /// Whether a result has reported to this client that it is ready.
+    pub fn is_known_ready(&self, client: &str) -> bool {
+        self.run.as_ref().is_some_and(|run| run.readiness.is_reported_to(client))
     }
 
     /// While this is held, the job's end counts as one that a call is waiting for.

@@ -64,7 +64,7 @@ impl Local {
         input: Input,
         wait: Wait,
     ) -> Result<Served> {
-        let mut watch = Watch::new(&self.engine, wait)?;
+        let mut watch = Watch::new(self, wait)?;
         input.validate()?;
         let mut target = self.find(&job).await?;
         let id = target.id;

@@ -31,7 +31,7 @@ const LEAST_REPLACE_PATIENCE: Duration = Duration::from_millis(250);
 impl Local {
     pub(super) async fn start(self: &Arc<Self>, start: Start, caller: &Caller) -> Result<Served> {
         let files_patience = start.wait.limit.clamp(LEAST_FILES_PATIENCE, START_PATIENCE);
-        let mut watch = Watch::of_start(&self.engine, start.wait.clone())?;
+        let mut watch = Watch::of_start(self, start.wait.clone())?;
         let (batch, login) = self.prepare(start, watch.compiled()).await?;
         if batch.runs.len() > 1 {
             return Err(ErrorKind::InvalidArgument.error("several jobs are started as a batch"));

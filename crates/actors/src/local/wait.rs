@@ -22,7 +22,7 @@ const NAMED_IN_NOTE: usize = 10;
 impl Local {
     /// Waits for the first of `jobs`. With none named, for any whose end has not been reported.
     pub(super) async fn wait(self: &Arc<Self>, jobs: Vec<JobRef>, wait: Wait) -> Result<Served> {
-        let mut watch = Watch::new(&self.engine, wait)?;
+        let mut watch = Watch::new(self, wait)?;
         if jobs.len() > MAX_BATCH {
             return Err(ErrorKind::Limit.error(format!("one wait takes at most {MAX_BATCH} jobs")));
         }

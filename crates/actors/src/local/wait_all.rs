@@ -21,7 +21,8 @@ impl Local {
     ) -> Result<Vec<Target>> {
         if watch.wait.until_ready {
             let known: HashSet<JobId> = targets.iter().map(|target| target.id).collect();
-            let ready = self.port.ask(|reply| SessionMsg::ToReportReady { reply }).await;
+            let client = self.client.clone();
+            let ready = self.port.ask(|reply| SessionMsg::ToReportReady { client, reply }).await;
             for id in ready.into_iter().flatten().filter(|id| !known.contains(id)) {
                 targets.push(self.find(&id.into()).await?);
             }

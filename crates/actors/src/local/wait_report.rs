@@ -125,13 +125,14 @@ pub(super) fn masked_pattern_note(target: &Target, pattern: Option<&Pattern>) ->
     pattern.or(own)?.requires(&|text| run.recipe.secrets.hides(text)).then(|| note.to_owned())
 }
 
-/// Notes that a result reports the job ready, so that the next wait is for its end.
+/// Notes that a result reports the job ready, so that its client's next wait is for its end.
 pub(super) fn note_reported_ready(target: &Target, report: &Report, watch: &Watch) -> Undo {
     let is_met =
         matches!(report.reason, Some(Reason::Pattern | Reason::Port | Reason::Quiet | Reason::Ok));
     match target.run.clone().filter(|_| is_met && report.job.ready && !watch.wait.peek) {
-        Some(run) if !run.readiness.is_reported.swap(true, Ordering::Relaxed) => {
-            Undo::new(move || run.readiness.is_reported.store(false, Ordering::Relaxed))
+        Some(run) if run.readiness.report_to(&watch.client) => {
+            let client = watch.client.to_string();
+            Undo::new(move || locked(&run.readiness.reported_to).retain(|name| *name != client))
         }
         _ => Undo::default(),
     }

@@ -16,12 +16,15 @@ use super::deliver::NewOutput;
 use super::find::Target;
 use super::interruption::{Counting, Interruption};
 use super::prompt::PromptCheck;
-use crate::engine::{Engine, after};
+use crate::engine::after;
 use crate::job::{Search, Sent, Snapshot, SnapshotRequest, Verdict, Wake};
+use crate::supervisor::ClientName;
 
 /// A validated wait and the time at which it began. Every job of one call shares it.
 pub(super) struct Watch {
     pub wait: Wait,
+    /// Whose call it is. Each client is told once that a job is ready.
+    pub client: ClientName,
     pattern: Option<Pattern>,
     began: Instant,
     /// The send that this wait follows, if any.
@@ -45,11 +48,13 @@ pub(super) struct WaitOutcome {
 }
 
 impl Watch {
-    pub fn new(engine: &Engine, wait: Wait) -> Result<Self> {
+    pub fn new(session: &Local, wait: Wait) -> Result<Self> {
         let began = Instant::now();
-        let pattern = wait.until.as_deref().map(|source| engine.pattern(source)).transpose()?;
+        let pattern =
+            wait.until.as_deref().map(|source| session.engine.pattern(source)).transpose()?;
         Ok(Self {
             wait,
+            client: session.client.clone(),
             pattern,
             began,
             sent: None,
@@ -59,15 +64,16 @@ impl Watch {
         })
     }
 
-    pub fn of_start(engine: &Engine, wait: Wait) -> Result<Self> {
-        Ok(Self { is_of_start: true, ..Self::new(engine, wait)? })
+    pub fn of_start(session: &Local, wait: Wait) -> Result<Self> {
+        Ok(Self { is_of_start: true, ..Self::new(session, wait)? })
     }
 
     /// Fits a wait for readiness to its jobs. If all that it could report of them is known already,
     /// it is for their ends.
     pub fn fit_to(&mut self, targets: &[Target], is_for_all: bool) {
         let mut unshown = targets.iter().filter(|target| !target.seen.progress.shown).peekable();
-        let is_known = unshown.peek().is_some() && unshown.all(Target::is_known_ready);
+        let is_known =
+            unshown.peek().is_some() && unshown.all(|target| target.is_known_ready(&self.client));
         self.accepts_known_ready = is_for_all && !is_known;
         if is_known && self.wait.until_ready {
             let limit = self.wait.limit_once_ready.unwrap_or(Duration::MAX);
@@ -123,8 +129,8 @@ impl Watch {
                 target.id
             )));
         }
-        let resumes =
-            self.wait.until_ready && (self.accepts_known_ready || !target.is_known_ready());
+        let resumes = self.wait.until_ready
+            && (self.accepts_known_ready || !target.is_known_ready(&self.client));
         let is_awaited = self.is_of_start || names_probe || resumes;
         Ok(own.filter(|own| is_awaited && !own.is_empty()).cloned())
     }

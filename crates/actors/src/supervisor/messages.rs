@@ -69,8 +69,9 @@ pub(crate) enum SessionMsg {
         job: JobId,
         reply: Sender<Option<JobId>>,
     },
-    /// The jobs that are ready or may yet be, and that no result has reported so.
+    /// The jobs that are ready or may yet be, and that no result has reported so to this client.
     ToReportReady {
+        client: ClientName,
         reply: Sender<Vec<JobId>>,
     },
     /// Ends jobs whose starter or reader has gone.

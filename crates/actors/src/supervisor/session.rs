@@ -123,7 +123,9 @@ impl OpenSession {
                         .any(|alert| alert.job == job),
                 )
             }
-            SessionMsg::ToReportReady { reply } => _ = reply.send(table.to_report_ready()),
+            SessionMsg::ToReportReady { client, reply } => {
+                _ = reply.send(table.to_report_ready(&client))
+            }
             SessionMsg::Cancel(jobs) => self.cancel(&jobs, Cause::Cancel),
             SessionMsg::PauseOver => self.timer = None,
             SessionMsg::AwaitEntered { reply } => self.reserved.await_entered(reply),

@@ -169,10 +169,10 @@ impl Table {
         if jobs.is_empty() { self.unended().collect() } else { jobs }
     }
 
-    /// The jobs that are ready or may yet be, and that no result has reported so.
-    pub fn to_report_ready(&self) -> Vec<JobId> {
+    /// The jobs that are ready or may yet be, and that no result has reported so to this client.
+    pub fn to_report_ready(&self, client: &str) -> Vec<JobId> {
         let has_news = |id: JobId| self.scheduler.is_ready(id) || self.scheduler.is_awaited(id);
-        let rows = self.rows.iter().filter(|(_, row)| !row.run.readiness.is_reported());
+        let rows = self.rows.iter().filter(|(_, row)| !row.run.readiness.is_reported_to(client));
         rows.map(|(id, _)| *id).filter(|id| has_news(*id)).collect()
     }
 
