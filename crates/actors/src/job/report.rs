@@ -74,7 +74,13 @@ impl Job {
     /// The note on the daemons that a kill or a replacement has ended. Other work may have used them.
     fn ended_daemons(&self) -> Option<String> {
         let is_ended = self.life.is_over() && self.run.ender.get().is_some();
-        let daemons = self.tree.as_ref().filter(|_| is_ended)?.daemons();
+        let tree = self.tree.as_ref().filter(|_| is_ended)?;
+        let mut daemons = tree.daemons();
+        if self.life.processes() > 0 {
+            // If the survivors are not known by their pids, any daemon may be among them.
+            let survivors = tree.pids();
+            daemons.retain(|daemon| !survivors.is_empty() && !survivors.contains(&daemon.pid));
+        }
         let name = |daemon: &Process| format!("{} (pid {})", inert(&daemon.command), daemon.pid);
         let mut names: Vec<String> = daemons.iter().take(MOST_DAEMONS - 1).map(name).collect();
         names.extend((daemons.len() > names.len()).then(|| "and more".into()));
