@@ -96,6 +96,7 @@ __jobwarden_trap() {
 # A subshell's state is not the job's.
 __jobwarden_is_outermost() {
     if [ -n "${BASH_VERSION-}" ]; then
+        # shellcheck disable=SC3028 # Only bash gets here.
         [ "${BASH_SUBSHELL-0}" = 0 ]
     else
         [ "$(exec /bin/sh -c 'echo $PPID')" = $$ ]
