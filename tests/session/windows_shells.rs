@@ -31,7 +31,7 @@ fn run(shell: &str, test: fn(&Rig) -> futures_util::future::LocalBoxFuture<'_, (
         "pwsh" => |config| config.shell = Some("pwsh".into()),
         _ => |config| config.shell = Some("powershell".into()),
     };
-    Case { settings, test }.run(false);
+    Case { settings, test }.run(Transport::Embedded);
 }
 
 powershells! {
@@ -130,5 +130,5 @@ fn cmd_gets_its_quotes_and_refuses_what_it_cannot_do() {
         assert_error(rig.start(persisting).await, ErrorKind::Unsupported, &["PowerShell"]);
     }
     Case { settings: |config| config.shell = Some("cmd".into()), test: |rig| Box::pin(test(rig)) }
-        .run(false);
+        .run(Transport::Embedded);
 }
