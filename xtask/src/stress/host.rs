@@ -9,12 +9,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use fastrand::Rng;
 use jobwarden::{Config, EventKind, Events, JobId, JobInfo, JobSystem};
+use jobwarden_store::Store;
 use tokio::task::JoinSet;
 
 use super::memory::Memory;
 use super::scenario::{Stage, untagged_escapes};
 use super::tether::Tether;
-use super::{PATIENCE, audit, orphans, until};
+use super::{PATIENCE, audit, orphans, store_in, until};
 
 const SESSIONS: u64 = 8;
 const JOBS_PER_SESSION: u64 = 40;
@@ -63,6 +64,7 @@ pub fn run(dir: &Path, seed: u64, jobs: Option<u64>) -> Result<()> {
 async fn work(dir: &Path, seed: u64, jobs: Option<u64>) -> Result<String> {
     let (mut rng, tether_dir) = (Rng::with_seed(seed), Tether::dir(dir, seed));
     let system = JobSystem::open(Config::at(dir.join("home"))).await?;
+    let store = store_in(&dir.join("home"))?;
     std::fs::create_dir_all(&tether_dir)?;
     let untagged = untagged_escapes(jobs.is_none());
     let tether = |name: String| Tether::create(tether_dir.join(name));
@@ -79,6 +81,7 @@ async fn work(dir: &Path, seed: u64, jobs: Option<u64>) -> Result<String> {
             left -= share;
             sessions.spawn(use_session(
                 system.clone(),
+                store.clone(),
                 rng.fork(),
                 tethers.clone(),
                 share,
@@ -110,6 +113,7 @@ async fn work(dir: &Path, seed: u64, jobs: Option<u64>) -> Result<String> {
 
 async fn use_session(
     system: JobSystem,
+    store: Store,
     rng: Rng,
     tethers: Arc<[Tether; 2]>,
     jobs: u64,
@@ -120,6 +124,8 @@ async fn use_session(
     let [job_tether, session_tether] = &*tethers;
     let mut stage = Stage {
         session: &session,
+        store: &store,
+
         rng,
         untagged: &untagged,
         job_tether,

@@ -359,10 +359,15 @@ fn runtime() -> Result<Runtime> {
     Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
 }
 
+/// A home's files, to be looked at behind its host's back.
+fn store_in(home: &Path) -> Result<Store> {
+    let limits = Limits { max_log_bytes: u64::MAX, max_store_bytes: u64::MAX, keep: Duration::MAX };
+    Ok(Store::open(home, limits)?)
+}
+
 /// The prefix of the one host that has sessions open in a home.
 fn tag_prefix_in(home: &Path) -> Result<Option<u64>> {
-    let limits = Limits { max_log_bytes: u64::MAX, max_store_bytes: u64::MAX, keep: Duration::MAX };
-    Ok(Store::open(home, limits)?.claims()?.first().map(|claim| claim.tag_prefix))
+    Ok(store_in(home)?.claims()?.first().map(|claim| claim.tag_prefix))
 }
 
 fn until(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {

@@ -9,6 +9,7 @@ use jobwarden::{
     Size, Status, Wait,
 };
 use jobwarden_actors::faults;
+use jobwarden_store::{Record, Store};
 
 use super::audit::{self, MOST_LINES};
 use super::tether::Tether;
@@ -56,6 +57,8 @@ pub fn can_su() -> bool {
 /// A session, and what shows whether its jobs have left anything.
 pub struct Stage<'a> {
     pub session: &'a Session,
+    pub store: &'a Store,
+
     pub rng: Rng,
     pub untagged: &'a [&'static str],
     /// Held by the current job.
@@ -207,7 +210,9 @@ impl Stage<'_> {
     async fn on_stalled_disk(&mut self, word: &str) -> Result<JobInfo> {
         let spec = self.endless(self.job_tether, word);
         let job = self.session.run(spec, to_the_end().until(word)).await?.job;
-        let record = job.log_path.with_extension("record");
+        let files = self.store.files(job.id);
+        let record = files.record();
+
         let size = || record.metadata().map_or(0, |file| file.len());
         let lease = eventually(|| faults::lease(&record).ok().filter(|_| size() > 0)).await;
         let size_before = size();
@@ -230,7 +235,10 @@ impl Stage<'_> {
                 kill.await?
             }
         };
-        eventually(|| (size() > size_before).then_some(())).await;
+        // A record from before the end, such as that of its readiness, may have been held up too.
+        eventually(|| Record::load(&files).ok()?.filter(|saved| saved.info.status.has_ended()))
+            .await;
+
         Ok(ended.job)
     }
 
