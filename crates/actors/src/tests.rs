@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use jobwarden_core::lifecycle::{KILL_PATIENCE, SAVE_PATIENCE, START_PATIENCE};
 use jobwarden_core::{
-    DEFAULT_GRACE, ErrorKind, Input, JobId, JobSpec, Kill, List, Read, Reason, Signal, Status, Wait,
+    Cursor, DEFAULT_GRACE, ErrorKind, Input, JobId, JobSpec, Kill, List, Read, Reason, Signal,
+    Status, Wait,
 };
 use jobwarden_process::fake::FakePlatform;
 use tokio::sync::watch;
@@ -200,6 +201,23 @@ async fn a_job_whose_files_stall_answers_on_time_times_out_and_is_saved_later() 
     let history = sim.system.history("test").await.unwrap();
     let stored = history.read(job.id, Read::tail(1)).await.unwrap();
     assert_eq!((stored.job.status, stored.output()), (Status::TimedOut, "kept\n"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_ended_job_does_not_keep_in_memory_what_a_slow_disk_took_in_one_write() {
+    let sim = Simulation::new().await;
+    sim.stall(&[Work::Save]);
+    let job = sim.session.run("x", Wait::up_to(ms(500))).await.unwrap().job;
+    let process = sim.platform.process(0).await;
+    process.write("line\n".repeat(40_000));
+    process.exit(0);
+    sim.session.wait(job.id, Wait::secs(60)).await.unwrap();
+    sim.stall(&[]);
+    sleep(ms(1000)).await;
+
+    std::fs::remove_file(&job.log_path).unwrap();
+    let gone = sim.session.read(job.id, Read::page(Cursor::START)).await.unwrap();
+    assert_eq!((gone.output().len(), gone.text.skipped), (0, 200_000));
 }
 
 #[tokio::test(start_paused = true)]

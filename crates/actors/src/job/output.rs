@@ -112,6 +112,12 @@ impl Output {
         self.log.trim(self.needed_from, recycle);
     }
 
+    /// Frees what neither the disk nor a reader needs, without taking more.
+    pub fn trim(&mut self, waker: &Waker) {
+        self.note_readers(waker);
+        self.log.trim(self.needed_from, recycle);
+    }
+
     /// Reads what has arrived without waiting for the runtime to hear of it.
     pub fn catch_up(&mut self, waker: &Waker) {
         self.note_readers(waker);

@@ -151,7 +151,12 @@ impl Job {
             self.apply(event);
         }
         self.poll_watching(cx);
+        if self.life.is_done() {
+            // The disk may only now have taken the output, and the remains must not hold it too.
+            self.output.trim(cx.waker());
+        }
         let remains = self.remains();
+
         let is_retired = remains.is_some();
         if let Some(remains) = remains {
             (self.notify)(Notice::Retired(Arc::new(remains)));
