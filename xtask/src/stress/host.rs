@@ -125,7 +125,6 @@ async fn use_session(
     let mut stage = Stage {
         session: &session,
         store: &store,
-
         rng,
         untagged: &untagged,
         job_tether,

@@ -58,7 +58,6 @@ pub fn can_su() -> bool {
 pub struct Stage<'a> {
     pub session: &'a Session,
     pub store: &'a Store,
-
     pub rng: Rng,
     pub untagged: &'a [&'static str],
     /// Held by the current job.
@@ -212,7 +211,6 @@ impl Stage<'_> {
         let job = self.session.run(spec, to_the_end().until(word)).await?.job;
         let files = self.store.files(job.id);
         let record = files.record();
-
         let size = || record.metadata().map_or(0, |file| file.len());
         let lease = eventually(|| faults::lease(&record).ok().filter(|_| size() > 0)).await;
         let size_before = size();

@@ -156,7 +156,6 @@ impl Job {
             self.output.trim(cx.waker());
         }
         let remains = self.remains();
-
         let is_retired = remains.is_some();
         if let Some(remains) = remains {
             (self.notify)(Notice::Retired(Arc::new(remains)));
