@@ -39,6 +39,7 @@ async fn wait_for_all(agent: &Agent, wait_ms: u64) -> Value {
 }
 
 #[tokio::test]
+#[cfg_attr(wine, ignore = "takes too long under Wine")]
 async fn a_wait_for_all_covers_more_jobs_than_a_result_has_rows() {
     let agent = Agent::new().await;
     let unseen = || Wait::up_to(PATIENCE).peek();
@@ -115,6 +116,7 @@ async fn a_send_to_vim_gives_the_screen_that_it_draws_after_an_escape() {
 }
 
 #[tokio::test]
+#[cfg_attr(wine, ignore = "needs Git Bash")]
 async fn a_record_counts_the_processes_that_it_does_not_name() {
     let agent = Agent::new().await;
     let command = "for i in {1..1002}; do sleep 300 & done; echo up; wait";
