@@ -121,6 +121,9 @@ pub struct JobSpec {
     pub env_policy: EnvPolicy,
     /// A name to address it by. Only one running job of a session has it.
     pub name: Option<String>,
+    /// The absolute path of the stack's file that it comes from. Such a job is known by this and its
+    /// name together, so it replaces no job of another file and none that was started by hand.
+    pub stack: Option<OsString>,
     /// First end the job of that name.
     pub replace: bool,
     /// Keep a stdin open for sends. Otherwise the job reads end-of-file.
