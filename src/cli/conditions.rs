@@ -24,6 +24,9 @@ pub struct Conditions {
     /// Only `start` has a flag for it.
     #[arg(skip)]
     pub until_ok: Option<String>,
+    /// A start waits until its job listens on the port that it is given.
+    #[arg(skip)]
+    pub until_own_port: bool,
 }
 
 impl Conditions {
@@ -32,6 +35,7 @@ impl Conditions {
             || self.until_port.is_some()
             || self.until_quiet.is_some()
             || self.until_ok.is_some()
+            || self.until_own_port
     }
 
     /// A wait that consumes nothing and returns no text. A bad pattern fails here, before anything runs.

@@ -55,9 +55,12 @@ pub fn command(job: &JobInfo) -> String {
     inert(&job.command)
 }
 
+/// Where it listens, and in brackets the port that it was given, while it does not listen there.
 pub fn ports(job: &JobInfo) -> String {
-    let ports = job.usage.iter().flat_map(|usage| &usage.ports);
-    ports.map(u16::to_string).collect::<Vec<_>>().join(",")
+    let ports = job.usage.as_ref().map_or(&[][..], |usage| &usage.ports);
+    let unused = job.port.filter(|port| job.is_alive() && !ports.contains(port));
+    let all = ports.iter().map(u16::to_string).chain(unused.map(|port| format!("({port})")));
+    all.collect::<Vec<_>>().join(",")
 }
 
 pub fn age(job: &JobInfo) -> String {

@@ -40,6 +40,9 @@ pub struct JobOptions {
     /// Start only once this job has exited with 0 or is ready; may be repeated
     #[arg(long, value_name = "JOB")]
     after: Vec<String>,
+    /// Give it a free TCP port in $PORT; it is ready when it listens there
+    #[arg(long)]
+    pub port: bool,
     /// Wait for a place in this queue of the session
     #[arg(long, value_name = "NAME")]
     queue: Option<String>,
@@ -116,6 +119,7 @@ impl JobOptions {
         spec.persist = self.persist;
         spec.encoding = self.encoding;
         spec.fresh = self.fresh;
+        spec.port = self.port;
         spec.after = self.after.iter().map(|job| job.as_str().into()).collect();
         spec.alert.clone_from(&self.alert);
         spec.queue = self.queue.as_ref().map(Queue::new);

@@ -62,6 +62,7 @@ pub struct Start {
 impl Start {
     pub async fn execute(mut self, settings: &Settings) -> Outcome {
         self.conditions.until_ok = self.until_ok.take();
+        self.conditions.until_own_port = self.job.port && self.wait.is_some();
         let waits = self.conditions.are_given() || self.wait.is_some();
         let limit = if waits { self.wait } else { Some(Duration::ZERO) };
         let mut wait = self.conditions.wait(limit)?.from(Cursor::START);
@@ -84,6 +85,7 @@ impl Start {
         if !self.json {
             // Before the wait, so that whoever interrupts it knows what is left running.
             output::print(format!("{}\n", job.id()))?;
+            started.job.port.iter().for_each(|port| output::note(format!("its port is {port}")));
             if !waits {
                 return Ok(SUCCESS);
             }

@@ -52,6 +52,7 @@ fn rows(job: &JobInfo) -> Vec<Vec<Cell>> {
         ("runtime", job.known_runtime().map(describe::duration)),
         ("cpu", Some(describe::duration(job.cpu))),
         ("memory", job.usage.as_ref().map(|usage| describe::size(usage.memory_bytes))),
+        ("given port", job.port.map(|port| port.to_string())),
         ("ports", Some(describe::ports(job)).filter(|ports| !ports.is_empty())),
         ("input", job.interactive.then(|| if job.pty { "terminal" } else { "pipe" }.into())),
         ("output", Some(format!("{bytes} ({unread} unread by the agent)"))),

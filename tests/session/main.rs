@@ -52,6 +52,7 @@ mod ordering;
 mod owning;
 mod persisting;
 mod policy;
+mod ports;
 mod reading;
 mod restarting;
 mod rig;

@@ -6,6 +6,8 @@
 #[cfg(not(any(target_os = "linux", target_os = "macos", windows)))]
 compile_error!("jobwarden runs on Linux, macOS and Windows only.");
 
+#[doc(hidden)]
+pub mod address_in_use;
 mod call;
 mod colour;
 mod condition;

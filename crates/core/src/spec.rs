@@ -155,6 +155,10 @@ pub struct JobSpec {
     pub after: Vec<JobRef>,
     /// When it counts as ready. Without one, it takes the conditions of its start's wait.
     pub ready: Condition,
+    /// Give it a free TCP port in `PORT`, the same one each time for its directory and name. Without
+    /// another condition, it is ready when it listens there. The jobs that come `after` it, and those
+    /// of its stack, find the port in `NAME_PORT`.
+    pub port: bool,
     /// Wait for a place in this queue.
     pub queue: Option<Queue>,
     /// How many times to start it again, as a new job, after it fails by itself. The pause before
@@ -313,6 +317,11 @@ impl JobSpec {
     /// Says when it counts as ready, so that each job of a batch can have its own condition.
     pub fn ready_when(self, ready: Condition) -> Self {
         Self { ready, ..self }
+    }
+
+    /// Gives it a free TCP port in `PORT`.
+    pub fn port(self) -> Self {
+        Self { port: true, ..self }
     }
 
     /// A script that runs in the same directory and environment.

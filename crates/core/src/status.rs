@@ -160,6 +160,8 @@ pub struct JobInfo {
     pub persisted_cwd: Option<OsString>,
     /// Whether a condition of its start has been met.
     pub ready: bool,
+    /// The TCP port that it was given, if it asked for one.
+    pub port: Option<u16>,
     /// How many runs before this one failed and were started again.
     pub restarts: u32,
     /// How many lines have matched its alert. A `lost` job may have had more.
@@ -205,6 +207,7 @@ impl JobInfo {
             usage: None,
             persisted_cwd: None,
             ready: false,
+            port: None,
             restarts: 0,
             alerts: 0,
             last_alert: None,

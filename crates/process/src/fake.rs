@@ -17,8 +17,8 @@ use tokio::sync::Notify;
 
 use crate::pool::locked;
 use crate::{
-    Blocked, Fingerprint, Input, Inspector, LineMode, Output, Platform, Program, Sink, Started,
-    Stdio, Tree,
+    Blocked, Fingerprint, Input, Inspector, LineMode, Listener, Output, Platform, Program, Sink,
+    Started, Stdio, Tree,
 };
 
 /// Starts [`FakeProcess`]es.
@@ -133,8 +133,12 @@ impl Platform for FakePlatform {
         Box::pin(async { true })
     }
 
-    fn is_port_taken(&self, _: u16) -> BoxFuture<'static, bool> {
-        ready(false).boxed()
+    fn taken_ports(&self) -> Box<dyn Fn(u16) -> bool> {
+        Box::new(|_| false)
+    }
+
+    fn listener(&self, _: u16, _: Vec<Fingerprint>) -> BoxFuture<'static, Listener> {
+        ready(Listener::default()).boxed()
     }
 
     fn shut_down(&self) {}

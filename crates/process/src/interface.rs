@@ -7,6 +7,7 @@
 use std::ffi::OsString;
 use std::fmt::Debug;
 use std::io;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -16,7 +17,9 @@ use futures_util::future::BoxFuture;
 use jobwarden_core::os_text::OsText;
 use jobwarden_core::recipe::{Confinement, Wrapper};
 use jobwarden_core::terminal::Size;
-use jobwarden_core::{Command, Containment, DEFAULT_GRACE, Exit, Result, Signal, Stream, Usage};
+use jobwarden_core::{
+    Command, Containment, DEFAULT_GRACE, Exit, Process, Result, Signal, Stream, Usage,
+};
 use serde::{Deserialize, Serialize};
 use serde_with::As;
 
@@ -72,14 +75,32 @@ pub trait Platform: Debug + Send + Sync {
     /// Begins to end the adopted orphans that could be any of several jobs'. Call it when no job is left.
     fn end_adopted(&self) {}
 
-    /// Whether anything at all listens on this TCP port.
-    fn is_port_taken(&self, port: u16) -> BoxFuture<'static, bool>;
+    /// Tells on which TCP ports anything at all listens now, by IPv4 or IPv6. This blocks, as does
+    /// its result.
+    fn taken_ports(&self) -> Box<dyn Fn(u16) -> bool>;
+
+    /// The ports that the system gives to outgoing connections. This blocks.
+    fn ephemeral_ports(&self) -> RangeInclusive<u16> {
+        49_152..=u16::MAX
+    }
+
+    /// Who listens on this TCP port. `jobs` may be those of other hosts in the same place.
+    fn listener(&self, port: u16, jobs: Vec<Fingerprint>) -> BoxFuture<'static, Listener>;
 
     /// Stops guarding against the host's death, unless a job may still have a process.
     fn shut_down(&self);
 
     /// Resolves when no [`Tree`] has a process left, dropped ones included.
     fn all_gone(&self) -> BoxFuture<'_, ()>;
+}
+
+/// Who listens on a port, as far as this process may see.
+#[derive(Debug, Default)]
+pub struct Listener {
+    /// The process.
+    pub process: Option<Process>,
+    /// The place of its job among those that were asked about.
+    pub job: Option<usize>,
 }
 
 /// What to start.

@@ -65,6 +65,7 @@ results! {
         identity: Identity = Identity::new(job.id, &job.name),
         state: State = State::new(job, &[]),
         ready: bool = ready => "A condition of its start has been met",
+        port: Option<u16> = job.port => "The TCP port that it was given",
         restarts: Count = Count(job.restarts.into()) => "How often it has been started again",
         sandboxed: bool = job.sandboxed => "It runs in a client's sandbox",
         unread_bytes: u64 = job.unread_bytes() => "The output past the read cursor",
@@ -106,6 +107,7 @@ results! {
         identity: Identity = Identity::new(report.job.id, &report.job.name),
         state: State = State::new(&report.job, &report.notes),
         reason: Option<Reason> = report.reason => "Why the wait returned",
+        port: Option<u16> = report.job.port => "The TCP port that it was given",
         r#match: Option<String> = report.matched.clone() => "The line that `until` matched",
         sent: Option<u64> = report.sent => "The bytes that the job took, if not all of a send",
         cwd: Option<PathBuf> = report.job.persisted_cwd.clone().map(Into::into)

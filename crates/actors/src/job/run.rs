@@ -8,6 +8,7 @@ use jobwarden_core::recipe::Recipe;
 use jobwarden_core::schedule::{Dependency, Plan};
 use jobwarden_core::{JobId, Reason};
 use jobwarden_process::pool::locked;
+use jobwarden_store::PortLease;
 
 use super::exact::Exact;
 use super::stop::Ender;
@@ -93,6 +94,8 @@ pub(crate) struct Run {
     pub after: Vec<Dependency>,
     /// The jobs of its own batch that it comes after, by their places there.
     pub after_siblings: Vec<usize>,
+    /// Its port, until it has no process left. It shares that with the run that takes its place.
+    pub port_lease: Mutex<Option<Arc<PortLease>>>,
     /// The earlier run of the same job.
     pub previous: Option<JobId>,
     /// How many automatic restarts have led to it.
@@ -129,6 +132,7 @@ impl Run {
             state_note: None,
             after: Vec::new(),
             after_siblings: Vec::new(),
+            port_lease: Mutex::default(),
             previous: None,
             restarts: 0,
             used_restarts: 0,
@@ -147,7 +151,8 @@ impl Run {
         let mut circumstances = self.circumstances;
         circumstances.restarts = used_restarts < self.recipe.spec.restart;
         let first = Self::new(self.recipe.clone(), self.client.clone(), self.caller.clone());
-        Self { previous: Some(id), restarts, used_restarts, circumstances, ..first }
+        let port_lease = locked(&self.port_lease).clone().into();
+        Self { previous: Some(id), port_lease, restarts, used_restarts, circumstances, ..first }
     }
 
     /// What the result of its start has to say about the persisted state.

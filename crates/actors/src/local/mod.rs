@@ -10,6 +10,8 @@ mod interruption;
 mod leftovers;
 mod observers;
 mod other_server;
+mod port_conflict;
+mod ports;
 mod prepare;
 mod prompt;
 mod pull;

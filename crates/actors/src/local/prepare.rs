@@ -45,6 +45,7 @@ impl Local {
         let (caller, piped) = (start.client.name.clone(), start.piped);
         let Recipes { jobs, client, login, earlier, gone } = self.recipes(start, compiled).await?;
         jobs.iter().try_for_each(Recipe::check_sandbox)?;
+        let (jobs, mut leases) = Box::pin(self.assign_ports(jobs)).await?;
         let recipes: Vec<Arc<Recipe>> = jobs.into_iter().map(Arc::new).collect();
         let batch = BatchOrder::new(&recipes.iter().map(|it| &it.spec).collect::<Vec<_>>())?;
         if earlier.is_none() {
@@ -53,6 +54,7 @@ impl Local {
         let mut runs = Vec::new();
         for (at, recipe) in recipes.iter().enumerate() {
             let mut run = Run::new(recipe.clone(), client.clone(), caller.clone());
+            run.port_lease = leases[at].take().into();
             run.state_note = match earlier {
                 Some(_) => note_on_old_state(recipe, &client),
                 None => gone.as_deref().and_then(|gone| note_on_gone_directory(recipe, gone)),

@@ -11,7 +11,7 @@ use jobwarden_process::pool::locked;
 use tokio::time::Instant;
 
 use super::Local;
-use super::deliver::NewOutput;
+use super::deliver::{NewOutput, has_failed};
 use super::find::Target;
 use super::leftovers::name_leftovers;
 use super::served::Served;
@@ -67,15 +67,17 @@ impl Local {
         if matches!(reason, Reason::Deadline | Reason::Exit) && !target.is_queued() {
             report.notes.extend(matched_earlier(&target, &snapshot, watch).await?);
             report.notes.extend(masked_pattern_note(&target, watch.pattern()));
-            if let Some(port) = wait.until_port
-                && !has_own_network
-                && self.engine.platform.is_port_taken(port).await
-            {
-                is_port_elsewhere = true;
-                let note =
-                    format!("something else listens on port {port}, not a process of this job");
-                report.notes.push(note);
+            let is_unmet = wait.has_condition() && !wait.limit.is_zero();
+            let mut conflict = None;
+            if !has_own_network && (is_unmet || has_failed(&report.job)) {
+                conflict = Box::pin(self.address_in_use(&target, &snapshot)).await?;
             }
+            if let Some(port) = wait.until_port.filter(|_| !has_own_network && conflict.is_none())
+                && let Some(found) = Box::pin(self.port_conflict(&target, vec![port])).await
+            {
+                (conflict, is_port_elsewhere) = (Some(found.note), !found.is_with_job);
+            }
+            report.notes.extend(conflict);
             if wait.until_ok.is_some() && !wait.limit.is_zero() {
                 report.notes.extend(last_probe(&target, reason));
             }

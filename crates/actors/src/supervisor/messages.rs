@@ -109,6 +109,10 @@ pub(crate) enum SessionMsg {
     Roster {
         reply: Sender<Roster>,
     },
+    /// The live jobs that have been given a port, oldest first.
+    PortHolders {
+        reply: Sender<Vec<PortHolder>>,
+    },
     /// The jobs that are alive, then each new one.
     Observe {
         reply: Sender<UnboundedReceiver<JobId>>,
@@ -233,6 +237,14 @@ pub(crate) struct Roster {
     pub alive: usize,
     /// What was found damaged when the session was opened.
     pub damaged: Vec<String>,
+}
+
+/// A live job that has been given a port.
+#[derive(Clone)]
+pub(crate) struct PortHolder {
+    pub recipe: Arc<jobwarden_core::recipe::Recipe>,
+    pub lease: Arc<jobwarden_store::PortLease>,
+    pub has_started: bool,
 }
 
 /// The answer to a delivery.

@@ -21,10 +21,11 @@ use jobwarden_core::{Error, Result, SessionName};
 use jobwarden_process::pool::in_pool;
 use messages::OpenReply;
 pub(crate) use messages::{
-    Batch, Entered, Entry, Location, Lookup, Receipt, SessionKey, SessionMsg, SessionPort,
-    StartRequest, SupervisorMsg, SupervisorPort,
+    Batch, Entered, Entry, Location, Lookup, PortHolder, Receipt, SessionKey, SessionMsg,
+    SessionPort, StartRequest, SupervisorMsg, SupervisorPort,
 };
 pub(crate) use news::{Delivery, Seen};
+pub(crate) use orphans::fingerprint;
 pub(crate) use orphans::{WATCHDOG_PATIENCE, end_orphans};
 use ractor::{Actor, ActorProcessingErr, SupervisionEvent};
 pub(crate) use recovery::LISTED;

@@ -111,7 +111,7 @@ pub(super) fn host_of(record: &Record) -> Option<HostId> {
     record.trace.as_ref().map(|trace| HostId(trace.boot))
 }
 
-pub(super) fn fingerprint(record: &Record) -> Option<Fingerprint> {
+pub(crate) fn fingerprint(record: &Record) -> Option<Fingerprint> {
     let trace = record.trace.as_ref().filter(|trace| trace.tag > 0)?;
     let (containment, pid) = (record.info.containment, record.info.pid?);
     Some(Fingerprint { containment, tag: trace.tag, pid, born: trace.born })

@@ -156,6 +156,7 @@ impl OpenSession {
             SessionMsg::Roster { reply } => {
                 let _ = reply.send(table.roster(self.reserved.counted + self.reserved.queued));
             }
+            SessionMsg::PortHolders { reply } => _ = reply.send(table.port_holders()),
             SessionMsg::Observe { reply } => _ = reply.send(table.observe()),
             SessionMsg::Deliver { delivery, wants_news, reply } => {
                 let _ = reply.send(self.deliver(delivery, wants_news));

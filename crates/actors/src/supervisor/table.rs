@@ -8,12 +8,13 @@ use std::sync::Arc;
 
 use jobwarden_core::schedule::{Ending, Obstacle, Scheduler};
 use jobwarden_core::{COMMAND_LINE_CLIENT, Exit, Finished, JobId, JobInfo, JobRef, Result, Status};
+use jobwarden_process::pool::locked;
 use jobwarden_store::Record;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot::Sender;
 
 use super::inboxes::ClientName;
-use super::messages::{Location, Lookup, Roster};
+use super::messages::{Location, Lookup, PortHolder, Roster};
 use super::news::News;
 use super::recovery::LISTED;
 use crate::job::{Ended, Ender, JobMsg, JobPort, Run, Waiting, label};
@@ -135,6 +136,14 @@ impl Table {
 
     pub fn ids(&self) -> Vec<JobId> {
         self.rows.keys().copied().collect()
+    }
+
+    pub fn port_holders(&self) -> Vec<PortHolder> {
+        let holder = |Row { run, place, .. }: &Row| {
+            let (recipe, lease) = (run.recipe.clone(), locked(&run.port_lease).clone()?);
+            Some(PortHolder { recipe, lease, has_started: matches!(place, Place::Actor(_)) })
+        };
+        self.rows.values().filter_map(holder).collect()
     }
 
     /// `entering` is how many jobs wait for their ids.
@@ -298,6 +307,7 @@ impl Table {
     pub fn note_gone(&mut self, id: JobId) {
         if let Some(row) = self.rows.get_mut(&id).filter(|row| row.is_counted) {
             row.is_counted = false;
+            locked(&row.run.port_lease).take();
             self.counted_rows -= 1;
             self.unrun_rows -= usize::from(row.is_unrun);
             self.scheduler.gone(id);

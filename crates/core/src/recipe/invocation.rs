@@ -91,7 +91,9 @@ impl Recipe {
             let is_persisted = state.is_some_and(|it| it.env.contains_key(name.as_encoded_bytes()));
             sandbox.keeps(policy, variable) && !is_persisted
         });
-        let mut env = job_environment(spec, inherited, self.inheritance.persisted_variables());
+        let ports = self.ports.variables();
+        let persisted = [self.inheritance.persisted_variables(), ports.clone()].concat();
+        let mut env = job_environment(spec, inherited, persisted);
 
         let (mut command, kind) = (spec.command.clone(), self.shell_kind(spec, usual));
         if let Command::Shell(script) | Command::Sh(script) = &mut command
@@ -112,8 +114,13 @@ impl Recipe {
                 _ => shell::prepare,
             };
             let save_to = save_to.map(|pipe| pipe.as_os_str().as_encoded_bytes());
-            let Prepared { script: prepared, env: carried } =
-                prepare(std::mem::take(script), state, &spec.env, &env, save_to);
+            let Prepared { script: prepared, env: carried } = prepare(
+                std::mem::take(script),
+                state,
+                &[&ports[..], &spec.env].concat(),
+                &env,
+                save_to,
+            );
             *script = prepared;
             env.extend(carried.into_iter().map(|(name, value)| (name.into(), os_string(value))));
             if let Some(needed) = needed {

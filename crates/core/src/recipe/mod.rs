@@ -8,6 +8,7 @@ mod compiled;
 mod editors;
 mod invocation;
 mod masking;
+mod ports;
 mod protections;
 mod sandbox;
 mod starter;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 pub use compiled::Compiled;
 pub use invocation::Invocation;
 pub use masking::SessionSecrets;
+pub use ports::Ports;
 pub use protections::{Confinement, Protections, Wrapper};
 pub use sandbox::SandboxVariables;
 
@@ -91,7 +93,7 @@ pub struct Sources<'a> {
 pub struct Recipe {
     /// The job, as the policy allowed it.
     pub spec: JobSpec,
-    /// The job as it was asked for, if the policy changed it.
+    /// The job as it was asked for, if the policy or its port changed it.
     asked: Option<Box<JobSpec>>,
     /// The script of its `until_ok`, as the policy allowed it.
     probe: Option<Box<JobSpec>>,
@@ -101,6 +103,8 @@ pub struct Recipe {
     pub directory: PathBuf,
     /// Its environment, before its own variables.
     pub inheritance: Arc<Inheritance>,
+    /// The TCP ports that it is given.
+    pub ports: Ports,
     /// What limits it.
     pub protections: Protections,
     /// Whether it asks to run outside its caller's sandbox.
@@ -180,6 +184,7 @@ impl Recipe {
                 .transpose()?,
             alert_pattern: alert.transpose().map_err(|error| error.about("alert"))?,
             probe: probe.map(Box::new),
+            ports: Ports::default(),
             leaves_sandbox: spec.unsandboxed && sources.caller.settings.sandbox.is_some(),
             spec,
             asked,
@@ -265,6 +270,7 @@ impl Recipe {
         info.labels.values_mut().for_each(|value| self.secrets.mask(value));
         info.cwd.clone_from(&self.directory);
         info.sandboxed = self.protections.sandbox.is_some();
+        info.port = self.ports.own;
         info.split = spec.split;
         info.pty = spec.pty.is_some();
         info.interactive = spec.stdin || info.pty;

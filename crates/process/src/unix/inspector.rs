@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, join_all};
 use jobwarden_core::{Process, Usage};
 use tokio::time::timeout;
 
@@ -12,7 +12,7 @@ use super::input::WeakInput;
 use super::scanner::{SCAN_PATIENCE, Scanner};
 use crate::pool::{blocking, locked};
 use crate::unix::{self, Member, Query};
-use crate::{Blocked, Inspector, LineMode};
+use crate::{Blocked, Fingerprint, Inspector, LineMode, Listener};
 
 const MOST_PROCESSES: usize = 1000;
 /// A read about a process hangs while the process is stuck in the kernel, and the call must not.
@@ -29,6 +29,19 @@ pub(super) struct ScanningInspector {
 /// Reads about processes on a pool thread, for a limited time.
 pub(super) async fn ask<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
     timeout(READ_PATIENCE, blocking(work)).await.ok()?.ok()
+}
+
+/// The process that listens on a port, and the first of `jobs` that it belongs to.
+pub(super) async fn find_listener(
+    scanner: Scanner,
+    port: u16,
+    jobs: Vec<Fingerprint>,
+) -> Option<Listener> {
+    let process = ask(move || unix::listener_on(port).map(process)).await??;
+    let scans = join_all(jobs.into_iter().map(|job| scanner.scan(job.into(), Vec::new())));
+    let trees = timeout(SCAN_PATIENCE, scans).await.unwrap_or_default();
+    let job = trees.iter().position(|tree| tree.iter().any(|member| member.id.pid == process.pid));
+    Some(Listener { process: Some(process), job })
 }
 
 impl ScanningInspector {
@@ -88,13 +101,16 @@ impl Inspector for ScanningInspector {
     }
 }
 
+fn process(pid: u32) -> Process {
+    let mut process = Process::default();
+    (process.pid, process.command) = (pid, unix::command_line(pid));
+    process
+}
+
 fn measure(members: &[Member]) -> Usage {
     let mut usage = Usage::default();
     for member in members.iter().take(MOST_PROCESSES) {
-        let mut process = Process::default();
-        process.pid = member.id.pid;
-        process.command = unix::command_line(member.id.pid);
-        usage.processes.push(process);
+        usage.processes.push(process(member.id.pid));
     }
     usage.more_processes = (members.len() - usage.processes.len()) as u64;
     usage.ports = unix::listening_ports(members);

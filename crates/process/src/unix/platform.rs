@@ -20,7 +20,7 @@ use tokio::io::unix::AsyncFd;
 
 use super::command::{Exec, assignment, c_string, find_bash};
 use super::input::Writer;
-use super::inspector::ask;
+use super::inspector::find_listener;
 use super::named_pipe::NamedPipe;
 use super::output::Readers;
 use super::scanner::Scanner;
@@ -29,7 +29,7 @@ use super::tree::ScannedTree;
 use super::watchdog::Watchdog;
 use crate::pool::Lane;
 use crate::unix::{self, Ancestor, Query, Spawn, SpawnError};
-use crate::{Fingerprint, HostId, Output, Platform, Program, Started, Stdio};
+use crate::{Fingerprint, HostId, Listener, Output, Platform, Program, Started, Stdio};
 
 /// A pid that no system issues.
 const NO_PID: u32 = i32::MAX as u32;
@@ -199,8 +199,17 @@ impl Platform for Unix {
         drop(self.scanner.abandon(Query { known, ..all.into() }, DEFAULT_GRACE, Some(guard)));
     }
 
-    fn is_port_taken(&self, port: u16) -> BoxFuture<'static, bool> {
-        ask(move || unix::is_port_taken(port)).map(|taken| taken == Some(true)).boxed()
+    fn taken_ports(&self) -> Box<dyn Fn(u16) -> bool> {
+        Box::new(unix::taken_ports())
+    }
+
+    #[cfg(target_os = "linux")]
+    fn ephemeral_ports(&self) -> std::ops::RangeInclusive<u16> {
+        unix::ephemeral_ports()
+    }
+
+    fn listener(&self, port: u16, jobs: Vec<Fingerprint>) -> BoxFuture<'static, Listener> {
+        find_listener(self.scanner.clone(), port, jobs).map(Option::unwrap_or_default).boxed()
     }
 
     fn shut_down(&self) {

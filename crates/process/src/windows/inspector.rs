@@ -81,14 +81,18 @@ fn memory_bytes(members: &[Member]) -> u64 {
     members.iter().filter_map(|member| member.process.as_ref()).map(Process::memory_bytes).sum()
 }
 
+pub(super) fn describe(pid: u32, opened: Option<&Process>) -> jobwarden_core::Process {
+    let mut process = jobwarden_core::Process::default();
+    process.pid = pid;
+    process.command = opened.map(Process::command_line).unwrap_or_default();
+    process.command.truncate(process.command.floor_char_boundary(MOST_COMMAND_BYTES));
+    process
+}
+
 fn measure(members: &[Member]) -> Usage {
     let mut usage = Usage::default();
     for member in members.iter().take(MOST_PROCESSES) {
-        let mut process = jobwarden_core::Process::default();
-        process.pid = member.pid;
-        process.command = member.process.as_ref().map(Process::command_line).unwrap_or_default();
-        process.command.truncate(process.command.floor_char_boundary(MOST_COMMAND_BYTES));
-        usage.processes.push(process);
+        usage.processes.push(describe(member.pid, member.process.as_ref()));
     }
     usage.more_processes = (members.len() - usage.processes.len()) as u64;
     usage.ports = listening_ports(members);

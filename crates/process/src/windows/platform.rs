@@ -24,7 +24,7 @@ use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 use super::command::{CommandLine, plain, variable};
 use super::console::Console;
 use super::input::Writer;
-use super::inspector::ask;
+use super::inspector::{ask, describe};
 use super::job::{self, JobObject};
 use super::output::Readers;
 use super::process::Process;
@@ -33,7 +33,7 @@ use super::state_file::StateFile;
 use super::tree::{self, Held, JobTree};
 use super::{check, is_code, is_exhaustion, pipe, ports, shell, system_dir};
 use crate::pool::blocking;
-use crate::{Fingerprint, HostId, Output, Platform, Program, Started, Stdio};
+use crate::{Fingerprint, HostId, Listener, Output, Platform, Program, Started, Stdio};
 
 #[derive(Debug)]
 struct Windows {
@@ -172,9 +172,22 @@ impl Platform for Windows {
         std::future::ready(true).boxed()
     }
 
-    fn is_port_taken(&self, port: u16) -> BoxFuture<'static, bool> {
-        let is_taken = move || ports::listeners().iter().any(|(taken, _)| *taken == port);
-        ask(is_taken).map(|taken| taken == Some(true)).boxed()
+    fn taken_ports(&self) -> Box<dyn Fn(u16) -> bool> {
+        let listeners = ports::listeners();
+        Box::new(move |port| listeners.iter().any(|(taken, _)| *taken == port))
+    }
+
+    /// Another host's job object cannot be opened, so only a job's command is known to be the job's.
+    fn listener(&self, port: u16, jobs: Vec<Fingerprint>) -> BoxFuture<'static, Listener> {
+        let find = move || {
+            let (_, pid) = ports::listeners().into_iter().find(|(taken, _)| *taken == port)?;
+            let process = describe(pid, Process::open(pid).ok().as_ref());
+            Some(Listener {
+                process: Some(process),
+                job: jobs.iter().position(|job| job.pid == pid),
+            })
+        };
+        ask(find).map(|found| found.flatten().unwrap_or_default()).boxed()
     }
 
     fn shut_down(&self) {}

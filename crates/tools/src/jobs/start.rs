@@ -45,6 +45,7 @@ start_arguments! {
     name: Option<String> => "Usable as its id" -> name,
     replace: bool => "First end the job so named; with no command, rerun it" -> replace,
     after: Vec<JobRef> => "Jobs that must exit 0 or be ready first" -> after,
+    port: bool => "Give it a free $PORT and await that" -> port,
     restart: u32 => "Times to rerun on failure" -> restart,
     alert: Option<String> => "Regex; later results tell its matches" -> alert,
     until_ok: Option<Script> => "Await this command exiting 0",

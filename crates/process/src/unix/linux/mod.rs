@@ -26,7 +26,10 @@ pub use process::{containment, cpu_of, exit_notice, signal_process, start_if_bor
 pub use shield::shield;
 pub use spawn::spawn;
 pub use table::{ProcessTable, is_surely_alone};
-pub use usage::{command_line, is_port_taken, listening_ports, memory_bytes, program_name};
+pub use usage::{
+    command_line, ephemeral_ports, listener_on, listening_ports, memory_bytes, program_name,
+    taken_ports,
+};
 
 /// The variables that a job must not inherit.
 pub const WITHHELD: [&str; 1] = [super::MARKER];

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
+use std::ops::RangeInclusive;
 
 use super::gvisor;
 use crate::unix::Member;
@@ -38,11 +39,7 @@ pub fn listening_ports(members: &[Member]) -> Vec<u16> {
     let (mut sockets, mut networks) = (HashSet::new(), Vec::new());
     for pid in members.iter().map(|member| member.id.pid) {
         let before = sockets.len();
-        let entries = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
-        sockets.extend(entries.filter_map(|entry| {
-            let target = fs::read_link(entry.path()).ok()?;
-            target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse::<u64>().ok()
-        }));
+        sockets.extend(sockets_of(pid));
         let network = fs::read_link(format!("/proc/{pid}/ns/net")).ok();
         if sockets.len() > before && !networks.iter().any(|(known, _)| *known == network) {
             networks.push((network, pid));
@@ -54,9 +51,35 @@ pub fn listening_ports(members: &[Member]) -> Vec<u16> {
     ports.into_iter().collect()
 }
 
-/// Whether anything at all listens on this TCP port.
-pub fn is_port_taken(port: u16) -> bool {
-    listeners("self").iter().any(|listener| listener.0 == port)
+/// Tells on which TCP ports anything at all listens now.
+pub fn taken_ports() -> impl Fn(u16) -> bool {
+    let ports: HashSet<u16> = listeners("self").into_iter().map(|(port, _)| port).collect();
+    move |port| ports.contains(&port)
+}
+
+/// The ports that the kernel gives to outgoing connections.
+pub fn ephemeral_ports() -> RangeInclusive<u16> {
+    let setting = fs::read_to_string("/proc/sys/net/ipv4/ip_local_port_range").unwrap_or_default();
+    let mut bounds = setting.split_whitespace().filter_map(|bound| bound.parse().ok());
+    bounds.next().unwrap_or(32_768)..=bounds.next().unwrap_or(60_999)
+}
+
+/// A process that listens on this TCP port, if this user may look at it.
+pub fn listener_on(port: u16) -> Option<u32> {
+    let mut sockets = listeners("self");
+    sockets.retain(|(other, _)| *other == port);
+    let entries = fs::read_dir("/proc").ok()?.flatten();
+    let mut pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    pids.find(|pid| sockets_of(*pid).any(|own| sockets.iter().any(|(_, inode)| *inode == own)))
+}
+
+/// The inodes of a process's sockets.
+fn sockets_of(pid: u32) -> impl Iterator<Item = u64> {
+    let entries = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    entries.filter_map(|entry| {
+        let target = fs::read_link(entry.path()).ok()?;
+        target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
+    })
 }
 
 /// The port and inode of each listening socket in a process's network.

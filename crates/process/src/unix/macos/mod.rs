@@ -21,7 +21,9 @@ pub use process::{
 };
 pub use spawn::{spawn, write_rules};
 pub use table::{ProcessTable, is_surely_alone};
-pub use usage::{command_line, cpu_of, is_port_taken, listening_ports, memory_bytes, program_name};
+pub use usage::{
+    command_line, cpu_of, listener_on, listening_ports, memory_bytes, program_name, taken_ports,
+};
 
 /// The variables that a job must not inherit.
 pub const WITHHELD: [&str; 2] = [super::MARKER, family::APPLICATION];

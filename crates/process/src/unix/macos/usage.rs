@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::ffi::c_int;
+use std::io::ErrorKind;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener};
 use std::time::Duration;
 
 use super::arguments::ArgumentReader;
@@ -75,10 +77,25 @@ pub fn listening_ports(members: &[Member]) -> Vec<u16> {
     ports.into_iter().collect()
 }
 
-/// Whether any process of this user listens on this TCP port.
-pub fn is_port_taken(port: u16) -> bool {
+/// Tells on which TCP ports anything at all listens now. The processes of other users cannot be
+/// read, so their ports are found by trying to bind on loopback.
+pub fn taken_ports() -> impl Fn(u16) -> bool {
     let entries = Entry::all().unwrap_or_default();
-    entries.iter().flat_map(|entry| ports_of(entry.id.pid)).any(|taken| taken == port)
+    let ports: BTreeSet<u16> = entries.iter().flat_map(|entry| ports_of(entry.id.pid)).collect();
+    let is_refused = |address: IpAddr, port: u16| {
+        TcpListener::bind((address, port)).is_err_and(|it| it.kind() == ErrorKind::AddrInUse)
+    };
+    move |port| {
+        ports.contains(&port)
+            || is_refused(Ipv4Addr::LOCALHOST.into(), port)
+            || is_refused(Ipv6Addr::LOCALHOST.into(), port)
+    }
+}
+
+/// A process of this user that listens on this TCP port.
+pub fn listener_on(port: u16) -> Option<u32> {
+    let mut pids = Entry::all().ok()?.into_iter().map(|entry| entry.id.pid);
+    pids.find(|pid| ports_of(*pid).any(|other| other == port))
 }
 
 fn ports_of(pid: u32) -> impl Iterator<Item = u16> {
