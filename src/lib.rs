@@ -25,10 +25,10 @@ pub use jobwarden_actors::*;
 pub use jobwarden_core::terminal::{Highlight, Key, Screen, Size};
 pub use jobwarden_core::text::Text;
 pub use jobwarden_core::{
-    Alert, Chunk, Command, Condition, Containment, Cursor, Encoding, EnvPolicy, Error, ErrorKind,
-    Exit, Finished, Input, JobId, JobInfo, JobRef, JobSpec, Kill, List, Listing, Outcome, Part,
-    Process, Proposal, Queue, RawPage, Read, Reason, Report, Reports, Result, Secret, SessionName,
-    Signal, Status, Stream, Usage, Wait,
+    Alert, Chunk, Command, Condition, Containment, Cursor, Encoding, EnvFile, EnvPolicy, Error,
+    ErrorKind, Exit, Finished, Input, JobId, JobInfo, JobRef, JobSpec, Kill, List, Listing,
+    Outcome, Part, Process, Proposal, Queue, RawPage, Read, Reason, Report, Reports, Result,
+    Secret, SessionName, Signal, Status, Stream, Usage, UserFile, Wait,
 };
 #[doc(inline)]
 pub use jobwarden_tools as tools;

@@ -31,6 +31,9 @@ pub struct JobOptions {
     /// Set a variable; may be repeated
     #[arg(short, long, value_name = "NAME=VALUE")]
     env: Vec<OsString>,
+    /// Take variables from this file of NAME=VALUE lines, relative to the job's directory
+    #[arg(long, value_name = "FILE")]
+    env_file: Option<PathBuf>,
     /// Start the session's later commands from the directory and variables that this one ends with
     #[arg(long, conflicts_with = "argv")]
     pub persist: bool,
@@ -132,6 +135,7 @@ impl JobOptions {
         }
         spec.cwd = self.cwd.as_deref().map(|cwd| from_here(cwd, settings).into());
         spec.env = self.env.iter().map(|pair| assignment(pair)).collect::<Outcome<_>>()?;
+        spec.env_file = self.env_file.clone().map(Into::into);
         // Zero is "never", whatever default the session's server was started with.
         spec.timeout = Some(self.timeout.or(settings.default_timeout).unwrap_or_default());
         spec.grace = self.grace.unwrap_or(spec.grace);

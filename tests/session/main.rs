@@ -43,6 +43,7 @@ mod anywhere;
 mod bubblewrap;
 mod caps;
 mod ending;
+mod env_file;
 mod events;
 mod filtering;
 mod idle;

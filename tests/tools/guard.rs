@@ -132,3 +132,22 @@ async fn a_known_client_without_its_guard_runs_nothing_unless_the_server_is_ungu
         }
     }
 }
+
+#[tokio::test]
+async fn an_env_file_is_judged_as_a_read_and_then_as_variables_with_its_secrets_masked() {
+    let mut adapter = Adapter::new(&[]);
+    let directory = adapter.dir.path().canonicalize().unwrap();
+    let mut start = async |name: &str, text: &str| {
+        std::fs::write(directory.join(name), text).unwrap();
+        let start = json!({"command": "echo $A $B", "env_file": name, "env": ["B=call"]});
+        let (mut judged, result) = adapter.start(start).await;
+        assert_eq!(judged.remove(0), format!("cat {}", directory.join(name).display()));
+        (judged, result)
+    };
+    let (judged, result) = start(".env", "A=1\nB=file\nDB_PASSWORD=Zq81mVx0Lr7TnB4c").await;
+    let line = "export A=1 && export 'DB_PASSWORD=[redacted]' && export B=call && echo $A $B";
+    assert_eq!((judged, &result["output"]), (vec![line.to_owned()], &"1 call\n".into()));
+    assert_eq!(start(".env", "BASH_ENV=denied").await.1["error"], "denied");
+    let (judged, result) = start("denied", "not even variables").await;
+    assert_eq!((judged.len(), &result["message"]), (0, &"a rule".into()));
+}

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::future::Future;
+use std::path::Path;
 
 use futures_util::future::BoxFuture;
 use jobwarden_core::{Input, JobInfo, JobSpec, Proposal, SessionName};
@@ -37,6 +38,18 @@ pub trait Policy: Send + Sync + 'static {
         async move { if leaves { Err(refusal.into()) } else { Ok(()) } }
     }
 
+    /// Allows jobwarden to read the file at this absolute path for a start, such as its
+    /// [`env_file`](JobSpec::env_file), or says why it may not. [`approve`](Self::approve) then sees
+    /// the variables that the file holds.
+    fn on_read(
+        &self,
+        session: &SessionName,
+        path: &Path,
+    ) -> impl Future<Output = Result<(), String>> + Send {
+        let _ = (session, path);
+        async { Ok(()) }
+    }
+
     /// Returns what to send, or why nothing may be.
     fn on_send(
         &self,
@@ -59,6 +72,11 @@ pub(crate) trait AnyPolicy: Send + Sync {
         session: &'a SessionName,
         jobs: &'a [Proposal],
     ) -> BoxFuture<'a, Result<(), String>>;
+    fn read<'a>(
+        &'a self,
+        session: &'a SessionName,
+        path: &'a Path,
+    ) -> BoxFuture<'a, Result<(), String>>;
     fn send<'a>(&'a self, job: &'a JobInfo, input: Input) -> BoxFuture<'a, Result<Input, String>>;
 }
 
@@ -77,6 +95,14 @@ impl<P: Policy> AnyPolicy for P {
         jobs: &'a [Proposal],
     ) -> BoxFuture<'a, Result<(), String>> {
         Box::pin(Policy::approve(self, session, jobs))
+    }
+
+    fn read<'a>(
+        &'a self,
+        session: &'a SessionName,
+        path: &'a Path,
+    ) -> BoxFuture<'a, Result<(), String>> {
+        Box::pin(self.on_read(session, path))
     }
 
     fn send<'a>(&'a self, job: &'a JobInfo, input: Input) -> BoxFuture<'a, Result<Input, String>> {

@@ -3,7 +3,9 @@
 
 use std::future::poll_fn;
 use std::task::Poll;
+use std::time::Duration;
 
+use jobwarden_core::recipe::{Recipe, SandboxVariables};
 use jobwarden_core::redact::Secrets;
 use jobwarden_core::text::inert;
 use jobwarden_core::{Exit, Result, Stream};
@@ -88,8 +90,26 @@ pub(crate) async fn run(
     run_started(async { spawn.await? }, deadline).await
 }
 
+/// The same, in the sandbox of a job if that has one.
+pub(crate) async fn run_beside(
+    engine: &Engine,
+    recipe: &Recipe,
+    program: impl FnOnce(&SandboxVariables) -> Result<Program>,
+    limit: Duration,
+) -> Result<Ran> {
+    let inside = engine.sandbox_of(recipe).await?;
+    let variables = inside.as_ref().map(|inside| inside.variables.clone()).unwrap_or_default();
+    let (program, deadline) = (program(&variables)?, Instant::now() + limit);
+    match inside {
+        Some(inside) => {
+            run_started(async { Ok(inside.worker.start(program).await?.0) }, deadline).await
+        }
+        None => run(engine, move || Ok(program), deadline).await,
+    }
+}
+
 /// The same, for the command that `start` gives.
-pub(crate) async fn run_started(
+async fn run_started(
     start: impl Future<Output = Result<Started>>,
     deadline: Instant,
 ) -> Result<Ran> {

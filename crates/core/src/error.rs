@@ -70,6 +70,8 @@ pub enum Cause {
     ForeignProc,
     /// The session's server greets with another version of the protocol.
     OtherProtocol,
+    /// A path that should name a file names a directory.
+    IsDirectory,
     /// The other side of a link gave a cause that this side does not know.
     #[serde(other)]
     Unknown,

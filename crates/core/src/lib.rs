@@ -13,6 +13,7 @@ mod colour;
 mod condition;
 #[doc(hidden)]
 pub mod encoding;
+mod env_file;
 mod environment;
 mod error;
 #[doc(hidden)]
@@ -47,6 +48,7 @@ mod status;
 pub mod take;
 pub mod terminal;
 pub mod text;
+mod user_file;
 #[doc(hidden)]
 pub mod wait;
 
@@ -56,6 +58,7 @@ pub use call::{
 pub use call::{Input, Kill, List, Part, Read, Wait};
 pub use condition::Condition;
 pub use encoding::Encoding;
+pub use env_file::EnvFile;
 pub use environment::EnvPolicy;
 #[doc(hidden)]
 pub use environment::compare_names;
@@ -69,3 +72,4 @@ pub use report::{Alert, Chunk, Finished, Listing, RawPage, Reason, Report, Repor
 pub use signal::Signal;
 pub use spec::{Command, DEFAULT_GRACE, JobSpec, MAX_COMMAND_BYTES, Queue};
 pub use status::{Containment, Exit, JobInfo, Outcome, Process, Status, Usage};
+pub use user_file::UserFile;

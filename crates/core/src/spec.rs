@@ -117,6 +117,9 @@ pub struct JobSpec {
     /// Variables to set, over the inherited ones. No policy removes these.
     #[educe(Debug(method = debug_names))]
     pub env: Vec<(OsString, OsString)>,
+    /// A file of `NAME=value` lines, which is read as data when the job is asked for. A relative path
+    /// starts from the job's directory. `env` wins over it, and it wins over what is inherited.
+    pub env_file: Option<OsString>,
     /// What to inherit. The stricter of this and the system's policy applies.
     pub env_policy: EnvPolicy,
     /// A name to address it by. Only one running job of a session has it.
@@ -211,6 +214,11 @@ impl JobSpec {
     pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
         self.env.push((name.into(), value.into()));
         self
+    }
+
+    /// Takes variables from a file, such as `.env`.
+    pub fn env_file(self, path: impl AsRef<Path>) -> Self {
+        Self { env_file: Some(path.as_ref().into()), ..self }
     }
 
     /// Removes a variable, also one that [`env`](Self::env) has added.
@@ -374,6 +382,9 @@ impl JobSpec {
         }
         if self.cwd.as_deref().is_some_and(has_nul) {
             return invalid("cwd holds a NUL, which no path can: remove it");
+        }
+        if self.env_file.as_deref().is_some_and(|path| path.is_empty() || has_nul(path)) {
+            return invalid("env_file is empty or holds a NUL: give the path of a file");
         }
         if self.persist && matches!(self.command, Command::Argv(_)) {
             return invalid("persist keeps the state of a shell, and argv has none: use command");

@@ -13,6 +13,7 @@ mod host;
 mod interface;
 pub mod link;
 pub mod pool;
+mod regular_file;
 #[cfg(unix)]
 #[allow(missing_docs)]
 pub mod unix;
@@ -24,6 +25,7 @@ pub use buffers::recycle;
 pub use host::HostId;
 pub use interface::*;
 pub use jobwarden_core::os_text::os_string;
+pub use regular_file::read_regular_file;
 pub use system::{
     adopt_orphans, is_exhaustion, is_in_front, native, raise_open_file_limit, state_dir, umask,
 };

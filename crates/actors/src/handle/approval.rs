@@ -1,11 +1,14 @@
 //! Puts starts and sends to the policy, before the session acts on them.
 
-use jobwarden_core::protocol::{Jobs, Reply, Request, Start};
+use std::path::{Path, PathBuf};
+
+use jobwarden_core::protocol::{Jobs, ReadFile, Reply, Request, Start};
 use jobwarden_core::recipe::Starter;
-use jobwarden_core::{Error, ErrorKind, Proposal, Result};
+use jobwarden_core::{Error, ErrorKind, Proposal, Result, UserFile};
 
 use super::session::Session;
 use super::transport::unexpected;
+use crate::job::fill_env_files;
 use crate::origin;
 
 impl Session {
@@ -41,6 +44,7 @@ impl Session {
                     *input = allowed.map_err(|reason| self.denied(who, &reason))?;
                 }
             }
+            Request::ReadFile(read) => self.approve_read(&read.path).await?,
             _ => {}
         }
         Ok(request)
@@ -61,6 +65,10 @@ impl Session {
         if is_changed {
             start.approved = self.proposals(start).await?;
         }
+        let mut jobs = std::mem::take(&mut start.approved);
+        let files = jobs.iter_mut().filter_map(|job| job.env_file.as_mut()).collect();
+        fill_env_files(files, |path| self.read_approved(start, path)).await?;
+        start.approved = jobs;
         for (policy, who) in self.policies() {
             let approved = policy.approve(self.name(), &start.approved).await;
             approved.map_err(|reason| self.denied(who, &reason))?;
@@ -68,7 +76,24 @@ impl Session {
         Ok(())
     }
 
-    async fn proposals(&self, start: &mut Start) -> Result<Vec<Proposal>> {
+    /// Reads the file at this absolute path as the jobs of `start` could, if every policy allows it.
+    pub(super) async fn read_approved(&self, start: &Start, path: PathBuf) -> Result<UserFile> {
+        self.approve_read(&path).await?;
+        let request = Request::ReadFile(Box::new(ReadFile { path, start: start.clone() }));
+        match self.transport().call(request).await? {
+            Reply::File(file) => Ok(file),
+            _ => Err(unexpected()),
+        }
+    }
+
+    async fn approve_read(&self, path: &Path) -> Result<()> {
+        for (policy, who) in self.policies() {
+            policy.read(self.name(), path).await.map_err(|reason| self.denied(who, &reason))?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn proposals(&self, start: &mut Start) -> Result<Vec<Proposal>> {
         let request = Request::Propose(Box::new(start.clone()));
         let Reply::Proposals { jobs, earlier } = self.transport().call(request).await? else {
             return Err(unexpected());

@@ -3,6 +3,7 @@
 mod approval;
 mod batch;
 mod events;
+mod files;
 mod follow;
 mod job;
 mod lines;

@@ -20,6 +20,7 @@ mod spawn;
 mod state;
 mod stdin;
 mod stop;
+mod user_files;
 mod watcher;
 mod watching;
 
@@ -34,3 +35,4 @@ pub(crate) use snapshot::{Ended, Snapshot, SnapshotRequest, Wake};
 pub(crate) use state::{Job, Notice};
 pub(crate) use stdin::{Accepted, Write};
 pub(crate) use stop::{Ender, Stop};
+pub(crate) use user_files::{fill_env_files, read_user_file};

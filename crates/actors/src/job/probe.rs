@@ -6,7 +6,6 @@ use std::time::Duration;
 use jobwarden_core::recipe::Recipe;
 use jobwarden_core::{ErrorKind, Result};
 use jobwarden_process::pool::locked;
-use tokio::time::Instant;
 
 use super::program;
 use super::run::Run;
@@ -55,18 +54,8 @@ pub(super) async fn try_once(
     tried
 }
 
-/// It runs in the job's sandbox, if there is one.
 async fn run_script(engine: &Engine, recipe: &Recipe, limit: Duration) -> Result<Ran> {
-    let inside = engine.sandbox_of(recipe).await?;
-    let variables = inside.as_ref().map(|inside| inside.variables.clone()).unwrap_or_default();
-    let program = program::of_probe(recipe, &variables);
-    let program = program.ok_or_else(|| ErrorKind::NotFound.error("the job has no until_ok"))??;
-    let deadline = Instant::now() + limit;
-    match inside {
-        Some(inside) => {
-            let start = async { Ok(inside.worker.start(program).await?.0) };
-            unlisted::run_started(start, deadline).await
-        }
-        None => unlisted::run(engine, move || Ok(program), deadline).await,
-    }
+    let no_probe = || ErrorKind::NotFound.error("the job has no until_ok");
+    let program = |sandbox: &_| program::of_probe(recipe, sandbox).ok_or_else(no_probe)?;
+    unlisted::run_beside(engine, recipe, program, limit).await
 }

@@ -40,6 +40,16 @@ pub(super) fn of_probe(recipe: &Recipe, sandbox: &SandboxVariables) -> Option<Re
     )
 }
 
+/// A script of jobwarden's own, which has the job's protections.
+pub(super) fn of_own_script(
+    recipe: &Recipe,
+    script: String,
+    sandbox: &SandboxVariables,
+) -> Program {
+    let stdio = Stdio::Pipes { stdin: false, split: true };
+    Program { stdio, ..protected(recipe, recipe.own_invocation(script, sandbox)) }
+}
+
 fn protected(recipe: &Recipe, invocation: Invocation) -> Program {
     let Invocation { command, cwd, env, umask, search_path } = invocation;
     Program {

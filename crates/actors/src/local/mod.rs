@@ -91,6 +91,7 @@ impl Local {
             Request::WaitAll { jobs, wait } => Box::pin(self.wait_all(jobs, wait)).await,
             Request::KillAll { jobs, kill } => Box::pin(self.kill_all(jobs, kill)).await,
             Request::Propose(start) => Ok(Box::pin(self.propose(*start)).await?.into()),
+            Request::ReadFile(read) => Ok(Box::pin(self.read_file(*read)).await?.into()),
             Request::Pull { job: id, pull } => {
                 Ok(Reply::Raw(Box::new(Box::pin(self.pull(id, pull)).await?)).into())
             }

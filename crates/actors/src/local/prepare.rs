@@ -1,18 +1,19 @@
 //! Gathers what the session knows of a start's client and of the jobs that it names, and has `core`
 //! make the recipes.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jobwarden_core::hint::Circumstances;
-use jobwarden_core::protocol::{Jobs, Reply, Start};
+use jobwarden_core::protocol::{Jobs, ReadFile, Reply, Start};
 use jobwarden_core::recipe::{ClientSettings, Compiled, Inheritance, Recipe, Sources, Starter};
 use jobwarden_core::schedule::{BatchOrder, Dependency};
 use jobwarden_core::{ErrorKind, JobId, JobRef, Result};
 
 use super::Local;
 use crate::clients::Client;
-use crate::job::{Exact, Run, usual_shell_kind};
+use crate::disk;
+use crate::job::{Exact, Run, fill_env_files, read_user_file, usual_shell_kind};
 use crate::login::Login;
 use crate::origin;
 use crate::supervisor::{Batch, SessionMsg};
@@ -36,6 +37,31 @@ impl Local {
         Ok(Reply::Proposals { jobs: jobs.iter().map(Recipe::proposal).collect(), earlier })
     }
 
+    pub(super) async fn read_file(self: &Arc<Self>, read: ReadFile) -> Result<Reply> {
+        let ReadFile { path, mut start } = read;
+        // No approval to leave the sandbox holds for this, and all jobs of a start have the same one.
+        start.approved.clear();
+        if let Jobs::New(specs) = &mut start.jobs {
+            specs.truncate(1);
+        }
+        let Recipes { jobs, .. } = self.recipes(start, Compiled::default()).await?;
+        let recipe = jobs.first().filter(|_| path.is_absolute()).ok_or_else(|| {
+            ErrorKind::InvalidArgument.error("a file is read by its absolute path: give that")
+        })?;
+        let mut file = read_user_file(&self.engine, recipe, &path).await?;
+        file.path = disk::read(move || in_real_directory(&path).unwrap_or(path)).await?;
+        Ok(Reply::File(file))
+    }
+
+    /// Gives each recipe the variables of its `env_file`, unless a policy has approved them already.
+    async fn with_env_files(&self, jobs: Vec<Recipe>) -> Result<Vec<Recipe>> {
+        let Some(first) = jobs.iter().find(|job| job.env_file.is_some()) else { return Ok(jobs) };
+        let mut files: Vec<_> = jobs.iter().map(|job| job.env_file.clone()).collect();
+        let read = |path: PathBuf| async move { read_user_file(&self.engine, first, &path).await };
+        fill_env_files(files.iter_mut().flatten().collect(), read).await?;
+        Ok(jobs.into_iter().zip(files).map(|(job, file)| job.with_env_file(file)).collect())
+    }
+
     /// The jobs of a start, ready to be entered, and the outcome of their client's login shell.
     pub(super) async fn prepare(
         self: &Arc<Self>,
@@ -45,6 +71,7 @@ impl Local {
         let (caller, piped) = (start.client.name.clone(), start.piped);
         let Recipes { jobs, client, login, earlier, gone } = self.recipes(start, compiled).await?;
         jobs.iter().try_for_each(Recipe::check_sandbox)?;
+        let jobs = self.with_env_files(jobs).await?;
         let (jobs, mut leases) = Box::pin(self.assign_ports(jobs)).await?;
         let recipes: Vec<Arc<Recipe>> = jobs.into_iter().map(Arc::new).collect();
         let batch = BatchOrder::new(&recipes.iter().map(|it| &it.spec).collect::<Vec<_>>())?;
@@ -187,6 +214,13 @@ impl Local {
             ))
         })
     }
+}
+
+/// One spelling for a file, by whatever way its directory was reached. On Windows that would be a
+/// spelling which many programs do not take.
+fn in_real_directory(path: &Path) -> Option<PathBuf> {
+    let directory = path.parent().filter(|_| cfg!(unix))?.canonicalize().ok()?;
+    Some(directory.join(path.file_name()?))
 }
 
 /// A job that is started again keeps the state that it had, which its caller may have changed since.

@@ -4,8 +4,9 @@
 use std::sync::Arc;
 
 use jobwarden_core::lifecycle::{Cause, START_PATIENCE};
+use jobwarden_core::recipe::Recipe;
 use jobwarden_core::schedule::MAX_QUEUED;
-use jobwarden_core::{Containment, Error, ErrorKind, JobInfo, Result, SessionName};
+use jobwarden_core::{Containment, EnvFile, Error, ErrorKind, JobInfo, Result, SessionName};
 use jobwarden_process::pool::in_pool;
 use jobwarden_store::{Record, SessionStore, Trace};
 use tokio::sync::oneshot;
@@ -16,7 +17,7 @@ use super::session::OpenSession;
 use super::table::Queued;
 use crate::disk::Work;
 use crate::engine::Engine;
-use crate::job::Run;
+use crate::job::{Run, read_user_file};
 use crate::undo::Undo;
 
 impl OpenSession {
@@ -62,11 +63,14 @@ impl OpenSession {
         Ok(())
     }
 
-    pub(super) fn enroll(&mut self, start: Box<StartRequest>) {
+    pub(super) fn enroll(&mut self, mut start: Box<StartRequest>) {
         start.batch.runs.iter().for_each(|run| self.reserved.add(run));
         let (engine, index) = (self.engine.clone(), self.index.clone());
         let (port, session) = (self.port.clone(), self.name.clone());
         tokio::spawn(async move {
+            for run in start.batch.runs.iter_mut().filter(|run| run.restarts > 0) {
+                read_env_file_again(&engine, run).await;
+            }
             let (mut jobs, mut error) = (Vec::new(), None);
             for runs in start.batch.runs.chunks(ENROLLED_AT_ONCE) {
                 error = enroll(&engine, &index, &session, runs.to_vec(), &mut jobs).await.err();
@@ -121,6 +125,17 @@ impl OpenSession {
             }
         });
         let _ = reply.send(Ok(Entered { jobs: entries.collect(), undo }));
+    }
+}
+
+/// Gives an automatic restart the variables that its file has now. If that cannot be read, as while
+/// someone edits it, the job keeps those that it had.
+async fn read_env_file_again(engine: &Engine, run: &mut Arc<Run>) {
+    let Some(Run { recipe, .. }) = Arc::get_mut(run) else { return };
+    let Some(path) = recipe.env_file_to_read_again() else { return };
+    match read_user_file(engine, recipe, path).await.and_then(|text| EnvFile::parse(&text)) {
+        Ok(file) => *recipe = Arc::new(Recipe::clone(recipe).with_env_file(Some(file))),
+        Err(error) => tracing::warn!(%error, "a restart keeps the variables of its last run"),
     }
 }
 

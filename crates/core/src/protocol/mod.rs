@@ -12,11 +12,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use self::fields::{apply, portable, request};
-pub use self::start::{Jobs, Start, check_count};
+pub use self::start::{Jobs, ReadFile, Start, check_count};
 use crate::take::Taken;
 use crate::{
     Cursor, Input, JobId, JobInfo, JobRef, Kill, List, Listing, Proposal, RawPage, Read, Report,
-    Reports, Stream, Wait,
+    Reports, Stream, UserFile, Wait,
 };
 
 /// The version in the greeting. A new field or a new request does not change it.
@@ -66,6 +66,8 @@ pub enum Request {
     Take(JobId),
     /// Waits for ends and alerts that no result has told, and consumes none. `Reports`.
     AwaitNews,
+    /// Reads a small text file, as a job could. `File`.
+    ReadFile(Box<ReadFile>),
 }
 
 impl Request {
@@ -73,6 +75,7 @@ impl Request {
     pub fn start(&mut self) -> Option<&mut Start> {
         match self {
             Self::Start(start) | Self::StartAll(start) | Self::Propose(start) => Some(start),
+            Self::ReadFile(read) => Some(&mut read.start),
             _ => None,
         }
     }
@@ -114,6 +117,8 @@ pub enum Reply {
     },
     /// New raw output.
     Taken(Box<Taken>),
+    /// A text file.
+    File(UserFile),
 }
 
 /// A read of raw output.

@@ -1,10 +1,11 @@
 //! The request that starts jobs.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::fields::{apply, request};
+use super::fields::{apply, portable, request};
 use crate::recipe::{ClientSettings, Origin, Starter};
 use crate::{ErrorKind, JobRef, JobSpec, MAX_BATCH, Proposal, Result, Wait};
 
@@ -41,6 +42,16 @@ pub enum Jobs {
     New(Vec<JobSpec>),
     /// A new run of this job's recipe.
     Again(JobRef),
+}
+
+/// A request for the text of a file.
+#[apply(portable)]
+#[derive(Debug, Clone)]
+pub struct ReadFile {
+    /// An absolute path.
+    pub path: PathBuf,
+    /// The file is read with the rights that the jobs of this start would have. None of them runs.
+    pub start: Start,
 }
 
 impl Start {

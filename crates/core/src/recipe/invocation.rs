@@ -1,5 +1,6 @@
 //! Turns a recipe into the command and the whole environment of a process.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use super::sandbox::SandboxVariables;
@@ -48,6 +49,16 @@ impl Recipe {
         Some(cwd.map(|cwd| self.invocation_of(probe, cwd, usual, None, sandbox)))
     }
 
+    /// A script of jobwarden's own for `sh`, which gets nothing from the call or the persisted state.
+    pub fn own_invocation(&self, script: String, sandbox: &SandboxVariables) -> Invocation {
+        let mut env = self.inherited(sandbox);
+        let search_path = value_of(&env, "PATH").map(Into::into);
+        env.retain(|variable| sandbox.keeps(self.protections.env_policy, variable));
+        let (command, cwd) = (Command::Sh(script), self.directory.clone());
+        let env = job_environment(&JobSpec::default(), env, Vec::new());
+        Invocation { command, cwd, env, umask: None, search_path }
+    }
+
     /// How the job depends on a function or an alias of the profile that it does not get.
     pub fn missing_definition(&self) -> Option<MissingDefinition> {
         let definitions = &self.inheritance.login.as_ref()?.definitions;
@@ -68,6 +79,27 @@ impl Recipe {
         definitions.needed_by(&[script.as_bytes(), &persisted.unwrap_or_default()], env)
     }
 
+    /// The starter's variables, as they are inside the sandbox.
+    fn inherited(&self, sandbox: &SandboxVariables) -> Environment {
+        let mut inherited = self.inheritance.starter.origin.env.clone();
+        if !sandbox.covers_login {
+            inherited = self.inheritance.with_login(inherited);
+        }
+        sandbox.apply(&mut inherited);
+        inherited
+    }
+
+    /// The job or its probe, with the variables of its file in `env`. Its ports win over those.
+    fn with_own_variables<'a>(&self, spec: &'a JobSpec) -> Cow<'a, JobSpec> {
+        let mut spec = Cow::Borrowed(spec);
+        if let Some(file) = &self.env_file {
+            let (mut from_file, ports) = (file.variables_for(&spec), self.ports.variables());
+            from_file.retain(|(name, _)| value_of(&ports, &name.to_string_lossy()).is_none());
+            spec.to_mut().env.extend(from_file);
+        }
+        spec
+    }
+
     fn invocation_of(
         &self,
         spec: &JobSpec,
@@ -76,12 +108,9 @@ impl Recipe {
         save_to: Option<&Path>,
         sandbox: &SandboxVariables,
     ) -> Invocation {
+        let spec = &*self.with_own_variables(spec);
         let state = self.inheritance.state.as_deref();
-        let mut inherited = self.inheritance.starter.origin.env.clone();
-        if !sandbox.covers_login {
-            inherited = self.inheritance.with_login(inherited);
-        }
-        sandbox.apply(&mut inherited);
+        let mut inherited = self.inherited(sandbox);
         let search_path = value_of(&inherited, "PATH").map(Into::into);
         if spec.cwd.is_some() || self.base.is_some() {
             inherited.push(("PWD".into(), cwd.clone().into()));

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::collections::VecDeque;
+use std::ffi::OsString;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::protections::Protections;
@@ -33,16 +34,17 @@ struct Known {
 
 impl SessionSecrets {
     /// What these protections mask for this job. The session's other jobs mask the secrets of its
-    /// `env` from now on. `inherited` gives the variables of `sources`.
+    /// `env` and its `env_file` from now on. `inherited` gives the variables of `sources`.
     pub(super) fn of_job(
         &self,
         protections: &Protections,
         spec: &JobSpec,
+        from_file: &[(OsString, OsString)],
         sources: Vec<Source>,
         inherited: impl FnOnce() -> Environment,
     ) -> Secrets {
         let mut given = Vec::new();
-        for (name, value) in &spec.env {
+        for (name, value) in from_file.iter().chain(&spec.env) {
             let needles = needles_of([(name, value)]);
             self.shared.add(&needles);
             given.extend(needles);

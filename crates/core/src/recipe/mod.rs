@@ -15,7 +15,7 @@ mod starter;
 mod variables;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use compiled::Compiled;
@@ -32,7 +32,7 @@ use crate::protocol::fields::{apply, portable};
 use crate::redact::{Redaction, Secrets};
 use crate::shell::{EnvChanges, Profile, ShellKind, ShellState};
 use crate::text::Pattern;
-use crate::{Command, ErrorKind, JobInfo, JobRef, JobSpec, Result};
+use crate::{Command, EnvFile, ErrorKind, JobInfo, JobRef, JobSpec, Result};
 
 /// How much of its command line a job's record keeps.
 const COMMAND_KEPT: usize = 4096;
@@ -51,6 +51,8 @@ pub struct Proposal {
     pub probe: Option<JobSpec>,
     /// The absolute directory where it starts, after any persisted `cd`, on the machine where it runs.
     pub directory: PathBuf,
+    /// Its `env_file`, with the very variables that it and its probe would get from there.
+    pub env_file: Option<EnvFile>,
     /// Whether approving it lets it out of its caller's sandbox.
     pub leaves_sandbox: bool,
     /// Where a relative `cwd` starts. This is kept, since another job may persist a new directory
@@ -90,6 +92,7 @@ pub struct Sources<'a> {
 }
 
 /// All that decides how one job runs. It holds the starter's environment, so it stays in memory.
+#[derive(Clone)]
 pub struct Recipe {
     /// The job, as the policy allowed it.
     pub spec: JobSpec,
@@ -101,6 +104,10 @@ pub struct Recipe {
     base: Option<OsString>,
     /// The absolute directory where it starts.
     pub directory: PathBuf,
+    /// Its `env_file`. Unless a policy has approved the variables, they are yet to be read.
+    pub env_file: Option<EnvFile>,
+    /// Whether a policy has approved it.
+    is_approved: bool,
     /// Its environment, before its own variables.
     pub inheritance: Arc<Inheritance>,
     /// The TCP ports that it is given.
@@ -111,6 +118,7 @@ pub struct Recipe {
     leaves_sandbox: bool,
     /// What is masked in all that is kept or shown of it.
     pub secrets: Secrets,
+    session_secrets: Arc<SessionSecrets>,
     /// The `until` of its condition.
     pub ready_pattern: Option<Pattern>,
     /// Its `alert`.
@@ -121,7 +129,7 @@ impl Recipe {
     /// The recipe of the job `asked`, or of what a policy has `approved` in its place.
     pub fn new(
         mut asked: JobSpec,
-        approved: Option<Proposal>,
+        mut approved: Option<Proposal>,
         sources: &Sources<'_>,
         compiled: &mut Compiled,
     ) -> Result<Self> {
@@ -131,6 +139,7 @@ impl Recipe {
         }
         sources.caller.settings.complete(&mut asked);
         let is_approved = approved.is_some();
+        let approved_file = approved.as_mut().and_then(|it| it.env_file.take());
         let (spec, asked, probe, base) = match approved {
             Some(Proposal { spec, probe, base, .. }) => {
                 let asked = (asked != spec).then(|| Box::new(asked));
@@ -169,13 +178,17 @@ impl Recipe {
             }
         }
 
-        let secrets = compiled
-            .secrets
-            .of_job(&protections, &spec, inheritance.sources(), || inheritance.known_variables());
+        let directory = directory(&inheritance.starter, base.as_ref(), &spec)?;
+        let env_file = env_file_path(&inheritance.starter, &directory, &spec)?.map(|path| {
+            approved_file.filter(|it| it.path == path).unwrap_or_else(|| EnvFile::unread(path))
+        });
         let alert = spec.alert.as_deref().map(|source| compiled.pattern(source));
-        Ok(Self {
-            directory: directory(&inheritance.starter, base.as_ref(), &spec)?,
-            secrets,
+        let recipe = Self {
+            directory,
+            env_file: None,
+            is_approved,
+            secrets: Secrets::default(),
+            session_secrets: compiled.secrets.clone(),
             ready_pattern: spec
                 .ready
                 .until
@@ -191,7 +204,29 @@ impl Recipe {
             base,
             inheritance,
             protections,
-        })
+        };
+        Ok(recipe.with_env_file(env_file))
+    }
+
+    /// The same recipe with these variables from its `env_file`, and with their secrets masked.
+    pub fn with_env_file(self, env_file: Option<EnvFile>) -> Self {
+        let Self { protections, spec, inheritance, .. } = &self;
+        let from_file = env_file.as_ref().map_or(&[][..], |file| &file.variables);
+        let inherited = || inheritance.known_variables();
+        let secrets = self.session_secrets.of_job(
+            protections,
+            spec,
+            from_file,
+            inheritance.sources(),
+            inherited,
+        );
+        Self { env_file, secrets, ..self }
+    }
+
+    /// The file that an automatic restart reads again. No policy is asked about such a restart, so a
+    /// job that one has approved keeps the variables that it saw.
+    pub fn env_file_to_read_again(&self) -> Option<&Path> {
+        self.env_file.as_ref().filter(|_| !self.is_approved).map(|file| &*file.path)
     }
 
     /// What is masked for the starter of a piped job, if that is less than the log has masked.
@@ -206,6 +241,7 @@ impl Recipe {
             spec: self.spec.clone(),
             probe: self.probe.as_deref().cloned(),
             directory: self.directory.clone(),
+            env_file: self.env_file.clone(),
             leaves_sandbox: self.leaves_sandbox,
             base: self.base.clone(),
         }
@@ -353,6 +389,11 @@ fn directory(starter: &Starter, base: Option<&OsString>, spec: &JobSpec) -> Resu
             "cwd has {bytes} bytes, and the limit is 4 KiB: give the path of a directory"
         ))),
     }
+}
+
+fn env_file_path(starter: &Starter, directory: &Path, spec: &JobSpec) -> Result<Option<PathBuf>> {
+    let resolve = |file| starter.origin.resolve([&directory.into(), file]);
+    spec.env_file.as_ref().map(resolve).transpose()
 }
 
 fn apply_changes(changes: &EnvChanges, env: &mut Environment) {

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 pub use structure::{SimpleCommand, Structure};
 pub use typed::TypedLine;
 
-use crate::{Command, JobSpec, Proposal};
+use crate::redact::Secrets;
+use crate::{Command, EnvFile, JobSpec, Proposal};
 
 /// Something that would run, for a client's rules to judge.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -18,7 +19,7 @@ pub struct Script {
     pub command: Command,
     /// The absolute directory where it starts.
     pub directory: PathBuf,
-    /// The variables that the call gives it.
+    /// The variables that the call gives it. The secrets of its `env_file` are masked.
     pub env: Vec<(OsString, OsString)>,
     /// It would run outside the client's sandbox.
     pub unsandboxed: bool,
@@ -28,11 +29,12 @@ pub struct Script {
 pub fn scripts(jobs: &[Proposal]) -> Vec<Script> {
     let mut scripts = Vec::new();
     for job in jobs {
-        for JobSpec { command, env, .. } in [&job.spec].into_iter().chain(&job.probe) {
+        for spec in [&job.spec].into_iter().chain(&job.probe) {
+            let from_file = job.env_file.iter().flat_map(|file| masked_variables(file, spec));
             let script = Script {
-                command: command.clone(),
+                command: spec.command.clone(),
                 directory: job.directory.clone(),
-                env: env.clone(),
+                env: from_file.chain(spec.env.iter().cloned()).collect(),
                 unsandboxed: job.spec.unsandboxed,
             };
             if !scripts.contains(&script) {
@@ -41,6 +43,18 @@ pub fn scripts(jobs: &[Proposal]) -> Vec<Script> {
         }
     }
     scripts
+}
+
+/// A client shows what it judges, keeps it in its history, and may quote it to its model.
+fn masked_variables(file: &EnvFile, spec: &JobSpec) -> Vec<(OsString, OsString)> {
+    let secrets = Secrets::new(file.variables.iter().cloned(), &[]);
+    let mask = |(name, value): (OsString, OsString)| {
+        // A short secret is masked only beside its name.
+        let mut pair = format!("{}={}", name.display(), value.display());
+        secrets.mask(&mut pair);
+        (name, pair.split_once('=').map_or(&*pair, |(_, value)| value).into())
+    };
+    file.variables_for(spec).into_iter().map(mask).collect()
 }
 
 impl Script {

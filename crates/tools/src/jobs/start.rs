@@ -40,6 +40,7 @@ start_arguments! {
     parallel: u32 => "Of commands, at a time",
     cwd: Option<OsString> => "Directory" -> cwd,
     env: Vec<(OsString, OsString)> => "Each NAME=value" -> env,
+    env_file: Option<OsString> => "Such as .env" -> env_file,
     persist: bool => "Keep its cd, variables, venv for later jobs" -> persist,
     fresh: bool => "Ignore what was kept" -> fresh,
     name: Option<String> => "Usable as its id" -> name,

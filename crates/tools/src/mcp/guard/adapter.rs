@@ -53,6 +53,11 @@ impl AdapterCall {
         self.mark.sandbox.is_some()
     }
 
+    /// Where the client's own shell is.
+    pub fn directory(&self) -> Option<&Path> {
+        self.mark.cwd.as_deref()
+    }
+
     pub async fn sandbox(&self, program: &Path) -> Option<Arc<dyn Sandbox>> {
         let description = self.mark.sandbox.clone()?;
         Some(Arc::new(LentSandbox::new(self.adapter.clone(), description, program).await))

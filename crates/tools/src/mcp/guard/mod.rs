@@ -9,7 +9,7 @@ mod lent;
 mod opencode;
 mod typing;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jobwarden_actors::{Policy, Sandbox, Session};
@@ -157,6 +157,20 @@ impl Policy for Guard {
             script.unsandboxed = self.has_sandbox() && (script.unsandboxed || self.0.is_far);
         }
         self.judge(&scripts).await
+    }
+
+    /// The client judges the read as it would judge `cat`.
+    async fn on_read(&self, _: &SessionName, path: &Path) -> Result<(), String> {
+        let command = Command::Argv(vec!["cat".into(), path.into()]);
+        let unsandboxed = self.has_sandbox() && self.0.is_far;
+        match &self.0.judge {
+            Judge::Adapter(call) => {
+                let directory = call.directory().or(path.parent()).unwrap_or(path).into();
+                call.judge(&[Script { command, directory, env: Vec::new(), unsandboxed }]).await
+            }
+            Judge::Codex(call) => call.judge_read(&command, unsandboxed).await,
+            _ => self.judge(&[]).await,
+        }
     }
 
     async fn on_send(&self, job: &JobInfo, input: Input) -> Result<Input, String> {

@@ -77,6 +77,8 @@ results! {
         cwd: Option<String> = spec.cwd.as_ref().map(text) => "As the call gave it",
         env: Option<Texts> = Some(spec.env.iter().map(|it| (text(&it.0), text(&it.1))).collect())
             => "The variables that the call adds",
+        env_file: Option<String> = spec.env_file.as_ref().map(text)
+            => "The file that adds more, as the call gave it",
         name: Option<String> = spec.name.clone() => "The job's name",
         labels: Option<Texts> = Some(spec.labels.clone()) => "The host's labels",
         timeout_ms: Option<Duration> = spec.timeout => "When it will be ended",

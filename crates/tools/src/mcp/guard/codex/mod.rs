@@ -8,6 +8,7 @@ mod turn;
 use std::sync::{Arc, Mutex};
 
 use jobwarden_actors::Sandbox;
+use jobwarden_core::Command;
 use jobwarden_core::script::Script;
 use rmcp::model::{CallToolRequestParams, InputRequiredResult};
 use serde_json::json;
@@ -85,6 +86,25 @@ impl CodexCall {
                 Err("nothing ran, as the user has yet to approve it".into())
             }
         }
+    }
+
+    /// Judges the `cat` that stands for a read by jobwarden. A call has only one question, which is
+    /// about its jobs, so a read that would need another is refused.
+    pub async fn judge_read(&self, cat: &Command, unsandboxed: bool) -> Result<(), String> {
+        self.turn.check()?;
+        let (rules, text) = (Rules::of(&self.turn, self.decisions.clone()).await?, cat.line());
+        let why = match rules.decide(&text).await? {
+            Decision::Forbidden => "a rule of Codex forbids",
+            Decision::Prompt => "a rule of Codex asks about",
+            Decision::Allow => return Ok(()),
+            _ if unsandboxed => {
+                "Codex's sandbox does not reach the other machine, and no rule allows"
+            }
+            _ => return Ok(()),
+        };
+        Err(format!(
+            "nothing ran, as {why} `{text:.200}`: have the job's own command read that file"
+        ))
     }
 
     /// What to answer the call with, if the user has to be asked. Codex then repeats the call with
