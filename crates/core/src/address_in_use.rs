@@ -38,7 +38,7 @@ pub fn ports_in_command(command: &str) -> Vec<u16> {
     numbers(command).filter(could_be).map(|(_, port)| port).collect()
 }
 
-/// Each number that fits a port and is not the start of an address, with the text before it.
+/// Each number that fits a port and is not part of an IP address, with the text before it.
 fn numbers(text: &str) -> impl Iterator<Item = (&str, u16)> {
     let is_digit = |c: char| c.is_ascii_digit();
     text.match_indices(is_digit).filter_map(move |(at, _)| {
@@ -47,7 +47,8 @@ fn numbers(text: &str) -> impl Iterator<Item = (&str, u16)> {
             return None;
         }
         let (digits, after) = rest.split_at(rest.find(|c| !is_digit(c)).unwrap_or(rest.len()));
-        let goes_on = after.strip_prefix('.').is_some_and(|it| it.starts_with(is_digit));
+        let goes_on = after.starts_with(']')
+            || after.strip_prefix('.').is_some_and(|it| it.starts_with(is_digit));
         let port = digits.parse().ok().filter(|port| *port > 0 && !goes_on)?;
         Some((before, port))
     })

@@ -39,5 +39,6 @@ fn a_port_that_is_leased_or_listened_on_is_passed_over_until_none_is_left() {
     drop(others);
     assert_eq!(lease(&store, "web", &[]).unwrap().port, usual);
     // Every port has had an owner by now, and a new name still gets one.
-    assert_eq!(lease(&store, "api", &[]).unwrap().port, lease(&store, "api", &[]).unwrap().port);
+    let first = lease(&store, "api", &[]).unwrap().port;
+    assert_eq!(lease(&store, "api", &[]).unwrap().port, first);
 }
