@@ -20,6 +20,7 @@ pub fn state(job: &JobInfo) -> String {
         (Status::Exited, Some(Exit::Signal(signal))) => format!("exited {signal}"),
         (status, _) => status.to_string(),
     };
+    let state = if job.holds_place { format!("{state}, holds a heavy place") } else { state };
     let state = if job.restarts > 0 { format!("{state}, restart {}", job.restarts) } else { state };
     match job.leftover {
         0 => state,

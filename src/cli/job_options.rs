@@ -52,6 +52,9 @@ pub struct JobOptions {
     /// How many jobs of the queue, or of --commands, run at a time [default: 1, or all]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub parallel: Option<u32>,
+    /// Wait for one of the home's --max-heavy places, which all sessions share
+    #[arg(long)]
+    heavy: bool,
     /// Tell the agent of each line that matches this regular expression
     #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
     alert: Option<String>,
@@ -123,6 +126,7 @@ impl JobOptions {
         spec.encoding = self.encoding;
         spec.fresh = self.fresh;
         spec.port = self.port;
+        spec.heavy = self.heavy;
         spec.after = self.after.iter().map(|job| job.as_str().into()).collect();
         spec.alert.clone_from(&self.alert);
         spec.queue = self.queue.as_ref().map(Queue::new);

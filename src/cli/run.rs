@@ -11,7 +11,7 @@ use super::job_options::JobOptions;
 use super::settings::Settings;
 use super::signals::{ENDINGS, Signals};
 use super::terminal::{self, Keyboard, Mode, Relay, deliver};
-use super::{output, reach, stdio};
+use super::{describe, output, reach, stdio};
 
 /// How long the last output of a job that was told to end may wait for a slow reader.
 const LAST_OUTPUT: Duration = Duration::from_secs(1);
@@ -67,6 +67,12 @@ impl Run {
         let mut follow = session.pipe(spec).await?;
         let job = follow.job().clone();
         job.notes().iter().for_each(output::note);
+        // A person would otherwise see nothing happen. A script gets only the job's own bytes.
+        if std::io::stderr().is_terminal()
+            && let Ok(queued @ JobInfo { status: Status::Queued, .. }) = job.status().await
+        {
+            output::note(describe::state(&queued));
+        }
         let on_screen = self.job.pty && std::io::stdout().is_terminal();
         let typing = on_screen && !self.no_stdin && terminal::is_foreground();
         let mode = typing.then(Mode::raw).transpose()?;

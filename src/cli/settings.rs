@@ -7,6 +7,7 @@ use clap::builder::BoolishValueParser;
 use clap::{Args, ValueEnum};
 use jobwarden::tools::mcp::Approver;
 use jobwarden::{Config, EnvPolicy, SessionName};
+use jobwarden_core::text::Pattern;
 
 use super::exit::{Failure, Outcome};
 use super::units::{parse_duration, parse_size};
@@ -35,6 +36,14 @@ pub struct Settings {
         hide_short_help = true
     )]
     pub max_jobs: Option<usize>,
+    /// The home's places for heavy jobs [default: a quarter of the cores]
+    #[arg(long, global = true, env = "JOBWARDEN_MAX_HEAVY", value_name = "N")]
+    #[arg(value_parser = parse_places, hide_short_help = true)]
+    pub max_heavy: Option<usize>,
+    /// Make each job heavy whose command matches this regular expression
+    #[arg(long, global = true, env = "JOBWARDEN_HEAVY_IF", value_name = "REGEX")]
+    #[arg(value_parser = parse_pattern, allow_hyphen_values = true, hide_short_help = true)]
+    pub heavy_if: Option<String>,
     /// The cap on one job's log [default: 256MiB]
     #[arg(long, global = true, env = "JOBWARDEN_MAX_LOG_BYTES", value_name = "SIZE")]
     #[arg(value_parser = parse_size, hide_short_help = true)]
@@ -138,6 +147,8 @@ impl Settings {
     pub fn config(&self) -> Config {
         let mut config = self.home.clone().map_or_else(Config::default, Config::at);
         config.max_jobs = self.max_jobs.unwrap_or(config.max_jobs);
+        config.max_heavy = self.max_heavy;
+        config.heavy_if = self.heavy_if.clone().filter(|pattern| !pattern.is_empty());
         config.max_log_bytes = self.max_log_bytes.unwrap_or(config.max_log_bytes);
         config.max_store_bytes = self.max_store_bytes.unwrap_or(config.max_store_bytes);
         config.keep = self.keep.unwrap_or(config.keep);
@@ -161,6 +172,14 @@ impl Settings {
             None => config,
         }
     }
+}
+
+fn parse_places(text: &str) -> Result<usize, &'static str> {
+    text.parse().ok().filter(|places| *places > 0).ok_or("give a whole number, 1 or more")
+}
+
+fn parse_pattern(text: &str) -> Result<String, String> {
+    Pattern::new(text).map(|_| text.into()).map_err(|error| error.message)
 }
 
 fn parse_words(text: &str) -> Result<Words, &'static str> {

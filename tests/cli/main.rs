@@ -5,6 +5,7 @@ mod agent;
 mod attach;
 mod background;
 mod damage;
+mod heavy;
 mod help;
 mod home;
 mod housekeeping;

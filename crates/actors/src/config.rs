@@ -8,6 +8,7 @@ use std::time::Duration;
 use educe::Educe;
 use jobwarden_core::recipe::ClientSettings;
 use jobwarden_core::redact::Redaction;
+use jobwarden_core::text::Pattern;
 use jobwarden_core::{Cause, EnvPolicy, ErrorKind, Result, Secret};
 
 use crate::policy::{AnyPolicy, Policy};
@@ -26,6 +27,11 @@ pub struct Config {
     /// The most jobs with live processes. A start past it is refused. The default is 1024.
     #[educe(Default = 1024)]
     pub max_jobs: usize,
+    /// How many places the home has for [heavy](jobwarden_core::JobSpec::heavy) jobs, as this system's
+    /// sessions count. The default is a quarter of the cores, and at least 1.
+    pub max_heavy: Option<usize>,
+    /// A pattern. Each job is heavy if a line of its command matches.
+    pub heavy_if: Option<String>,
     /// The cap on one job's log, past which its start and newest output are kept. 256 MiB.
     #[educe(Default = 256 << 20)]
     pub max_log_bytes: u64,
@@ -99,6 +105,7 @@ impl Config {
             shell: self.shell.clone(),
             wrap: self.wrap.clone(),
             on_end: self.on_end.clone(),
+            heavy_if: self.heavy_if.clone(),
             redaction: self.redaction(),
             secrets: self.secrets.clone(),
             confine: self.confine.iter().map(Into::into).collect(),
@@ -120,10 +127,15 @@ impl Config {
                          a small temporary directory will do";
             return Err(ErrorKind::InvalidArgument.error(fault).because(Cause::HomeUnwritable));
         }
+        if let Some(source) = &self.heavy_if {
+            Pattern::new(source).map_err(|error| error.about("heavy-if"))?;
+        }
         let fault: String = if self.confine.iter().any(|dir| dir.as_os_str().is_empty()) {
             "confine has an empty path: name a directory that jobs may write to".into()
         } else if self.max_jobs == 0 {
             "max-jobs is 0, so nothing could run: use 1 or more".into()
+        } else if self.max_heavy == Some(0) {
+            "max-heavy is 0, so no heavy job could run: use 1 or more".into()
         } else if let least @ ..LEAST_CAP = self.max_log_bytes.min(self.max_store_bytes) {
             format!(
                 "a cap of {least} bytes holds no log: max-log-bytes and max-store-bytes need 4KiB or more"

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jobwarden_core::lifecycle::{KILL_PATIENCE, SAVE_PATIENCE, START_PATIENCE};
+use jobwarden_core::schedule::IDLE_AFTER;
 use jobwarden_core::{
     Cursor, DEFAULT_GRACE, ErrorKind, Input, JobId, JobSpec, Kill, List, Read, Reason, Signal,
     Status, Wait,
@@ -32,7 +33,8 @@ struct Simulation {
 impl Simulation {
     async fn new() -> Self {
         let (home, platform) = (tempfile::tempdir().unwrap(), Arc::<FakePlatform>::default());
-        let engine = Engine::open(Config::at(home.path()), platform.clone()).unwrap();
+        let config = Config { max_heavy: Some(1), ..Config::at(home.path()) };
+        let engine = Engine::open(config, platform.clone()).unwrap();
         let stalled = engine.disk.stalled.clone();
         let system = JobSystem::with_engine(engine).await.unwrap();
         let session = system.session("test").await.unwrap();
@@ -105,6 +107,22 @@ async fn a_port_and_a_prompt_end_a_wait() {
     assert_eq!(report.unwrap().reason, Some(Reason::Port));
     process.block_on_input();
     assert_eq!(job.wait(Wait::secs(600)).await.unwrap().reason, Some(Reason::Input));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_heavy_job_gives_up_its_place_when_it_is_idle_or_listens_with_nobody_waiting() {
+    let sim = Simulation::new().await;
+    let idle = sim.session.start(JobSpec::shell("x").heavy()).await.unwrap();
+    let server = JobSpec::shell("y").heavy();
+    sim.session.run(server, Wait::secs(0).until_port(80)).await.unwrap();
+    sim.session.start(JobSpec::shell("z").heavy()).await.unwrap();
+    sleep(IDLE_AFTER - ms(1000)).await;
+    assert_eq!((sim.platform.started(), idle.status().await.unwrap().holds_place), (1, true));
+    sleep(ms(2000)).await;
+    assert_eq!((sim.platform.started(), idle.status().await.unwrap().holds_place), (2, false));
+    sim.platform.process(1).await.listen(80);
+    sleep(ms(2000)).await;
+    assert_eq!(sim.platform.started(), 3);
 }
 
 #[tokio::test(start_paused = true)]

@@ -164,6 +164,9 @@ pub struct JobSpec {
     pub port: bool,
     /// Wait for a place in this queue.
     pub queue: Option<Queue>,
+    /// Stay queued until one of the home's places for heavy jobs is free. All sessions share them, in
+    /// order of arrival. The job gives its place up when it ends, is ready, or has used no CPU for 30 s.
+    pub heavy: bool,
     /// How many times to start it again, as a new job, after it fails by itself. The pause before
     /// each begins at 250 ms and doubles up to 30 s.
     pub restart: u32,
@@ -348,6 +351,11 @@ impl JobSpec {
     /// Waits for a place in a queue.
     pub fn queue(self, queue: Queue) -> Self {
         Self { queue: Some(queue), ..self }
+    }
+
+    /// Waits for one of the home's places for heavy jobs.
+    pub fn heavy(self) -> Self {
+        Self { heavy: true, ..self }
     }
 
     /// Starts it again after it fails by itself, up to this many times.

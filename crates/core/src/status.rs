@@ -94,7 +94,7 @@ impl Containment {
 
 /// A job at one moment.
 ///
-/// The store keeps every field but `waiting_for_input` and `usage`, so an old job has them too.
+/// The store keeps every field but `waiting_for_input`, `holds_place` and `usage`, so an old job has them too.
 #[apply(reply)]
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -164,6 +164,8 @@ pub struct JobInfo {
     pub port: Option<u16>,
     /// How many runs before this one failed and were started again.
     pub restarts: u32,
+    /// Whether it holds one of the home's places for heavy jobs.
+    pub holds_place: bool,
     /// How many lines have matched its alert. A `lost` job may have had more.
     pub alerts: u64,
     /// One of the newest of those lines.
@@ -209,6 +211,7 @@ impl JobInfo {
             ready: false,
             port: None,
             restarts: 0,
+            holds_place: false,
             alerts: 0,
             last_alert: None,
             sandboxed: false,

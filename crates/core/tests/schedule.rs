@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use jobwarden_core::schedule::{Dependency, Effect, Ending, Plan, Scheduler};
+use jobwarden_core::schedule::{Dependency, Effect, Ending, IDLE_AFTER, Plan, Scheduler};
 use jobwarden_core::{JobId, Queue};
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -20,6 +20,7 @@ enum Step {
         /// With whether it has a probe.
         condition: Option<bool>,
         restarts: u32,
+        is_heavy: bool,
     },
     Exit(Index, bool),
     Ready(Index),
@@ -31,6 +32,8 @@ enum Step {
     /// The disk gives a restart its id.
     Enroll,
     Sleep(u64),
+    /// The home's one heavy place goes to the next in line, if it is free.
+    Place,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -73,6 +76,9 @@ struct Model {
     scheduler: Scheduler,
     jobs: BTreeMap<JobId, Job>,
     restarting: Vec<(JobId, u32)>,
+    /// The jobs that wait for the heavy place, and the one that holds it.
+    line: Vec<JobId>,
+    holder: Option<JobId>,
     now: Duration,
 }
 
@@ -134,7 +140,7 @@ impl Model {
     fn step(&mut self, step: Step) {
         let is_running = |job: &Job| job.state == State::Running;
         match step {
-            Step::Add { name, after, queue, condition, restarts } => {
+            Step::Add { name, after, queue, condition, restarts, is_heavy } => {
                 let after = after.into_iter().filter_map(|(index, by_name)| {
                     Some(Dependency {
                         job: self.pick(index, |_| true)?,
@@ -150,6 +156,7 @@ impl Model {
                     has_condition: condition.is_some(),
                     has_probe: condition == Some(true),
                     restarts_left: restarts,
+                    is_heavy,
                     ..Plan::default()
                 });
             }
@@ -214,6 +221,11 @@ impl Model {
                 });
                 self.job(previous).successor.get_or_insert(id);
             }
+            Step::Place if self.holder.is_none() && !self.line.is_empty() => {
+                self.holder = Some(self.line.remove(0));
+                assert!(self.scheduler.placed(self.holder.unwrap(), self.now));
+            }
+            Step::Place => {}
             Step::Sleep(ms) => self.now += Duration::from_millis(ms),
         }
     }
@@ -226,6 +238,9 @@ impl Model {
         loop {
             let effects = self.scheduler.poll(self.now, MAX_JOBS - self.with_processes().len());
             if effects.is_empty() {
+                let holder = self.holder.map(|id| &self.jobs[&id]);
+                let is_due = |job: &Job| matches!(job.state, State::Queued | State::Running);
+                assert!(holder.is_none_or(|job| is_due(job) && !job.was_ready));
                 return;
             }
             for effect in effects {
@@ -246,6 +261,15 @@ impl Model {
                     }
                     Effect::Cancel(job) => self.stop(job),
                     Effect::Stop(job) => self.stop(job),
+                    Effect::AskForPlace(job) => {
+                        self.assert_dependencies_were_met(job);
+                        assert!(self.jobs[&job].plan.is_heavy && !self.line.contains(&job));
+                        self.line.push(job);
+                    }
+                    Effect::LeavePlace(job) => {
+                        self.line.retain(|other| *other != job);
+                        self.holder.take_if(|holder| *holder == job);
+                    }
                     Effect::Check(job) => self.job(job).is_checked = true,
                     Effect::Restart { job, restarts } => self.restarting.push((job, restarts)),
                     Effect::Poll { job, is_wanted } => self.job(job).is_polled = is_wanted,
@@ -278,12 +302,17 @@ impl Model {
                     .any(|(other, it)| is_met(it) || (*other > id && self.was_met(*other, true))))
     }
 
+    fn assert_dependencies_were_met(&self, id: JobId) {
+        for Dependency { job, by_name, .. } in &self.jobs[&id].plan.after {
+            assert!(self.was_met(*job, *by_name), "{id} goes on before {job}");
+        }
+    }
+
     fn start(&mut self, id: JobId) {
         let Job { plan, state, .. } = &self.jobs[&id];
         assert_eq!(*state, State::Queued, "{id} starts though it was stopped, or starts twice");
-        for Dependency { job, by_name, .. } in &plan.after {
-            assert!(self.was_met(*job, *by_name), "{id} starts before {job}");
-        }
+        self.assert_dependencies_were_met(id);
+        assert!(!plan.is_heavy || self.holder == Some(id), "{id} starts without a place");
         if let Some(queue) = &plan.queue {
             let running = self.ids(|it| it.state == State::Running && it.plan.queue == plan.queue);
             assert!(running.len() < queue.parallel.unwrap() as usize, "{id} overfills its queue");
@@ -301,10 +330,16 @@ impl Model {
 fn step() -> impl Strategy<Value = Step> {
     use proptest::option::weighted;
     let after = prop::collection::vec(any::<(Index, bool)>(), 0..3);
-    let add =
-        (weighted(0.5, 0..2_u8), after, weighted(0.5, 1..3_u32), any::<Option<bool>>(), 0..3_u32);
+    let add = (
+        weighted(0.5, 0..2_u8),
+        after,
+        weighted(0.5, 1..3_u32),
+        any::<Option<bool>>(),
+        0..3_u32,
+        prop::bool::weighted(0.3),
+    );
     prop_oneof![
-        5 => add.prop_map(|(name, after, queue, condition, restarts)| Step::Add { name, after, queue, condition, restarts }),
+        5 => add.prop_map(|(name, after, queue, condition, restarts, is_heavy)| Step::Add { name, after, queue, condition, restarts, is_heavy }),
         4 => any::<(Index, bool)>().prop_map(|(index, succeeded)| Step::Exit(index, succeeded)),
         2 => any::<Index>().prop_map(Step::Ready),
         4 => any::<Index>().prop_map(Step::Gone),
@@ -312,6 +347,7 @@ fn step() -> impl Strategy<Value = Step> {
         1 => any::<Index>().prop_map(Step::Retire),
         1 => prop::collection::vec(any::<Index>(), 1..5).prop_map(Step::Kill),
         2 => Just(Step::Enroll),
+        3 => Just(Step::Place),
         2 => prop_oneof![0..600_u64, Just(10_000)].prop_map(Step::Sleep),
     ]
 }
@@ -330,15 +366,40 @@ proptest! {
         (index, succeeds) in any::<(Index, bool)>(),
     ) {
         let mut model = Model::default();
-        let ending = [Step::Exit(index, succeeds), Step::Gone(index), Step::Retire(index), Step::Enroll, Step::Sleep(30_000)];
+        let ending = [Step::Place, Step::Exit(index, succeeds), Step::Gone(index), Step::Retire(index), Step::Enroll, Step::Sleep(30_000)];
         let count = steps.len();
-        for step in steps.into_iter().chain(ending.into_iter().cycle().take(5 * (3 * count + 4))) {
+        for step in steps.into_iter().chain(ending.into_iter().cycle().take(6 * (3 * count + 4))) {
             model.step(step);
             model.settle();
         }
         let unfinished = model.ids(|job| job.is_polled || !matches!(job.state, State::Gone(_)));
         prop_assert_eq!(unfinished, []);
         prop_assert_eq!(model.scheduler.alarm(), None);
+        prop_assert_eq!((model.holder, model.line), (None, vec![]));
+    }
+
+    #[test]
+    fn a_place_is_kept_until_half_a_minute_has_passed_without_work(
+        samples in prop::collection::vec((1..25_000_u64, any::<Option<bool>>()), 1..12),
+    ) {
+        let mut model = Model::default();
+        let id = model.add(Plan { is_heavy: true, ..Plan::default() });
+        for step in [Step::Sleep(60_000), Step::Place] {
+            model.step(step);
+            model.settle();
+        }
+        let (mut cpu, mut worked_at) = (Duration::ZERO, model.now);
+        for (ms, has_worked) in samples {
+            model.step(Step::Sleep(ms));
+            model.settle();
+            prop_assert_eq!(model.holder.is_some(), model.now < worked_at + IDLE_AFTER);
+            cpu += Duration::from_millis(if has_worked == Some(true) { 500 } else { 1 });
+            model.scheduler.measured(id, has_worked.map(|_| cpu), model.now);
+            if has_worked != Some(false) && model.holder.is_some() {
+                worked_at = model.now;
+            }
+        }
+        prop_assert_eq!(model.jobs[&id].state, State::Running);
     }
 
     #[test]

@@ -270,6 +270,11 @@ pub trait Inspector: Debug + Send + Sync {
     /// What they are and hold, and the job's CPU time, given the [`Tree::cpu`] of just before.
     fn usage(&self, ended_cpu: Duration) -> BoxFuture<'_, Option<(Usage, Duration)>>;
 
+    /// That CPU time alone, which may be cheaper to find.
+    fn cpu(&self, ended_cpu: Duration) -> BoxFuture<'_, Option<Duration>> {
+        Box::pin(async move { Some(self.usage(ended_cpu).await?.1) })
+    }
+
     /// The bytes that they hold together, if that is more than `limit`.
     fn memory_over(&self, limit: u64) -> BoxFuture<'_, Option<u64>>;
 

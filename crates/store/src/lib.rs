@@ -7,6 +7,7 @@ mod batch;
 mod claim;
 mod disk;
 mod file_name;
+mod heavy;
 mod home;
 mod index;
 mod job_files;
@@ -29,6 +30,7 @@ mod writer;
 
 pub use batch::Batch;
 pub use claim::Claim;
+pub use heavy::{HeavyLine, TOUCH_EVERY};
 pub use home::Store;
 pub use index::{Progress, SessionStore, Slot};
 pub use job_files::JobFiles;

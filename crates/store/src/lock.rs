@@ -46,6 +46,32 @@ pub(crate) fn lock_session(dir: &Path, patience: Duration) -> io::Result<Held> {
     Err(last)
 }
 
+/// Whether nobody holds the lock that [`lock_session`] takes in `dir`. If so, its holder has died, and
+/// the directory is removed with these `files` in it.
+pub(crate) fn remove_if_abandoned(dir: &Path, files: &[&str]) -> bool {
+    let Ok(lock) = File::open(dir.join("lock")) else {
+        let _ = std::fs::remove_dir(dir);
+        return true;
+    };
+    // A shared lock, so that two who look at once do not take each other for the holder.
+    if matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)) {
+        return false;
+    }
+    let lock = Held(lock);
+    if matches!(is_deleted(&lock.0), Ok(false)) {
+        remove_locked(dir, files);
+    }
+    true
+}
+
+/// Removes a directory whose lock the caller holds, with these `files` in it, as far as it can.
+pub(crate) fn remove_locked(dir: &Path, files: &[&str]) {
+    for name in files.iter().chain(&["lock"]) {
+        let _ = std::fs::remove_file(dir.join(name));
+    }
+    let _ = std::fs::remove_dir(dir);
+}
+
 /// A held lock. It unlocks explicitly, since a child between fork and exec keeps a closed file open.
 #[derive(Debug)]
 pub(crate) struct Held(pub File);

@@ -67,6 +67,7 @@ results! {
         ready: bool = ready => "A condition of its start has been met",
         port: Option<u16> = job.port => "The TCP port that it was given",
         restarts: Count = Count(job.restarts.into()) => "How often it has been started again",
+        holds_place: bool = job.holds_place => "It holds one of the home's places for heavy jobs",
         sandboxed: bool = job.sandboxed => "It runs in a client's sandbox",
         unread_bytes: u64 = job.unread_bytes() => "The output past the read cursor",
         cwd: PathBuf = job.cwd.clone() => "The job's directory",

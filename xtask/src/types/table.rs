@@ -24,6 +24,8 @@ pub const SETTINGS: &[(&str, Type, &str)] = &[
     ("host", Text, "Run the jobs on this machine, over ssh"),
     ("via", List(&Text), "Run the jobs behind a command that carries stdio"),
     ("max_jobs", Number, "The most live jobs"),
+    ("max_heavy", Number, "The home's places for heavy jobs, as this session counts"),
+    ("heavy_if", Text, "Make each job heavy whose command matches this regular expression"),
     ("max_log_bytes", Number, "The cap on one job's log"),
     ("max_store_bytes", Number, "The cap on the whole home"),
     ("keep_ms", Number, "How long an ended job is kept"),

@@ -3,7 +3,6 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use jobwarden_core::recipe::Recipe;
 use jobwarden_core::{ErrorKind, Result};
 use jobwarden_process::pool::locked;
 
@@ -25,7 +24,7 @@ pub(super) enum Tried {
 
 /// Notes whether something other than the job, such as an old server, already answers the probe.
 pub(super) async fn try_before_start(engine: &Engine, run: &Run) {
-    let ran = run_script(engine, &run.recipe, PATIENCE_BEFORE_START).await;
+    let ran = run_script(engine, run, PATIENCE_BEFORE_START).await;
     run.readiness.passed_before.store(ran.is_ok_and(|ran| ran.succeeded()), Ordering::Relaxed);
 }
 
@@ -38,7 +37,7 @@ pub(super) async fn try_once(
     could_answer: bool,
 ) -> Tried {
     let passed_before = &run.readiness.passed_before;
-    let (tried, failure) = match run_script(engine, &run.recipe, limit).await {
+    let (tried, failure) = match run_script(engine, run, limit).await {
         Ok(ran) if ran.succeeded() => {
             let counts = could_answer || !passed_before.load(Ordering::Relaxed);
             return if counts { Tried::Passed } else { Tried::Failed };
@@ -54,8 +53,8 @@ pub(super) async fn try_once(
     tried
 }
 
-async fn run_script(engine: &Engine, recipe: &Recipe, limit: Duration) -> Result<Ran> {
+async fn run_script(engine: &Engine, run: &Run, limit: Duration) -> Result<Ran> {
     let no_probe = || ErrorKind::NotFound.error("the job has no until_ok");
-    let program = |sandbox: &_| program::of_probe(recipe, sandbox).ok_or_else(no_probe)?;
-    unlisted::run_beside(engine, recipe, program, limit).await
+    let program = |sandbox: &_| program::of_probe(run, sandbox).ok_or_else(no_probe)?;
+    unlisted::run_beside(engine, &run.recipe, program, limit).await
 }

@@ -7,18 +7,16 @@ use jobwarden_core::recipe::{Invocation, Recipe, SandboxVariables};
 use jobwarden_core::shell::ShellKind;
 use jobwarden_process::{Program, Stdio, usual_shell};
 
+use super::run::Run;
+
 /// The language of a script where no setting names a shell.
 pub(crate) fn usual_shell_kind() -> ShellKind {
     usual_shell().map_or(ShellKind::Sh, |shell| ShellKind::of(shell.as_os_str()))
 }
 
 /// The job's command, which writes its last state to the named pipe `state_pipe`.
-pub(super) fn of_job(
-    recipe: &Recipe,
-    state_pipe: Option<&Path>,
-    sandbox: &SandboxVariables,
-) -> Program {
-    let spec = &recipe.spec;
+pub(super) fn of_job(run: &Run, state_pipe: Option<&Path>, sandbox: &SandboxVariables) -> Program {
+    let spec = &run.recipe.spec;
     let pipes = if spec.stdin && spec.stdin_is_terminal {
         Stdio::TerminalInput { split: spec.split }
     } else {
@@ -29,15 +27,13 @@ pub(super) fn of_job(
         release: spec.release,
         grace: spec.grace,
         state_pipe: state_pipe.map(Into::into),
-        ..protected(recipe, recipe.invocation(usual_shell_kind(), state_pipe, sandbox))
+        ..of_run(run, run.recipe.invocation(usual_shell_kind(), state_pipe, sandbox))
     }
 }
 
 /// The script of the job's `until_ok`, if it has one.
-pub(super) fn of_probe(recipe: &Recipe, sandbox: &SandboxVariables) -> Option<Result<Program>> {
-    Some(
-        recipe.probe_invocation(usual_shell_kind(), sandbox)?.map(|probe| protected(recipe, probe)),
-    )
+pub(super) fn of_probe(run: &Run, sandbox: &SandboxVariables) -> Option<Result<Program>> {
+    Some(run.recipe.probe_invocation(usual_shell_kind(), sandbox)?.map(|probe| of_run(run, probe)))
 }
 
 /// A script of jobwarden's own, which has the job's protections.
@@ -48,6 +44,11 @@ pub(super) fn of_own_script(
 ) -> Program {
     let stdio = Stdio::Pipes { stdin: false, split: true };
     Program { stdio, ..protected(recipe, recipe.own_invocation(script, sandbox)) }
+}
+
+fn of_run(run: &Run, mut invocation: Invocation) -> Program {
+    run.recipe.add_heavy_tickets(run.ticket, &mut invocation.env);
+    protected(&run.recipe, invocation)
 }
 
 fn protected(recipe: &Recipe, invocation: Invocation) -> Program {

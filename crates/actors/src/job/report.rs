@@ -1,5 +1,6 @@
 //! How a live job describes itself: in snapshots for its callers, and in its record.
 
+use std::sync::atomic::Ordering;
 use std::task::Waker;
 
 use jobwarden_core::hint::{ENDED_DAEMONS, Hint};
@@ -126,8 +127,13 @@ impl Job {
         let screen =
             self.output.screen.as_ref().filter(|screen| with_screen || screen.is_full_screen());
         let tree = self.tree.as_ref().filter(|_| !self.life.is_over());
+        let mut info = self.with_counts(self.info.clone());
+        // The supervisor may not have heard of an end or of readiness yet.
+        info.holds_place = self.run.holds_place.load(Ordering::Relaxed)
+            && info.status == Status::Running
+            && !info.ready;
         Snapshot {
-            info: self.with_counts(self.info.clone()),
+            info,
             view: self.output.log.view(self.life.is_over()),
             screen: screen.map(|screen| screen.screen()),
             announced: self.life.is_announced(),

@@ -9,6 +9,7 @@ use jobwarden_core::schedule::{Dependency, Plan};
 use jobwarden_core::{JobId, Reason};
 use jobwarden_process::pool::locked;
 use jobwarden_store::PortLease;
+use uuid::Uuid;
 
 use super::exact::Exact;
 use super::stop::Ender;
@@ -102,6 +103,10 @@ pub(crate) struct Run {
     pub restarts: u32,
     /// How many of those have not been given back by a refill.
     pub used_restarts: u32,
+    /// If it is heavy, its name in the line for places, which it hands down to its processes.
+    pub ticket: Option<Uuid>,
+    /// Whether it holds one of those places. Only the supervisor writes this.
+    pub holds_place: AtomicBool,
     /// The starter reads every byte, and the job waits for it.
     pub piped: bool,
     /// What that starter reads, if it is not the log.
@@ -125,6 +130,8 @@ impl Run {
     /// A first run, which waits for no other job.
     pub fn new(recipe: Arc<Recipe>, client: Arc<Client>, caller: String) -> Self {
         Self {
+            ticket: recipe.is_heavy.then(Uuid::now_v7),
+            holds_place: AtomicBool::new(false),
             recipe,
             client,
             caller,
@@ -168,7 +175,7 @@ impl Run {
     /// Whether callers may see it `queued`.
     pub fn may_queue(&self) -> bool {
         let spec = &self.recipe.spec;
-        !spec.after.is_empty() || spec.queue.is_some() || self.restarts > 0
+        !spec.after.is_empty() || spec.queue.is_some() || self.recipe.is_heavy || self.restarts > 0
     }
 
     /// What the scheduler needs to know. `batch` has the ids of the jobs that were started with it.
@@ -183,6 +190,7 @@ impl Run {
             previous: self.previous,
             after: self.after.iter().copied().chain(siblings).collect(),
             queue: spec.queue.clone(),
+            is_heavy: self.recipe.is_heavy,
             has_condition: !spec.ready.is_empty(),
             has_probe: spec.ready.until_ok.is_some(),
             restarts: self.used_restarts,

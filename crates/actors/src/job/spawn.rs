@@ -103,7 +103,7 @@ fn spawn(
     state_pipe: Option<PathBuf>,
 ) -> Result<Spawned> {
     let pipe = state_pipe.as_deref().map(|path| platform.named_pipe(path)).transpose()?;
-    let program = program::of_job(&run.recipe, state_pipe.as_deref(), &SandboxVariables::default());
+    let program = program::of_job(run, state_pipe.as_deref(), &SandboxVariables::default());
     check_directory(run, &program.cwd)?;
     let capture = pipe.map(|pipe| capture(pipe, program.env.clone()));
     let at = Instant::now();
@@ -122,7 +122,7 @@ async fn spawn_in_sandbox(
     let inside = engine.sandbox_of(&recipe).await?.ok_or_else(called_off)?;
     let run = locked(&run).take().ok_or_else(called_off)?;
     let state_pipe = recipe.spec.persist.then(|| inside.worker.state_pipe()).transpose()?;
-    let program = program::of_job(&recipe, state_pipe.as_deref(), &inside.variables);
+    let program = program::of_job(&run, state_pipe.as_deref(), &inside.variables);
     let (env, at) = (state_pipe.map(|_| program.env.clone()), Instant::now());
     match inside.worker.start(program).await {
         Ok((process, pipe)) => {

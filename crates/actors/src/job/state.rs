@@ -2,6 +2,7 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -29,6 +30,8 @@ use crate::engine::{Engine, after};
 
 /// How often a job with a memory limit is measured. The kernel has no event for it.
 const MEMORY_EVERY: Duration = Duration::from_millis(100);
+/// How often the CPU time of a job that holds a heavy place is measured.
+const CPU_EVERY: Duration = Duration::from_secs(1);
 /// How much longer a kill waits when no count of its processes arrives.
 const COUNT_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -45,6 +48,8 @@ pub(crate) enum Notice {
     Lapsed(JobId),
     /// Lines have matched its alert.
     Alerts(Vec<Alert>),
+    /// It holds a heavy place, and has used this much CPU time, if that could be measured.
+    Measured(JobId, Option<Duration>),
     /// It has no process left.
     Gone(JobId),
     /// Its actor stops, and this is what remains.
@@ -86,6 +91,7 @@ pub(crate) struct Job {
     timer: Option<Pin<Box<Sleep>>>,
     memory_limit: Option<u64>,
     over_memory: Option<BoxFuture<'static, Cause>>,
+    measuring_cpu: Option<BoxFuture<'static, ()>>,
 }
 
 impl Job {
@@ -122,6 +128,7 @@ impl Job {
             timer: None,
             memory_limit: spec.max_memory.filter(|limit| *limit > 0),
             over_memory: None,
+            measuring_cpu: None,
             capture: None,
             spawning: Spawning::new(info.id, run.clone(), state_pipe),
             run,
@@ -151,6 +158,7 @@ impl Job {
             self.apply(event);
         }
         self.poll_watching(cx);
+        self.measuring_cpu.take_if(|measuring| measuring.poll_unpin(cx).is_ready());
         if self.life.is_done() {
             // The disk may only now have taken the output, and the remains must not hold it too.
             self.output.trim(cx.waker());
@@ -207,6 +215,10 @@ impl Job {
         }
         self.over_memory =
             self.memory_limit.map(|most| over_memory(tree.inspector(), most).boxed());
+        self.measuring_cpu = self.run.ticket.map(|_| {
+            measure_cpu(self.info.id, self.run.clone(), tree.inspector(), self.notify.clone())
+                .boxed()
+        });
         self.tree = Some(tree);
         self.capture = capture;
         self.begin_watching();
@@ -328,6 +340,7 @@ impl Job {
         self.output.close();
         self.spawning.abandon();
         self.trace = None;
+        self.measuring_cpu = None;
         self.over_memory = None;
     }
 
@@ -387,6 +400,17 @@ impl Drop for Job {
         }
         // A job that is done and still unsaved has already waited for its disk in vain.
         self.saver.save_last(&self.output.log, record, !self.life.is_done());
+    }
+}
+
+/// Tells the supervisor the job's CPU time, for as long as it holds a heavy place.
+async fn measure_cpu(id: JobId, run: Arc<Run>, processes: Arc<dyn Inspector>, notify: Notify) {
+    loop {
+        tokio::time::sleep(CPU_EVERY).await;
+        if !run.holds_place.load(Ordering::Relaxed) {
+            return;
+        }
+        notify(Notice::Measured(id, processes.cpu(Duration::ZERO).await));
     }
 }
 

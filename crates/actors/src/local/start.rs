@@ -76,7 +76,15 @@ impl Local {
     pub(super) async fn enter(self: &Arc<Self>, batch: Batch, caller: &Caller) -> Result<Entered> {
         let request = |reply| Box::new(StartRequest { batch, caller: caller.clone(), reply });
         let entered = self.port.ask(|reply| SessionMsg::Start(request(reply))).await;
-        entered.ok_or_else(|| self.closed())?
+        let mut entered = entered.ok_or_else(|| self.closed())??;
+        // A heavy job that finds a place free is not reported as queued.
+        if entered.jobs.iter().any(|job| job.run.recipe.is_heavy) {
+            self.port.ask(|reply| SessionMsg::AwaitPlaces { reply }).await;
+            for job in entered.jobs.iter_mut().filter(|job| job.run.recipe.is_heavy) {
+                job.location = self.find(&job.id.into()).await?.location;
+            }
+        }
+        Ok(entered)
     }
 
     /// Waits until the job has its process and its files, and fails if its spawn does. Gives false

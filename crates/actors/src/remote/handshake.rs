@@ -18,6 +18,7 @@ pub(super) fn opening(purpose: Purpose, config: &Config) -> Opening {
     let settings = ServerSettings {
         home: changed(config.home.clone(), usual.home),
         max_jobs: changed(config.max_jobs, usual.max_jobs),
+        max_heavy: config.max_heavy,
         max_log_bytes: changed(config.max_log_bytes, usual.max_log_bytes),
         max_store_bytes: changed(config.max_store_bytes, usual.max_store_bytes),
         keep: changed(config.keep, usual.keep),
@@ -30,6 +31,7 @@ pub(super) fn with_settings(config: Config, settings: ServerSettings) -> Config 
     Config {
         home: settings.home.unwrap_or(config.home),
         max_jobs: settings.max_jobs.unwrap_or(config.max_jobs),
+        max_heavy: settings.max_heavy.or(config.max_heavy),
         max_log_bytes: settings.max_log_bytes.unwrap_or(config.max_log_bytes),
         max_store_bytes: settings.max_store_bytes.unwrap_or(config.max_store_bytes),
         keep: settings.keep.unwrap_or(config.keep),

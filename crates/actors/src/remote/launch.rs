@@ -136,6 +136,7 @@ fn arguments(address: &Address, program: &Path, config: &Config) -> Vec<OsString
     argv.extend(["serve", "--detached", "--home"].map(OsString::from));
     argv.push(address.home.clone().into());
     argv.extend(flags.map(OsString::from));
+    argv.extend(config.max_heavy.map(|places| format!("--max-heavy={places}").into()));
     argv
 }
 

@@ -80,6 +80,10 @@ pub(crate) enum SessionMsg {
     AwaitEntered {
         reply: Sender<()>,
     },
+    /// Drops the reply when each heavy job that could have a place at once has got it.
+    AwaitPlaces {
+        reply: Sender<()>,
+    },
     /// Drops the reply when the job is not queued any more.
     AwaitActor {
         job: JobId,
@@ -155,7 +159,12 @@ pub(crate) enum SessionMsg {
         jobs: Vec<JobInfo>,
         error: Option<Error>,
     },
-    /// It is time for a restart, or to refill a count of restarts.
+    /// These jobs have got a heavy place, and this is who holds one now.
+    Places {
+        placed: Vec<JobId>,
+        holders: Vec<String>,
+    },
+    /// It is time for a restart, to refill a count of restarts, or to free an idle job's place.
     PauseOver,
     /// Only the record is left of a job whose actors kept dying.
     Abandoned(Finished),
@@ -177,6 +186,7 @@ impl SessionMsg {
                 | Self::Close { .. }
                 | Self::Job(_)
                 | Self::Enrolled { .. }
+                | Self::Places { .. }
                 | Self::PauseOver
                 | Self::Abandoned(_)
         )

@@ -6,6 +6,7 @@ mod inboxes;
 mod messages;
 mod news;
 mod orphans;
+mod places;
 mod recovery;
 mod reserved;
 mod scheduling;

@@ -12,6 +12,7 @@ use tokio::time::sleep_until;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::messages::{Batch, SessionMsg, StartRequest};
+use super::places::{PlaceRequest, keep_places};
 use super::session::OpenSession;
 use super::table::Queued;
 use crate::job::{Job, JobMsg, Stop, spawn_actor};
@@ -40,6 +41,11 @@ impl OpenSession {
                     }
                 }
                 Effect::Restart { job, restarts } => self.restart(job, restarts),
+                Effect::AskForPlace(id) => self.ask_for_place(id),
+                Effect::LeavePlace(id) => {
+                    self.table.set_holds_place(id, false);
+                    self.tell_places(PlaceRequest::Leave(id));
+                }
                 Effect::Check(id) => {
                     self.table.send(id, JobMsg::Check { reply: oneshot::channel().0 })
                 }
@@ -105,6 +111,21 @@ impl OpenSession {
             }
             spawn_actor(Box::new(job), port.supervisor.get_cell()).ok()
         })
+    }
+
+    fn ask_for_place(&mut self, job: JobId) {
+        let Some(run) = self.table.run(job) else { return };
+        let label = format!("{} of the session {}", self.table.label(job), self.name);
+        let (ticket, starters) =
+            (run.ticket.unwrap_or_default(), run.recipe.heavy_starters.clone());
+        self.places.get_or_insert_with(|| keep_places(self.engine.clone(), self.port.clone()));
+        self.tell_places(PlaceRequest::Ask { job, ticket, label, starters });
+    }
+
+    pub(super) fn tell_places(&self, request: PlaceRequest) {
+        if let Some(places) = &self.places {
+            let _ = places.send(request);
+        }
     }
 
     fn replace(&mut self, id: JobId, by: JobId) {

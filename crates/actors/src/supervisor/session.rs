@@ -8,6 +8,7 @@ use jobwarden_core::lifecycle::{Cause, SAVE_PATIENCE};
 use jobwarden_core::{Finished, JobId, JobInfo, JobRef, SessionName, Status};
 use jobwarden_process::pool::{blocking, in_pool};
 use jobwarden_store::SessionStore;
+use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot::Sender;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
@@ -16,6 +17,7 @@ use super::inbox::{Inbox, Told};
 use super::inboxes::ClientName;
 use super::messages::{Receipt, SessionMsg, SessionPort};
 use super::news::Delivery;
+use super::places::PlaceRequest;
 use super::recovery::Opened;
 use super::reserved::Reserved;
 use super::table::{Place, Table};
@@ -41,6 +43,8 @@ pub(super) struct OpenSession {
     pub(super) reserved: Reserved,
     /// How to end each job that awaits its turn for that.
     pub(super) stops_in_turn: HashMap<JobId, Stop>,
+    /// The way to the task that keeps its heavy jobs in line, once it has had one.
+    pub(super) places: Option<UnboundedSender<PlaceRequest>>,
     /// Time zero of the scheduler, and the task that ends its next pause.
     pub(super) opened_at: Instant,
     pub(super) timer: Option<(Duration, AbortOnDropHandle<()>)>,
@@ -62,6 +66,7 @@ impl OpenSession {
             table: Table::new(opened.recent, opened.news, opened.damaged),
             reserved: Reserved::default(),
             stops_in_turn: HashMap::new(),
+            places: None,
             opened_at: Instant::now(),
             timer: None,
 
@@ -129,6 +134,10 @@ impl OpenSession {
             SessionMsg::Cancel(jobs) => self.cancel(&jobs, Cause::Cancel),
             SessionMsg::PauseOver => self.timer = None,
             SessionMsg::AwaitEntered { reply } => self.reserved.await_entered(reply),
+            SessionMsg::AwaitPlaces { reply } => self.tell_places(PlaceRequest::Settle(reply)),
+            SessionMsg::Places { placed, holders } => {
+                table.note_places(&placed, holders, self.opened_at.elapsed())
+            }
             SessionMsg::AwaitActor { job, reply } => {
                 if let Some(Place::Queued(queued)) = table.row(job).map(|row| &mut row.place) {
                     queued.waiters.retain(|waiter| !waiter.is_closed());
@@ -179,6 +188,9 @@ impl OpenSession {
             SessionMsg::Job(Notice::Lapsed(id)) => table.scheduler.lapsed(id),
             SessionMsg::Job(Notice::Alerts(rows)) => {
                 rows.into_iter().for_each(|row| table.news.inboxes.add_alert(row))
+            }
+            SessionMsg::Job(Notice::Measured(id, cpu)) => {
+                table.scheduler.measured(id, cpu, self.opened_at.elapsed())
             }
             SessionMsg::Job(Notice::Gone(id)) => table.note_gone(id),
             SessionMsg::Job(Notice::Retired(ended)) => table.retire(ended),

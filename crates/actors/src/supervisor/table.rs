@@ -5,8 +5,9 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use jobwarden_core::schedule::{Ending, Obstacle, Scheduler};
+use jobwarden_core::schedule::{Ending, Obstacle, Scheduler, Time};
 use jobwarden_core::{COMMAND_LINE_CLIENT, Exit, Finished, JobId, JobInfo, JobRef, Result, Status};
 use jobwarden_process::pool::locked;
 use jobwarden_store::Record;
@@ -24,6 +25,9 @@ const RECENT: usize = 16;
 
 /// For how many names the last job can still be started again after that.
 const NAMES_KEPT: usize = 256;
+
+/// How many holders of heavy places the `detail` of a waiting job names.
+const HOLDERS_NAMED: usize = 8;
 
 /// A job that is queued or has an actor.
 pub(super) struct Row {
@@ -68,6 +72,8 @@ pub(super) struct Table {
     /// How named jobs that have left memory were started.
     runs: VecDeque<(JobId, Arc<Run>)>,
     observers: Vec<UnboundedSender<JobId>>,
+    /// The jobs of the whole home that hold a heavy place, as of the last look by one that waits.
+    place_holders: Vec<String>,
 }
 
 impl Table {
@@ -101,6 +107,7 @@ impl Table {
             Place::Actor(actor) => return Some(Location::Live(actor.clone())),
             Place::Queued(queued) => queued.info.clone(),
         };
+        info.holds_place = row.run.holds_place.load(Ordering::Relaxed);
         let obstacle = self.scheduler.obstacle(id);
         if !row.is_counted || obstacle == Some(Obstacle::Replaced) {
             info.status = Status::Queued;
@@ -115,8 +122,34 @@ impl Table {
             Obstacle::Pause => "waits to restart".into(),
             Obstacle::Queue(queue) if queue.is_of_batch() => "waits its turn".into(),
             Obstacle::Queue(queue) => format!("waits its turn in {}", queue.name),
+            Obstacle::Place => self.describe_wait_for_place(),
             Obstacle::Replaced => "waits for its last run to end".into(),
             Obstacle::Room => "waits for room under max-jobs".into(),
+        }
+    }
+
+    fn describe_wait_for_place(&self) -> String {
+        let (named, others) =
+            self.place_holders.split_at(self.place_holders.len().min(HOLDERS_NAMED));
+        match (named.join(", "), others.len()) {
+            (named, _) if named.is_empty() => "waits for a heavy place".into(),
+            (named, 0) => format!("waits for a heavy place, held by {named}"),
+            (named, more) => format!("waits for a heavy place, held by {named} and {more} more"),
+        }
+    }
+
+    /// The jobs `placed` have got a heavy place, and `holders` is everyone who has one.
+    pub fn note_places(&mut self, placed: &[JobId], holders: Vec<String>, now: Time) {
+        self.place_holders = holders;
+        for id in placed {
+            let is_wanted = self.scheduler.placed(*id, now);
+            self.set_holds_place(*id, is_wanted);
+        }
+    }
+
+    pub fn set_holds_place(&self, id: JobId, holds: bool) {
+        if let Some(row) = self.rows.get(&id) {
+            row.run.holds_place.store(holds, Ordering::Relaxed);
         }
     }
 

@@ -65,6 +65,7 @@ pub enum IfUnserved {
 pub struct ServerSettings {
     pub home: Option<PathBuf>,
     pub max_jobs: Option<usize>,
+    pub max_heavy: Option<usize>,
     pub max_log_bytes: Option<u64>,
     pub max_store_bytes: Option<u64>,
     pub keep: Option<Duration>,

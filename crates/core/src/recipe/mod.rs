@@ -6,6 +6,7 @@
 
 mod compiled;
 mod editors;
+mod heavy;
 mod invocation;
 mod masking;
 mod ports;
@@ -116,6 +117,10 @@ pub struct Recipe {
     pub protections: Protections,
     /// Whether it asks to run outside its caller's sandbox.
     leaves_sandbox: bool,
+    /// Whether it waits for one of the home's places for heavy jobs.
+    pub is_heavy: bool,
+    /// The tickets of the heavy jobs that its caller runs in.
+    pub heavy_starters: Vec<uuid::Uuid>,
     /// What is masked in all that is kept or shown of it.
     pub secrets: Secrets,
     session_secrets: Arc<SessionSecrets>,
@@ -198,6 +203,8 @@ impl Recipe {
             alert_pattern: alert.transpose().map_err(|error| error.about("alert"))?,
             probe: probe.map(Box::new),
             ports: Ports::default(),
+            is_heavy: heavy::is_heavy(&spec, sources, compiled)?,
+            heavy_starters: heavy::starters(sources),
             leaves_sandbox: spec.unsandboxed && sources.caller.settings.sandbox.is_some(),
             spec,
             asked,

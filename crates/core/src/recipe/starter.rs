@@ -43,6 +43,8 @@ pub struct ClientSettings {
     pub on_end: Option<String>,
     /// The timeout of a job that names none.
     pub timeout: Option<Duration>,
+    /// A pattern. Each job whose command matches is heavy.
+    pub heavy_if: Option<String>,
     /// Variables for each job. A job's own wins.
     pub env: Vec<(OsString, OsString)>,
     /// Labels for each job. They win over a job's own.

@@ -3,19 +3,23 @@
 //!
 //! Tell it what happens with [`add`](Scheduler::add), [`stop`](Scheduler::stop),
 //! [`ready`](Scheduler::ready), [`lapsed`](Scheduler::lapsed), [`ended`](Scheduler::ended),
-//! [`gone`](Scheduler::gone) and [`retired`](Scheduler::retired). After
+//! [`gone`](Scheduler::gone), [`retired`](Scheduler::retired), [`placed`](Scheduler::placed) and
+//! [`measured`](Scheduler::measured). After
 //! each, and at the time of [`alarm`](Scheduler::alarm), carry out what [`poll`](Scheduler::poll)
 //! gives.
 //!
-//! A job waits for these in turn, and never goes back to an earlier one. So nothing that holds a
-//! place in a queue can be waiting for a job that needs that place.
+//! A job waits for these in turn, and never holds a later one while it waits for an earlier one. So
+//! nothing that holds a place can be waiting for a job that needs that place.
 //!
 //! ```text
-//! its dependencies -> its pause -> a place in its queue -> the jobs that it replaces -> room
+//! its dependencies -> its pause -> a place in its queue -> a heavy place
+//!     -> the jobs that it replaces -> room
 //! ```
 
 mod batch;
 mod dependencies;
+mod heavy;
+mod line;
 mod past;
 mod queues;
 mod readiness;
@@ -26,6 +30,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
 pub use batch::BatchOrder;
+pub use heavy::IDLE_AFTER;
+pub use line::{Ticket, Tickets};
 use past::{Past, PastJob};
 use queues::Queues;
 
@@ -52,6 +58,8 @@ pub struct Plan {
     pub after: Vec<Dependency>,
     /// Its queue.
     pub queue: Option<Queue>,
+    /// It needs one of the home's places for heavy jobs.
+    pub is_heavy: bool,
     /// It has a condition that says when it is ready.
     pub has_condition: bool,
     /// That condition has a probe, which must pass even if the command exits with 0.
@@ -106,6 +114,10 @@ pub enum Effect {
     Check(JobId),
     /// Begin or cease to poll whether it is ready.
     Poll { job: JobId, is_wanted: bool },
+    /// Put it in the line for a heavy place, and call [`Scheduler::placed`] when it has one.
+    AskForPlace(JobId),
+    /// Take it out of that line, or out of its place.
+    LeavePlace(JobId),
 }
 
 /// What a job that has not started is waiting for.
@@ -117,6 +129,8 @@ pub enum Obstacle<'a> {
     Pause,
     /// Its turn in this queue.
     Queue(&'a Queue),
+    /// One of the home's places for heavy jobs.
+    Place,
     /// The end of a job that it replaces.
     Replaced,
     /// The limit on jobs.
@@ -128,6 +142,7 @@ enum Stage {
     Dependencies,
     Pause(Time),
     Queue,
+    Place,
     Replacing,
     Room,
     Running,
@@ -173,6 +188,13 @@ struct History {
     refill_at: Option<Time>,
 }
 
+/// When the holder of a heavy place was last seen to work, and its CPU time then.
+#[derive(Debug, Clone, Copy)]
+struct LastWork {
+    at: Time,
+    cpu: Duration,
+}
+
 #[derive(Debug)]
 struct Job {
     plan: Plan,
@@ -205,6 +227,8 @@ pub struct Scheduler {
     past: Past,
     names: HashMap<String, Vec<JobId>>,
     queues: Queues,
+    /// The jobs that hold a heavy place.
+    holders: BTreeMap<JobId, LastWork>,
     pauses: BTreeSet<(Time, JobId)>,
     histories: BTreeMap<JobId, History>,
     /// The jobs that await their turn to be ended, each with those that must be gone first.
@@ -291,10 +315,10 @@ impl Scheduler {
         self.forget_if_over(id);
     }
 
-    /// When the next pause is over, or the next count of restarts is refilled.
+    /// When the next pause is over, count of restarts is refilled, or idle job loses its place.
     pub fn alarm(&self) -> Option<Time> {
         let refills = self.histories.values().filter_map(|history| history.refill_at);
-        refills.chain(self.pauses.first().map(|(until, _)| *until)).min()
+        refills.chain(self.pauses.first().map(|(until, _)| *until)).chain(self.idle_alarm()).min()
     }
 
     /// Whether a job waits for nothing but room.
@@ -322,6 +346,7 @@ impl Scheduler {
             Stage::Dependencies => job.unmet.first().copied().map(Obstacle::Dependency),
             Stage::Pause(_) => Some(Obstacle::Pause),
             Stage::Queue => job.plan.queue.as_ref().map(Obstacle::Queue),
+            Stage::Place => Some(Obstacle::Place),
             Stage::Replacing => Some(Obstacle::Replaced),
             Stage::Room => Some(Obstacle::Room),
             Stage::Running | Stage::Withdrawn | Stage::Ended(_) => None,
@@ -331,27 +356,28 @@ impl Scheduler {
     /// What is to be done now, when the limit on jobs leaves `room` for that many more.
     pub fn poll(&mut self, now: Time, room: usize) -> Vec<Effect> {
         self.refill(now);
+        self.free_idle_places(now);
         while let Some((_, id)) = self.pauses.first().copied().filter(|(until, _)| *until <= now) {
             self.pauses.pop_first();
             self.join_queue(id);
         }
         loop {
             if let Some(id) = self.changed.pop_first() {
-                self.advance(id);
+                self.advance(id, now);
             } else if let Some(id) = self.queues.admit() {
-                self.begin_replacing(id);
+                self.ask_for_place(id);
             } else {
                 break;
             }
         }
         for _ in 0..room {
             let Some(id) = self.wanting_room.pop_first() else { break };
-            self.start(id);
+            self.start(id, now);
         }
         std::mem::take(&mut self.effects)
     }
 
-    fn advance(&mut self, id: JobId) {
+    fn advance(&mut self, id: JobId, now: Time) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
         match job.stage {
             Stage::Dependencies if job.unmet.is_empty() => {
@@ -359,7 +385,7 @@ impl Scheduler {
                 self.drop_dependencies(id);
                 self.join_queue(id);
             }
-            Stage::Replacing if job.replaced.is_empty() && job.plan.has_room => self.start(id),
+            Stage::Replacing if job.replaced.is_empty() && job.plan.has_room => self.start(id, now),
             Stage::Replacing if job.replaced.is_empty() => {
                 job.stage = Stage::Room;
                 self.wanting_room.insert(id);
@@ -370,7 +396,7 @@ impl Scheduler {
 
     fn join_queue(&mut self, id: JobId) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
-        let Some(queue) = job.plan.queue.clone() else { return self.begin_replacing(id) };
+        let Some(queue) = job.plan.queue.clone() else { return self.ask_for_place(id) };
         job.stage = Stage::Queue;
         self.queues.join(&queue, id);
         // It could wait for ever behind the very job that it is to end.
@@ -416,14 +442,16 @@ impl Scheduler {
         self.hold(id);
     }
 
-    fn start(&mut self, id: JobId) {
+    fn start(&mut self, id: JobId, now: Time) {
         self.jobs.entry(id).and_modify(|job| (job.stage, job.has_started) = (Stage::Running, true));
         self.effects.push(Effect::Start(id));
+        self.restart_idle_time(id, now);
         self.update_polling(id);
     }
 
     /// Takes a job out of all that it waits in or holds.
     fn leave(&mut self, id: JobId, next: Stage) {
+        self.leave_place(id);
         self.drop_dependencies(id);
         let Some(job) = self.jobs.get_mut(&id) else { return };
         if let Stage::Pause(until) = std::mem::replace(&mut job.stage, next) {

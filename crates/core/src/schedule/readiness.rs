@@ -29,6 +29,7 @@ impl Scheduler {
     pub fn ready(&mut self, id: JobId, may_lapse: bool, now: Time) {
         if self.jobs.get(&id).is_some_and(|job| job.stage == Stage::Running) {
             self.plan_refill(id, now);
+            self.leave_place(id);
         }
         self.set_readiness(id, Readiness::Ready { may_lapse });
     }
@@ -73,10 +74,11 @@ impl Scheduler {
         }
     }
 
-    /// A job is polled only while another waits for it to be ready.
+    /// A job is polled only while another waits for it to be ready, or it holds a place until then.
     pub(super) fn update_polling(&mut self, id: JobId) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
-        let is_wanted = job.is_awaited() && !job.dependents.is_empty();
+        let is_wanted =
+            job.is_awaited() && (!job.dependents.is_empty() || self.holders.contains_key(&id));
         if std::mem::replace(&mut job.is_polled, is_wanted) != is_wanted {
             self.effects.push(Effect::Poll { job: id, is_wanted });
         }

@@ -103,7 +103,8 @@ fn lasts(name: &[u8]) -> bool {
         && name.first().is_some_and(|first| !first.is_ascii_digit());
     let is_of_bash = name.starts_with(b"BASH_") && name != b"BASH_ENV";
     let is_ours = [&b"JOBWARDEN_STATE"[..], b"__jobwarden_"].iter().any(|it| name.starts_with(it))
-        || name == b"JOBWARDEN_JOB";
+        || name == b"JOBWARDEN_JOB"
+        || name == b"JOBWARDEN_HEAVY_TICKETS";
     // PowerShell sets these for itself, and each edition differently.
     let is_of_powershell = cfg!(windows)
         && [&b"PSModulePath"[..], b"PSExecutionPolicyPreference"]

@@ -18,7 +18,8 @@ use crate::os_text::os_string;
 pub const NO_TERMINAL: &str = "not a tty";
 
 /// The variables that describe one process, and not the place where it was started.
-pub const OF_PROCESS: [&str; 5] = ["_", "PWD", "OLDPWD", "SHLVL", "JOBWARDEN_JOB"];
+pub const OF_PROCESS: [&str; 6] =
+    ["_", "PWD", "OLDPWD", "SHLVL", "JOBWARDEN_JOB", "JOBWARDEN_HEAVY_TICKETS"];
 
 const SYSTEM_DIRECTORIES: [&str; 6] =
     ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];

@@ -51,6 +51,15 @@ impl ScanningInspector {
         locked(&self.query).known = members.iter().map(|member| member.id).collect();
         Some(members)
     }
+
+    async fn members_and_cpu(&self, ended_cpu: Duration) -> Option<(Vec<Member>, Duration)> {
+        // While the command lives, the times of its dead children are still part of its own.
+        let leader = locked(&self.query).leader.clone();
+        let has_ended = leader.is_none_or(|leader| !matches!(leader.exit(), Ok(None)));
+        let members = self.members().await?;
+        let live_cpu: Duration = members.iter().map(|member| member.cpu).sum();
+        Some((members, if has_ended { ended_cpu + live_cpu } else { live_cpu }))
+    }
 }
 
 impl Inspector for ScanningInspector {
@@ -67,14 +76,13 @@ impl Inspector for ScanningInspector {
 
     fn usage(&self, ended_cpu: Duration) -> BoxFuture<'_, Option<(Usage, Duration)>> {
         Box::pin(async move {
-            // While the command lives, the times of its dead children are still part of its own.
-            let leader = locked(&self.query).leader.clone();
-            let has_ended = leader.is_none_or(|leader| !matches!(leader.exit(), Ok(None)));
-            let members = self.members().await?;
-            let live_cpu: Duration = members.iter().map(|member| member.cpu).sum();
-            let cpu = if has_ended { ended_cpu + live_cpu } else { live_cpu };
+            let (members, cpu) = self.members_and_cpu(ended_cpu).await?;
             Some((ask(move || measure(&members)).await?, cpu))
         })
+    }
+
+    fn cpu(&self, ended_cpu: Duration) -> BoxFuture<'_, Option<Duration>> {
+        Box::pin(async move { Some(self.members_and_cpu(ended_cpu).await?.1) })
     }
 
     fn memory_over(&self, limit: u64) -> BoxFuture<'_, Option<u64>> {

@@ -78,6 +78,7 @@ pub(super) enum Question {
     Count,
     Ports,
     Usage(Duration),
+    Cpu(Duration),
     MemoryOver(u64),
     Blocked,
 }
@@ -130,6 +131,7 @@ pub(super) enum Answer {
     Count(u32),
     Ports(Vec<u16>),
     Usage(Usage, Duration),
+    Cpu(Duration),
     Bytes(u64),
     Blocked(Blocked),
 }

@@ -219,6 +219,13 @@ impl Inspector for RemoteJob {
         })
     }
 
+    fn cpu(&self, ended_cpu: Duration) -> BoxFuture<'_, Option<Duration>> {
+        self.ask(Question::Cpu(ended_cpu), |answer| match answer {
+            Answer::Cpu(cpu) => Some(cpu.min(MOST_CPU)),
+            _ => None,
+        })
+    }
+
     fn memory_over(&self, limit: u64) -> BoxFuture<'_, Option<u64>> {
         self.ask(Question::MemoryOver(limit), |answer| match answer {
             Answer::Bytes(held) => Some(held),

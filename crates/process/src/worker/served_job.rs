@@ -185,6 +185,7 @@ impl ServedJob {
                     let (usage, cpu) = processes.usage(ended_cpu).await?;
                     Answer::Usage(usage, cpu)
                 }
+                Question::Cpu(ended_cpu) => Answer::Cpu(processes.cpu(ended_cpu).await?),
                 Question::MemoryOver(limit) => Answer::Bytes(processes.memory_over(limit).await?),
                 Question::Blocked => Answer::Blocked(processes.blocked_on_input().await?),
             })

@@ -48,6 +48,7 @@ start_arguments! {
     after: Vec<JobRef> => "Jobs that must exit 0 or be ready first" -> after,
     port: bool => "Give it a free $PORT and await that" -> port,
     restart: u32 => "Times to rerun on failure" -> restart,
+    heavy: bool => "Build or test suite: share the CPU in turn" -> heavy,
     alert: Option<String> => "Regex; later results tell its matches" -> alert,
     until_ok: Option<Script> => "Await this command exiting 0",
     stdin: bool => "Keep open for job_send" -> stdin,
