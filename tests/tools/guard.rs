@@ -149,5 +149,5 @@ async fn an_env_file_is_judged_as_a_read_and_then_as_variables_with_its_secrets_
     assert_eq!((judged, &result["output"]), (vec![line.to_owned()], &"1 call\n".into()));
     assert_eq!(start(".env", "BASH_ENV=denied").await.1["error"], "denied");
     let (judged, result) = start("denied", "not even variables").await;
-    assert_eq!((judged.len(), &result["message"]), (0, &"a rule".into()));
+    assert_eq!((judged.len(), &result["message"]), (0, &"env_file: a rule".into()));
 }
