@@ -34,12 +34,6 @@ fn the_port_is_found_in_the_words_of_each_program_and_no_time_pid_or_line_is_tak
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
     #[test]
     fn the_port_of_the_complaint_comes_before_any_in_the_lines_above(
         above in "[0-9a-z:. é\n]{0,200}",

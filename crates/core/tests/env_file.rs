@@ -6,7 +6,6 @@ use std::path::Path;
 use jobwarden_core::{EnvFile, ErrorKind, Result, UserFile};
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 
 fn read(bytes: impl AsRef<[u8]>) -> Result<BTreeMap<String, String>> {
     let file = EnvFile::parse(&UserFile::decode(Path::new(".env"), bytes.as_ref())?)?;
@@ -73,12 +72,6 @@ fn written_value() -> impl Strategy<Value = (String, String)> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(26),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
     #[test]
     fn variables_come_back_however_they_are_laid_out_and_saved(
         lines in prop::collection::vec((

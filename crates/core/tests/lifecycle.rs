@@ -6,7 +6,6 @@ use jobwarden_core::lifecycle::{Cause, Effect::*, Event, KILL_PATIENCE, Lifecycl
 use jobwarden_core::lifecycle::{SAVE_PATIENCE, START_PATIENCE};
 use jobwarden_core::{Exit, Signal};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 const OK: Event = Event::Exited(Some(Exit::Code(0)));
 const TERM: Event = Event::Stop(Cause::Kill(None), Signal::Term, None);
@@ -117,7 +116,7 @@ fn event() -> impl Strategy<Value = Event> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 4000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+    #![proptest_config(ProptestConfig::with_cases(4000))]
 
     #[test]
     fn after_any_history_a_kill_ends_the_job_exactly_once_on_the_clock_alone(

@@ -6,7 +6,6 @@ use jobwarden_core::JobId;
 use jobwarden_core::schedule::{Ticket, Tickets};
 use proptest::prelude::*;
 use proptest::sample::Index;
-use proptest::test_runner::RngSeed;
 use uuid::Uuid;
 
 const SESSIONS: usize = 3;
@@ -108,12 +107,7 @@ impl Home {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 500,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(ProptestConfig::with_cases(500))]
 
     #[test]
     fn no_more_places_are_held_than_there_are_and_every_job_gets_one(

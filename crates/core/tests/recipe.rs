@@ -12,7 +12,6 @@ use jobwarden_core::shell::{ShellKind, ShellState};
 use jobwarden_core::{Condition, EnvPolicy, ErrorKind, JobSpec};
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
-use proptest::test_runner::RngSeed;
 
 const PATHS: &[&str] = &[".", "out", "/srv/data", "~/cache"];
 const NAMED_SECRETS: &[&str] = &["first-named-secret", "second-named-secret"];
@@ -137,12 +136,6 @@ fn assert_inherits_at_most(recipe: &Recipe, policy: EnvPolicy) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
     #[test]
     fn a_job_has_every_protection_that_anyone_has_asked_for(
         spec in spec(),

@@ -6,7 +6,6 @@ use jobwarden_core::{Encoding, ErrorKind};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 
 const TOKEN: &str = "sk-live-4f9a1c77e2b0";
 
@@ -71,12 +70,7 @@ fn secrets_and_text() -> impl Strategy<Value = (Vec<String>, String)> {
 const COLOURS: &[&str] = &["\x1b[01;31m", "\x1b[K", "\x1b[m", "\x1b(B", "\x1b[38:5:1m"];
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 2000,
-        rng_seed: RngSeed::Fixed(15),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(ProptestConfig::with_cases(2000))]
 
     #[test]
     fn exactly_the_secrets_are_masked_wherever_the_writes_cut(

@@ -7,7 +7,6 @@ use jobwarden_core::schedule::{Dependency, Effect, Ending, IDLE_AFTER, Plan, Sch
 use jobwarden_core::{JobId, Queue};
 use proptest::prelude::*;
 use proptest::sample::Index;
-use proptest::test_runner::RngSeed;
 
 const MAX_JOBS: usize = 4;
 
@@ -353,12 +352,7 @@ fn step() -> impl Strategy<Value = Step> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 4000,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(ProptestConfig::with_cases(4000))]
 
     #[test]
     fn no_job_starts_out_of_turn_and_every_job_ends_once(

@@ -4,7 +4,6 @@ use jobwarden_core::script::{Script, Structure, TypedLine, separate_commands};
 use jobwarden_core::{Command, Input};
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 
 /// Places where bash runs the script that stands for `@`.
 const PLACES: &[&str] = &[
@@ -98,12 +97,6 @@ fn keys_edit_a_line_on_a_terminal_and_enter_or_the_end_of_input_finishes_it() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
     #[test]
     fn a_command_is_listed_wherever_it_is_nested(places in prop::collection::vec(select(PLACES), 0..3)) {
         let script = places.iter().fold("touch  denied".to_owned(), |it, place| place.replace('@', &it));

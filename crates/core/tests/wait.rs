@@ -8,7 +8,6 @@ use jobwarden_core::wait::{Facts, Phase, Probe, Probed, Step, Unfinished, Waiter
 use jobwarden_core::{Reason, Wait};
 use proptest::option;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 static BEGAN: LazyLock<Instant> = LazyLock::new(|| Instant::now() + ms(60_000));
 
@@ -246,7 +245,7 @@ prop_compose! {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 4000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+    #![proptest_config(ProptestConfig::with_cases(4000))]
 
     #[test]
     fn a_wait_gives_a_true_reason_and_is_late_only_for_what_is_polled(

@@ -40,7 +40,6 @@ fn escaped(name: &str) -> String {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -52,12 +51,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
         #[test]
         fn two_sessions_never_share_a_file_and_each_is_read_back(
             a in "[aA][aA.]{0,2}|[aA]{64}",

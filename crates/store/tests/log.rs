@@ -7,7 +7,6 @@ use jobwarden_core::text::Source;
 use jobwarden_core::{JobId, JobInfo, Stream};
 use jobwarden_store::{Limits, Log, LogView, LogWriter, Store, StreamView};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 fn read_all(source: &impl Source, mut at: u64, to: u64) -> Vec<u8> {
     let (mut all, mut buf) = (Vec::new(), [0; 7001]);
@@ -72,7 +71,7 @@ fn a_log_that_cannot_be_created_is_reported_by_a_write_of_nothing() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 150, rng_seed: RngSeed::Fixed(2), ..Default::default() })]
+    #![proptest_config(ProptestConfig::with_cases(150))]
 
     #[test]
     fn every_byte_outside_the_gap_reads_back_on_its_stream_and_the_files_keep_the_cap(

@@ -9,7 +9,6 @@ use jobwarden_store::{JobFiles, Limits, Record, Store};
 use proptest::collection::vec;
 use proptest::option;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use tempfile::TempDir;
 
 const HEADER_BYTES: usize = 12;
@@ -131,12 +130,7 @@ fn a_name_or_a_value_that_is_not_understood_costs_only_that_field() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 128,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(ProptestConfig::with_cases(128))]
 
     #[test]
     fn the_last_state_is_read_back_whole(states in vec((named(), 0..1_000_000_000_u64), 1..4)) {

@@ -119,7 +119,6 @@ impl Lines {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
 
@@ -143,8 +142,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
-
         #[test]
         fn the_text_does_not_depend_on_how_the_output_is_cut(raw in "([aé\n\r\x08]|\x1b\\[31m|\x1b\\[K){0,40}", step in 1..9_usize) {
             let mut lines = Lines::new(None, false, false);

@@ -185,7 +185,6 @@ mod tests {
     use jobwarden::Size;
     use jobwarden_core::terminal::Emulator;
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
 
@@ -260,8 +259,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
-
         #[test]
         fn no_question_gets_through_however_the_output_is_cut(output in output(), step in 1..9_usize) {
             let (shown, _) = relayed(&output, step);

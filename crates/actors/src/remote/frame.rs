@@ -261,7 +261,6 @@ mod tests {
     use jobwarden_core::protocol::{Reply, Request};
     use proptest::collection::vec;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -296,12 +295,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
         #[test]
         fn any_body_decodes_or_is_unsupported(body in vec(prop_oneof![0..16_u8, any::<u8>()], 0..64)) {
             let frame = Frame { kind: Kind::CALL, id: 1, body };

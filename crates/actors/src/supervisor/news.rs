@@ -227,7 +227,6 @@ fn take<T>(queue: &mut VecDeque<T>, wanted: impl Fn(&T) -> bool) -> Option<T> {
 mod tests {
     use jobwarden_core::JobInfo;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -264,12 +263,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
         #[test]
         fn in_any_order_of_cancels_the_cursor_ends_after_the_last_read_that_stands(
             reads in prop::collection::vec((0..9_u64, prop::option::weighted(0.8, any::<u8>())), 0..12),

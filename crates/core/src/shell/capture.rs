@@ -174,7 +174,6 @@ fn sh_variables(exports: &[u8], all: &[u8]) -> Option<Variables> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -198,12 +197,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
         #[test]
         fn any_value_comes_back_and_no_part_of_a_capture_counts(
             value in prop::collection::vec(prop_oneof![1..=255_u8, Just(b'\''), Just(b'\n')], 0..40),

@@ -138,7 +138,6 @@ fn set<T: Clone>(map: &mut BTreeMap<Vec<u8>, T>, name: &[u8], value: Option<&T>)
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -163,12 +162,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
         #[test]
         fn what_a_job_changed_is_its_own_and_all_else_stays(
             before in shell(), after in shell(), kept in shell(),

@@ -4,7 +4,6 @@ use jobwarden_core::terminal::{Emulator, Size};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::{Config, RngSeed};
 
 use crate::{feed, size};
 
@@ -54,12 +53,6 @@ fn after(history: &[(Size, Vec<u8>)]) -> Emulator {
 }
 
 proptest! {
-    #![proptest_config(Config {
-        rng_seed: RngSeed::Fixed(5),
-        failure_persistence: None,
-        ..Config::default()
-    })]
-
     #[test]
     fn any_output_and_resizes_leave_a_screen_of_plain_text_within_its_size(
         history in vec((sizes(), output()), 1..6),

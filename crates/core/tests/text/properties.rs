@@ -7,7 +7,6 @@ use jobwarden_core::text::{
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 
 use crate::log::{Log, START, joined, never, pages, pattern};
 
@@ -99,12 +98,6 @@ fn reference(raw: &[u8], source: &str) -> Vec<(usize, String)> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(4),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
     #[test]
     fn text_without_controls_is_decoded_as_std_does(raw in vec(0x20..=0xff_u8, 0..1500)) {
         let expected = String::from_utf8_lossy(&raw).replace('\x7f', "␡");

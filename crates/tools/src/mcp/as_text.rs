@@ -76,13 +76,10 @@ pub async fn serve_as_text(
 mod tests {
     use futures_util::FutureExt;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
-
         #[test]
         fn bytes_are_the_same_wherever_their_text_is_cut(
             chunks in prop::collection::vec(prop::collection::vec(any::<u8>(), 1..9), 0..6),

@@ -173,13 +173,10 @@ fn last_id(end: &[u8]) -> Option<RequestId> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(16), failure_persistence: None, ..ProptestConfig::default() })]
-
         #[test]
         fn values_are_counted_exactly_whatever_their_strings_hold(
             members in prop::collection::btree_map(r#"["\\,:\[{a]{0,9}"#, r#"["\\,:\[{a\n]{0,9}"#, 1..9),

@@ -166,13 +166,10 @@ fn decode(held: &mut Vec<u8>, bytes: &[u8]) -> String {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(18), failure_persistence: None, ..ProptestConfig::default() })]
-
         #[test]
         fn text_is_the_same_wherever_its_bytes_are_cut(
             parts in prop::collection::vec(("\\PC{0,4}", prop::option::of(any::<u8>())), 0..9),
