@@ -22,6 +22,8 @@ mod id;
 #[doc(hidden)]
 pub mod lifecycle;
 #[doc(hidden)]
+pub mod lock;
+#[doc(hidden)]
 pub mod os_text;
 #[doc(hidden)]
 pub mod prompt;

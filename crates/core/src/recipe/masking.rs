@@ -3,10 +3,11 @@
 use std::any::Any;
 use std::collections::VecDeque;
 use std::ffi::OsString;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::protections::Protections;
 use super::starter::Environment;
+use crate::lock::locked;
 use crate::redact::{Needle, Redaction, Secrets, SharedSecrets, generated_assignments, needles_of};
 use crate::{JobSpec, Secret};
 
@@ -54,7 +55,7 @@ impl SessionSecrets {
             return Secrets::of_needles(Vec::new(), named, None, &[]);
         }
         given.extend(needles_of(generated_assignments(&spec.command.line())));
-        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = locked(&self.known);
         let is_same = |it: &&Known| {
             it.sources.len() == sources.len()
                 && it.sources.iter().zip(&sources).all(|(a, b)| Arc::ptr_eq(a, b))

@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::finder::{Finder, Needle};
+use crate::lock::locked;
 
 /// How many variables are remembered, and how many bytes of the forms of their secrets.
 const MOST_VARIABLES: usize = 256;
@@ -33,7 +34,7 @@ impl SharedSecrets {
         if needles.is_empty() {
             return;
         }
-        let state = &mut *self.state();
+        let state = &mut *locked(&self.state);
         let known = state.variables.iter().position(|other| other == needles);
         if let Some(known) = known.and_then(|at| state.variables.remove(at)) {
             return state.variables.push_front(known);
@@ -51,7 +52,7 @@ impl SharedSecrets {
 
     /// A finder of these secrets and of a job's `own`.
     pub(super) fn joined_with(&self, own: &Arc<Finder>) -> Arc<Finder> {
-        let state = &mut *self.state();
+        let state = &mut *locked(&self.state);
         if state.variables.is_empty() {
             return own.clone();
         }
@@ -63,10 +64,6 @@ impl SharedSecrets {
         state.joined.push_front((own.clone(), joined.clone()));
         state.joined.truncate(MOST_JOINED);
         joined
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

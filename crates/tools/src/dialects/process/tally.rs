@@ -1,9 +1,10 @@
 //! Counts the characters that a job has written, where its record counts bytes.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use jobwarden_actors::Session;
+use jobwarden_core::lock::locked;
 use jobwarden_core::{Cursor, JobInfo, Result};
 
 use crate::dialects::raw::continues_character;
@@ -24,7 +25,7 @@ impl Tally {
     /// A byte that the log's cap dropped before it was counted stands for one character.
     pub async fn characters(&self, session: &Session, info: &JobInfo) -> Result<u64> {
         let key = info.uuid.as_u128();
-        let mut count = self.counts().get(&key).copied().unwrap_or_default();
+        let mut count = locked(&self.0).get(&key).copied().unwrap_or_default();
         if count.bytes >= info.bytes {
             return Ok(count.characters);
         }
@@ -41,15 +42,11 @@ impl Tally {
                 break;
             }
         }
-        let mut counts = self.counts();
+        let mut counts = locked(&self.0);
         if counts.len() >= MOST_REMEMBERED {
             counts.clear();
         }
         counts.insert(key, count);
         Ok(count.characters)
-    }
-
-    fn counts(&self) -> MutexGuard<'_, HashMap<u128, Count>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,8 +1,9 @@
 //! Remembers what has been typed to each job, so that a line is judged whole however it is sent.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
+use jobwarden_core::lock::locked;
 use jobwarden_core::script::TypedLine;
 use jobwarden_core::{Input, JobId, JobInfo};
 
@@ -65,8 +66,4 @@ impl Typing {
             self.lines.replace(job, line);
         }
     }
-}
-
-pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

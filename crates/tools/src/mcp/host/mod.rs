@@ -7,6 +7,7 @@ mod subscriptions;
 use std::collections::HashMap;
 
 use jobwarden_actors::{CancellationToken, Session};
+use jobwarden_core::lock::locked;
 use jobwarden_core::{Error, Result};
 use rmcp::ErrorData;
 use rmcp::model::ErrorCode;
@@ -56,7 +57,7 @@ impl Host {
         let Some(name) = name.filter(|name| *name != self.served.name()) else {
             return Ok(self.served.clone());
         };
-        let mut others = self.others.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let mut others = locked(&self.others);
         if !others.contains_key(name) {
             others.insert(name.to_owned(), self.served.sibling(name)?);
         }

@@ -3,12 +3,13 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::stream::Fuse;
 use futures_util::{FutureExt, StreamExt};
 use jobwarden_actors::{CancellationToken, Event, EventKind, Events, Session};
+use jobwarden_core::lock::locked;
 use jobwarden_core::{ErrorKind, JobId, Result, Stream};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -56,12 +57,8 @@ impl Subscriptions {
         Self { open: Mutex::default(), last: AtomicU64::new(0), gone }
     }
 
-    fn open(&self) -> MutexGuard<'_, HashMap<u64, Arc<Subscription>>> {
-        self.open.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
-    }
-
     pub async fn add(&self, wanted: Wanted, session: &Session) -> Result<Value> {
-        if self.open().len() >= MOST_SUBSCRIPTIONS {
+        if locked(&self.open).len() >= MOST_SUBSCRIPTIONS {
             return Err(ErrorKind::Limit.error(format!(
                 "{MOST_SUBSCRIPTIONS} streams of events are open: close those that are not read"
             )));
@@ -74,13 +71,14 @@ impl Subscriptions {
         };
         let source = Source { events: events.fuse(), unfinished: HashMap::new() }.into();
         let id = self.last.fetch_add(1, Ordering::Relaxed) + 1;
-        self.open().insert(id, Arc::new(Subscription { source, ended: self.gone.child_token() }));
+        locked(&self.open)
+            .insert(id, Arc::new(Subscription { source, ended: self.gone.child_token() }));
         Ok(json!({"subscription": id}))
     }
 
     /// Waits for at least one event, or for the end.
     pub async fn next(&self, Named { subscription: id }: Named) -> Result<Value> {
-        let found = self.open().get(&id).cloned();
+        let found = locked(&self.open).get(&id).cloned();
         let events = match found {
             Some(found) => {
                 let batch = async { found.source.lock().await.batch().await };
@@ -91,13 +89,13 @@ impl Subscriptions {
             None => return Err(ErrorKind::NotFound.error(format!("there is no subscription {id}"))),
         };
         if events.is_empty() {
-            self.open().remove(&id);
+            locked(&self.open).remove(&id);
         }
         Ok(json!({"events": events}))
     }
 
     pub fn remove(&self, Named { subscription }: Named) -> Value {
-        if let Some(removed) = self.open().remove(&subscription) {
+        if let Some(removed) = locked(&self.open).remove(&subscription) {
             removed.ended.cancel();
         }
         json!({})

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use jobwarden_actors::Sandbox;
 use jobwarden_core::Command;
+use jobwarden_core::lock::locked;
 use jobwarden_core::script::Script;
 use rmcp::model::{CallToolRequestParams, InputRequiredResult};
 use serde_json::json;
@@ -18,7 +19,6 @@ pub(super) use self::rules::Decisions;
 use self::rules::{Decision, Rules};
 pub(in crate::mcp) use self::turn::CAPABILITY;
 use self::turn::Turn;
-use super::typing::locked;
 
 /// The name of the one question in a result, and of its answer.
 const QUESTION: &str = "run";

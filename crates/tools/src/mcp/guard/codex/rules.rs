@@ -8,11 +8,11 @@ use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use jobwarden_core::lock::locked;
 use jobwarden_core::script::Structure;
 use serde::Deserialize;
 
 use super::turn::{Turn, codex_home};
-use crate::mcp::guard::typing::locked;
 
 const SYSTEM: &str = "/etc/codex";
 const PATIENCE: Duration = Duration::from_secs(20);
