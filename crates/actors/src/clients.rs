@@ -43,12 +43,6 @@ impl Clients {
     }
 }
 
-impl std::fmt::Debug for Clients {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Clients")
-    }
-}
-
 pub(crate) struct Client {
     pub persisted: Arc<Persisted>,
     lost_state: Mutex<LostState>,

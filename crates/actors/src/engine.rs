@@ -19,12 +19,14 @@ use crate::workers::{Inside, Workers};
 /// How many on-end commands run at once. One kill can end thousands of queued jobs.
 const ON_END_AT_ONCE: usize = 4;
 
-#[derive(Debug)]
+#[derive(educe::Educe)]
+#[educe(Debug)]
 pub(crate) struct Engine {
     pub config: Config,
     pub store: Store,
     pub platform: Arc<dyn Platform>,
     pub disk: Disk,
+    #[educe(Debug(ignore))]
     pub workers: Workers,
     pub on_end_places: Semaphore,
     /// This process, as its claims and its jobs' records name it.

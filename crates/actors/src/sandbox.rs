@@ -26,7 +26,9 @@ pub trait Sandbox: Send + Sync {
 }
 
 /// The way to one worker. Dropping it closes its streams, at which the worker ends its jobs and exits.
-pub struct WorkerLink(pub(crate) Way);
+#[derive(educe::Educe)]
+#[educe(Debug)]
+pub struct WorkerLink(#[educe(Debug(ignore))] pub(crate) Way);
 
 pub(crate) enum Way {
     Streams(Streams),
@@ -44,12 +46,6 @@ impl WorkerLink {
         write: impl AsyncWrite + Send + Unpin + 'static,
     ) -> Self {
         Self(Way::Streams(Streams::new(read, write)))
-    }
-}
-
-impl fmt::Debug for WorkerLink {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("WorkerLink").finish_non_exhaustive()
     }
 }
 

@@ -151,9 +151,3 @@ async fn connect(
     let variables = SandboxVariables::new(&std::env::vars_os().collect(), env, covers_login);
     Ok(Inside { worker, variables: Arc::new(variables) })
 }
-
-impl std::fmt::Debug for Workers {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Workers")
-    }
-}

@@ -1,6 +1,5 @@
 //! A stream as an iterator.
 
-use std::fmt;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -11,7 +10,10 @@ use super::runtime::Runtime;
 
 /// An iterator that waits for each item: of events, of raw pages or of parsed lines. Dropping it
 /// does what dropping the async stream does.
+#[derive(educe::Educe)]
+#[educe(Debug)]
 pub struct Items<T: 'static> {
+    #[educe(Debug(ignore))]
     stream: BoxStream<'static, T>,
     runtime: Runtime,
 }
@@ -42,11 +44,5 @@ impl<T> Drop for Items<T> {
         // A call that is in flight may spawn a task to take itself back.
         let _entered = self.runtime.enter();
         self.stream = stream::poll_fn(|_| Poll::Ready(None)).boxed();
-    }
-}
-
-impl<T> fmt::Debug for Items<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Items")
     }
 }

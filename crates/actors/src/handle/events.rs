@@ -83,19 +83,15 @@ impl EventKind {
 
 /// A [`Stream`] of a session's events. It ends after the session has closed. An error is an item:
 /// a job whose record is gone, or a link that broke.
-pub struct Events(BoxStream<'static, Result<Event>>);
+#[derive(educe::Educe)]
+#[educe(Debug)]
+pub struct Events(#[educe(Debug(ignore))] BoxStream<'static, Result<Event>>);
 
 impl Stream for Events {
     type Item = Result<Event>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         self.0.poll_next_unpin(cx)
-    }
-}
-
-impl std::fmt::Debug for Events {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Events")
     }
 }
 

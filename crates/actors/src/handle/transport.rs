@@ -8,7 +8,6 @@ use jobwarden_core::{Error, ErrorKind, Result};
 use crate::local::{Caller, Local, Served};
 use crate::remote::Remote;
 
-#[derive(Debug)]
 pub(crate) enum Transport {
     Local(Arc<Local>),
     Remote(Box<Remote>),

@@ -130,7 +130,6 @@ pub(crate) struct InputState {
 }
 
 /// A job whose actor is gone.
-#[derive(Debug)]
 pub(crate) struct Ended {
     pub record: Record,
     /// Its output, if that is small or never reached the disk.

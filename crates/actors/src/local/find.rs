@@ -26,7 +26,7 @@ const END_MAY_BE_MISSING: &str =
     "the end of its output may be missing, as its host died before it could save all of it";
 
 /// The job that a call is about.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub(super) struct Target {
     pub id: JobId,
     pub location: Location,

@@ -46,7 +46,7 @@ pub(crate) use crate::undo::Caller;
 use crate::undo::Undo;
 
 /// A session in this process, as one of its clients reaches it.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub(crate) struct Local {
     /// Whose requests it answers, and so whose news its results carry.
     pub client: ClientName,

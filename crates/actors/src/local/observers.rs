@@ -12,7 +12,7 @@ const ARRIVALS_AT_ONCE: usize = 256;
 
 type Queue = Arc<tokio::sync::Mutex<UnboundedReceiver<JobId>>>;
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(crate) struct Observers {
     last_number: AtomicU64,
     queues: Mutex<HashMap<u64, Queue>>,

@@ -1,7 +1,6 @@
 //! The ways to a session in another process.
 
 use std::ffi::OsString;
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +9,8 @@ use jobwarden_core::protocol::handshake::IfUnserved;
 use jobwarden_core::text::inert;
 
 /// How [`Session::connect`](crate::Session::connect) reaches a session in another process.
-#[derive(Debug, Clone)]
+#[derive(educe::Educe, Clone)]
+#[educe(Debug)]
 pub struct Link {
     pub(super) route: Route,
     pub(super) if_unserved: IfUnserved,
@@ -18,6 +18,7 @@ pub struct Link {
     pub(super) heartbeat: Duration,
     pub(super) lazy: bool,
     pub(super) prompts: bool,
+    #[educe(Debug(ignore))]
     pub(super) relay: Option<Relay>,
 }
 
@@ -43,14 +44,7 @@ impl Via {
     }
 }
 
-#[derive(Clone)]
-pub(super) struct Relay(pub Arc<dyn Fn(&str) + Send + Sync>);
-
-impl fmt::Debug for Relay {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Relay")
-    }
-}
+pub(super) type Relay = Arc<dyn Fn(&str) + Send + Sync>;
 
 impl Link {
     fn new(route: Route, if_unserved: IfUnserved) -> Self {
@@ -134,7 +128,7 @@ impl Link {
     /// Has `relay` told each line that a command prints while it is slow to come up, such as its
     /// place in a queue. Control characters are made visible.
     pub fn relay(self, relay: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        Self { relay: Some(Relay(Arc::new(relay))), ..self }
+        Self { relay: Some(Arc::new(relay)), ..self }
     }
 }
 

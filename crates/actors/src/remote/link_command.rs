@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::frame::{Channel, Reader};
-use super::link::{Link, Relay, Via};
+use super::link::{Link, Via};
 use crate::pool::blocking;
 
 /// All that passes through the far side's shell.
@@ -129,7 +129,7 @@ impl LinkCommand {
         let (began, mut loan, mut relayed) = (Instant::now(), TerminalLoan::default(), 0);
         loop {
             sleep(LOOK_EVERY).await;
-            if let Some(Relay(relay)) = link.relay.as_ref().filter(|_| began.elapsed() > SLOW) {
+            if let Some(relay) = link.relay.as_ref().filter(|_| began.elapsed() > SLOW) {
                 let lines = lines(&locked(&self.last_output.0));
                 let new = lines.iter().skip(std::mem::replace(&mut relayed, lines.len()));
                 new.for_each(|line| relay(line));

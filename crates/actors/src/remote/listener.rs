@@ -26,9 +26,11 @@ const QUIET_CALLS: Duration = Duration::from_millis(100);
 
 /// Serves a session on its socket. Dropping it disconnects the clients and removes the socket, and
 /// leaves the session and its jobs as they are.
-#[derive(Debug)]
+#[derive(educe::Educe)]
+#[educe(Debug)]
 #[must_use = "dropping a listener stops it"]
 pub struct Listener {
+    #[educe(Debug(ignore))]
     pub(super) server: Arc<Server>,
     _stop: DropGuard,
 }

@@ -15,7 +15,6 @@ use tokio_util::sync::CancellationToken;
 use crate::Session;
 use crate::local::{Caller, Local, Served};
 
-#[derive(Debug)]
 pub(super) struct Server {
     pub session: Session,
     pub local: Arc<Local>,

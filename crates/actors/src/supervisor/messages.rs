@@ -222,7 +222,7 @@ pub(crate) struct Entry {
 }
 
 /// What the table knows of a job.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(crate) struct Lookup {
     pub job: Option<(JobId, Location)>,
     /// This is remembered for longer than the job itself.
@@ -231,7 +231,7 @@ pub(crate) struct Lookup {
 }
 
 /// Where to ask about a job.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub(crate) enum Location {
     /// It has no actor yet, and this is how it stood.
     Queued(Box<JobInfo>),

@@ -73,9 +73,3 @@ impl SessionSecrets {
         secrets
     }
 }
-
-impl std::fmt::Debug for SessionSecrets {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("SessionSecrets")
-    }
-}
