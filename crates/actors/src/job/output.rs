@@ -51,9 +51,8 @@ pub(super) struct Output {
     source: Option<Box<dyn process::Output>>,
     /// `None` if output is logged as it comes.
     filter: Option<Box<Filter>>,
-    /// What the reader of a piped job reads in place of the log, and its own filter.
+    /// What the reader of a piped job reads in place of the log.
     exact: Option<Arc<Exact>>,
-    exact_filter: Option<Box<Filter>>,
     bookmarks: Vec<Weak<Bookmark>>,
     /// The first byte that a reader or waiter still needs, as of the current read.
     needed_from: Option<u64>,
@@ -72,10 +71,6 @@ impl Output {
             source: None,
             filter: Filter::new(&run.recipe.spec, &run.recipe.secrets),
             exact: run.exact.clone(),
-            exact_filter: run
-                .exact
-                .as_ref()
-                .and_then(|it| Filter::new(&run.recipe.spec, &it.secrets)),
             bookmarks: Vec::new(),
             needed_from: None,
             undrawn: Vec::new(),
@@ -99,7 +94,8 @@ impl Output {
         self.read(|source, sink| source.poll(sink, cx));
         // While the job is paused, the rest of a secret may be waiting in its pipe.
         if self.has_room()
-            && self.filter.iter_mut().chain(&mut self.exact_filter).any(|it| it.poll_due(cx))
+            && (self.filter.as_mut().is_some_and(|it| it.poll_due(cx))
+                || self.exact.as_ref().is_some_and(|it| it.poll_due(cx)))
         {
             self.read(|source, sink| source.catch_up(sink));
             self.append_from(Filter::release_due);
@@ -140,7 +136,7 @@ impl Output {
         self.append_from(Filter::finish);
         self.draw();
         self.source = None;
-        (self.filter, self.exact_filter) = (None, None);
+        self.filter = None;
         self.undrawn = Vec::new();
     }
 
@@ -174,9 +170,7 @@ impl Output {
     }
 
     fn append_from(&mut self, take: fn(&mut Filter) -> Vec<Piece>) {
-        if let (Some(exact), Some(filter)) = (&self.exact, &mut self.exact_filter) {
-            exact.append(take(filter));
-        }
+        self.exact.iter().for_each(|exact| exact.append_from(take));
         for (stream, bytes) in self.filter.as_deref_mut().map(take).unwrap_or_default() {
             self.append(stream, bytes);
         }
@@ -207,19 +201,11 @@ impl Sink for Output {
     }
 
     fn accept(&mut self, stream: Stream, bytes: Vec<u8>) {
-        if let Some(exact) = &self.exact {
-            exact.append(filtered(&mut self.exact_filter, stream, bytes.clone()));
-        }
+        self.exact.iter().for_each(|exact| exact.accept(stream, bytes.clone()));
         self.last_at = Instant::now();
-        for (stream, bytes) in filtered(&mut self.filter, stream, bytes) {
+        let Some(filter) = &mut self.filter else { return self.append(stream, bytes) };
+        for (stream, bytes) in filter.push(stream, bytes) {
             self.append(stream, bytes);
         }
-    }
-}
-
-fn filtered(filter: &mut Option<Box<Filter>>, stream: Stream, bytes: Vec<u8>) -> Vec<Piece> {
-    match filter {
-        Some(filter) => filter.push(stream, bytes),
-        None => vec![(stream, bytes)],
     }
 }
