@@ -1,15 +1,15 @@
 //! What a job's output passes on its way to the log: decoding, and then the masking of secrets.
 
-use std::pin::Pin;
 use std::task::Context;
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use jobwarden_core::encoding::Decoder;
 use jobwarden_core::redact::{Redactor, Secrets};
 use jobwarden_core::{JobSpec, Stream};
 use jobwarden_process::recycle;
-use tokio::time::{Instant, Sleep, sleep_until};
+use tokio::time::Instant;
+
+use super::alarm::Alarm;
 
 /// How long the possible start of a secret is held. A late timer still keeps the promised 100 ms.
 const HOLD: Duration = Duration::from_millis(90);
@@ -22,7 +22,7 @@ pub(super) type Piece = (Stream, Vec<u8>);
 pub(super) struct Filter {
     /// For stdout, and for stderr if that is apart.
     streams: Vec<StreamFilter>,
-    timer: Option<Pin<Box<Sleep>>>,
+    alarm: Alarm,
 }
 
 struct StreamFilter {
@@ -51,7 +51,7 @@ impl Filter {
             held_since: Instant::now(),
             is_terminal: spec.pty.is_some(),
         });
-        Some(Box::new(Self { streams: streams.collect(), timer: None }))
+        Some(Box::new(Self { streams: streams.collect(), alarm: Alarm::default() }))
     }
 
     pub fn push(&mut self, stream: Stream, mut bytes: Vec<u8>) -> Vec<Piece> {
@@ -71,15 +71,7 @@ impl Filter {
 
     /// Whether something has been held for long enough. If not, `cx` is woken when it has.
     pub fn poll_due(&mut self, cx: &mut Context<'_>) -> bool {
-        let Some(due) = self.streams.iter().filter_map(|filter| filter.due).min() else {
-            self.timer = None;
-            return false;
-        };
-        let timer = self.timer.get_or_insert_with(|| Box::pin(sleep_until(due)));
-        if timer.deadline() != due {
-            timer.as_mut().reset(due);
-        }
-        timer.poll_unpin(cx).is_ready()
+        self.alarm.poll(self.streams.iter().filter_map(|filter| filter.due).min(), cx)
     }
 
     /// Gives up what has been held for long enough.

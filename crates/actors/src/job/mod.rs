@@ -1,6 +1,7 @@
 //! One job: its actor, its process, its output, its input and its record.
 
 mod actor;
+mod alarm;
 mod alerts;
 mod capture;
 mod checks;

@@ -1,6 +1,5 @@
 //! Turns what happens to a job into events, asks the lifecycle, and carries out its effects.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::{Context, Poll};
@@ -15,8 +14,9 @@ use jobwarden_core::{
 use jobwarden_process::{Fingerprint, Inspector, Started, Tree};
 use jobwarden_store::{Log, LogWriter, SessionStore, Trace};
 use tokio::sync::oneshot::Sender;
-use tokio::time::{Instant, Sleep};
+use tokio::time::Instant;
 
+use super::alarm::Alarm;
 use super::capture::Capture;
 use super::output::Output;
 use super::run::Run;
@@ -88,7 +88,7 @@ pub(crate) struct Job {
     /// Answered when the job has its process and its files, or has ended without them.
     starter: Option<Sender<Result<()>>>,
     pub(super) engine: Arc<Engine>,
-    timer: Option<Pin<Box<Sleep>>>,
+    alarm: Alarm,
     memory_limit: Option<u64>,
     over_memory: Option<BoxFuture<'static, Cause>>,
     measuring_cpu: Option<BoxFuture<'static, ()>>,
@@ -125,7 +125,7 @@ impl Job {
             spawn_error: None,
             starter: Some(starter),
             engine: engine.clone(),
-            timer: None,
+            alarm: Alarm::default(),
             memory_limit: spec.max_memory.filter(|limit| *limit > 0),
             over_memory: None,
             measuring_cpu: None,
@@ -252,10 +252,7 @@ impl Job {
             self.life.is_stopping() && self.tree.as_ref().is_some_and(|tree| tree.may_yet_die());
         let delay = if is_early { COUNT_PATIENCE } else { Duration::ZERO };
         let alarm = self.life.alarm().map(|alarm| after(self.entered_at, alarm) + delay);
-        if alarm != self.timer.as_ref().map(|timer| timer.deadline()) {
-            self.timer = alarm.map(|alarm| Box::pin(tokio::time::sleep_until(alarm)));
-        }
-        self.timer.as_mut()?.poll_unpin(cx).is_ready().then_some(Event::Tick)
+        self.alarm.poll(alarm, cx).then_some(Event::Tick)
     }
 
     fn apply(&mut self, event: Event) {

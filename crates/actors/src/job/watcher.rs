@@ -1,14 +1,14 @@
 //! Something that looks at a job again and again for as long as it lives, whether or not a call
 //! waits. The job's actor polls it, and a look that takes time runs on a pool thread.
 
-use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use jobwarden_core::Alert;
-use tokio::time::{Instant, Sleep, sleep_until};
+use tokio::time::Instant;
 
+use super::alarm::Alarm;
 use super::checks::Checks;
 use super::run::Verdict;
 use super::snapshot::Snapshot;
@@ -68,14 +68,14 @@ enum State {
 pub(super) struct Watcher {
     state: State,
     answered_asks: u64,
-    timer: Option<Pin<Box<Sleep>>>,
+    alarm: Alarm,
 }
 
 impl Watcher {
     /// Its first look is due at once.
     pub fn new(subject: impl Subject + 'static) -> Self {
         let state = State::Resting(Box::new(subject), Due { is_behind: true, ..Due::default() });
-        Self { state, answered_asks: 0, timer: None }
+        Self { state, answered_asks: 0, alarm: Alarm::default() }
     }
 
     pub fn is_over(&self) -> bool {
@@ -96,13 +96,7 @@ impl Watcher {
             || due.past.is_some_and(|past| job.output_end > past)
             || (due.on_end && job.is_announced)
             || (due.on_waiter && job.has_waiter);
-        if has_event {
-            return true;
-        }
-        if due.at != self.timer.as_ref().map(|timer| timer.deadline()) {
-            self.timer = due.at.map(|at| Box::pin(sleep_until(at)));
-        }
-        self.timer.as_mut().is_some_and(|timer| timer.poll_unpin(cx).is_ready())
+        has_event || self.alarm.poll(due.at, cx)
     }
 
     pub fn begin(&mut self, job: Snapshot, asks: u64) {
