@@ -1,28 +1,24 @@
 //! Reads a job's raw output as it arrives.
 
+use std::time::Duration;
+
 use jobwarden_core::protocol::{Lease, Pull};
 use jobwarden_core::{Cursor, JobSpec, RawPage, Result};
 
-use super::job::FOLLOW_LIMIT;
 use super::session::Leased;
 use super::{Job, Session};
 
 const PAGE_BYTES: usize = 256 << 10;
+/// How long one request of a follower waits. It then asks again.
+const FOLLOW_LIMIT: Duration = Duration::from_secs(3600);
 
 /// A reader with its own place in a job's output. It never moves the read cursor.
 #[derive(Debug)]
 pub struct Follow {
     job: Job,
-    at: Cursor,
-    /// 0 for an observer that wants no output.
-    page_bytes: usize,
-    command_end: Option<Cursor>,
-    ended: bool,
+    /// Its next request, which says how far it has come and what it knows of the job.
+    pull: Pull,
     done: bool,
-    /// `Some` for an observer that is told of prompts.
-    waiting: Option<bool>,
-    /// `Some` for an observer that is told of starts, readiness and alerts.
-    milestones: Option<u64>,
     piped: Option<Leased>,
 }
 
@@ -30,17 +26,14 @@ impl Job {
     /// Follows the output from `from`. This never slows the job, so past the log's cap a slow
     /// follower finds bytes `skipped`.
     pub fn follow(&self, from: Cursor) -> Follow {
-        Follow {
-            job: self.clone(),
-            at: from,
-            page_bytes: PAGE_BYTES,
-            command_end: None,
-            ended: false,
-            done: false,
-            waiting: None,
-            milestones: None,
-            piped: None,
-        }
+        let pull = Pull {
+            from,
+            max_bytes: PAGE_BYTES,
+            limit: FOLLOW_LIMIT,
+            until_exit: true,
+            ..Pull::default()
+        };
+        Follow { job: self.clone(), pull, done: false, piped: None }
     }
 }
 
@@ -52,10 +45,10 @@ impl Session {
     /// the log has secrets masked. Its pages' cursors and counts are then of the true bytes.
     pub async fn pipe(&self, spec: impl Into<JobSpec>) -> Result<Follow> {
         let job = self.launch(spec.into(), true).await?;
-        Ok(Follow {
-            piped: Some(Leased(self.clone(), Lease::Reader(job.id()))),
-            ..job.follow(Cursor::START)
-        })
+        let mut follow = job.follow(Cursor::START);
+        follow.pull.piped = true;
+        follow.piped = Some(Leased(self.clone(), Lease::Reader(job.id())));
+        Ok(follow)
     }
 }
 
@@ -65,9 +58,11 @@ impl Follow {
         &self.job
     }
 
+    /// For an observer, which is also told of prompts, starts, readiness and alerts.
     pub(super) fn with_all_news(self, with_output: bool) -> Self {
-        let page_bytes = if with_output { PAGE_BYTES } else { 0 };
-        Self { waiting: Some(false), milestones: Some(0), page_bytes, ..self }
+        let max_bytes = if with_output { PAGE_BYTES } else { 0 };
+        let pull = Pull { input_was: Some(false), milestones: Some(0), max_bytes, ..self.pull };
+        Self { pull, ..self }
     }
 
     /// Waits for the next page. One also comes, perhaps empty, when the command has
@@ -75,32 +70,23 @@ impl Follow {
     /// Cancelling this loses nothing.
     pub async fn next(&mut self) -> Result<Option<RawPage>> {
         while !self.done {
-            let (from, until_exit, input_was, piped) =
-                (self.at, !self.ended, self.waiting, self.piped.is_some());
-            let pull = Pull {
-                from,
-                stream: None,
-                max_bytes: self.page_bytes,
-                limit: FOLLOW_LIMIT,
-                until_exit,
-                command_end: self.command_end,
-                input_was,
-                milestones: self.milestones,
-                piped,
+            let asked = self.pull;
+            let page = self.job.pull(asked).await?;
+            let command_end = page.job.status.has_ended().then(|| Cursor::new(page.job.bytes));
+            self.done = page.done;
+            self.pull = Pull {
+                from: page.next,
+                until_exit: asked.until_exit && !page.ended,
+                command_end: asked.command_end.or(command_end),
+                input_was: asked.input_was.map(|_| page.job.waiting_for_input),
+                milestones: asked.milestones.map(|_| page.job.milestones()),
+                ..asked
             };
-            let page = self.job.pull(pull).await?;
-            if page.job.status.has_ended() {
-                self.command_end.get_or_insert(Cursor::new(page.job.bytes));
-            }
-            let waiting = self.waiting.map(|_| page.job.waiting_for_input);
-            let milestones = self.milestones.map(|_| page.job.milestones());
-            let is_news = std::mem::replace(&mut self.milestones, milestones) != milestones
-                || page.next > from
+            let is_news = page.next > asked.from
                 || page.done
-                || (page.ended && until_exit)
-                || waiting != input_was;
-            (self.at, self.ended, self.done, self.waiting) =
-                (page.next, self.ended || page.ended, page.done, waiting);
+                || (page.ended && asked.until_exit)
+                || self.pull.input_was != asked.input_was
+                || self.pull.milestones != asked.milestones;
             if is_news {
                 return Ok(Some(page));
             }

@@ -193,5 +193,3 @@ impl Job {
 }
 
 const RECONNECT_PAUSE: Duration = Duration::from_secs(2);
-/// How long one request of a follower waits. It then asks again.
-pub(super) const FOLLOW_LIMIT: Duration = Duration::from_secs(3600);

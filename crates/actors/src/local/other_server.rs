@@ -112,7 +112,7 @@ impl Local {
     async fn pull_from_disk(self: &Arc<Self>, job: JobId, pull: Pull) -> Result<RawPage> {
         let deadline = after(Instant::now(), pull.limit);
         loop {
-            let page = self.pull(job, Pull { limit: Duration::ZERO, ..pull.clone() }).await?;
+            let page = self.pull(job, Pull { limit: Duration::ZERO, ..pull }).await?;
             if page.next > pull.from || page.done || Instant::now() >= deadline {
                 return Ok(page);
             }

@@ -28,19 +28,9 @@ struct Raw {
 
 impl Local {
     pub(super) async fn pull(self: &Arc<Self>, id: JobId, pull: Pull) -> Result<RawPage> {
-        let Pull {
-            from,
-            stream,
-            max_bytes,
-            limit,
-            until_exit,
-            command_end,
-            input_was,
-            milestones,
-            piped,
-        } = pull;
-        let (from, max_bytes, deadline) =
-            (from.offset(), max_bytes.min(MAX_OUTPUT_BYTES), after(Instant::now(), limit));
+        let Pull { stream, until_exit, command_end, input_was, milestones, piped, .. } = pull;
+        let (from, max_bytes) = (pull.from.offset(), pull.max_bytes.min(MAX_OUTPUT_BYTES));
+        let deadline = after(Instant::now(), pull.limit);
         // To a reader that wants no bytes, output matters only as the sign that a prompt is over.
         let awaits_output = max_bytes > 0 || input_was == Some(true);
         let look = |wake| SnapshotRequest {

@@ -196,8 +196,7 @@ impl Context {
             }
             // A slow observer of many jobs must not cost a page of memory for each.
             Request::Pull { job, pull } => {
-                let page =
-                    local.serve(Request::Pull { job, pull: pull.clone() }, &self.caller).await?;
+                let page = local.serve(Request::Pull { job, pull }, &self.caller).await?;
                 if !self.outbox.is_full() {
                     return Ok(page);
                 }

@@ -123,7 +123,7 @@ pub enum Reply {
 
 /// A read of raw output.
 #[apply(request)]
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Pull {
     /// Where to start: a cursor, or with `stream` an offset in that stream.
     pub from: Cursor,
