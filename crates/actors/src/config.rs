@@ -88,13 +88,13 @@ impl Config {
         Self { policy: Some(Arc::new(policy)), ..self }
     }
 
-    /// What a new client sends with each start.
     /// These settings with a name for their client, and that name.
     pub(crate) fn for_new_client(&self) -> (Self, String) {
         let name = self.client_name.clone().unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
         (Self { client_name: Some(name.clone()), ..self.clone() }, name)
     }
 
+    /// What a new client sends with each start.
     pub(crate) fn client_settings(&self) -> ClientSettings {
         ClientSettings {
             name: self.client_name.clone().unwrap_or_default(),

@@ -27,8 +27,6 @@ mod undo;
 mod unlisted;
 mod workers;
 
-use jobwarden_process::pool;
-
 pub use config::Config;
 pub use handle::{Cleaned, Event, EventKind, Events, Follow, Job, JobSystem, Session};
 pub use handle::{Lines, MAX_LINE_BYTES, StreamError, Timed};

@@ -1,7 +1,6 @@
 //! Runs the user's login shell, to learn the environment that their own terminal would have.
 
 use std::collections::VecDeque;
-use std::ffi::OsString;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
@@ -9,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use jobwarden_core::Command;
-use jobwarden_core::recipe::Environment;
+use jobwarden_core::recipe::{Environment, Origin};
 use jobwarden_core::redact::Secrets;
 use jobwarden_core::shell::{OF_PROCESS, Profile, login_commands};
 use jobwarden_process::pool::locked;
@@ -80,25 +79,25 @@ impl Login {
 }
 
 impl Logins {
-    /// The login for the launch environment `env`. The first call runs the shell, and with
+    /// The login for the environment of `origin`. The first call runs the shell, and with
     /// `may_retry` a later one runs it again if that went badly.
     pub async fn get(
         &self,
         engine: &Arc<Engine>,
-        env: &Environment,
+        origin: &Arc<Origin>,
         may_retry: bool,
         adopt: Adopt,
     ) -> Login {
-        let launch = self.launch(env);
+        let launch = self.launch(&origin.env);
         let mut slot = launch.attempt.lock().await;
         let attempt = match &mut *slot {
             Some(last) => {
-                if may_retry && last.is_worth_repeating(env).await {
-                    *last = Attempt::begin(engine, env, last.earlier_attempts + 1, adopt).await;
+                if may_retry && last.is_worth_repeating(origin).await {
+                    *last = Attempt::begin(engine, origin, last.earlier_attempts + 1, adopt).await;
                 }
                 last
             }
-            None => slot.insert(Attempt::begin(engine, env, 0, adopt).await),
+            None => slot.insert(Attempt::begin(engine, origin, 0, adopt).await),
         };
         let outcome = timeout_at(attempt.began + PATIENCE, attempt.outcome.clone());
         drop(slot);
@@ -128,19 +127,20 @@ impl Logins {
 impl Attempt {
     async fn begin(
         engine: &Arc<Engine>,
-        env: &Environment,
+        origin: &Arc<Origin>,
         earlier_attempts: u32,
         adopt: Adopt,
     ) -> Self {
-        let (written, began) = (times_of_startup_files(env).await, Instant::now());
-        let task = AbortOnDropHandle::new(tokio::spawn(log_in(engine.clone(), env.clone(), adopt)));
+        let (written, began) = (times_of_startup_files(origin).await, Instant::now());
+        let task =
+            AbortOnDropHandle::new(tokio::spawn(log_in(engine.clone(), origin.clone(), adopt)));
         let outcome = task.map(Result::unwrap_or_default).boxed().shared();
         Self { outcome, began, written, earlier_attempts }
     }
 
     /// Whether it has gone badly, and may go better now. The cause can be outside the startup files,
     /// so time counts too, with pauses that grow until a profile that stays broken costs nothing.
-    async fn is_worth_repeating(&self, env: &Environment) -> bool {
+    async fn is_worth_repeating(&self, origin: &Origin) -> bool {
         let is_due = match self.outcome.clone().now_or_never() {
             Some(Outcome { note: None, .. }) => return false,
             Some(Outcome { took, .. }) => {
@@ -148,27 +148,22 @@ impl Attempt {
             }
             None => false,
         };
-        is_due || times_of_startup_files(env).await != self.written
+        is_due || times_of_startup_files(origin).await != self.written
     }
 }
 
-async fn times_of_startup_files(env: &Environment) -> Vec<Option<SystemTime>> {
-    let home = variable(env, "HOME").unwrap_or_default();
+async fn times_of_startup_files(origin: &Origin) -> Vec<Option<SystemTime>> {
+    let home = origin.variable("HOME").unwrap_or_default().to_owned();
     let time_of = move |file| Path::new(&home).join(file).metadata().ok()?.modified().ok();
     let times = tokio::task::spawn_blocking(|| STARTUP_FILES.split(' ').map(time_of).collect());
     times.await.unwrap_or_default()
 }
 
-fn variable(env: &Environment, name: &str) -> Option<OsString> {
-    let found = env.iter().rfind(|(other, value)| other == name && !value.is_empty());
-    found.map(|(_, value)| value.clone())
-}
-
-async fn log_in(engine: Arc<Engine>, env: Environment, adopt: Adopt) -> Outcome {
-    let shell = variable(&env, "SHELL").unwrap_or_else(|| engine.platform.login_shell());
+async fn log_in(engine: Arc<Engine>, origin: Arc<Origin>, adopt: Adopt) -> Outcome {
+    let shell = origin.variable("SHELL").map_or_else(|| engine.platform.login_shell(), Into::into);
     let (began, mut profile, mut cause) = (Instant::now(), None, None);
     for argv in login_commands(&shell) {
-        let mut program = Program::new(Command::Argv(argv), "/".into(), env.clone());
+        let mut program = Program::new(Command::Argv(argv), "/".into(), origin.env.clone());
         program.stdio = Stdio::Pipes { stdin: false, split: true };
         program.grace = GRACE;
         let ran = match unlisted::run(&engine, move || Ok(program), began + TIME_LIMIT).await {
@@ -178,12 +173,12 @@ async fn log_in(engine: Arc<Engine>, env: Environment, adopt: Adopt) -> Outcome 
                 break;
             }
         };
-        profile = Profile::parse(&env, &ran.stdout);
+        profile = Profile::parse(&origin.env, &ran.stdout);
         let has_timed_out = began.elapsed() >= TIME_LIMIT;
         if has_timed_out {
             cause = Some(format!("its profile did not finish in {} s", TIME_LIMIT.as_secs()));
         } else if profile.is_none() {
-            let last_words = ran.last_words(&Secrets::new(env.clone(), &[]));
+            let last_words = ran.last_words(&Secrets::new(origin.env.clone(), &[]));
             cause.get_or_insert(format!("its profile ended it early{last_words}"));
         } else if profile.as_ref().is_some_and(|profile| !profile.is_whole) {
             cause.get_or_insert("its profile replaced it with another program".into());

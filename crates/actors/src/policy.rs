@@ -61,51 +61,30 @@ pub trait Policy: Send + Sync + 'static {
     }
 }
 
+/// What a policy allows, or its reason for a denial.
+type Decision<'a, T> = BoxFuture<'a, Result<T, String>>;
+
 pub(crate) trait AnyPolicy: Send + Sync {
-    fn start<'a>(
-        &'a self,
-        session: &'a SessionName,
-        spec: JobSpec,
-    ) -> BoxFuture<'a, Result<JobSpec, String>>;
-    fn approve<'a>(
-        &'a self,
-        session: &'a SessionName,
-        jobs: &'a [Proposal],
-    ) -> BoxFuture<'a, Result<(), String>>;
-    fn read<'a>(
-        &'a self,
-        session: &'a SessionName,
-        path: &'a Path,
-    ) -> BoxFuture<'a, Result<(), String>>;
-    fn send<'a>(&'a self, job: &'a JobInfo, input: Input) -> BoxFuture<'a, Result<Input, String>>;
+    fn start<'a>(&'a self, session: &'a SessionName, spec: JobSpec) -> Decision<'a, JobSpec>;
+    fn approve<'a>(&'a self, session: &'a SessionName, jobs: &'a [Proposal]) -> Decision<'a, ()>;
+    fn read<'a>(&'a self, session: &'a SessionName, path: &'a Path) -> Decision<'a, ()>;
+    fn send<'a>(&'a self, job: &'a JobInfo, input: Input) -> Decision<'a, Input>;
 }
 
 impl<P: Policy> AnyPolicy for P {
-    fn start<'a>(
-        &'a self,
-        session: &'a SessionName,
-        spec: JobSpec,
-    ) -> BoxFuture<'a, Result<JobSpec, String>> {
+    fn start<'a>(&'a self, session: &'a SessionName, spec: JobSpec) -> Decision<'a, JobSpec> {
         Box::pin(self.on_start(session, spec))
     }
 
-    fn approve<'a>(
-        &'a self,
-        session: &'a SessionName,
-        jobs: &'a [Proposal],
-    ) -> BoxFuture<'a, Result<(), String>> {
+    fn approve<'a>(&'a self, session: &'a SessionName, jobs: &'a [Proposal]) -> Decision<'a, ()> {
         Box::pin(Policy::approve(self, session, jobs))
     }
 
-    fn read<'a>(
-        &'a self,
-        session: &'a SessionName,
-        path: &'a Path,
-    ) -> BoxFuture<'a, Result<(), String>> {
+    fn read<'a>(&'a self, session: &'a SessionName, path: &'a Path) -> Decision<'a, ()> {
         Box::pin(self.on_read(session, path))
     }
 
-    fn send<'a>(&'a self, job: &'a JobInfo, input: Input) -> BoxFuture<'a, Result<Input, String>> {
+    fn send<'a>(&'a self, job: &'a JobInfo, input: Input) -> Decision<'a, Input> {
         Box::pin(self.on_send(job, input))
     }
 }

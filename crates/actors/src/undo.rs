@@ -31,24 +31,17 @@ impl Drop for Undo {
 /// Who asks. All requests of one connection share one.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Caller {
-    /// `None` for a caller in this process.
-    is_disconnected: Option<Arc<AtomicBool>>,
+    is_disconnected: Arc<AtomicBool>,
 }
 
 impl Caller {
-    /// A caller in another process, which can vanish without meaning to cancel.
-    pub fn connected() -> Self {
-        Self { is_disconnected: Some(Arc::default()) }
-    }
-
-    /// Call this before dropping its requests: the jobs that it was starting then run on.
+    /// A caller in another process can vanish without meaning to cancel. Call this before dropping
+    /// its requests: the jobs that it was starting then run on.
     pub fn disconnect(&self) {
-        if let Some(flag) = &self.is_disconnected {
-            flag.store(true, Ordering::Release);
-        }
+        self.is_disconnected.store(true, Ordering::Release);
     }
 
     pub fn is_disconnected(&self) -> bool {
-        self.is_disconnected.as_ref().is_some_and(|flag| flag.load(Ordering::Acquire))
+        self.is_disconnected.load(Ordering::Acquire)
     }
 }

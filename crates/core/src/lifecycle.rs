@@ -128,8 +128,9 @@ pub enum Effect {
     Finish,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 enum State {
+    #[default]
     New,
     Starting,
     /// It was stopped during its spawn. A process that comes of that is stopped in this way.
@@ -155,7 +156,7 @@ enum State {
 }
 
 /// The state machine of one job.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Lifecycle {
     state: State,
     timeout: Option<Duration>,
@@ -170,16 +171,7 @@ pub struct Lifecycle {
 impl Lifecycle {
     /// A job that has been entered, and waits for [`Event::Start`].
     pub fn new(timeout: Option<Duration>, grace: Duration) -> Self {
-        Self {
-            state: State::New,
-            timeout,
-            grace,
-            cause: None,
-            end: None,
-            processes: 0,
-            has_files: false,
-            announced: false,
-        }
+        Self { timeout, grace, ..Self::default() }
     }
 
     /// When the next [`Event::Tick`] is due.

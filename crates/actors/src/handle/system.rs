@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use jobwarden_core::{Containment, Error, ErrorKind, JobId, Result, SessionName};
 use jobwarden_process::Platform;
+use jobwarden_process::pool::blocking;
 use jobwarden_store::{Record, SessionStore};
 use ractor::Actor;
 use tokio::sync::oneshot;
@@ -16,7 +17,6 @@ use crate::Config;
 use crate::clients::Clients;
 use crate::engine::Engine;
 use crate::local::{Local, OtherServer};
-use crate::pool::blocking;
 use crate::supervisor::{
     SessionKey, SessionPort, Supervisor, SupervisorMsg, SupervisorPort, WATCHDOG_PATIENCE,
     end_orphans, open_session,

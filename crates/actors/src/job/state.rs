@@ -89,7 +89,6 @@ pub(crate) struct Job {
     starter: Option<Sender<Result<()>>>,
     pub(super) engine: Arc<Engine>,
     alarm: Alarm,
-    memory_limit: Option<u64>,
     over_memory: Option<BoxFuture<'static, Cause>>,
     measuring_cpu: Option<BoxFuture<'static, ()>>,
 }
@@ -126,7 +125,6 @@ impl Job {
             starter: Some(starter),
             engine: engine.clone(),
             alarm: Alarm::default(),
-            memory_limit: spec.max_memory.filter(|limit| *limit > 0),
             over_memory: None,
             measuring_cpu: None,
             capture: None,
@@ -213,8 +211,8 @@ impl Job {
         if let Some(stdin) = &mut self.stdin {
             stdin.connect(input);
         }
-        self.over_memory =
-            self.memory_limit.map(|most| over_memory(tree.inspector(), most).boxed());
+        let memory_limit = self.run.recipe.spec.max_memory.filter(|limit| *limit > 0);
+        self.over_memory = memory_limit.map(|most| over_memory(tree.inspector(), most).boxed());
         self.measuring_cpu = self.run.ticket.map(|_| {
             measure_cpu(self.info.id, self.run.clone(), tree.inspector(), self.notify.clone())
                 .boxed()

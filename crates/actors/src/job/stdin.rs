@@ -35,6 +35,7 @@ pub(crate) struct Accepted {
     pub done: oneshot::Receiver<bool>,
 }
 
+#[derive(Default)]
 struct Outgoing {
     bytes: Vec<u8>,
     taken: Arc<AtomicU64>,
@@ -58,12 +59,8 @@ pub(super) struct Stdin {
 impl Stdin {
     /// The stdin of a job with this spec, if it has one. A start's input is its first send.
     pub fn of(spec: &JobSpec) -> Option<Self> {
-        let first = spec.input.clone().map(|bytes| Outgoing {
-            bytes,
-            taken: Arc::default(),
-            then_close: !spec.stdin,
-            done: None,
-        });
+        let as_send = |bytes| Outgoing { bytes, then_close: !spec.stdin, ..Outgoing::default() };
+        let first = spec.input.clone().map(as_send);
         (spec.stdin || spec.pty.is_some() || first.is_some())
             .then(|| Self { queue: first.into_iter().collect(), ..Self::default() })
     }
@@ -156,12 +153,7 @@ impl Stdin {
     /// Queues the terminal's own answer to a question of the job.
     pub fn answer(&mut self, bytes: Vec<u8>) {
         if !bytes.is_empty() && self.queue.len() < MOST_ANSWERS {
-            self.queue.push_back(Outgoing {
-                bytes,
-                taken: Arc::default(),
-                then_close: false,
-                done: None,
-            });
+            self.queue.push_back(Outgoing { bytes, ..Outgoing::default() });
         }
     }
 

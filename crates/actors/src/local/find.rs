@@ -207,11 +207,11 @@ impl Local {
         Ok(if let Location::Queued(job) = &target.location { Some((**job).clone()) } else { None })
     }
 
-    /// Sends messages to the job's actor, of which one holds the reply, and waits for that.
-    pub(super) async fn call<T, const N: usize>(
+    /// Sends a message to the job's actor, and waits for its reply.
+    pub(super) async fn call<T>(
         self: &Arc<Self>,
         target: &mut Target,
-        messages: impl Fn(oneshot::Sender<T>) -> [JobMsg; N],
+        message: impl Fn(oneshot::Sender<T>) -> JobMsg,
     ) -> Result<Answer<T>> {
         for tries in 0..MOST_TRIES {
             self.await_actor(target).await?;
@@ -221,9 +221,7 @@ impl Local {
                 Location::Ended(ended) => return Ok(Answer::Ended(ended.clone())),
             };
             let (reply, answer) = oneshot::channel();
-            for message in messages(reply) {
-                let _ = actor.send_message(message);
-            }
+            let _ = actor.send_message(message(reply));
             if let Ok(answer) = answer.await {
                 return Ok(Answer::Live(answer));
             }
@@ -248,9 +246,22 @@ impl Local {
             let view = Log::new(&unwritten, job.split).view(false);
             return Ok(Snapshot::without_process(job, view));
         }
-        let message = |reply| [JobMsg::Snapshot { request: request.clone(), reply }];
+        let message = |reply| JobMsg::Snapshot { request: request.clone(), reply };
         let answer = self.call(target, message).await?;
         self.snapshot_of(target, answer, request.screen).await
+    }
+
+    /// The snapshot that `request` waits for, or at `limit` the job as it is then.
+    pub(super) async fn snapshot_by(
+        self: &Arc<Self>,
+        target: &mut Target,
+        request: SnapshotRequest,
+        limit: Instant,
+    ) -> Result<Snapshot> {
+        match timeout_at(limit, self.snapshot(target, request.clone())).await {
+            Ok(snapshot) => snapshot,
+            Err(_) => self.snapshot(target, SnapshotRequest { wake: Wake::Now, ..request }).await,
+        }
     }
 
     /// Lets a result that shows this snapshot have the readiness and the alerts that go with it. That

@@ -188,7 +188,7 @@ impl Local {
         let adopt = Box::new(move |leftovers| port.send(SessionMsg::Adopt(leftovers)));
         // The profile runs outside the sandbox, and a job inside may have written to it since.
         let may_retry = settings.sandbox.is_none();
-        Some(client.logins.get(&self.engine, &origin.env, may_retry, adopt).await)
+        Some(client.logins.get(&self.engine, origin, may_retry, adopt).await)
     }
 
     async fn dependency(self: &Arc<Self>, job: &JobRef) -> Result<Dependency> {

@@ -81,12 +81,7 @@ impl Local {
             let alarm = if probes { deadline.min(Instant::now() + PROMPT_EVERY) } else { deadline };
             let wake =
                 Wake::On { past: awaits_output.then(|| snapshot.view.end()), end: until_exit };
-            snapshot = match tokio::time::timeout_at(alarm, self.snapshot(&mut target, look(wake)))
-                .await
-            {
-                Ok(snapshot) => snapshot?,
-                Err(_) => self.snapshot(&mut target, look(Wake::Now)).await?,
-            };
+            snapshot = self.snapshot_by(&mut target, look(wake), alarm).await?;
         }
     }
 
@@ -97,7 +92,7 @@ impl Local {
                 ErrorKind::NotRunning.error(format!("{id} is queued, and has no screen yet"))
             );
         }
-        match self.call(&mut target, |reply| [JobMsg::Repaint { reply }]).await? {
+        match self.call(&mut target, |reply| JobMsg::Repaint { reply }).await? {
             Answer::Live(Some((bytes, cursor))) => Ok(Reply::Repaint { sequences: bytes, cursor }),
             Answer::Live(None) => Err(ErrorKind::InvalidArgument
                 .error(format!("{id} has no screen: start a job with pty to get one"))),

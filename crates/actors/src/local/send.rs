@@ -157,7 +157,7 @@ impl Local {
         target: &mut Target,
         message: impl Fn(tokio::sync::oneshot::Sender<T>) -> JobMsg,
     ) -> Result<T> {
-        match self.call(target, |reply| [message(reply)]).await? {
+        match self.call(target, message).await? {
             Answer::Live(answer) => Ok(answer),
             Answer::Ended(_) => Err(ended(target.id)),
         }

@@ -70,7 +70,7 @@ impl Local {
         if let Some(job) = self.if_queued(&mut target).await? {
             return Ok(job);
         }
-        let message = |reply| [JobMsg::Snapshot { request: Wake::Now.into(), reply }];
+        let message = |reply| JobMsg::Snapshot { request: Wake::Now.into(), reply };
         let mut info = match self.call(&mut target, message).await? {
             Answer::Ended(ended) => ended.record.info.clone(),
             Answer::Live(mut snapshot) => {

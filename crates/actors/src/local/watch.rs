@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use jobwarden_core::recipe::Compiled;
 use jobwarden_core::text::{Pattern, Source};
-use jobwarden_core::wait::{Phase, Probe, Probed, Sleep, Step, Waiter};
+use jobwarden_core::wait::{Phase, Probe, Probed, Step, Waiter};
 use jobwarden_core::{Condition, Cursor, ErrorKind, Reason, Result, Wait};
 use tokio::time::Instant;
 
@@ -214,21 +214,23 @@ impl Local {
                 }
             };
             prompt = PromptCheck::Unasked;
-            let past_milestones = run.as_ref().map(|_| snapshot.info.milestones());
             let request = SnapshotRequest {
-                past_milestones,
+                wake: Wake::On {
+                    past: sleep.on_output.then(|| snapshot.view.end()),
+                    end: sleep.on_end,
+                },
+                past_milestones: run.as_ref().map(|_| snapshot.info.milestones()),
                 awaits_verdict: run.is_some(),
                 ..at_once.clone()
             };
-            let (id, seen) = (target.id, snapshot.view.end());
             tokio::select! {
                 biased;
-                why = watch.interruption.reason_for(id) => {
+                why = watch.interruption.reason_for(target.id) => {
                     reason = why;
                     snapshot = self.snapshot(&mut target, at_once.clone()).await?;
                     break;
                 }
-                next = self.next_snapshot(&mut target, &request, sleep, seen) => snapshot = next?,
+                next = self.snapshot_by(&mut target, request, sleep.until.into()) => snapshot = next?,
             }
         }
 
@@ -254,22 +256,6 @@ impl Local {
         }
         let wait = if wait.has_condition() { wait } else { wait.with_condition(own) };
         Ok(WaitOutcome { target, snapshot, wait, reason, matched, prompt })
-    }
-
-    /// Sleeps, then takes a snapshot. `seen` is the end of the output in the last one.
-    async fn next_snapshot(
-        self: &Arc<Self>,
-        target: &mut Target,
-        at_once: &SnapshotRequest,
-        sleep: Sleep,
-        seen: u64,
-    ) -> Result<Snapshot> {
-        let wake = Wake::On { past: sleep.on_output.then_some(seen), end: sleep.on_end };
-        let on_event = self.snapshot(target, SnapshotRequest { wake, ..at_once.clone() });
-        match tokio::time::timeout_at(sleep.until.into(), on_event).await {
-            Ok(snapshot) => snapshot,
-            Err(_) => self.snapshot(target, at_once.clone()).await,
-        }
     }
 }
 

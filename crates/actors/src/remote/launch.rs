@@ -1,13 +1,14 @@
 //! Starts a session's detached server, once, however many clients want it.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{File, TryLockError};
+use std::fs::TryLockError;
 use std::io;
 use std::path::Path;
 
 use jobwarden_core::protocol::handshake::Hello;
 use jobwarden_core::{Error, ErrorKind, Result};
 use jobwarden_process::link::detach;
+use jobwarden_process::pool::blocking;
 use jobwarden_store::Store;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::time::Instant;
@@ -17,7 +18,7 @@ use super::holder::{HANDOVER_PATIENCE, HANDOVER_PAUSE, unreachable};
 use super::link::Link;
 use super::socket::Address;
 use crate::Config;
-use crate::pool::blocking;
+use crate::undo::Undo;
 
 const MOST_SAID: u64 = 64 << 10;
 const READY: &[u8] = b"ready";
@@ -40,7 +41,7 @@ pub(super) async fn dial_or_launch(
         }
         if launch_lock.is_none() {
             // Whoever had the lock before may have just started one, so dial again first.
-            launch_lock = LaunchLock::take(address).map_err(|error| address.unusable(&error))?;
+            launch_lock = lock_launch(address).map_err(|error| address.unusable(&error))?;
             if launch_lock.is_none() {
                 tokio::time::sleep(HANDOVER_PAUSE).await;
             }
@@ -56,23 +57,13 @@ pub(super) async fn dial_or_launch(
 
 /// The right to start a server. The session's own lock already allows only one to serve; this keeps
 /// a crowd of clients from starting a crowd of losers, of which a late one could follow a `stop`.
-struct LaunchLock(File);
-
-impl LaunchLock {
-    fn take(address: &Address) -> io::Result<Option<Self>> {
-        let file = Store::open_private(&address.directory.join("launch"))?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Self(file))),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error),
-        }
-    }
-}
-
-impl Drop for LaunchLock {
-    /// A child between fork and exec would keep a closed file locked.
-    fn drop(&mut self) {
-        let _ = self.0.unlock();
+fn lock_launch(address: &Address) -> io::Result<Option<Undo>> {
+    let file = Store::open_private(&address.directory.join("launch"))?;
+    match file.try_lock() {
+        // A child between fork and exec would keep a closed file locked.
+        Ok(()) => Ok(Some(Undo::new(move || _ = file.unlock()))),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error),
     }
 }
 

@@ -12,6 +12,7 @@ use jobwarden_core::{Error, ErrorKind, Exit, Result};
 use jobwarden_process::link::{
     Carrier, CarrierSpec, CarrierState, CarrierStreams, Login, TerminalLoan,
 };
+use jobwarden_process::pool::blocking;
 use jobwarden_process::pool::locked;
 use serde::de::DeserializeOwned;
 use tokio::io::AsyncReadExt;
@@ -20,7 +21,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::frame::{Channel, Reader};
 use super::link::{Link, Via};
-use crate::pool::blocking;
 
 /// All that passes through the far side's shell.
 const FAR_COMMAND: [&str; 3] = ["jobwarden", "serve", "--stdio"];

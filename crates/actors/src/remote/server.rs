@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Session;
 use crate::local::{Caller, Local, Served};
+use crate::undo::Undo;
 
 pub(super) struct Server {
     pub session: Session,
@@ -49,13 +50,15 @@ impl Server {
         }
     }
 
-    pub fn enter(self: &Arc<Self>) -> Option<ClientGuard> {
+    /// Counts a client until the result is dropped. `None` if no client is let in any more.
+    pub fn enter(&self) -> Option<Undo> {
         let entered = self.activity.send_if_modified(|now| {
             now.visits += 1;
             now.clients += usize::from(!now.leaving);
             !now.leaving
         });
-        entered.then(|| ClientGuard(self.clone()))
+        let activity = self.activity.clone();
+        entered.then(|| Undo::new(move || activity.send_modify(|now| now.clients -= 1)))
     }
 
     pub fn count_calls(&self, change: isize) {
@@ -97,14 +100,5 @@ impl Server {
     async fn job_counts(&self) -> (usize, Vec<JobId>) {
         let roster = self.local.port.roster().await.unwrap_or_default();
         (roster.alive, roster.jobs)
-    }
-}
-
-/// Counts a client for as long as it lives.
-pub(super) struct ClientGuard(Arc<Server>);
-
-impl Drop for ClientGuard {
-    fn drop(&mut self) {
-        self.0.activity.send_modify(|now| now.clients -= 1);
     }
 }

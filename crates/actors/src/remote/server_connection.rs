@@ -53,7 +53,7 @@ pub(super) async fn serve(
     hello: Hello,
     end: impl Future<Output = ()>,
 ) {
-    let (caller, outbox) = (Caller::connected(), Outbox::new(channel.writer));
+    let (caller, outbox) = (Caller::default(), Outbox::new(channel.writer));
     let local = server.local.for_client(&hello.client_name);
     let context =
         Arc::new(Context { server, local, caller, outbox, rereading: Default::default() });

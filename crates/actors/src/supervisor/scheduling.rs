@@ -145,7 +145,7 @@ impl OpenSession {
         };
         let batch = Batch { runs: vec![Arc::new(row.run.next(id, used_restarts))], order: vec![0] };
         // Nobody takes the answer, and the run goes on as that of a starter who was cut off does.
-        let (caller, reply) = (Caller::connected(), oneshot::channel().0);
+        let (caller, reply) = (Caller::default(), oneshot::channel().0);
         caller.disconnect();
         self.enroll(Box::new(StartRequest { batch, caller, reply }));
     }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use memchr::memmem;
 
 use super::definitions::Definitions;
-use super::program_name;
+use super::{assignment, program_name};
 use crate::os_text::os_string;
 
 /// What `tty` prints where there is no terminal. In a job that has one, a variable with this value
@@ -94,10 +94,8 @@ impl Profile {
             is_whole: memmem::find(after, PROFILE_ENDS.as_bytes()).is_some(),
             ..Self::default()
         };
-        for assignment in listed.split(|byte| *byte == 0) {
-            let Some(at) = memchr::memchr(b'=', assignment) else { continue };
-            let [name, value] =
-                [&assignment[..at], &assignment[at + 1..]].map(|it| os_string(it.to_vec()));
+        for (name, value) in listed.split(|byte| *byte == 0).filter_map(assignment) {
+            let (name, value) = (os_string(name), os_string(value));
             match launch.iter().rfind(|(other, _)| *other == name) {
                 Some((_, launched)) if name == "PATH" => {
                     profile.directories = new_directories(launched, std::env::split_paths(&value));
