@@ -172,7 +172,7 @@ impl<'a> Given<'a> {
         let is_other_word = matches!((kind, value.as_str()),
             (Type::Choice(words), Some(word)) if !words.contains(&word));
         match T::Json::deserialize(value) {
-            Ok(json) if !is_other_word => T::from_json(json).map_err(|error| about(name, error)),
+            Ok(json) if !is_other_word => T::from_json(json).map_err(|error| error.about(name)),
             _ => Err(self.refuse(format!(
                 "{name} must be {}, not {}",
                 expected(kind),
@@ -191,11 +191,6 @@ impl<'a> Given<'a> {
 
 pub(crate) fn invalid(message: impl Into<String>) -> Error {
     ErrorKind::InvalidArgument.error(message)
-}
-
-/// Names the argument that an error is about.
-pub(crate) fn about(name: &str, error: Error) -> Error {
-    error.kind.error(format!("{name}: {}", error.message))
 }
 
 /// The start of a text, in quotes and on one line.

@@ -30,6 +30,7 @@ pub mod mcp;
 mod output;
 mod plain;
 mod profile;
+mod raw;
 mod results;
 #[doc(hidden)]
 pub mod schema;

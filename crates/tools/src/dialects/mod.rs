@@ -9,7 +9,6 @@ mod channels;
 mod ending;
 mod id;
 mod process;
-mod raw;
 mod roster;
 mod shells;
 mod start;

@@ -6,7 +6,7 @@ use jobwarden_core::take::{FIRST_BYTES, NewBytes};
 use jobwarden_core::text::clean;
 use jobwarden_core::{JobId, JobInfo, Result};
 
-use super::raw::{continues_character, whole_len};
+use crate::raw::{continues_character, whole_len};
 
 /// The most output in a result of a dialect that names no limit, where the host's budget is larger.
 pub(super) const SHOWN_BYTES: usize = FIRST_BYTES as usize;
@@ -46,12 +46,8 @@ impl Excerpt {
         Self { oldest, newest: clean(&bytes[start..end]) }
     }
 
-    pub fn is_whole(&self) -> bool {
-        self.oldest.is_none()
-    }
-
     pub fn size(&self) -> usize {
-        if self.is_whole() { self.newest.len() } else { usize::MAX }
+        if self.oldest.is_none() { self.newest.len() } else { usize::MAX }
     }
 
     /// All of it, or in `room` bytes its start, its end, and between them where to find the rest.

@@ -10,18 +10,11 @@ use rmcp::service::RequestContext;
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// `None` unless the client offers roots, and its first is a directory of this machine.
+#[allow(deprecated, reason = "the clients that start servers in the home directory still use it")]
 pub(super) async fn first(request: &RequestContext<RoleServer>) -> Option<PathBuf> {
-    #[allow(
-        deprecated,
-        reason = "the clients that start servers in the home directory still use it"
-    )]
-    let roots = {
-        request.client_capabilities()?.roots?;
-        tokio::time::timeout(PATIENCE, request.peer.list_roots()).await.ok()?.ok()?.roots
-    };
-    #[allow(deprecated)]
-    let uri = roots.into_iter().next()?.uri;
-    path_of(&uri).filter(|path| path.is_dir())
+    request.client_capabilities()?.roots?;
+    let listed = tokio::time::timeout(PATIENCE, request.peer.list_roots()).await.ok()?.ok()?;
+    path_of(&listed.roots.first()?.uri).filter(|path| path.is_dir())
 }
 
 /// The absolute path in a `file:` URI of this machine.

@@ -1,6 +1,6 @@
 //! Carries messages as lines: bounded on the way in, and whole on the way out.
 
-use std::io;
+use std::io::{self, Cursor};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -40,7 +40,7 @@ where
     /// Cancels `gone` when `read` ends or `write` fails.
     pub fn new(read: R, write: W, gone: CancellationToken) -> Self {
         let read = BufReader::with_capacity(BUFFER_BYTES, read);
-        let outbox = Arc::new(Mutex::new(Outbox { write, frame: Vec::new(), written: 0 }));
+        let outbox = Arc::new(Mutex::new(Outbox { write, frame: Cursor::default() }));
         Self { read, line: Vec::new(), overlong: None, outbox, gone }
     }
 
@@ -131,27 +131,21 @@ where
 /// A send may be dropped half way, so the next one finishes its frame.
 struct Outbox<W> {
     write: W,
-    frame: Vec<u8>,
-    written: usize,
+    frame: Cursor<Vec<u8>>,
 }
 
 impl<W: AsyncWrite + Unpin> Outbox<W> {
     async fn send(&mut self, frame: Vec<u8>) -> io::Result<()> {
-        if !self.frame.is_empty() {
+        if !self.frame.get_ref().is_empty() {
             self.finish().await?;
         }
-        self.frame = frame;
+        self.frame = Cursor::new(frame);
         self.finish().await
     }
 
     async fn finish(&mut self) -> io::Result<()> {
-        while self.written < self.frame.len() {
-            match self.write.write(&self.frame[self.written..]).await? {
-                0 => return Err(io::ErrorKind::WriteZero.into()),
-                count => self.written += count,
-            }
-        }
-        (self.frame, self.written) = (Vec::new(), 0);
+        self.write.write_all_buf(&mut self.frame).await?;
+        self.frame = Cursor::default();
         self.write.flush().await
     }
 }

@@ -7,7 +7,7 @@
 use jobwarden_core::take::PARTIAL_BYTES;
 use jobwarden_core::{Chunk, Stream};
 
-use crate::dialects::raw::{continues_character, whole_len};
+use crate::raw::{continues_character, whole_len};
 
 const PREFIXES: [&str; 2] = ["[out] ", "[err] "];
 pub(super) const PREFIX_BYTES: usize = PREFIXES[0].len();

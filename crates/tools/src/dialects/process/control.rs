@@ -9,7 +9,7 @@ use serde_json::json;
 use super::look::Tail;
 use super::slug::slug;
 use super::{Answer, Arguments, SignalName, needed, state};
-use crate::arguments::{about, quoted};
+use crate::arguments::quoted;
 use crate::dialects::budget;
 use crate::dialects::id::Alias;
 use crate::dialects::start::wait;
@@ -76,7 +76,7 @@ async fn send(id: &Alias, input: Input, context: &Context) -> Result<Option<u64>
 
 pub(super) async fn kill(id: &Alias, given: Arguments, context: &Context) -> Result<Answer> {
     let signal = match given.signal {
-        Some(SignalName(name)) => name.parse().map_err(|error| about("signal", error))?,
+        Some(SignalName(name)) => name.parse::<Signal>().map_err(|error| error.about("signal"))?,
         None => Signal::Term,
     };
     let job = context.session.status(id.job).await?;

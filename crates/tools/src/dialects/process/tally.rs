@@ -7,7 +7,7 @@ use jobwarden_actors::Session;
 use jobwarden_core::lock::locked;
 use jobwarden_core::{Cursor, JobInfo, Result};
 
-use crate::dialects::raw::continues_character;
+use crate::raw::continues_character;
 
 const MOST_REMEMBERED: usize = 8192;
 

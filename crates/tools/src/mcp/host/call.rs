@@ -9,22 +9,18 @@ use serde_json::Value;
 
 use crate::Context;
 
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub(in crate::mcp) struct Call {
     /// The set that has the tool, if not the one that is served.
     pub tools: Option<String>,
     /// Leave the text form out, which would double the size of the answer.
-    #[serde(default)]
     pub fields_only: bool,
     /// The arguments come from a program, so a model's other spellings are not taken.
-    #[serde(default)]
     strict: bool,
     budget: Option<usize>,
     cwd: Option<PathBuf>,
-    #[serde(default)]
     env: BTreeMap<String, String>,
-    #[serde(default)]
     labels: BTreeMap<String, String>,
 }
 

@@ -15,6 +15,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::fields::{self, Fields};
+use crate::raw::whole_len;
 
 const MOST_SUBSCRIPTIONS: usize = 4096;
 /// A batch ends at this many events, or once it has this much output.
@@ -155,9 +156,7 @@ impl Source {
 /// The text of `held` and then `bytes`. A character that is not whole yet stays in `held`.
 fn decode(held: &mut Vec<u8>, bytes: &[u8]) -> String {
     held.extend_from_slice(bytes);
-    let last = held.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
-    let may_go_on = str::from_utf8(last).is_err_and(|error| error.error_len().is_none());
-    let rest = held.split_off(held.len() - if may_go_on { last.len() } else { 0 });
+    let rest = held.split_off(whole_len(held));
     String::from_utf8_lossy(&std::mem::replace(held, rest)).into_owned()
 }
 

@@ -2,12 +2,12 @@
 
 use jobwarden_core::take::PARTIAL_BYTES;
 
-pub(super) fn continues_character(byte: u8) -> bool {
+pub(crate) fn continues_character(byte: u8) -> bool {
     byte & 0xc0 == 0x80
 }
 
 /// Where an unfinished last character begins. With none, the end.
-pub(super) fn whole_len(bytes: &[u8]) -> usize {
+pub(crate) fn whole_len(bytes: &[u8]) -> usize {
     let is_unfinished = |at: &usize| {
         str::from_utf8(&bytes[*at..])
             .is_err_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
