@@ -23,6 +23,7 @@ mod id;
 pub mod lifecycle;
 #[doc(hidden)]
 pub mod lock;
+mod name;
 #[doc(hidden)]
 pub mod os_text;
 #[doc(hidden)]
@@ -67,7 +68,8 @@ pub use environment::compare_names;
 #[doc(hidden)]
 pub use error::Cause;
 pub use error::{Error, ErrorKind, Result};
-pub use id::{Cursor, JobId, JobRef, SessionName};
+pub use id::{Cursor, JobId};
+pub use name::{JobRef, SessionName};
 pub use recipe::Proposal;
 pub use redact::Secret;
 pub use report::{Alert, Chunk, Finished, Listing, RawPage, Reason, Report, Reports, Stream};

@@ -5,12 +5,9 @@
 
 use jobwarden_actors::{Event, EventKind};
 use jobwarden_core::{Chunk, Error, JobInfo, Listing, RawPage, Report, Reports};
-use serde_json::{Map, Value};
 
+pub use crate::output::Fields;
 use crate::results;
-
-/// A JSON object, whose fields keep their order.
-pub type Fields = Map<String, Value>;
 
 /// The result of a wait, a read, a send or a kill.
 pub fn report(report: &Report) -> Fields {

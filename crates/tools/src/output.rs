@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use jobwarden_core::{Cursor, JobId, Outcome, Reason, Signal, Status, Stream};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use crate::fields::Fields;
 use crate::schema::{Count, Type};
+
+/// A JSON object, whose fields keep their order.
+pub type Fields = Map<String, Value>;
 
 /// Declares the struct of a result, from which its JSON and the packages' types both follow.
 ///
@@ -37,12 +39,12 @@ macro_rules! results {
                 Self { $($field: $value,)* }
             }
 
-            pub fn add_to(self, fields: &mut $crate::fields::Fields) {
+            pub fn add_to(self, fields: &mut $crate::output::Fields) {
                 $($crate::output::results!(@add fields self.$field $($description)?);)*
             }
         }
 
-        impl From<$name> for $crate::fields::Fields {
+        impl From<$name> for $crate::output::Fields {
             fn from(result: $name) -> Self {
                 let mut fields = Self::with_capacity(14);
                 result.add_to(&mut fields);

@@ -8,7 +8,7 @@ use jobwarden_core::{Error, Result, shell};
 use serde_json::{Value, json};
 
 use crate::arguments::{invalid, quoted};
-use crate::{Context, Tool, ToolResult, jobs};
+use crate::{Context, Tool, ToolResult};
 
 type Make = fn() -> ToolSet;
 
@@ -77,11 +77,6 @@ impl ToolSet {
             Some(shell) => set.with_shell(shell),
             None => set,
         })
-    }
-
-    /// The native six: `job_start`, `job_wait`, `job_read`, `job_send`, `job_kill` and `job_list`.
-    pub fn jobs() -> Self {
-        jobs::set()
     }
 
     /// The names that parse.

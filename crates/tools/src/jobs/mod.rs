@@ -42,10 +42,19 @@ pub(crate) const START_WAIT: Duration = Duration::from_secs(10);
 const JOB: &str = "Id or name";
 const MAX_BYTES: &str = "Most output";
 
-pub(crate) fn set() -> ToolSet {
-    let tools =
-        vec![start::tool(), wait::tool(), read::tool(), send::tool(), kill::tool(), list::tool()];
-    ToolSet::new("jobs", INSTRUCTIONS, tools)
+impl ToolSet {
+    /// The native six: `job_start`, `job_wait`, `job_read`, `job_send`, `job_kill` and `job_list`.
+    pub fn jobs() -> Self {
+        let tools = vec![
+            start::tool(),
+            wait::tool(),
+            read::tool(),
+            send::tool(),
+            kill::tool(),
+            list::tool(),
+        ];
+        Self::new("jobs", INSTRUCTIONS, tools)
+    }
 }
 
 /// The pattern to search for, if there is one, and the lines to show around each match.
