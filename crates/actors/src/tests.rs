@@ -137,6 +137,21 @@ async fn a_send_delivers_its_signal_and_its_text() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_repaint_during_a_flood_shows_all_output_before_its_cursor() {
+    let sim = Simulation::new().await;
+    let job = sim.session.start(JobSpec::shell("x").pty(Default::default())).await.unwrap();
+    let flood = "\x1b[2J".repeat(40_000) + "last";
+    sim.platform.process(0).await.write(flood.clone());
+    let sequences = loop {
+        let (sequences, cursor) = job.repaint().await.unwrap();
+        if cursor.offset() == flood.len() as u64 {
+            break sequences;
+        }
+    };
+    assert!(String::from_utf8_lossy(&sequences).contains("last"));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_job_whose_spawn_stalls_is_running_without_a_pid_and_then_gets_one() {
     let sim = Simulation::new().await;
     sim.stall(&[Work::Spawn]);

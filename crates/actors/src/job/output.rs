@@ -145,6 +145,11 @@ impl Output {
         self.exact.as_ref().map_or_else(|| self.log.end(), |exact| exact.end())
     }
 
+    /// The end of the output that the screen shows. A flood is drawn over several turns.
+    pub fn drawn_end(&self) -> u64 {
+        self.log.end() - self.undrawn.len() as u64
+    }
+
     /// Whether all that has been read is in the log and on the screen.
     pub fn is_shown(&self) -> bool {
         self.undrawn.is_empty() && !self.filter.as_ref().is_some_and(|filter| filter.is_holding())

@@ -5,7 +5,7 @@ use std::task::Waker;
 
 use jobwarden_core::hint::{ENDED_DAEMONS, Hint};
 use jobwarden_core::lifecycle::Cause;
-use jobwarden_core::text::{Source, inert};
+use jobwarden_core::text::inert;
 use jobwarden_core::{Cursor, JobInfo, Process, Status};
 use jobwarden_process::MOST_DAEMONS;
 use jobwarden_process::pool::locked;
@@ -55,7 +55,7 @@ impl Job {
     }
 
     pub(super) fn repaint(&self) -> Option<(Vec<u8>, Cursor)> {
-        let end = Cursor::new(self.output.log.view(false).end());
+        let end = Cursor::new(self.output.drawn_end());
         self.output.screen.as_ref().map(|screen| (screen.repaint(), end))
     }
 
