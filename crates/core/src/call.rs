@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use derive_setters::Setters;
 use educe::Educe;
 use serde::{Deserialize, Serialize};
 
@@ -24,32 +25,45 @@ pub const COMMAND_LINE_CLIENT: &str = "command line";
 const MAX_KEYS: usize = 10_000;
 
 /// What to wait for. The wait returns at the first condition that holds, when the command ends,
-/// or when it blocks on input. Running out of time never ends the job.
+/// or when it blocks on input. Running out of time never ends the job. The default returns at once.
 #[apply(request)]
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Educe, Debug, Clone, PartialEq, Eq, Setters)]
+#[educe(Default)]
+#[setters(generate = false, strip_option)]
 #[non_exhaustive]
 pub struct Wait {
     /// A hard upper bound. Zero returns at once.
     pub limit: Duration,
     /// A regular expression, tried on each cleaned line with bytes past the read cursor.
+    #[setters(generate, into)]
     pub until: Option<String>,
     /// A TCP port that a process of this job listens on.
+    #[setters(generate)]
     pub until_port: Option<u16>,
     /// A time without output.
+    #[setters(generate)]
     pub until_quiet: Option<Duration>,
     /// Where `until` starts looking, if not at the read cursor.
+    #[setters(generate)]
     pub from: Option<Cursor>,
     /// The most text to return. Zero returns none and leaves the read cursor alone.
+    #[educe(Default = DEFAULT_MAX_BYTES)]
+    #[setters(generate)]
     pub max_bytes: usize,
     /// Leave the read cursor where it is, and the job's end and prompt unreported.
+    #[setters(generate, bool)]
     pub peek: bool,
     /// Go on waiting when the job blocks on input.
+    #[setters(generate, bool)]
     pub ignore_input: bool,
     /// A script that is run beside the job, in its directory and environment, until it exits with 0.
-    /// A start passes it through the policy. A later wait can only repeat its start's.
+    /// Its tries are 250 ms apart. A start passes it through the policy. A later wait can only repeat
+    /// its start's.
+    #[setters(generate, into)]
     pub until_ok: Option<String>,
     /// Also return when the condition of the job's start is met, unless a result has reported that,
     /// and at an alert of the job.
+    #[setters(generate, bool)]
     pub until_ready: bool,
     /// With `until_ready`, a shorter limit for when every job has already been reported ready.
     pub limit_once_ready: Option<Duration>,
@@ -63,52 +77,12 @@ pub struct Wait {
 impl Wait {
     /// Waits for the command's end, for at most `limit`.
     pub fn up_to(limit: Duration) -> Self {
-        Self {
-            limit,
-            until: None,
-            until_port: None,
-            until_quiet: None,
-            from: None,
-            max_bytes: DEFAULT_MAX_BYTES,
-            peek: false,
-            ignore_input: false,
-            until_ok: None,
-            until_ready: false,
-            limit_once_ready: None,
-            grep: None,
-            until_alert: false,
-        }
+        Self { limit, ..Self::default() }
     }
 
     /// Waits for the command's end, for at most this many seconds.
     pub fn secs(seconds: u64) -> Self {
         Self::up_to(Duration::from_secs(seconds))
-    }
-
-    /// Also returns at a line that matches.
-    pub fn until(self, pattern: impl Into<String>) -> Self {
-        Self { until: Some(pattern.into()), ..self }
-    }
-
-    /// Also returns when the job listens on a port.
-    pub fn until_port(self, port: u16) -> Self {
-        Self { until_port: Some(port), ..self }
-    }
-
-    /// Also returns after a time without output.
-    pub fn until_quiet(self, quiet: Duration) -> Self {
-        Self { until_quiet: Some(quiet), ..self }
-    }
-
-    /// Also returns when this script exits with 0. It is run 250 ms apart.
-    pub fn until_ok(self, script: impl Into<String>) -> Self {
-        Self { until_ok: Some(script.into()), ..self }
-    }
-
-    /// Also returns when the condition of the job's start is met, unless a result has reported that,
-    /// and at an alert of the job.
-    pub fn until_ready(self) -> Self {
-        Self { until_ready: true, ..self }
     }
 
     /// Waits for a new line that matches, and returns only such lines, with `context` around each.
@@ -132,41 +106,25 @@ impl Wait {
         let Condition { until, until_port, until_quiet, until_ok } = condition;
         Self { until, until_port, until_quiet, until_ok, ..self }
     }
-
-    /// Sets where `until` starts looking.
-    pub fn from(self, cursor: Cursor) -> Self {
-        Self { from: Some(cursor), ..self }
-    }
-
-    /// Sets the most text to return.
-    pub fn max_bytes(self, max_bytes: usize) -> Self {
-        Self { max_bytes, ..self }
-    }
-
-    /// Consumes nothing.
-    pub fn peek(self) -> Self {
-        Self { peek: true, ..self }
-    }
-
-    /// Goes on waiting when the job blocks on input.
-    pub fn ignore_input(self) -> Self {
-        Self { ignore_input: true, ..self }
-    }
 }
 
 /// Which cleaned text to read.
 #[apply(request)]
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Setters)]
+#[setters(generate = false, strip_option)]
 #[non_exhaustive]
 pub struct Read {
     /// The part of the log.
     #[serde_with(skip_apply)]
     pub part: Part,
     /// Only this stream of a split job. Cursors still count both, and the read cursor stays.
+    #[setters(generate)]
     pub stream: Option<Stream>,
     /// The most text to return.
+    #[setters(generate)]
     pub max_bytes: usize,
     /// Leave the read cursor where it is, and the end of this job and of others unreported.
+    #[setters(generate, bool)]
     pub peek: bool,
 }
 
@@ -222,26 +180,12 @@ impl Read {
     pub fn screen() -> Self {
         Self::of(Part::Screen)
     }
-
-    /// Reads one stream of a split job.
-    pub fn stream(self, stream: Stream) -> Self {
-        Self { stream: Some(stream), ..self }
-    }
-
-    /// Sets the most text to return.
-    pub fn max_bytes(self, max_bytes: usize) -> Self {
-        Self { max_bytes, ..self }
-    }
-
-    /// Consumes nothing.
-    pub fn peek(self) -> Self {
-        Self { peek: true, ..self }
-    }
 }
 
 /// What to send to a job. The order is size, signal, text, keys, end-of-file.
 #[apply(request)]
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Setters)]
+#[setters(generate = false, strip_option)]
 #[non_exhaustive]
 pub struct Input {
     /// Text. With an inner newline it goes as a paste, if the program asked for that.
@@ -251,8 +195,10 @@ pub struct Input {
     /// Keys, encoded for the modes that the program set.
     pub keys: Vec<Key>,
     /// End the job's input.
+    #[setters(generate, bool)]
     pub eof: bool,
     /// A signal for every process of the job. It is only delivered.
+    #[setters(generate)]
     pub signal: Option<Signal>,
     /// A new width for the terminal.
     pub cols: Option<u64>,
@@ -275,16 +221,6 @@ impl Input {
     pub fn key(mut self, key: Key) -> Self {
         self.keys.push(key);
         self
-    }
-
-    /// Ends the job's input.
-    pub fn eof(self) -> Self {
-        Self { eof: true, ..self }
-    }
-
-    /// Delivers a signal.
-    pub fn signal(self, signal: Signal) -> Self {
-        Self { signal: Some(signal), ..self }
     }
 
     /// Checks all that can be checked without the job. Every send does this.
@@ -310,50 +246,29 @@ impl Input {
 
 /// How to end a job. The default is TERM, the job's own grace, then KILL.
 #[apply(request)]
-#[derive(Educe, Debug, Clone, PartialEq, Eq)]
+#[derive(Educe, Debug, Clone, PartialEq, Eq, Setters)]
 #[educe(Default)]
+#[setters(generate = false, strip_option)]
 #[non_exhaustive]
 pub struct Kill {
     /// The first signal.
     #[serde_with(skip_apply)]
     #[educe(Default = Signal::Term)]
+    #[setters(generate)]
     pub signal: Signal,
     /// The time from it to KILL, if not the job's own.
+    #[setters(generate)]
     pub grace: Option<Duration>,
     /// Why, for the record. It is cut at 1 KiB.
+    #[setters(generate, into)]
     pub reason: Option<String>,
     /// The most text to return. Zero returns none and leaves the read cursor alone.
     #[educe(Default = DEFAULT_MAX_BYTES)]
+    #[setters(generate)]
     pub max_bytes: usize,
     /// Leave the read cursor where it is, and the job's end unreported.
+    #[setters(generate, bool)]
     pub peek: bool,
-}
-
-impl Kill {
-    /// Sets the first signal.
-    pub fn signal(self, signal: Signal) -> Self {
-        Self { signal, ..self }
-    }
-
-    /// Sets the time from the first signal to KILL.
-    pub fn grace(self, grace: Duration) -> Self {
-        Self { grace: Some(grace), ..self }
-    }
-
-    /// Says why.
-    pub fn reason(self, reason: impl Into<String>) -> Self {
-        Self { reason: Some(reason.into()), ..self }
-    }
-
-    /// Sets the most text to return.
-    pub fn max_bytes(self, max_bytes: usize) -> Self {
-        Self { max_bytes, ..self }
-    }
-
-    /// Consumes nothing.
-    pub fn peek(self) -> Self {
-        Self { peek: true, ..self }
-    }
 }
 
 /// Which jobs to list. The default is those with live processes and the last ten ended.

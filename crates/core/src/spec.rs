@@ -6,6 +6,7 @@ use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
+use derive_setters::Setters;
 use educe::Educe;
 
 use crate::environment::{compare_names, debug_names};
@@ -103,8 +104,9 @@ impl Queue {
 /// `Debug` shows the names of its variables and the size of its input, and no more of either. The
 /// default has an empty command, which a start refuses.
 #[apply(request)]
-#[derive(Educe, Clone, PartialEq, Eq)]
+#[derive(Educe, Clone, PartialEq, Eq, Setters)]
 #[educe(Debug, Default)]
+#[setters(generate = false, strip_option)]
 #[non_exhaustive]
 pub struct JobSpec {
     /// What runs.
@@ -121,37 +123,50 @@ pub struct JobSpec {
     /// starts from the job's directory. `env` wins over it, and it wins over what is inherited.
     pub env_file: Option<OsString>,
     /// What to inherit. The stricter of this and the system's policy applies.
+    #[setters(generate)]
     pub env_policy: EnvPolicy,
     /// A name to address it by. Only one running job of a session has it.
+    #[setters(generate, into)]
     pub name: Option<String>,
     /// The absolute path of the stack's file that it comes from. Such a job is known by this and its
     /// name together, so it replaces no job of another file and none that was started by hand.
     pub stack: Option<OsString>,
     /// First end the job of that name.
+    #[setters(generate, bool)]
     pub replace: bool,
     /// Keep a stdin open for sends. Otherwise the job reads end-of-file.
+    #[setters(generate, bool)]
     pub stdin: bool,
     /// Give stdout and stderr a pipe each, which tells them apart but blurs their order.
+    #[setters(generate, bool)]
     pub split: bool,
     /// Run on a terminal of this size.
+    #[setters(generate)]
     pub pty: Option<Size>,
     /// When to end the command. `None` takes the system's default, and zero means never.
+    #[setters(generate)]
     pub timeout: Option<Duration>,
     /// The time between the first signal and KILL, for every ending.
     #[educe(Default = DEFAULT_GRACE)]
+    #[setters(generate)]
     pub grace: Duration,
     /// End the job when its processes together hold more bytes than this.
+    #[setters(generate)]
     pub max_memory: Option<u64>,
     /// Let go of what outlives the command.
+    #[setters(generate, bool)]
     pub release: bool,
     /// The host's own notes, which the record and every event carry.
     pub labels: BTreeMap<String, String>,
     /// When the command ends by itself, make its directory, variables, functions and umask the
     /// starting point of this client's later jobs. It takes a script for bash or `sh`.
+    #[setters(generate, bool)]
     pub persist: bool,
     /// Ignore what earlier jobs persisted. With `persist`, that resets it.
+    #[setters(generate, bool)]
     pub fresh: bool,
     /// What the job writes, if not UTF-8. Its output is decoded before it reaches the log.
+    #[setters(generate)]
     pub encoding: Option<Encoding>,
     /// Stay queued until each of these has exited with 0 or is ready. If one ends otherwise, fail
     /// without running. A name is followed across restarts, and may be that of a job in the same batch.
@@ -161,16 +176,21 @@ pub struct JobSpec {
     /// Give it a free TCP port in `PORT`, the same one each time for its directory and name. Without
     /// another condition, it is ready when it listens there. The jobs that come `after` it, and those
     /// of its stack, find the port in `NAME_PORT`.
+    #[setters(generate, bool)]
     pub port: bool,
     /// Wait for a place in this queue.
+    #[setters(generate)]
     pub queue: Option<Queue>,
     /// Stay queued until one of the home's places for heavy jobs is free. All sessions share them, in
     /// order of arrival. The job gives its place up when it ends, is ready, or has used no CPU for 30 s.
+    #[setters(generate, bool)]
     pub heavy: bool,
     /// How many times to start it again, as a new job, after it fails by itself. The pause before
     /// each begins at 250 ms and doubles up to 30 s.
+    #[setters(generate)]
     pub restart: u32,
     /// A pattern. Each line that matches is told once, in the `alerts` of the session's next result.
+    #[setters(generate, into)]
     pub alert: Option<String>,
     /// With `stdin` and no `pty`: the job sees a terminal there, as it would in its starter's place.
     #[doc(hidden)]
@@ -178,11 +198,13 @@ pub struct JobSpec {
     /// Up to 16 MiB for its stdin, written as fast as it reads, whether or not a call waits. The end
     /// of the input follows, unless `stdin` keeps it open.
     #[educe(Debug(method = debug_size))]
+    #[setters(generate, into)]
     pub input: Option<Vec<u8>>,
     /// Variables that it does not get, be they inherited, persisted or jobwarden's defaults. One that
     /// is also in `env` is set.
     pub env_remove: Vec<OsString>,
     /// Run outside the sandbox of its session's handle. That takes the approval of a policy.
+    #[setters(generate, bool)]
     pub unsandboxed: bool,
 }
 
@@ -238,85 +260,10 @@ impl JobSpec {
         self.env_remove.iter().any(|removed| compare_names(removed, name).is_eq())
     }
 
-    /// Gives the job its whole input.
-    pub fn input(self, bytes: impl Into<Vec<u8>>) -> Self {
-        Self { input: Some(bytes.into()), ..self }
-    }
-
     /// Adds a label.
     pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.labels.insert(key.into(), value.into());
         self
-    }
-
-    /// Sets the name.
-    pub fn name(self, name: impl Into<String>) -> Self {
-        Self { name: Some(name.into()), ..self }
-    }
-
-    /// Sets what to inherit.
-    pub fn env_policy(self, env_policy: EnvPolicy) -> Self {
-        Self { env_policy, ..self }
-    }
-
-    /// First ends the job that has the same name.
-    pub fn replace(self) -> Self {
-        Self { replace: true, ..self }
-    }
-
-    /// Keeps stdin open.
-    pub fn stdin(self) -> Self {
-        Self { stdin: true, ..self }
-    }
-
-    /// Keeps stdout and stderr apart.
-    pub fn split(self) -> Self {
-        Self { split: true, ..self }
-    }
-
-    /// Runs on a terminal.
-    pub fn pty(self, size: Size) -> Self {
-        Self { pty: Some(size), ..self }
-    }
-
-    /// Sets the timeout. Zero means never.
-    pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout: Some(timeout), ..self }
-    }
-
-    /// Sets the time between the first signal and KILL.
-    pub fn grace(self, grace: Duration) -> Self {
-        Self { grace, ..self }
-    }
-
-    /// Sets the memory limit, in bytes.
-    pub fn max_memory(self, bytes: u64) -> Self {
-        Self { max_memory: Some(bytes), ..self }
-    }
-
-    /// Lets go of what outlives the command.
-    pub fn release(self) -> Self {
-        Self { release: true, ..self }
-    }
-
-    /// Makes the shell's last state the starting point of this client's later jobs.
-    pub fn persist(self) -> Self {
-        Self { persist: true, ..self }
-    }
-
-    /// Ignores what earlier jobs persisted.
-    pub fn fresh(self) -> Self {
-        Self { fresh: true, ..self }
-    }
-
-    /// Asks to run outside the sandbox, which a policy must approve.
-    pub fn unsandboxed(self) -> Self {
-        Self { unsandboxed: true, ..self }
-    }
-
-    /// Says what the job writes, if not UTF-8.
-    pub fn encoding(self, encoding: Encoding) -> Self {
-        Self { encoding: Some(encoding), ..self }
     }
 
     /// Adds a job that must have exited with 0, or be ready, before this one starts.
@@ -330,11 +277,6 @@ impl JobSpec {
         Self { ready, ..self }
     }
 
-    /// Gives it a free TCP port in `PORT`.
-    pub fn port(self) -> Self {
-        Self { port: true, ..self }
-    }
-
     /// A script that runs in the same directory and environment.
     pub(crate) fn beside(&self, script: &str) -> Self {
         Self {
@@ -346,26 +288,6 @@ impl JobSpec {
             unsandboxed: self.unsandboxed,
             ..Self::shell(script)
         }
-    }
-
-    /// Waits for a place in a queue.
-    pub fn queue(self, queue: Queue) -> Self {
-        Self { queue: Some(queue), ..self }
-    }
-
-    /// Waits for one of the home's places for heavy jobs.
-    pub fn heavy(self) -> Self {
-        Self { heavy: true, ..self }
-    }
-
-    /// Starts it again after it fails by itself, up to this many times.
-    pub fn restart(self, times: u32) -> Self {
-        Self { restart: times, ..self }
-    }
-
-    /// Has each line that matches told as an alert.
-    pub fn alert(self, pattern: impl Into<String>) -> Self {
-        Self { alert: Some(pattern.into()), ..self }
     }
 
     /// Checks all that can be checked without starting it. Every start does this.
