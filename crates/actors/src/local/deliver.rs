@@ -19,7 +19,7 @@ use super::find::Target;
 use super::served::Served;
 use crate::job::{Snapshot, SnapshotRequest};
 use crate::on_log::{Searching, on_log, read_bytes};
-use crate::supervisor::{Delivery, Receipt, SessionMsg};
+use crate::supervisor::{ClientMsg, Delivery, Receipt, SessionMsg};
 use crate::undo::Undo;
 
 /// How long a result waits for the causes of other jobs' failures, or for its own filter.
@@ -133,8 +133,7 @@ impl Local {
 
     /// The news for a result that is about no one job: its alerts, and its ends if they are wanted.
     pub(super) async fn take_news(self: &Arc<Self>, with_ends: bool) -> Receipt {
-        let client = self.client.clone();
-        let news = self.port.ask(|reply| SessionMsg::TakeNews { client, with_ends, reply }).await;
+        let news = self.ask_as_client(|reply| ClientMsg::TakeNews { with_ends, reply }).await;
         self.with_causes(news.unwrap_or_default()).await
     }
 

@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout_at};
 use super::Local;
 use crate::disk;
 use crate::job::{Ended, JobMsg, Run, Snapshot, SnapshotRequest, Waiting, Wake};
-use crate::supervisor::{Delivery, Location, Lookup, Seen, SessionMsg};
+use crate::supervisor::{ClientMsg, Delivery, Location, Lookup, Seen, SessionMsg};
 
 /// How often to ask again for a job whose actor has died and has no successor yet.
 const MOST_TRIES: u32 = 5000;
@@ -103,8 +103,7 @@ impl Local {
     ///
     /// Jobs whose records are gone fail it once, so that they do not hold up later waits.
     pub(super) async fn find_unshown(self: &Arc<Self>, all: bool) -> Result<Vec<Target>> {
-        let client = self.client.clone();
-        let ids = self.port.ask(|reply| SessionMsg::ToEnd { client, all, reply }).await;
+        let ids = self.ask_as_client(|reply| ClientMsg::ToEnd { all, reply }).await;
         let (mut targets, mut removed) = (Vec::new(), Vec::new());
         for id in ids.into_iter().flatten() {
             match self.find(&id.into()).await {

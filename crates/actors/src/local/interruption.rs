@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::Local;
 use super::find::Target;
 use crate::job::{SnapshotRequest, Wake};
-use crate::supervisor::SessionMsg;
+use crate::supervisor::ClientMsg;
 
 /// A condition that is met, or an end that comes, this soon after an alert is the better answer.
 const ALERT_PATIENCE: Duration = Duration::from_millis(250);
@@ -77,8 +77,7 @@ impl Local {
     ) -> Option<JobId> {
         let id = target.id;
         let mut job = self.snapshot(&mut target, SnapshotRequest::default()).await.ok()?;
-        let client = self.client.clone();
-        let has_untold = || self.port.ask(|reply| SessionMsg::HasAlert { client, job: id, reply });
+        let has_untold = || self.ask_as_client(|reply| ClientMsg::HasAlert { job: id, reply });
         let counts_earlier = counting == Counting::All
             || (counting == Counting::Untold && has_untold().await == Some(true));
         let earlier = if counts_earlier { 0 } else { job.info.alerts };

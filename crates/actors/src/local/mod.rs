@@ -37,11 +37,12 @@ use jobwarden_store::SessionStore;
 use observers::Observers;
 pub(crate) use other_server::OtherServer;
 pub(crate) use served::Served;
+use tokio::sync::oneshot::Sender;
 
 use crate::clients::Clients;
 use crate::engine::Engine;
 use crate::job::{Exact, Wake};
-use crate::supervisor::{ClientName, SessionMsg, SessionPort};
+use crate::supervisor::{ClientMsg, ClientName, SessionMsg, SessionPort};
 pub(crate) use crate::undo::Caller;
 use crate::undo::Undo;
 
@@ -67,7 +68,7 @@ impl Local {
     /// The same session for this client, which from now on gets all its news.
     pub fn for_client(&self, name: &str) -> Arc<Self> {
         let client = ClientName::from(name);
-        self.port.send(SessionMsg::Arrive(client.clone()));
+        self.port.send(SessionMsg::Client(client.clone(), ClientMsg::Arrive));
         Arc::new(Self { client, ..self.clone() })
     }
 
@@ -105,8 +106,7 @@ impl Local {
                 .await
             }
             Request::AwaitNews => {
-                let client = self.client.clone();
-                let news = self.port.ask(|reply| SessionMsg::AwaitNews { client, reply }).await;
+                let news = self.ask_as_client(|reply| ClientMsg::AwaitNews { reply }).await;
                 Ok(Reply::Reports(Box::new(news.ok_or_else(|| self.closed())?)).into())
             }
             Request::Observe => self.observe().await,
@@ -136,6 +136,11 @@ impl Local {
                 self.port.send(SessionMsg::Cancel(vec![id]));
             }
         }
+    }
+
+    /// Asks the supervisor about this client's news. `None` if the session is closed.
+    async fn ask_as_client<T>(&self, message: impl FnOnce(Sender<T>) -> ClientMsg) -> Option<T> {
+        self.port.ask(|reply| SessionMsg::Client(self.client.clone(), message(reply))).await
     }
 
     fn closed(&self) -> Error {

@@ -14,7 +14,7 @@ use super::find::Target;
 use super::served::Served;
 use super::watch::{WaitOutcome, Watch};
 use crate::job::{SnapshotRequest, label};
-use crate::supervisor::SessionMsg;
+use crate::supervisor::ClientMsg;
 
 /// How many jobs a note names.
 const NAMED_IN_NOTE: usize = 10;
@@ -41,8 +41,7 @@ impl Local {
         watch.fit_to(&targets, false);
         let awaited = is_for_next.then(|| still_running(&targets));
         let alert = async {
-            let client = self.client.clone();
-            let alert = self.port.ask(|reply| SessionMsg::AwaitAlert { client, reply });
+            let alert = self.ask_as_client(|reply| ClientMsg::AwaitAlert { reply });
             OptionFuture::from(watch.wait.until_alert.then_some(alert)).await.flatten()
         };
         let first = self.watch_first(targets.clone(), &watch);

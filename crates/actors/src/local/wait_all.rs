@@ -9,7 +9,7 @@ use super::Local;
 use super::find::Target;
 use super::wait_report::note_reported_ready;
 use super::watch::{WaitOutcome, Watch};
-use crate::supervisor::SessionMsg;
+use crate::supervisor::{ClientMsg, SessionMsg};
 use crate::undo::Undo;
 
 impl Local {
@@ -21,8 +21,7 @@ impl Local {
     ) -> Result<Vec<Target>> {
         if watch.wait.until_ready {
             let known: HashSet<JobId> = targets.iter().map(|target| target.id).collect();
-            let client = self.client.clone();
-            let ready = self.port.ask(|reply| SessionMsg::ToReportReady { client, reply }).await;
+            let ready = self.ask_as_client(|reply| ClientMsg::ToReportReady { reply }).await;
             for id in ready.into_iter().flatten().filter(|id| !known.contains(id)) {
                 targets.push(self.find(&id.into()).await?);
             }

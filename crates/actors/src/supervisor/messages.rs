@@ -53,8 +53,8 @@ pub(crate) enum SupervisorMsg {
 pub(crate) enum SessionMsg {
     // From callers.
     Start(Box<StartRequest>),
-    /// From now on, all news goes to this client too.
-    Arrive(ClientName),
+    /// About one client's own news.
+    Client(ClientName, ClientMsg),
     /// Ends these jobs, their restarts and every run that has one of these names, in reverse order.
     /// Answers with all those runs.
     Stop {
@@ -68,11 +68,6 @@ pub(crate) enum SessionMsg {
     NextRun {
         job: JobId,
         reply: Sender<Option<JobId>>,
-    },
-    /// The jobs that are ready or may yet be, and that no result has reported so to this client.
-    ToReportReady {
-        client: ClientName,
-        reply: Sender<Vec<JobId>>,
     },
     /// Ends jobs whose starter or reader has gone.
     Cancel(Vec<JobId>),
@@ -89,26 +84,9 @@ pub(crate) enum SessionMsg {
         job: JobId,
         reply: Sender<()>,
     },
-    /// Answers with the job of the first alert that the client has not been told.
-    AwaitAlert {
-        client: ClientName,
-        reply: Sender<JobId>,
-    },
-    /// Whether the job has an alert that the client has not been told.
-    HasAlert {
-        client: ClientName,
-        job: JobId,
-        reply: Sender<bool>,
-    },
     Find {
         job: JobRef,
         reply: Sender<Lookup>,
-    },
-    /// What a wait that names no job is for: all ends that have not been shown, or the next.
-    ToEnd {
-        client: ClientName,
-        all: bool,
-        reply: Sender<Vec<JobId>>,
     },
     Roster {
         reply: Sender<Roster>,
@@ -126,17 +104,6 @@ pub(crate) enum SessionMsg {
         delivery: Delivery,
         wants_news: bool,
         reply: Sender<Result<Receipt, u64>>,
-    },
-    /// The news alone: alerts, and other jobs' ends if they are wanted.
-    TakeNews {
-        client: ClientName,
-        with_ends: bool,
-        reply: Sender<Receipt>,
-    },
-    /// Answers once there is news that has not woken a caller yet, and leaves it news.
-    AwaitNews {
-        client: ClientName,
-        reply: Sender<Reports>,
     },
     /// That result reached nobody.
     Undeliver(Box<Delivered>),
@@ -173,6 +140,23 @@ pub(crate) enum SessionMsg {
     Flushed,
     /// The last write of a closing session is done.
     Closed,
+}
+
+pub(crate) enum ClientMsg {
+    /// From now on, all news goes to this client too.
+    Arrive,
+    /// The jobs that are ready or may yet be, and that no result has reported so to this client.
+    ToReportReady { reply: Sender<Vec<JobId>> },
+    /// What a wait that names no job is for: all ends that have not been shown, or the next.
+    ToEnd { all: bool, reply: Sender<Vec<JobId>> },
+    /// Answers with the job of the first alert that the client has not been told.
+    AwaitAlert { reply: Sender<JobId> },
+    /// Whether the job has an alert that the client has not been told.
+    HasAlert { job: JobId, reply: Sender<bool> },
+    /// The news alone: alerts, and other jobs' ends if they are wanted.
+    TakeNews { with_ends: bool, reply: Sender<Receipt> },
+    /// Answers once there is news that has not woken a caller yet, and leaves it news.
+    AwaitNews { reply: Sender<Reports> },
 }
 
 impl SessionMsg {

@@ -22,8 +22,8 @@ use jobwarden_core::{Error, Result, SessionName};
 use jobwarden_process::pool::in_pool;
 use messages::OpenReply;
 pub(crate) use messages::{
-    Batch, Entered, Entry, Location, Lookup, PortHolder, Receipt, SessionKey, SessionMsg,
-    SessionPort, StartRequest, SupervisorMsg, SupervisorPort,
+    Batch, ClientMsg, Entered, Entry, Location, Lookup, PortHolder, Receipt, SessionKey,
+    SessionMsg, SessionPort, StartRequest, SupervisorMsg, SupervisorPort,
 };
 pub(crate) use news::{Delivery, Seen};
 pub(crate) use orphans::fingerprint;

@@ -14,8 +14,8 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::inbox::{Inbox, Told};
-use super::inboxes::ClientName;
-use super::messages::{Receipt, SessionMsg, SessionPort};
+use super::inboxes::{ClientName, Recipient};
+use super::messages::{ClientMsg, Receipt, SessionMsg, SessionPort};
 use super::news::Delivery;
 use super::places::PlaceRequest;
 use super::recovery::Opened;
@@ -116,21 +116,7 @@ impl OpenSession {
                 self.reserved.questions.push(message)
             }
             SessionMsg::NextRun { job, reply } => _ = reply.send(table.scheduler.successor(job)),
-            SessionMsg::HasAlert { client, job, reply } => {
-                _ = reply.send(
-                    table
-                        .news
-                        .inboxes
-                        .of(&client)
-                        .inbox
-                        .alerts()
-                        .iter()
-                        .any(|alert| alert.job == job),
-                )
-            }
-            SessionMsg::ToReportReady { client, reply } => {
-                _ = reply.send(table.to_report_ready(&client))
-            }
+            SessionMsg::Client(client, message) => self.answer_client(&client, message),
             SessionMsg::Cancel(jobs) => self.cancel(&jobs, Cause::Cancel),
             SessionMsg::PauseOver => self.timer = None,
             SessionMsg::AwaitEntered { reply } => self.reserved.await_entered(reply),
@@ -145,23 +131,10 @@ impl OpenSession {
                 }
             }
 
-            SessionMsg::Arrive(client) => _ = table.news.inboxes.of(&client),
-            SessionMsg::AwaitNews { client, reply } => {
-                table.news.inboxes.of(&client).wakeups.wait(reply)
-            }
-            SessionMsg::AwaitAlert { client, reply } => {
-                table.news.inboxes.of(&client).wakeups.wait_for_alert(reply)
-            }
             SessionMsg::Find { job: JobRef::Name(ref name), .. } if table.is_restarting(name) => {
                 self.reserved.questions.push(message);
             }
             SessionMsg::Find { job, reply } => _ = reply.send(table.find(&job)),
-            SessionMsg::ToEnd { client, all: true, reply } => {
-                _ = reply.send(table.all_to_end(&client))
-            }
-            SessionMsg::ToEnd { client, all: false, reply } => {
-                _ = reply.send(table.next_to_end(&client))
-            }
             SessionMsg::Roster { reply } => {
                 let _ = reply.send(table.roster(self.reserved.counted + self.reserved.queued));
             }
@@ -169,12 +142,6 @@ impl OpenSession {
             SessionMsg::Observe { reply } => _ = reply.send(table.observe()),
             SessionMsg::Deliver { delivery, wants_news, reply } => {
                 let _ = reply.send(self.deliver(delivery, wants_news));
-            }
-            SessionMsg::TakeNews { client, with_ends: true, reply } => {
-                _ = reply.send(self.news(&client, |inbox| inbox.take_all(None)))
-            }
-            SessionMsg::TakeNews { client, with_ends: false, reply } => {
-                _ = reply.send(self.news(&client, Inbox::take_alerts))
             }
             SessionMsg::ReturnNews(taken) => table.news.put_back(*taken),
             SessionMsg::Undeliver(delivered) => table.news.undo(*delivered),
@@ -209,6 +176,30 @@ impl OpenSession {
         }
         self.table.news.inboxes.wake();
         self.schedule_writes();
+    }
+
+    fn answer_client(&mut self, client: &ClientName, message: ClientMsg) {
+        // Whatever it asks, a client gets its news from now on.
+        let Recipient { inbox, wakeups, .. } = self.table.news.inboxes.of(client);
+        match message {
+            ClientMsg::Arrive => {}
+            ClientMsg::ToReportReady { reply } => {
+                _ = reply.send(self.table.to_report_ready(client))
+            }
+            ClientMsg::ToEnd { all: true, reply } => _ = reply.send(self.table.all_to_end(client)),
+            ClientMsg::ToEnd { reply, .. } => _ = reply.send(self.table.next_to_end(client)),
+            ClientMsg::AwaitAlert { reply } => wakeups.wait_for_alert(reply),
+            ClientMsg::HasAlert { job, reply } => {
+                let _ = reply.send(inbox.alerts().iter().any(|alert| alert.job == job));
+            }
+            ClientMsg::TakeNews { with_ends: true, reply } => {
+                let _ = reply.send(self.news(client, |inbox| inbox.take_all(None)));
+            }
+            ClientMsg::TakeNews { reply, .. } => {
+                _ = reply.send(self.news(client, Inbox::take_alerts))
+            }
+            ClientMsg::AwaitNews { reply } => wakeups.wait(reply),
+        }
     }
 
     pub fn close(&mut self, reply: Option<Sender<()>>) {
