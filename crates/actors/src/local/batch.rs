@@ -1,7 +1,6 @@
 //! Calls on several jobs at once, whose one result has a report for each.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use jobwarden_core::protocol::{Reply, Start, check_count};
 use jobwarden_core::share::{Claim, ROW_INDENT, share};
@@ -22,11 +21,7 @@ use crate::supervisor::Entered;
 use crate::undo::{Caller, Undo};
 
 impl Local {
-    pub(super) async fn start_all(
-        self: &Arc<Self>,
-        start: Start,
-        caller: &Caller,
-    ) -> Result<Served> {
+    pub(super) async fn start_all(&self, start: Start, caller: &Caller) -> Result<Served> {
         let watch = Watch::of_start(self, start.wait.clone())?;
         let (batch, login) = self.prepare(start, watch.compiled()).await?;
         let runs = batch.runs.clone();
@@ -44,11 +39,7 @@ impl Local {
     }
 
     /// With no job named, waits for all whose end has not been shown.
-    pub(super) async fn wait_all(
-        self: &Arc<Self>,
-        jobs: Vec<JobRef>,
-        wait: Wait,
-    ) -> Result<Served> {
+    pub(super) async fn wait_all(&self, jobs: Vec<JobRef>, wait: Wait) -> Result<Served> {
         let mut watch = Watch::new(self, wait)?;
         let targets = if jobs.is_empty() {
             self.with_unreported_ready(self.find_unshown(true).await?, &watch).await?
@@ -62,11 +53,7 @@ impl Local {
         self.watch_all(targets, &watch).await
     }
 
-    pub(super) async fn kill_all(
-        self: &Arc<Self>,
-        jobs: Vec<JobRef>,
-        kill: Kill,
-    ) -> Result<Served> {
+    pub(super) async fn kill_all(&self, jobs: Vec<JobRef>, kill: Kill) -> Result<Served> {
         let targets = self.find_all(&jobs).await?;
         let others = self
             .stop(&jobs, targets.iter().map(|target| target.id).collect(), &kill, false)
@@ -84,7 +71,7 @@ impl Local {
     }
 
     /// Each job once, in the order given.
-    async fn find_all(self: &Arc<Self>, jobs: &[JobRef]) -> Result<Vec<Target>> {
+    async fn find_all(&self, jobs: &[JobRef]) -> Result<Vec<Target>> {
         check_count(jobs.len())?;
         let (mut targets, mut found) = (Vec::new(), HashSet::new());
         for job in jobs {
@@ -93,7 +80,7 @@ impl Local {
         Ok(targets)
     }
 
-    async fn watch_all(self: &Arc<Self>, targets: Vec<Target>, watch: &Watch) -> Result<Served> {
+    async fn watch_all(&self, targets: Vec<Target>, watch: &Watch) -> Result<Served> {
         let (jobs, undo) = self.watch_each(targets, watch).await?;
         let served = self.report_all(jobs, watch.new_output()).await?;
         Ok(Served { undo: served.undo.and(undo), ..served })
@@ -101,7 +88,7 @@ impl Local {
 
     /// How much room a job's new output would take, if it came whole.
     async fn claim(
-        self: &Arc<Self>,
+        &self,
         target: &mut Target,
         report: &Report,
         wanted: &NewOutput,
@@ -118,7 +105,7 @@ impl Local {
 
     /// Adds each job's share of new output to its report.
     async fn report_all(
-        self: &Arc<Self>,
+        &self,
         mut jobs: Vec<(Target, Report)>,
         wanted: NewOutput,
     ) -> Result<Served> {

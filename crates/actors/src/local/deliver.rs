@@ -1,7 +1,6 @@
 //! New output and news: what a result consumes.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::Duration;
 
 use jobwarden_core::hint::{Hint, needs_raw};
@@ -58,7 +57,7 @@ impl NewOutput {
 impl Local {
     /// The result of a call on one job. `finish` fills in what the call has to add.
     pub(super) async fn report_new(
-        self: &Arc<Self>,
+        &self,
         mut target: Target,
         mut snapshot: Snapshot,
         wanted: NewOutput,
@@ -75,7 +74,7 @@ impl Local {
 
     /// Delivers all new output, once, even if other results are doing the same at this moment.
     pub(super) async fn add_new_output(
-        self: &Arc<Self>,
+        &self,
         target: &mut Target,
         report: &mut Report,
         view: Option<&LogView>,
@@ -109,7 +108,7 @@ impl Local {
 
     /// Fails with the read cursor if that is no longer where `output` begins.
     pub(super) async fn deliver(
-        self: &Arc<Self>,
+        &self,
         target: &Target,
         report: &mut Report,
         output: Option<Range<u64>>,
@@ -132,13 +131,13 @@ impl Local {
     }
 
     /// The news for a result that is about no one job: its alerts, and its ends if they are wanted.
-    pub(super) async fn take_news(self: &Arc<Self>, with_ends: bool) -> Receipt {
+    pub(super) async fn take_news(&self, with_ends: bool) -> Receipt {
         let news = self.ask_as_client(|reply| ClientMsg::TakeNews { with_ends, reply }).await;
         self.with_causes(news.unwrap_or_default()).await
     }
 
     /// Adds to each failure that is mentioned its most telling line.
-    async fn with_causes(self: &Arc<Self>, mut receipt: Receipt) -> Receipt {
+    async fn with_causes(&self, mut receipt: Receipt) -> Receipt {
         if receipt.finished.iter().any(Finished::is_failure) {
             let adding = Box::pin(async {
                 for failure in receipt.finished.iter_mut().filter(|it| it.is_failure()) {
@@ -150,7 +149,7 @@ impl Local {
         receipt
     }
 
-    async fn cause_of(self: &Arc<Self>, failure: &Finished) -> Option<String> {
+    async fn cause_of(&self, failure: &Finished) -> Option<String> {
         let mut target = self.find(&failure.job.into()).await.ok()?;
         let job = self.snapshot(&mut target, SnapshotRequest::default()).await.ok()?;
         let mut line = match failure.status {

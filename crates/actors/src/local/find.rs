@@ -69,7 +69,7 @@ pub(super) enum Answer<T> {
 }
 
 impl Local {
-    pub(super) async fn find(self: &Arc<Self>, job: &JobRef) -> Result<Target> {
+    pub(super) async fn find(&self, job: &JobRef) -> Result<Target> {
         if let Lookup { job: Some((id, location)), seen, run } = self.look_up(job.clone()).await {
             return Ok(Target { id, location, seen: seen.unwrap_or_default(), run });
         }
@@ -102,7 +102,7 @@ impl Local {
     /// The jobs for a wait that names none: all whose end has not been shown, or those that may be next.
     ///
     /// Jobs whose records are gone fail it once, so that they do not hold up later waits.
-    pub(super) async fn find_unshown(self: &Arc<Self>, all: bool) -> Result<Vec<Target>> {
+    pub(super) async fn find_unshown(&self, all: bool) -> Result<Vec<Target>> {
         let ids = self.ask_as_client(|reply| ClientMsg::ToEnd { all, reply }).await;
         let (mut targets, mut removed) = (Vec::new(), Vec::new());
         for id in ids.into_iter().flatten() {
@@ -138,7 +138,7 @@ impl Local {
         self.port.ask(|reply| SessionMsg::Find { job, reply }).await.unwrap_or_default()
     }
 
-    async fn load(self: &Arc<Self>, job: JobRef) -> Result<Stored> {
+    async fn load(&self, job: JobRef) -> Result<Stored> {
         let session = self.clone();
         disk::read(move || {
             let store = &session.engine.store;
@@ -187,7 +187,7 @@ impl Local {
     }
 
     /// Returns when the job is not queued any more.
-    pub(super) async fn await_actor(self: &Arc<Self>, target: &mut Target) -> Result<()> {
+    pub(super) async fn await_actor(&self, target: &mut Target) -> Result<()> {
         while let Location::Queued(_) = target.location {
             self.port.ask(|reply| SessionMsg::AwaitActor { job: target.id, reply }).await;
             target.location = self.find(&target.id.into()).await?.location;
@@ -196,10 +196,7 @@ impl Local {
     }
 
     /// The job as it stands now, if it is still queued.
-    pub(super) async fn if_queued(
-        self: &Arc<Self>,
-        target: &mut Target,
-    ) -> Result<Option<JobInfo>> {
+    pub(super) async fn if_queued(&self, target: &mut Target) -> Result<Option<JobInfo>> {
         if let Location::Queued(_) = target.location {
             target.location = self.find(&target.id.into()).await?.location;
         }
@@ -208,7 +205,7 @@ impl Local {
 
     /// Sends a message to the job's actor, and waits for its reply.
     pub(super) async fn call<T>(
-        self: &Arc<Self>,
+        &self,
         target: &mut Target,
         message: impl Fn(oneshot::Sender<T>) -> JobMsg,
     ) -> Result<Answer<T>> {
@@ -233,7 +230,7 @@ impl Local {
     }
 
     pub(super) async fn snapshot(
-        self: &Arc<Self>,
+        &self,
         target: &mut Target,
         request: SnapshotRequest,
     ) -> Result<Snapshot> {
@@ -252,7 +249,7 @@ impl Local {
 
     /// The snapshot that `request` waits for, or at `limit` the job as it is then.
     pub(super) async fn snapshot_by(
-        self: &Arc<Self>,
+        &self,
         target: &mut Target,
         request: SnapshotRequest,
         limit: Instant,
@@ -266,7 +263,7 @@ impl Local {
     /// Lets a result that shows this snapshot have the readiness and the alerts that go with it. That
     /// takes a moment at most, or until `limit` if that is later.
     pub(super) async fn catch_up(
-        self: &Arc<Self>,
+        &self,
         target: &mut Target,
         snapshot: &mut Snapshot,
         limit: Option<Instant>,

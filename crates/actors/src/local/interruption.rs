@@ -1,6 +1,6 @@
 //! Ends a wait for a condition early when one of its jobs raises an alert.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -44,7 +44,7 @@ impl Interruption {
 impl Local {
     /// Runs `waits`, and interrupts them at the first alert of one of `targets`.
     pub(super) async fn interrupting<T>(
-        self: &Arc<Self>,
+        &self,
         targets: Vec<Target>,
         counting: Counting,
         interruption: &Interruption,
@@ -70,11 +70,7 @@ impl Local {
     }
 
     /// `None` if the job is done first.
-    async fn await_alert(
-        self: &Arc<Self>,
-        mut target: Target,
-        counting: Counting,
-    ) -> Option<JobId> {
+    async fn await_alert(&self, mut target: Target, counting: Counting) -> Option<JobId> {
         let id = target.id;
         let mut job = self.snapshot(&mut target, SnapshotRequest::default()).await.ok()?;
         let has_untold = || self.ask_as_client(|reply| ClientMsg::HasAlert { job: id, reply });

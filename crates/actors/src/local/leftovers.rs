@@ -1,6 +1,5 @@
 //! Says what a command has left running. That may be a server in which a person goes on to work.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
@@ -21,7 +20,7 @@ const COMMAND_CHARS: usize = 40;
 impl Local {
     /// Replaces the snapshot of a job with leftovers, if those are gone within moments.
     pub(super) async fn outlast_brief_leftovers(
-        self: &Arc<Self>,
+        &self,
         target: &mut Target,
         snapshot: &mut Snapshot,
         deadline: Instant,

@@ -73,7 +73,7 @@ impl Local {
     }
 
     /// Dropping the future, or the answer without [`Served::keep`], consumes nothing.
-    pub async fn serve(self: &Arc<Self>, request: Request, caller: &Caller) -> Result<Served> {
+    pub async fn serve(&self, request: Request, caller: &Caller) -> Result<Served> {
         if let Some(server) = &self.other_server {
             return Box::pin(self.serve_from_disk(server, request)).await;
         }
@@ -120,7 +120,7 @@ impl Local {
         }
     }
 
-    async fn observe(self: &Arc<Self>) -> Result<Served> {
+    async fn observe(&self) -> Result<Served> {
         let arrivals = self.port.ask(|reply| SessionMsg::Observe { reply }).await;
         let observer = self.observers.add(arrivals.ok_or_else(|| self.closed())?);
         let (session, lease) = (self.clone(), Lease::Observer(observer));

@@ -2,7 +2,6 @@
 //!
 //! That server keeps its lock and its jobs. Nothing here writes to the session or signals a job.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
@@ -34,7 +33,7 @@ pub(crate) struct OtherServer {
 
 impl Local {
     pub(super) async fn serve_from_disk(
-        self: &Arc<Self>,
+        &self,
         server: &OtherServer,
         request: Request,
     ) -> Result<Served> {
@@ -85,7 +84,7 @@ impl Local {
         record
     }
 
-    async fn list_from_disk(self: &Arc<Self>, server: &OtherServer, list: List) -> Result<Listing> {
+    async fn list_from_disk(&self, server: &OtherServer, list: List) -> Result<Listing> {
         let is_history = list.history.is_some();
         let Reply::Listing(mut listing) = self.list(list).await?.keep() else {
             return Err(server.refusal.clone());
@@ -109,7 +108,7 @@ impl Local {
         Ok(listing)
     }
 
-    async fn pull_from_disk(self: &Arc<Self>, job: JobId, pull: Pull) -> Result<RawPage> {
+    async fn pull_from_disk(&self, job: JobId, pull: Pull) -> Result<RawPage> {
         let deadline = after(Instant::now(), pull.limit);
         loop {
             let page = self.pull(job, Pull { limit: Duration::ZERO, ..pull }).await?;
@@ -124,7 +123,7 @@ impl Local {
     ///
     /// The socket and the session's claim must name the same process, and the claim has its start
     /// time, so a pid that has been reused is never signalled.
-    async fn terminate(self: &Arc<Self>, server: &OtherServer) -> Result<()> {
+    async fn terminate(&self, server: &OtherServer) -> Result<()> {
         let not_stopped = |cause: String| {
             let name = &self.name;
             ErrorKind::Unsupported.error(format!(

@@ -1,8 +1,6 @@
 //! Names whoever listens on the port that a job wanted: a job of any session of the home, or else
 //! a process.
 
-use std::sync::Arc;
-
 use jobwarden_core::address_in_use::{ports_in_command, ports_in_complaint};
 use jobwarden_core::text::{self, inert};
 use jobwarden_core::{JobInfo, Process, Result};
@@ -33,7 +31,7 @@ pub(super) struct Conflict {
 impl Local {
     /// The conflict on the first of these ports that has one.
     pub(super) async fn port_conflict(
-        self: &Arc<Self>,
+        &self,
         target: &Target,
         mut ports: Vec<u16>,
     ) -> Option<Conflict> {
@@ -71,7 +69,7 @@ impl Local {
 
     /// A note, if the end of the job's output says that its address is in use.
     pub(super) async fn address_in_use(
-        self: &Arc<Self>,
+        &self,
         target: &Target,
         Snapshot { view, info, .. }: &Snapshot,
     ) -> Result<Option<String>> {

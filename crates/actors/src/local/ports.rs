@@ -29,7 +29,7 @@ impl Local {
     /// The recipes with their ports, and the lease of each job's own. All are leased before any job
     /// is entered, so that the jobs of a stack can be told of each other.
     pub(super) async fn assign_ports(
-        self: &Arc<Self>,
+        &self,
         recipes: Vec<Recipe>,
     ) -> Result<(Vec<Recipe>, Vec<Option<Arc<PortLease>>>)> {
         let mut live = Vec::new();
@@ -78,7 +78,7 @@ impl Local {
         Ok((recipes.collect(), leases))
     }
 
-    async fn name_and_port(self: &Arc<Self>, job: &JobRef) -> Option<(String, u16)> {
+    async fn name_and_port(&self, job: &JobRef) -> Option<(String, u16)> {
         let target = self.find(job).await.ok()?;
         match &target.run {
             Some(run) => run.recipe.spec.name.clone().zip(run.recipe.ports.own),

@@ -32,12 +32,12 @@ struct Recipes {
 
 impl Local {
     /// What a start would run, for its caller's policy to see. Nothing is changed.
-    pub(super) async fn propose(self: &Arc<Self>, start: Start) -> Result<Reply> {
+    pub(super) async fn propose(&self, start: Start) -> Result<Reply> {
         let Recipes { jobs, earlier, .. } = self.recipes(start, Compiled::default()).await?;
         Ok(Reply::Proposals { jobs: jobs.iter().map(Recipe::proposal).collect(), earlier })
     }
 
-    pub(super) async fn read_file(self: &Arc<Self>, read: ReadFile) -> Result<Reply> {
+    pub(super) async fn read_file(&self, read: ReadFile) -> Result<Reply> {
         let ReadFile { path, mut start } = read;
         // No approval to leave the sandbox holds for this, and all jobs of a start have the same one.
         start.approved.clear();
@@ -64,7 +64,7 @@ impl Local {
 
     /// The jobs of a start, ready to be entered, and the outcome of their client's login shell.
     pub(super) async fn prepare(
-        self: &Arc<Self>,
+        &self,
         start: Start,
         compiled: Compiled,
     ) -> Result<(Batch, Option<Login>)> {
@@ -104,7 +104,7 @@ impl Local {
         Ok((Batch { runs, order: batch.order }, login))
     }
 
-    async fn recipes(self: &Arc<Self>, start: Start, mut compiled: Compiled) -> Result<Recipes> {
+    async fn recipes(&self, start: Start, mut compiled: Compiled) -> Result<Recipes> {
         start.validate()?;
         compiled.secrets = self.secrets.clone();
         let Start {
@@ -191,7 +191,7 @@ impl Local {
         Some(client.logins.get(&self.engine, origin, may_retry, adopt).await)
     }
 
-    async fn dependency(self: &Arc<Self>, job: &JobRef) -> Result<Dependency> {
+    async fn dependency(&self, job: &JobRef) -> Result<Dependency> {
         let target = self.find(job).await.map_err(|error| error.about("after"))?;
         let has_probe =
             target.run.as_ref().is_some_and(|it| it.recipe.spec.ready.until_ok.is_some());
@@ -204,7 +204,7 @@ impl Local {
         })
     }
 
-    async fn earlier_run(self: &Arc<Self>, job: &JobRef) -> Result<(JobId, Arc<Run>)> {
+    async fn earlier_run(&self, job: &JobRef) -> Result<(JobId, Arc<Run>)> {
         let target = self.find(job).await?;
         let id = target.id;
         target.run.map(|run| (id, run)).ok_or_else(|| {

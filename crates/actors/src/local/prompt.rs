@@ -1,7 +1,5 @@
 //! Gathers the signs that a job waits for input. [`Prompt::detect`] weighs them.
 
-use std::sync::Arc;
-
 use jobwarden_core::prompt::{InputMode, Prompt, Reader};
 use jobwarden_process::{Blocked, Inspector};
 
@@ -44,11 +42,7 @@ impl PromptCheck {
 
 impl Local {
     /// Checks whether the job waits for input, at the output that `snapshot` holds.
-    pub(super) async fn prompt(
-        self: &Arc<Self>,
-        target: &mut Target,
-        snapshot: &Snapshot,
-    ) -> PromptCheck {
+    pub(super) async fn prompt(&self, target: &mut Target, snapshot: &Snapshot) -> PromptCheck {
         let (Some(input), Some(processes)) = (snapshot.input, &snapshot.inspector) else {
             return PromptCheck::NotWaiting;
         };

@@ -1,6 +1,5 @@
 //! Raw output, for readers that keep their own place.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use jobwarden_core::protocol::{Pull, Reply};
@@ -27,7 +26,7 @@ struct Raw {
 }
 
 impl Local {
-    pub(super) async fn pull(self: &Arc<Self>, id: JobId, pull: Pull) -> Result<RawPage> {
+    pub(super) async fn pull(&self, id: JobId, pull: Pull) -> Result<RawPage> {
         let Pull { stream, until_exit, command_end, input_was, milestones, piped, .. } = pull;
         let (from, max_bytes) = (pull.from.offset(), pull.max_bytes.min(MAX_OUTPUT_BYTES));
         let deadline = after(Instant::now(), pull.limit);
@@ -85,7 +84,7 @@ impl Local {
         }
     }
 
-    pub(super) async fn repaint(self: &Arc<Self>, id: JobId) -> Result<Reply> {
+    pub(super) async fn repaint(&self, id: JobId) -> Result<Reply> {
         let mut target = self.find(&id.into()).await?;
         if target.is_queued() {
             return Err(

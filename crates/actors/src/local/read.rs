@@ -1,6 +1,5 @@
 //! Cleaned text: the reads of a job.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use jobwarden_core::protocol::Reply;
@@ -26,7 +25,7 @@ const SEARCH_LIMIT: Duration = Duration::from_secs(20);
 const COSTLY_SEARCH_LIMIT: Duration = Duration::from_secs(3);
 
 impl Local {
-    pub(super) async fn read(self: &Arc<Self>, job: JobRef, read: Read) -> Result<Served> {
+    pub(super) async fn read(&self, job: JobRef, read: Read) -> Result<Served> {
         let Read { part, stream, max_bytes, peek, .. } = read;
         let pattern = match &part {
             Part::Grep { pattern, .. } => Some(Pattern::new(pattern)?),

@@ -37,11 +37,7 @@ enum Step {
 impl Local {
     /// The job, if a caller in another process may send it this. That caller may be a sandboxed job,
     /// and what it typed to a job outside the sandbox would run there.
-    pub(crate) async fn open_to_other_process(
-        self: &Arc<Self>,
-        job: JobRef,
-        input: &Input,
-    ) -> Result<JobRef> {
+    pub(crate) async fn open_to_other_process(&self, job: JobRef, input: &Input) -> Result<JobRef> {
         let types = !input.text.is_empty() || !input.keys.is_empty() || input.eof;
         if !types || self.engine.workers.last_sandbox(&self.name).is_none() {
             return Ok(job);
@@ -58,12 +54,7 @@ impl Local {
         Ok(id.into())
     }
 
-    pub(super) async fn send(
-        self: &Arc<Self>,
-        job: JobRef,
-        input: Input,
-        wait: Wait,
-    ) -> Result<Served> {
+    pub(super) async fn send(&self, job: JobRef, input: Input, wait: Wait) -> Result<Served> {
         let mut watch = Watch::new(self, wait)?;
         input.validate()?;
         let mut target = self.find(&job).await?;
@@ -133,7 +124,7 @@ impl Local {
     /// A full-screen program looks as if it waited for input before it has drawn its answer too. So
     /// the wait goes on for a while, as long as the screen is the `stale` one.
     async fn await_drawing(
-        self: &Arc<Self>,
+        &self,
         mut outcome: WaitOutcome,
         watch: &Watch,
         stale: Option<Screen>,
@@ -153,7 +144,7 @@ impl Local {
 
     /// Calls the job's actor with one step of a send, which fails if the job has ended.
     async fn order<T>(
-        self: &Arc<Self>,
+        &self,
         target: &mut Target,
         message: impl Fn(tokio::sync::oneshot::Sender<T>) -> JobMsg,
     ) -> Result<T> {
@@ -165,7 +156,7 @@ impl Local {
 
     /// How many bytes the job took by the deadline, and whether that was all.
     async fn write(
-        self: &Arc<Self>,
+        &self,
         target: &mut Target,
         write: Write,
         deadline: Instant,

@@ -1,7 +1,6 @@
 //! Starts and kills.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use jobwarden_core::hint::{Circumstances, Hint};
@@ -29,7 +28,7 @@ const LEAST_FILES_PATIENCE: Duration = Duration::from_millis(500);
 const LEAST_REPLACE_PATIENCE: Duration = Duration::from_millis(250);
 
 impl Local {
-    pub(super) async fn start(self: &Arc<Self>, start: Start, caller: &Caller) -> Result<Served> {
+    pub(super) async fn start(&self, start: Start, caller: &Caller) -> Result<Served> {
         let files_patience = start.wait.limit.clamp(LEAST_FILES_PATIENCE, START_PATIENCE);
         let mut watch = Watch::of_start(self, start.wait.clone())?;
         let (batch, login) = self.prepare(start, watch.compiled()).await?;
@@ -65,15 +64,14 @@ impl Local {
         let lease = run.piped.then_some(Lease::Reader(id));
         if let Some(exact) = &run.exact {
             locked(&self.exact).insert(id, exact.clone());
-            let session = self.clone();
-            served.undo =
-                served.undo.and(Undo::new(move || _ = locked(&session.exact).remove(&id)));
+            let outputs = self.exact.clone();
+            served.undo = served.undo.and(Undo::new(move || _ = locked(&outputs).remove(&id)));
         }
         Ok(Served { undo: served.undo.and(undo), lease, ..served })
     }
 
     /// Has the supervisor enter the jobs: all of them, or none.
-    pub(super) async fn enter(self: &Arc<Self>, batch: Batch, caller: &Caller) -> Result<Entered> {
+    pub(super) async fn enter(&self, batch: Batch, caller: &Caller) -> Result<Entered> {
         let request = |reply| Box::new(StartRequest { batch, caller: caller.clone(), reply });
         let entered = self.port.ask(|reply| SessionMsg::Start(request(reply))).await;
         let mut entered = entered.ok_or_else(|| self.closed())??;
@@ -90,7 +88,7 @@ impl Local {
     /// Waits until the job has its process and its files, and fails if its spawn does. Gives false
     /// if the disk stalls the spawn for [`START_PATIENCE`], or the files for `files_patience`.
     async fn await_start(
-        self: &Arc<Self>,
+        &self,
         target: &mut Target,
         started: oneshot::Receiver<Result<()>>,
         files_patience: Duration,
@@ -111,12 +109,7 @@ impl Local {
         }
     }
 
-    pub(super) async fn kill(
-        self: &Arc<Self>,
-        job: JobRef,
-        kill: Kill,
-        is_cancel: bool,
-    ) -> Result<Served> {
+    pub(super) async fn kill(&self, job: JobRef, kill: Kill, is_cancel: bool) -> Result<Served> {
         let mut target = self.find(&job).await?;
         let others = self.stop(&[job], vec![target.id], &kill, is_cancel).await?;
         let snapshot = self.snapshot(&mut target, Wake::DONE.into()).await?;
@@ -127,7 +120,7 @@ impl Local {
     /// Has `jobs` ended, which are what `given` was found to mean. Every other run that `given` stands
     /// for is gone when this returns, and it gives a note that names those.
     pub(super) async fn stop(
-        self: &Arc<Self>,
+        &self,
         given: &[JobRef],
         jobs: Vec<JobId>,
         kill: &Kill,

@@ -1,6 +1,5 @@
 //! Describes jobs, one or many, with what only the process table knows.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -26,7 +25,7 @@ impl Local {
     /// Brings up to date what the actor does not keep so: its readiness and alerts, its leftovers, and
     /// whether it waits for input.
     pub(super) async fn refresh(
-        self: &Arc<Self>,
+        &self,
         target: &mut Target,
         snapshot: &mut Snapshot,
         prompt: PromptCheck,
@@ -47,7 +46,7 @@ impl Local {
         snapshot.info.waiting_for_input = prompt.id().is_some();
     }
 
-    pub(super) async fn status(self: &Arc<Self>, job: JobRef, usage: bool) -> Result<JobInfo> {
+    pub(super) async fn status(&self, job: JobRef, usage: bool) -> Result<JobInfo> {
         if usage {
             self.checked_status(job, usage).await
         } else {
@@ -56,7 +55,7 @@ impl Local {
     }
 
     /// A watcher outlives its server, so its `ready` is true only if the port or the probe says so now.
-    async fn checked_status(self: &Arc<Self>, job: JobRef, usage: bool) -> Result<JobInfo> {
+    async fn checked_status(&self, job: JobRef, usage: bool) -> Result<JobInfo> {
         let target = self.find(&job).await?;
         if let Location::Live(actor) = &target.location {
             let (reply, checked) = tokio::sync::oneshot::channel();
@@ -66,7 +65,7 @@ impl Local {
         self.describe(target, usage).await
     }
 
-    async fn describe(self: &Arc<Self>, mut target: Target, usage: bool) -> Result<JobInfo> {
+    async fn describe(&self, mut target: Target, usage: bool) -> Result<JobInfo> {
         if let Some(job) = self.if_queued(&mut target).await? {
             return Ok(job);
         }
@@ -94,7 +93,7 @@ impl Local {
         Ok(info)
     }
 
-    pub(super) async fn list(self: &Arc<Self>, list: List) -> Result<Served> {
+    pub(super) async fn list(&self, list: List) -> Result<Served> {
         let (mut listing, index) = (Listing::default(), self.index.clone());
         let ids = match list.history {
             Some((after, limit)) => {

@@ -1,7 +1,5 @@
 //! The raw read that moves the read cursor.
 
-use std::sync::Arc;
-
 use jobwarden_core::protocol::Reply;
 use jobwarden_core::take::{NewBytes, PARTIAL_BYTES, Taken};
 use jobwarden_core::text::Source;
@@ -15,7 +13,7 @@ use crate::job::{Snapshot, SnapshotRequest};
 use crate::on_log::{on_log, read_bytes};
 
 impl Local {
-    pub(super) async fn take(self: &Arc<Self>, id: JobId) -> Result<Served> {
+    pub(super) async fn take(&self, id: JobId) -> Result<Served> {
         let mut target = self.find(&id.into()).await?;
         let Snapshot { info, view, .. } =
             self.snapshot(&mut target, SnapshotRequest::default()).await?;

@@ -1,7 +1,5 @@
 //! A wait for the first of several jobs, or for whichever ends next.
 
-use std::sync::Arc;
-
 use futures_util::StreamExt;
 use futures_util::future::OptionFuture;
 use futures_util::stream::FuturesUnordered;
@@ -21,7 +19,7 @@ const NAMED_IN_NOTE: usize = 10;
 
 impl Local {
     /// Waits for the first of `jobs`. With none named, for any whose end has not been reported.
-    pub(super) async fn wait(self: &Arc<Self>, jobs: Vec<JobRef>, wait: Wait) -> Result<Served> {
+    pub(super) async fn wait(&self, jobs: Vec<JobRef>, wait: Wait) -> Result<Served> {
         let mut watch = Watch::new(self, wait)?;
         if jobs.len() > MAX_BATCH {
             return Err(ErrorKind::Limit.error(format!("one wait takes at most {MAX_BATCH} jobs")));
@@ -60,7 +58,7 @@ impl Local {
     }
 
     /// The alert has the line, so a running job's output stays new.
-    async fn report_alert(self: &Arc<Self>, id: JobId, watch: &Watch) -> Result<Served> {
+    async fn report_alert(&self, id: JobId, watch: &Watch) -> Result<Served> {
         let mut target = self.find(&id.into()).await?;
         let snapshot = self.snapshot(&mut target, SnapshotRequest::default()).await?;
         let wanted =
@@ -68,11 +66,7 @@ impl Local {
         self.report_new(target, snapshot, wanted, |it| it.reason = Some(Reason::Alert)).await
     }
 
-    async fn watch_first(
-        self: &Arc<Self>,
-        targets: Vec<Target>,
-        watch: &Watch,
-    ) -> Result<WaitOutcome> {
+    async fn watch_first(&self, targets: Vec<Target>, watch: &Watch) -> Result<WaitOutcome> {
         let numbered = targets.into_iter().enumerate();
         let mut watches: FuturesUnordered<_> = numbered
             .map(|(at, target)| async move { (at, self.watch(target, watch).await) })

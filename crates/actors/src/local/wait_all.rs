@@ -1,7 +1,6 @@
 //! A wait until each of several jobs has ended or met a condition.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use jobwarden_core::{JobId, Report, Result, Status};
 
@@ -15,7 +14,7 @@ use crate::undo::Undo;
 impl Local {
     /// Adds the jobs whose readiness is news, if the wait is for that.
     pub(super) async fn with_unreported_ready(
-        self: &Arc<Self>,
+        &self,
         mut targets: Vec<Target>,
         watch: &Watch,
     ) -> Result<Vec<Target>> {
@@ -33,7 +32,7 @@ impl Local {
     /// Gives each job's report without its output. One job at a time is enough, as they share a
     /// deadline. That also keeps few logs open.
     pub(super) async fn watch_each(
-        self: &Arc<Self>,
+        &self,
         targets: Vec<Target>,
         watch: &Watch,
     ) -> Result<(Vec<(Target, Report)>, Undo)> {
@@ -58,7 +57,7 @@ impl Local {
     /// A job that fails while its readiness is awaited is followed to its next run, unless that is
     /// among the call's `jobs` itself. The failure stays news.
     async fn watch_across_restarts(
-        self: &Arc<Self>,
+        &self,
         mut target: Target,
         watch: &Watch,
         jobs: &HashSet<JobId>,

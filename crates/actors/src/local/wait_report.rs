@@ -1,6 +1,5 @@
 //! Words the outcome of a wait: its reason, and the notes and hints that explain a disappointment.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use jobwarden_core::hint::{Hint, OWN_NETWORK};
@@ -30,7 +29,7 @@ const PASSED_BEFORE: &str = "until_ok already passed before the job started, per
 impl Local {
     /// Builds the result of a wait. `sent` is the bytes that a job took of a send, if not all.
     pub(super) async fn report_wait(
-        self: &Arc<Self>,
+        &self,
         outcome: WaitOutcome,
         watch: &Watch,
         sent: Option<u64>,
@@ -50,7 +49,7 @@ impl Local {
 
     /// The report of a wait, without its output.
     pub(super) async fn describe_wait(
-        self: &Arc<Self>,
+        &self,
         outcome: WaitOutcome,
         watch: &Watch,
     ) -> Result<(Target, Snapshot, Report)> {

@@ -140,7 +140,7 @@ impl Local {
     /// Runs the waits of one call. An alert of one of `targets` ends them, unless only that job's end
     /// is awaited. With `is_for_one`, a wait for readiness gives way to it on any job.
     pub(super) fn until_alert<'a, T: 'a>(
-        self: &'a Arc<Self>,
+        &'a self,
         targets: &[Target],
         watch: &'a Watch,
         is_for_one: bool,
@@ -162,11 +162,7 @@ impl Local {
     }
 
     /// Waits on one job. Each turn of the outer loop judges one snapshot.
-    pub(super) async fn watch(
-        self: &Arc<Self>,
-        mut target: Target,
-        watch: &Watch,
-    ) -> Result<WaitOutcome> {
+    pub(super) async fn watch(&self, mut target: Target, watch: &Watch) -> Result<WaitOutcome> {
         let _awaited = target.awaited();
         let own = watch.awaited_condition(&target)?;
         let run = target.run.clone().filter(|_| own.is_some());
