@@ -23,15 +23,13 @@ mod pump;
 mod scanner;
 pub(crate) mod socket;
 mod spare_readers;
+mod spawning;
 mod tag;
 mod terminal;
 mod tree;
 mod watchdog;
 mod watchdog_facts;
 
-use std::ffi::CString;
-use std::io;
-use std::os::fd::BorrowedFd;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -43,6 +41,7 @@ pub use linux::*;
 #[cfg(target_os = "macos")]
 pub use macos::*;
 pub use platform::native;
+pub use spawning::{Spawn, SpawnError, Step};
 pub use terminal::*;
 
 use crate::{Blocked, Fingerprint};
@@ -51,32 +50,6 @@ use crate::{Blocked, Fingerprint};
 pub const MARKER: &str = "JOBWARDEN_JOB";
 /// What `ps` shows of a watchdog, before its system's prefix.
 const WATCHDOG_NAME: &str = "jobwarden-watchdog";
-
-/// A process to start, as the leader of a new session.
-#[derive(Debug)]
-pub struct Spawn<'a> {
-    /// The paths to try, in order.
-    pub programs: Vec<CString>,
-    pub argv: Vec<CString>,
-    pub env: Vec<CString>,
-    pub cwd: Option<CString>,
-    pub stdio: [BorrowedFd<'a>; 3],
-    /// Make its stdin its controlling terminal.
-    pub terminal: bool,
-    /// `None` sheds any tag that this process inherited.
-    pub tag: Option<u64>,
-    pub umask: Option<u32>,
-    /// What it may write to, from `write_rules`. All of them apply.
-    pub rules: &'a [std::os::fd::OwnedFd],
-}
-
-/// Where a spawn went wrong.
-#[derive(Debug)]
-pub enum SpawnError {
-    Process(io::Error),
-    Directory(io::Error),
-    Program(io::Error),
-}
 
 /// A pid and its start time, which together survive pid reuse.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -28,7 +28,7 @@ use super::tag;
 use super::tree::ScannedTree;
 use super::watchdog::Watchdog;
 use crate::pool::Lane;
-use crate::unix::{self, Ancestor, Query, Spawn, SpawnError};
+use crate::unix::{self, Ancestor, Query, Spawn, SpawnError, Step};
 use crate::{Fingerprint, HostId, Listener, Output, Platform, Program, Started, Stdio};
 
 /// A pid that no system issues.
@@ -319,19 +319,19 @@ fn unconfinable(error: io::Error) -> Error {
     kind.error(format!("nothing ran, as the job cannot be confined: {error}")).caused_by(&error)
 }
 
-fn explain(error: SpawnError, program: &OsStr, cwd: &Path) -> Error {
+fn explain(SpawnError(step, error): SpawnError, program: &OsStr, cwd: &Path) -> Error {
     let program: String = program.to_string_lossy().chars().take(300).collect();
-    match error {
-        SpawnError::Directory(error) => ErrorKind::SpawnFailed.error(format!(
+    match step {
+        Step::Directory => ErrorKind::SpawnFailed.error(format!(
             "the directory {:.1000} cannot be entered: {error}; give a cwd that exists and may be entered",
             cwd.display().to_string()
         )).caused_by(&error),
-        SpawnError::Program(error) if error.kind() == io::ErrorKind::ArgumentListTooLong => ErrorKind::Limit.error(
+        Step::Program if error.kind() == io::ErrorKind::ArgumentListTooLong => ErrorKind::Limit.error(
             "an argument or a variable is longer than the kernel takes, or all of them together are: pass it in a file",
         ).caused_by(&error),
-        SpawnError::Program(error) if !unix::is_exhaustion(&error) => ErrorKind::SpawnFailed.error(format!(
+        Step::Program if !unix::is_exhaustion(&error) => ErrorKind::SpawnFailed.error(format!(
             "the program {program:?} cannot be run: {error}; check its name, PATH and permissions"
         )).caused_by(&error),
-        SpawnError::Program(error) | SpawnError::Process(error) => cannot_create("the job's process", &error),
+        _ => cannot_create("the job's process", &error),
     }
 }

@@ -1,6 +1,5 @@
 //! The small shell that ends a system's jobs when its host dies without a word.
 
-use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -13,11 +12,12 @@ use tokio::time::Instant;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+use super::detach::double_fork;
 use super::spare_readers::SpareReaders;
 use super::watchdog_facts::{Facts, Journal, Socket};
 use crate::Fingerprint;
 use crate::pool::{blocking, locked};
-use crate::unix::{self, Ancestor, Identity, Spawn, SpawnError, tag};
+use crate::unix::{self, Ancestor, Identity, tag};
 
 /// The least time between two starts of the shell, so that one that cannot live does not spin.
 const RESTART_EVERY: Duration = Duration::from_millis(250);
@@ -137,22 +137,9 @@ impl Watchdog {
             format!("SCRIPT={}", unix::WATCHDOG_SCRIPT),
         ];
         let argv = ["sh", "-c", "eval \"$SCRIPT\"", unix::WATCHDOG_NAME, &prefix, mode];
-        let spawn = Spawn {
-            programs: vec![c"/bin/sh".into()],
-            argv: argv.into_iter().map(CString::new).collect::<Result<_, _>>()?,
-            env: env.into_iter().map(CString::new).collect::<Result<_, _>>()?,
-            cwd: Some(c"/".into()),
-            stdio: [theirs.as_fd(), journal.read_end(), stderr.as_fd()],
-            terminal: false,
-            tag: (self.containment == Containment::Tag).then_some(tag::WATCHDOG),
-            umask: None,
-            rules: &[],
-        };
-        let shell =
-            unix::without_adopting(|| unix::spawn(&spawn).inspect(unix::Child::block_until_exit))
-                .map_err(
-                |(SpawnError::Process(e) | SpawnError::Directory(e) | SpawnError::Program(e))| e,
-            )?;
+        let stdio = [theirs.as_fd(), journal.read_end(), stderr.as_fd()];
+        let mark = (self.containment == Containment::Tag).then_some(tag::WATCHDOG);
+        let shell = double_fork(&argv, &env, stdio, mark, None)?;
         if shell.exit().is_ok_and(|exit| exit != Some(Exit::Code(0))) {
             // All that can fail in the script's first lines is its fork.
             return Err(io::Error::from_raw_os_error(libc::EAGAIN));

@@ -2,33 +2,18 @@
 //!
 //! `posix_spawn` can set neither a umask, a limit nor a controlling terminal, so this forks.
 
-use std::ffi::{CString, c_char, c_int};
+use std::ffi::c_int;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::AsRawFd;
-use std::ptr::{null, null_mut};
+use std::ptr::null_mut;
 
 use super::kernel::descriptor_bound;
 use super::pipe;
-use crate::unix::descriptors::JOB_OPEN_FILES;
-use crate::unix::{Child, Spawn, SpawnError};
+use crate::unix::Child;
+use crate::unix::spawning::{Plan, Spawn, SpawnError, Step};
 
 const LAST_SIGNAL: c_int = 31;
-
-/// The step at which the child failed, as it reports it.
-const PREPARE: c_int = 0;
-const DIRECTORY: c_int = 1;
-const PROGRAM: c_int = 2;
-
-/// All that the child reads, made beforehand: it may not allocate, lock or unwind.
-struct Plan<'a> {
-    spawn: &'a Spawn<'a>,
-    argv: Vec<*const c_char>,
-    env: Vec<*const c_char>,
-    open_files: Option<libc::rlimit>,
-    /// Where the child tells of a failure. An exec closes it.
-    report: c_int,
-}
 
 /// macOS has no supported call with which a child could confine itself.
 pub fn write_rules(_: &[std::path::PathBuf]) -> io::Result<std::os::fd::OwnedFd> {
@@ -37,26 +22,14 @@ pub fn write_rules(_: &[std::path::PathBuf]) -> io::Result<std::os::fd::OwnedFd>
 }
 
 pub fn spawn(spawn: &Spawn<'_>) -> Result<Child, SpawnError> {
+    let unprepared = |error| SpawnError(Step::Prepare, error);
     if spawn.tag.is_some() || !spawn.rules.is_empty() {
-        return Err(SpawnError::Process(io::ErrorKind::Unsupported.into()));
+        return Err(unprepared(io::ErrorKind::Unsupported.into()));
     }
-    let (reader, writer) = pipe().map_err(SpawnError::Process)?;
+    let (reader, writer) = pipe().map_err(unprepared)?;
     // A host without stdio hands out 0 to 2 for other things, and the child overwrites those.
-    let report = rustix::io::fcntl_dupfd_cloexec(writer, 3)
-        .map_err(|error| SpawnError::Process(error.into()))?;
-    let pointers =
-        |words: &[CString]| words.iter().map(|word| word.as_ptr()).chain([null()]).collect();
-    let raw = |limit: Option<u64>| limit.unwrap_or(libc::RLIM_INFINITY);
-    let child = fork(&Plan {
-        spawn,
-        argv: pointers(&spawn.argv),
-        env: pointers(&spawn.env),
-        open_files: JOB_OPEN_FILES
-            .get()
-            .map(|l| libc::rlimit { rlim_cur: raw(l.current), rlim_max: raw(l.maximum) }),
-        report: report.as_raw_fd(),
-    })
-    .map_err(SpawnError::Process)?;
+    let report = rustix::io::fcntl_dupfd_cloexec(writer, 3).map_err(|it| unprepared(it.into()))?;
+    let child = fork(&Plan::new(spawn), report.as_raw_fd()).map_err(unprepared)?;
     drop(report);
 
     let mut failure = [[0; size_of::<c_int>()]; 2];
@@ -65,15 +38,12 @@ pub fn spawn(spawn: &Spawn<'_>) -> Result<Child, SpawnError> {
     }
     child.block_until_exit();
     let [step, code] = failure.map(c_int::from_ne_bytes);
-    let error = io::Error::from_raw_os_error(code);
-    Err(match step {
-        DIRECTORY => SpawnError::Directory(error),
-        PROGRAM => SpawnError::Program(error),
-        _ => SpawnError::Process(error),
-    })
+    let step = [Step::Directory, Step::Program].into_iter().find(|it| *it as c_int == step);
+    Err(SpawnError(step.unwrap_or(Step::Prepare), io::Error::from_raw_os_error(code)))
 }
 
-fn fork(plan: &Plan<'_>) -> io::Result<Child> {
+/// The child writes the step and the code of a failure to `report`. An exec closes that.
+fn fork(plan: &Plan<'_>, report: c_int) -> io::Result<Child> {
     // SAFETY: the child makes only plain system calls and never returns. Signals are blocked, so no
     // handler of the host runs in it before it has reset them all. The mask is this thread's own.
     unsafe {
@@ -82,8 +52,9 @@ fn fork(plan: &Plan<'_>) -> io::Result<Child> {
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut old);
         let pid = libc::fork();
         if pid == 0 {
-            let failure = exec(plan);
-            libc::write(plan.report, failure.as_ptr().cast(), size_of_val(&failure));
+            let SpawnError(step, error) = exec(plan, report);
+            let failure = [step as c_int, error.raw_os_error().unwrap_or(libc::EINVAL)];
+            libc::write(report, failure.as_ptr().cast(), size_of_val(&failure));
             libc::_exit(127);
         }
         let error = io::Error::last_os_error();
@@ -92,57 +63,25 @@ fn fork(plan: &Plan<'_>) -> io::Result<Child> {
     }
 }
 
-/// Returns only on failure, with the step and the error.
+/// Returns only on failure.
 ///
 /// # Safety
 ///
 /// Call it only in the child of a fork.
-unsafe fn exec(plan: &Plan<'_>) -> [c_int; 2] {
-    let spawn = plan.spawn;
-    // SAFETY: every pointer is to a local or into the plan, whose lists end with a null.
+unsafe fn exec(plan: &Plan<'_>, report: c_int) -> SpawnError {
+    // SAFETY: this is the child, and these calls take no pointer.
     unsafe {
         for signal in 1..=LAST_SIGNAL {
             libc::signal(signal, libc::SIG_DFL);
         }
-        let stdio = spawn.stdio.map(|fd| match fd.as_raw_fd() {
-            low @ 0..3 => libc::fcntl(low, libc::F_DUPFD_CLOEXEC, 3),
-            fd => fd,
-        });
-        if libc::setsid() < 0
-            || (0..3).zip(stdio).any(|(to, from)| libc::dup2(from, to) < 0)
-            || (spawn.terminal && libc::ioctl(0, libc::TIOCSCTTY.into(), 0_usize) < 0)
-        {
-            return [PREPARE, errno()];
+        if libc::setsid() < 0 || !plan.take_stdio(plan.spawn.stdio.map(|fd| fd.as_raw_fd())) {
+            return Step::Prepare.failed();
         }
         // There is no `close_range`, and the limit on descriptors can be a million.
         let bound = descriptor_bound(std::process::id()).unwrap_or_else(|| libc::getdtablesize());
-        for fd in (3..bound).filter(|fd| *fd != plan.report) {
+        for fd in (3..bound).filter(|fd| *fd != report) {
             libc::close(fd);
         }
-        if let Some(limit) = &plan.open_files {
-            libc::setrlimit(libc::RLIMIT_NOFILE, limit);
-        }
-        if let Some(mask) = spawn.umask {
-            libc::umask(mask as libc::mode_t);
-        }
-        if spawn.cwd.as_ref().is_some_and(|cwd| libc::chdir(cwd.as_ptr()) < 0) {
-            return [DIRECTORY, errno()];
-        }
-        libc::sigprocmask(libc::SIG_SETMASK, &0, null_mut());
-
-        let mut failure = libc::ENOENT;
-        for program in &spawn.programs {
-            libc::execve(program.as_ptr(), plan.argv.as_ptr(), plan.env.as_ptr());
-            match errno() {
-                libc::ENOENT | libc::ENOTDIR => {}
-                libc::EACCES => failure = libc::EACCES,
-                other => return [PROGRAM, other],
-            }
-        }
-        [PROGRAM, failure]
+        plan.exec()
     }
-}
-
-fn errno() -> c_int {
-    io::Error::last_os_error().raw_os_error().unwrap_or(libc::EINVAL)
 }
