@@ -134,7 +134,7 @@ impl Watchdog {
         let env = [
             format!("PATH=/usr/bin:/bin:{inherited}"),
             "LC_ALL=C".into(),
-            format!("SCRIPT={}", unix::WATCHDOG_SCRIPT),
+            format!("SCRIPT={}{}", unix::WATCHDOG_SCRIPT, include_str!("watchdog.sh")),
         ];
         let argv = ["sh", "-c", "eval \"$SCRIPT\"", unix::WATCHDOG_NAME, &prefix, mode];
         let stdio = [theirs.as_fd(), journal.read_end(), stderr.as_fd()];

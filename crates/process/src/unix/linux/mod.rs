@@ -34,5 +34,5 @@ pub use usage::{
 /// The variables that a job must not inherit.
 pub const WITHHELD: [&str; 1] = [super::MARKER];
 
-/// The script of the watchdog, for `/bin/sh`.
+/// This system's part of the watchdog's script, for `/bin/sh`.
 pub const WATCHDOG_SCRIPT: &str = include_str!("watchdog.sh");

@@ -1,18 +1,6 @@
 # shellcheck shell=sh
-# Ends a system's jobs when its host dies. Only the host holds the other end of stdin.
-# The newest lines wait until then in a pipe, which is given in the place of stdout. In that of
-# stderr is a socket, which keeps the pipes of the jobs that are being ended open while it is held.
-#
-# $1 is the start that all tags of the system share, and $2 is "tag" or "marker". The host writes
-# these lines, takes each back with "-" and its name, and writes "done" when nothing is left. <job>
-# is the rest of a tag as a plain number, and a grace is in hundredths of a second.
-#
-#   J<job>=<tick>:<grace>     The job starts no earlier than this.
-#   S<pid>=<tick>:<job>       Its command starts no later than this. Its session and descendants count.
-#   G<pid>=<tick>:<job>       The same, but only its group counts.
-#   K<job>=<pid>:<tick>:...   A scan has found these processes of it.
-#   P<job>=<inode>:...        Its output goes to these pipes.
-#   E<job>=<grace>            It has been asked to end already.
+# Linux's part of the watchdog, which ../watchdog.sh follows. It reads /proc, and counts in ticks.
+# Its stderr is a socket, which keeps the pipes of the jobs that are being ended open while it is held.
 
 # Prints the stat of every process, and then the tags and markers of those that may be ours.
 read_table() {
@@ -30,8 +18,7 @@ read_table() {
     echo whole
 }
 
-# Prints each live process as TARGET:PID:START:KIND:JOB. TARGET is what to signal for it: its pid,
-# its group, or nothing if the group has been named already. $found holds those of the last look.
+# Prints each live process as a member. $found holds those of the last look.
 select_members() {
     # shellcheck disable=SC2016
     read_table | FOUND=$found awk -v prefix="$prefix" -v looks="$looks" '
@@ -179,33 +166,9 @@ drain() {
     done
 }
 
-# Sets $stage for the job $1: "unasked" or "asked" to end by the host, or "due" to be killed.
-judge() {
-    grace='' asked=''
-    eval "grace=\${J$1:-200} asked=\${E$1:-}"
-    grace=${asked:-${grace#*:}}
+has_waited() {
     # Without a process to spare, waiting takes a whole core.
-    if [ -z "$can_fork" ] && [ "$grace" -gt 200 ]; then grace=200; fi
-    if [ -n "$began" ] && [ "$((now - began))" -ge "$grace" ]; then
-        stage=due
-    elif [ -n "$asked" ]; then
-        stage=asked
-    else
-        stage=unasked
-    fi
-}
-
-# Sends $1 to what was found at the stage $2, and sets $others if there is more at another.
-signal() {
-    others=
-    for member in $found; do
-        judge "${member##*:}"
-        case $stage:${member%%:*} in
-        "$2": | "$2":0 | "$2":1 | "$2":-0 | "$2":-1) ;;
-        "$2":*) kill "-$1" "${member%%:*}" ;;
-        *) others=1 ;;
-        esac
-    done
+    [ "$((now - began))" -ge "$1" ] || { [ -z "$can_fork" ] && [ "$((now - began))" -ge 200 ]; }
 }
 
 # Sets $now, in hundredths of a second.
@@ -242,21 +205,13 @@ sweep() {
     done
 }
 
-# Fails at "done".
-take_lines() {
-    while read -r line; do
-        case $line in
-        done) return 1 ;;
-        -*) unset "${line#-}" ;;
-        *) export "${line?}" ;;
-        esac
-    done
-}
-
-watch() {
-    take_lines || return
-    take_lines <&4
-    found='' began='' looks=0 empty=0 kills=0 can_fork=1
+end_jobs() {
+    tagged="^Max file locks +${prefix}[0-9]{9} "
+    marked="JOBWARDEN_JOB=${prefix}[0-9]{9}"
+    # What has this mark is no job's, even as the child of a process that has adopted it.
+    let_go="^Max file locks +90[0-9]{17} "
+    if [ "$containment" = tag ]; then file=limits; else file=environ; fi
+    can_fork=1
     # A shell that cannot fork exits.
     trap 'can_fork=; sweep' EXIT
     sweep
@@ -264,17 +219,3 @@ watch() {
     # Its group is itself and the readers of pipes, which a process that was let go would keep alive.
     kill -KILL 0
 }
-
-prefix=$1
-[ "${#prefix}" -eq 10 ] || exit 1
-tagged="^Max file locks +${prefix}[0-9]{9} "
-marked="JOBWARDEN_JOB=${prefix}[0-9]{9}"
-# What has this mark is no job's, even as the child of a process that has adopted it.
-let_go="^Max file locks +90[0-9]{17} "
-if [ "$2" = tag ]; then file=limits; else file=environ; fi
-# Whoever ends the host by its name or its cgroup would end the watchdog with it.
-trap '' HUP INT QUIT TERM
-# The watcher is an orphan from the start: an outer jobwarden that ends this host's descendants
-# must leave it to do its work.
-exec 3<&0 4<&1 6<&2 >/dev/null 2>&1
-watch <&3 3<&- &

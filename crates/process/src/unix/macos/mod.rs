@@ -28,7 +28,7 @@ pub use usage::{
 /// The variables that a job must not inherit.
 pub const WITHHELD: [&str; 2] = [super::MARKER, family::APPLICATION];
 
-/// The script of the watchdog, for `/bin/sh`.
+/// This system's part of the watchdog's script, for `/bin/sh`.
 pub const WATCHDOG_SCRIPT: &str = include_str!("watchdog.sh");
 
 /// The value of a job's marker.

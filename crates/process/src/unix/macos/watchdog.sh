@@ -1,27 +1,15 @@
 # shellcheck shell=sh
-# Ends a system's jobs when its host dies. Only the host holds the other end of stdin.
-# The newest lines wait until then in a pipe, which is given in the place of stdout.
+# macOS's part of the watchdog, which ../watchdog.sh follows. The host's times are in microseconds.
 #
-# $1 is the start that all markers of the system share. The host writes these lines, takes each back
-# with "-" and its name, and writes "done" when nothing is left. <job> is the rest of a marker as a
-# plain number, a time is in microseconds, and a grace is in hundredths of a second.
-#
-#   J<job>=<time>:<grace>     The job starts no earlier than this.
-#   S<pid>=<time>:<job>       Its command starts no later than this. Its group and descendants count.
-#   G<pid>=<time>:<job>       The same, but only its group counts.
-#   K<job>=<pid>:<time>:...   A scan has found these processes of it.
-#   E<job>=<grace>            It has been asked to end already.
-#
-# The ps of macOS shows no sessions, and gives times in whole seconds. Otherwise this follows the
-# rules of family.rs.
+# The ps of macOS shows no sessions, so a command's group stands for its session, and it gives times
+# in whole seconds. Otherwise this follows the rules of family.rs.
 
 list() {
     echo "$1"
     TZ=UTC0 ps "$2" -o pid= -o ppid= -o pgid= -o stat= -o lstart= -o command=
 }
 
-# Prints each live process as TARGET:PID:START:KIND:JOB. TARGET is what to signal for it: its pid,
-# its group, or nothing if the group has been named already. $found holds those of the last look.
+# Prints each live process as a member. $found holds those of the last look.
 select_members() {
     # ps prints the environment as more arguments. A stranger can have the marker as an argument,
     # so it counts only if the listings without the environment, before and after, both lack it.
@@ -130,36 +118,7 @@ look() {
     looks=$((looks + 1))
 }
 
-# Sends the signal $1 to the target of the member $2.
-send() {
-    case ${2%%:*} in
-    '' | 0 | 1 | -0 | -1) return 1 ;;
-    *) kill "-$1" "${2%%:*}" ;;
-    esac
-}
-
-# Sets $stage for the job $1: "unasked" or "asked" to end by the host, or "due" to be killed.
-judge() {
-    grace='' asked=''
-    eval "grace=\${J$1:-200} asked=\${E$1:-}"
-    grace=${asked:-${grace#*:}}
-    if [ -n "$began" ] && [ "$waited" -ge "$grace" ]; then
-        stage=due
-    elif [ -n "$asked" ]; then
-        stage=asked
-    else
-        stage=unasked
-    fi
-}
-
-# Sends $1 to what was found at the stage $2, and sets $others if there is more at another.
-signal() {
-    others=
-    for member in $found; do
-        judge "${member##*:}"
-        if [ "$stage" = "$2" ]; then send "$1" "$member"; else others=1; fi
-    done
-}
+has_waited() { [ "$waited" -ge "$1" ]; }
 
 # Sleeps, and raises $waited to the hundredths of a second that have surely passed since $began.
 pause() {
@@ -173,8 +132,8 @@ pause() {
     if [ "$began" -gt 0 ] && [ "$by_clock" -gt "$waited" ]; then waited=$by_clock; fi
 }
 
-sweep() {
-    found='' began='' waited=0 looks=0 empty=0 kills=0
+end_jobs() {
+    waited=0
     while [ "$kills" -le 60 ]; do
         look
         if [ -z "$found" ]; then
@@ -192,29 +151,3 @@ sweep() {
         pause
     done
 }
-
-# Fails at "done".
-take_lines() {
-    while read -r line; do
-        case $line in
-        done) return 1 ;;
-        -*) unset "${line#-}" ;;
-        *) export "${line?}" ;;
-        esac
-    done
-}
-
-watch() {
-    take_lines || return
-    take_lines <&4
-    sweep
-}
-
-prefix=$1
-[ "${#prefix}" -eq 10 ] || exit 1
-# Whoever ends the host by its name would end the watchdog with it.
-trap '' HUP INT QUIT TERM
-# The watcher is an orphan from the start: an outer jobwarden that ends this host's descendants
-# must leave it to do its work.
-exec 3<&0 4<&1 >/dev/null
-watch <&3 3<&- &
