@@ -81,10 +81,6 @@ impl Platform for FakePlatform {
         false
     }
 
-    fn has_watchdog(&self, _: u64) -> bool {
-        false
-    }
-
     fn start(&self, program: Program) -> Result<Started> {
         if let Some(error) = locked(&self.next_failure).take() {
             return Err(error);
@@ -123,16 +119,6 @@ impl Platform for FakePlatform {
         Box::pin(async { true })
     }
 
-    fn end_all_orphans(
-        &self,
-        _: crate::HostId,
-        _: u64,
-        _: Vec<u64>,
-        _: Duration,
-    ) -> BoxFuture<'static, bool> {
-        Box::pin(async { true })
-    }
-
     fn taken_ports(&self) -> Box<dyn Fn(u16) -> bool> {
         Box::new(|_| false)
     }
@@ -140,8 +126,6 @@ impl Platform for FakePlatform {
     fn listener(&self, _: u16, _: Vec<Fingerprint>) -> BoxFuture<'static, Listener> {
         ready(Listener::default()).boxed()
     }
-
-    fn shut_down(&self) {}
 
     fn all_gone(&self) -> BoxFuture<'_, ()> {
         ready(()).boxed()
@@ -306,10 +290,6 @@ impl Tree for FakeTree {
         ready(Ok(())).boxed()
     }
 
-    fn may_yet_die(&self) -> bool {
-        false
-    }
-
     fn pids(&self) -> Vec<u32> {
         let first = locked(&self.process.0).pid;
         (first..first + self.process.alive()).collect()
@@ -318,8 +298,6 @@ impl Tree for FakeTree {
     fn cpu(&self) -> Duration {
         Duration::ZERO
     }
-
-    fn reap(&mut self) {}
 
     fn release(&mut self) {}
 
@@ -357,10 +335,6 @@ impl Inspector for FakeProcess {
 
     fn blocked_on_input(&self) -> BoxFuture<'_, Option<Blocked>> {
         ready(locked(&self.0).blocked).boxed()
-    }
-
-    fn line_mode(&self) -> Option<LineMode> {
-        None
     }
 }
 

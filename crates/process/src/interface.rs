@@ -41,7 +41,9 @@ pub trait Platform: Debug + Send + Sync {
     fn has_died(&self, host: HostId) -> bool;
 
     /// Whether the jobs with this prefix have a watchdog that will end them. This blocks.
-    fn has_watchdog(&self, tag_prefix: u64) -> bool;
+    fn has_watchdog(&self, _tag_prefix: u64) -> bool {
+        false
+    }
 
     /// Starts a program. This blocks, and must be called on a pool thread of the runtime.
     fn start(&self, program: Program) -> Result<Started>;
@@ -63,14 +65,16 @@ pub trait Platform: Debug + Send + Sync {
     fn end_orphans(&self, job: Fingerprint, grace: Duration) -> BoxFuture<'static, bool>;
 
     /// The same for whatever carries any tag of a dead host, whether a record names it or not, or
-    /// the marker of a job with one of the `unrecorded` ids.
+    /// the marker of a job with one of the `unrecorded` ids. A system without a scan has none.
     fn end_all_orphans(
         &self,
-        host: HostId,
-        tag_prefix: u64,
-        unrecorded: Vec<u64>,
-        grace: Duration,
-    ) -> BoxFuture<'static, bool>;
+        _host: HostId,
+        _tag_prefix: u64,
+        _unrecorded: Vec<u64>,
+        _grace: Duration,
+    ) -> BoxFuture<'static, bool> {
+        Box::pin(async { true })
+    }
 
     /// Begins to end the adopted orphans that could be any of several jobs'. Call it when no job is left.
     fn end_adopted(&self) {}
@@ -88,7 +92,7 @@ pub trait Platform: Debug + Send + Sync {
     fn listener(&self, port: u16, jobs: Vec<Fingerprint>) -> BoxFuture<'static, Listener>;
 
     /// Stops guarding against the host's death, unless a job may still have a process.
-    fn shut_down(&self);
+    fn shut_down(&self) {}
 
     /// Resolves when no [`Tree`] has a process left, dropped ones included.
     fn all_gone(&self) -> BoxFuture<'_, ()>;
@@ -229,7 +233,10 @@ pub trait Tree: Send {
     fn signal(&mut self, signal: Signal) -> BoxFuture<'static, Result<()>>;
 
     /// Whether KILL has been asked for, and no count has yet shown that it does not work.
-    fn may_yet_die(&self) -> bool;
+    /// It is never so where KILL is sent at once, without a scan.
+    fn may_yet_die(&self) -> bool {
+        false
+    }
 
     /// The processes at the last count.
     fn pids(&self) -> Vec<u32>;
@@ -243,8 +250,9 @@ pub trait Tree: Send {
     /// The CPU time of the processes that have been seen to end.
     fn cpu(&self) -> Duration;
 
-    /// Lets the system reuse the command's pid, if the command has ended.
-    fn reap(&mut self);
+    /// Lets the system reuse the command's pid, if the command has ended. A job object needs no pid
+    /// kept for it, and a worker reaps by itself, so that the count which it sends has the CPU time.
+    fn reap(&mut self) {}
 
     /// Says that nothing is left, or that nothing more can be done about it.
     fn release(&mut self);
@@ -281,8 +289,10 @@ pub trait Inspector: Debug + Send + Sync {
     /// Whether they wait for the job's input, having read all that was sent.
     fn blocked_on_input(&self) -> BoxFuture<'_, Option<Blocked>>;
 
-    /// The mode of the job's terminal, if it has one.
-    fn line_mode(&self) -> Option<LineMode>;
+    /// The mode of the job's terminal, if it has one and the system tells.
+    fn line_mode(&self) -> Option<LineMode> {
+        None
+    }
 
     /// Brings the terminal's mode up to date, where only a copy of it is at hand.
     fn refresh(&self) -> BoxFuture<'_, ()> {

@@ -12,7 +12,7 @@ use super::job::{JobObject, Member};
 use super::ports;
 use super::process::Process;
 use crate::pool::blocking;
-use crate::{Blocked, Inspector, LineMode};
+use crate::{Blocked, Inspector};
 
 const MOST_PROCESSES: usize = 1000;
 const MOST_COMMAND_BYTES: usize = 256;
@@ -61,10 +61,6 @@ impl Inspector for JobInspector {
     /// Windows does not say what a process waits for.
     fn blocked_on_input(&self) -> BoxFuture<'_, Option<Blocked>> {
         std::future::ready(self.has_input.then_some(Blocked::Unknown)).boxed()
-    }
-
-    fn line_mode(&self) -> Option<LineMode> {
-        None
     }
 }
 

@@ -83,10 +83,6 @@ impl Platform for Windows {
         }
     }
 
-    fn has_watchdog(&self, _tag_prefix: u64) -> bool {
-        false
-    }
-
     fn start(&self, mut program: Program) -> Result<Started> {
         if !program.confinements.is_empty() {
             return Err(ErrorKind::Unsupported.error(
@@ -162,16 +158,6 @@ impl Platform for Windows {
         blocking(end).map(|is_gone| is_gone == Ok(true)).boxed()
     }
 
-    fn end_all_orphans(
-        &self,
-        _: HostId,
-        _: u64,
-        _: Vec<u64>,
-        _: Duration,
-    ) -> BoxFuture<'static, bool> {
-        std::future::ready(true).boxed()
-    }
-
     fn taken_ports(&self) -> Box<dyn Fn(u16) -> bool> {
         let listeners = ports::listeners();
         Box::new(move |port| listeners.iter().any(|(taken, _)| *taken == port))
@@ -189,8 +175,6 @@ impl Platform for Windows {
         };
         ask(find).map(|found| found.flatten().unwrap_or_default()).boxed()
     }
-
-    fn shut_down(&self) {}
 
     fn all_gone(&self) -> BoxFuture<'_, ()> {
         self.trees.closed().boxed()

@@ -200,11 +200,6 @@ impl Tree for JobTree {
         })
     }
 
-    /// Termination is asked for at once, so no count is needed to know that it was.
-    fn may_yet_die(&self) -> bool {
-        false
-    }
-
     fn pids(&self) -> Vec<u32> {
         self.pids.clone()
     }
@@ -212,9 +207,6 @@ impl Tree for JobTree {
     fn cpu(&self) -> Duration {
         self.cpu
     }
-
-    /// A job object needs no pid kept for it.
-    fn reap(&mut self) {}
 
     fn release(&mut self) {
         self.held = None;

@@ -174,9 +174,6 @@ impl Tree for RemoteTree {
         self.cpu
     }
 
-    /// The worker does that by itself, so that the count which it sends has the CPU time.
-    fn reap(&mut self) {}
-
     fn release(&mut self) {
         self.job.connection.remove_job(self.job.number, Order::Release);
         self.lease = None;
