@@ -10,6 +10,7 @@ pub mod fake;
 #[cfg(feature = "faults")]
 pub mod faults;
 mod host;
+mod inspection;
 mod interface;
 pub mod link;
 pub mod pool;

@@ -10,13 +10,10 @@ use tokio::time::timeout;
 
 use super::input::WeakInput;
 use super::scanner::{SCAN_PATIENCE, Scanner};
+use crate::inspection::{self, ask};
 use crate::pool::{blocking, locked};
 use crate::unix::{self, Member, Query};
 use crate::{Blocked, Fingerprint, Inspector, LineMode, Listener};
-
-const MOST_PROCESSES: usize = 1000;
-/// A read about a process hangs while the process is stuck in the kernel, and the call must not.
-const READ_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub(super) struct ScanningInspector {
@@ -24,11 +21,6 @@ pub(super) struct ScanningInspector {
     pub query: Mutex<Query>,
     pub scanner: Scanner,
     pub input: Option<WeakInput>,
-}
-
-/// Reads about processes on a pool thread, for a limited time.
-pub(super) async fn ask<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
-    timeout(READ_PATIENCE, blocking(work)).await.ok()?.ok()
 }
 
 /// The process that listens on a port, and the first of `jobs` that it belongs to.
@@ -110,18 +102,10 @@ impl Inspector for ScanningInspector {
 }
 
 fn process(pid: u32) -> Process {
-    let mut process = Process::default();
-    (process.pid, process.command) = (pid, unix::command_line(pid));
-    process
+    inspection::process(pid, unix::command_line(pid))
 }
 
 fn measure(members: &[Member]) -> Usage {
-    let mut usage = Usage::default();
-    for member in members.iter().take(MOST_PROCESSES) {
-        usage.processes.push(process(member.id.pid));
-    }
-    usage.more_processes = (members.len() - usage.processes.len()) as u64;
-    usage.ports = unix::listening_ports(members);
-    usage.memory_bytes = unix::memory_bytes(members);
-    usage
+    let processes = members.iter().map(|member| process(member.id.pid));
+    inspection::usage(processes, unix::listening_ports(members), unix::memory_bytes(members))
 }

@@ -15,6 +15,7 @@ use tokio::time::timeout;
 
 use super::watchdog::JobGuard;
 use crate::MOST_DAEMONS;
+use crate::inspection::process;
 use crate::pool::locked;
 use crate::unix::{self, Member, ProcessTable, Query};
 
@@ -269,12 +270,7 @@ impl Shared {
 fn daemons_among(members: &[Member], session: u32) -> Vec<Process> {
     let pids = members.iter().map(|member| member.id.pid);
     let detached = pids.filter(|pid| unix::session_of(*pid).is_some_and(|other| other != session));
-    let describe = |pid| {
-        let mut process = Process::default();
-        (process.pid, process.command) = (pid, unix::program_name(pid));
-        process
-    };
-    detached.take(MOST_DAEMONS).map(describe).collect()
+    detached.take(MOST_DAEMONS).map(|pid| process(pid, unix::program_name(pid))).collect()
 }
 
 /// Each process gets each signal once. The group goes as one, which no fork can slip past.

@@ -6,27 +6,19 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use jobwarden_core::Usage;
-use tokio::time::timeout;
 
 use super::job::{JobObject, Member};
 use super::ports;
 use super::process::Process;
-use crate::pool::blocking;
+use crate::inspection::{self, ask};
 use crate::{Blocked, Inspector};
 
-const MOST_PROCESSES: usize = 1000;
 const MOST_COMMAND_BYTES: usize = 256;
-const READ_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub(super) struct JobInspector {
     pub job: Weak<JobObject>,
     pub has_input: bool,
-}
-
-/// Reads about processes on a pool thread, for a limited time.
-pub(super) async fn ask<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
-    timeout(READ_PATIENCE, blocking(work)).await.ok()?.ok()
 }
 
 impl JobInspector {
@@ -78,20 +70,11 @@ fn memory_bytes(members: &[Member]) -> u64 {
 }
 
 pub(super) fn describe(pid: u32, opened: Option<&Process>) -> jobwarden_core::Process {
-    let mut process = jobwarden_core::Process::default();
-    process.pid = pid;
-    process.command = opened.map(Process::command_line).unwrap_or_default();
-    process.command.truncate(process.command.floor_char_boundary(MOST_COMMAND_BYTES));
-    process
+    let line = opened.map(Process::command_line).unwrap_or_default();
+    inspection::process(pid, line[..line.floor_char_boundary(MOST_COMMAND_BYTES)].into())
 }
 
 fn measure(members: &[Member]) -> Usage {
-    let mut usage = Usage::default();
-    for member in members.iter().take(MOST_PROCESSES) {
-        usage.processes.push(describe(member.pid, member.process.as_ref()));
-    }
-    usage.more_processes = (members.len() - usage.processes.len()) as u64;
-    usage.ports = listening_ports(members);
-    usage.memory_bytes = memory_bytes(members);
-    usage
+    let processes = members.iter().map(|member| describe(member.pid, member.process.as_ref()));
+    inspection::usage(processes, listening_ports(members), memory_bytes(members))
 }

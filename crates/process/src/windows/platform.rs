@@ -24,7 +24,7 @@ use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 use super::command::{CommandLine, plain, variable};
 use super::console::Console;
 use super::input::Writer;
-use super::inspector::{ask, describe};
+use super::inspector::describe;
 use super::job::{self, JobObject};
 use super::output::Readers;
 use super::process::Process;
@@ -32,6 +32,7 @@ use super::spawn::{Spawn, Streams};
 use super::state_file::StateFile;
 use super::tree::{self, Held, JobTree};
 use super::{check, is_code, is_exhaustion, pipe, ports, shell, system_dir};
+use crate::inspection::ask;
 use crate::pool::blocking;
 use crate::{Fingerprint, HostId, Listener, Output, Platform, Program, Started, Stdio};
 
