@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use command_group::{CommandGroup, GroupChild, Signal, UnixChildExt};
 use jobwarden_core::Exit;
-use rustix::process::{Pid, WaitId, WaitIdOptions};
+use rustix::process::{Pid, WaitIdOptions};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe::Receiver;
 
+use super::child::{exit_in, peek};
 use crate::link::{CarrierSpec, CarrierState, CarrierStreams, Login};
 
 /// How long a command has to end by itself once its stdin is closed, and then after TERM.
@@ -143,21 +144,13 @@ enum ChildState {
 }
 
 fn child_state(pid: u32) -> ChildState {
-    use WaitIdOptions as Wait;
-    let options = Wait::EXITED | Wait::STOPPED | Wait::NOHANG | Wait::NOWAIT;
-    let Some(pid) = Pid::from_raw(pid as i32) else { return ChildState::Reaped };
-    let status = match rustix::process::waitid(WaitId::Pid(pid), options) {
-        Ok(Some(status)) => status,
-        Ok(None) => return ChildState::Running,
-        Err(_) => return ChildState::Reaped,
-    };
-    match (status.stopping_signal(), status.terminating_signal(), status.exit_status()) {
-        (Some(libc::SIGTTIN | libc::SIGTTOU), ..) => ChildState::WantsTerminal,
-        (Some(_), ..) => ChildState::Stopped,
-        (_, Some(signal), _) => {
-            ChildState::Ended(Exit::Signal(jobwarden_core::Signal::from_number(signal as u8)))
-        }
-        (.., code) => ChildState::Ended(Exit::Code(code.unwrap_or(0))),
+    match peek(pid, WaitIdOptions::STOPPED | WaitIdOptions::NOHANG) {
+        Ok(Some(status)) => match status.stopping_signal() {
+            Some(libc::SIGTTIN | libc::SIGTTOU) => ChildState::WantsTerminal,
+            _ => exit_in(status).map_or(ChildState::Stopped, ChildState::Ended),
+        },
+        Ok(None) => ChildState::Running,
+        Err(_) => ChildState::Reaped,
     }
 }
 

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use jobwarden_core::{Exit, Signal};
+use rustix::process::{Pid, WaitId, WaitIdOptions, WaitIdStatus};
 
 use crate::pool::locked;
 
@@ -42,7 +43,7 @@ impl Child {
 
     /// How it ended, leaving it a zombie. Fails if the host has reaped it behind our back.
     pub fn exit(&self) -> io::Result<Option<Exit>> {
-        self.exit_unless(&mut self.lock())
+        self.exit_unless(&mut locked(&self.reaped))
     }
 
     /// Once the pid has been given up, by us or by the host, it may be another child's.
@@ -50,12 +51,13 @@ impl Child {
         if *reaped {
             return Err(io::Error::from_raw_os_error(libc::ECHILD));
         }
-        peek(self.pid, libc::WNOHANG).inspect_err(|_| self.give_up(reaped))
+        let status = peek(self.pid, WaitIdOptions::NOHANG).inspect_err(|_| self.give_up(reaped))?;
+        Ok(status.and_then(exit_in))
     }
 
     /// Blocks until it has ended, leaving it a zombie.
     pub fn block_until_exit(&self) {
-        while peek(self.pid, 0).is_err_and(|error| error.kind() == io::ErrorKind::Interrupted) {}
+        let _ = rustix::io::retry_on_intr(|| peek(self.pid, WaitIdOptions::empty()));
     }
 
     pub fn is_unreaped(&self) -> bool {
@@ -64,7 +66,7 @@ impl Child {
 
     /// Signals its group, unless the group's id could by now be a stranger's. Says if it did.
     pub fn signal_group(&self, signal: Signal) -> bool {
-        let mut reaped = self.lock();
+        let mut reaped = locked(&self.reaped);
         // SAFETY: `killpg` takes no pointer. The pid is that of our own child, so above 1.
         self.exit_unless(&mut reaped).is_ok()
             && unsafe { libc::killpg(self.pid as i32, signal.number().into()) } == 0
@@ -72,7 +74,7 @@ impl Child {
 
     /// Reaps it if it has ended, and gives the CPU time of it and of all that it waited for.
     pub fn reap(&self) -> Option<Duration> {
-        let mut reaped = self.lock();
+        let mut reaped = locked(&self.reaped);
         if *reaped {
             return None;
         }
@@ -82,16 +84,12 @@ impl Child {
         }
         (result > 0).then_some(cpu)
     }
-
-    fn lock(&self) -> MutexGuard<'_, bool> {
-        self.reaped.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
         self.reap();
-        if !*self.lock() {
+        if !*locked(&self.reaped) {
             // It would not die. It must still not stay a zombie when it does.
             let pid = self.pid;
             let waiter =
@@ -104,23 +102,15 @@ impl Drop for Child {
     }
 }
 
-fn peek(pid: u32, flags: i32) -> io::Result<Option<Exit>> {
-    // SAFETY: `siginfo_t` is plain data. `waitid` fills it, and leaves its pid zero if nothing ended.
-    let (code, found, status) = unsafe {
-        let mut info: libc::siginfo_t = std::mem::zeroed();
-        if libc::waitid(libc::P_PID, pid, &mut info, libc::WEXITED | libc::WNOWAIT | flags) != 0 {
-            return Err(io::Error::last_os_error());
-        }
-        (info.si_code, info.si_pid(), info.si_status())
-    };
-    Ok(match code {
-        _ if found == 0 => None,
-        libc::CLD_EXITED => Some(Exit::Code(status)),
-        libc::CLD_KILLED | libc::CLD_DUMPED => {
-            Some(Exit::Signal(Signal::from_number(status as u8)))
-        }
-        _ => None,
-    })
+/// Asks whether a child has ended, or done what `also` names, and leaves it unreaped.
+pub(super) fn peek(pid: u32, also: WaitIdOptions) -> rustix::io::Result<Option<WaitIdStatus>> {
+    let pid = Pid::from_raw(pid as i32).ok_or(rustix::io::Errno::CHILD)?;
+    rustix::process::waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT | also)
+}
+
+pub(super) fn exit_in(status: WaitIdStatus) -> Option<Exit> {
+    let signal = status.terminating_signal().map(|signal| Signal::from_number(signal as u8));
+    signal.map(Exit::Signal).or(status.exit_status().map(Exit::Code))
 }
 
 fn wait(pid: u32, flags: i32) -> (i32, Duration) {

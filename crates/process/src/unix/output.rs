@@ -7,6 +7,7 @@ use std::task::Context;
 use jobwarden_core::Stream;
 use tokio::io::unix::AsyncFd;
 
+use super::named_pipe::PipeName;
 use super::pipe::{Piece, Pipe};
 use crate::pool::Lane;
 use crate::{Output, Sink};
@@ -15,6 +16,8 @@ use crate::{Output, Sink};
 pub(super) struct Readers {
     pipes: Vec<Pipe>,
     floods: Lane,
+    /// That of a named pipe, which goes when the pipe does.
+    pub name: Option<PipeName>,
 }
 
 impl Readers {
@@ -22,13 +25,13 @@ impl Readers {
     pub fn new(fds: Vec<Arc<AsyncFd<OwnedFd>>>, is_terminal: bool, floods: Lane) -> Self {
         let streams = fds.into_iter().zip([Stream::Stdout, Stream::Stderr]);
         let pipes = streams.map(|(fd, stream)| Pipe::new(fd, stream, is_terminal)).collect();
-        Self { pipes, floods }
+        Self { pipes, floods, name: None }
     }
 }
 
 impl Output for Readers {
     fn poll(&mut self, sink: &mut dyn Sink, cx: &mut Context<'_>) {
-        let Self { pipes, floods } = self;
+        let Self { pipes, floods, .. } = self;
         read_each(pipes, sink, |pipe, pieces| pipe.collect(floods, cx, pieces));
         for at in (0..pipes.len()).rev() {
             if !sink.has_room() {

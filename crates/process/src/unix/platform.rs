@@ -21,7 +21,7 @@ use tokio::io::unix::AsyncFd;
 use super::command::{Exec, assignment, c_string, find_bash};
 use super::input::Writer;
 use super::inspector::find_listener;
-use super::named_pipe::NamedPipe;
+use super::named_pipe;
 use super::output::Readers;
 use super::scanner::Scanner;
 use super::tag;
@@ -160,10 +160,11 @@ impl Platform for Unix {
     }
 
     fn named_pipe(&self, path: &Path) -> Result<Box<dyn Output>> {
-        match NamedPipe::create(path, self.floods.clone()) {
-            Ok(pipe) => Ok(Box::new(pipe)),
-            Err(error) => Err(cannot_create(&format!("the pipe {}", path.display()), &error)),
-        }
+        let (fd, name) = named_pipe::create(path)
+            .map_err(|error| cannot_create(&format!("the pipe {}", path.display()), &error))?;
+        let mut reader = Readers::new(vec![Arc::new(fd)], false, self.floods.clone());
+        reader.name = Some(name);
+        Ok(Box::new(reader))
     }
 
     fn login_shell(&self) -> OsString {

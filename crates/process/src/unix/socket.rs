@@ -28,14 +28,14 @@ struct ShortPath {
 }
 
 impl ShortPath {
-    fn new(directory: &Path, file: &str) -> io::Result<Self> {
-        let mut short = Self { path: directory.join(file), _directory: None, alias: None };
+    fn new(directory: &Path) -> io::Result<Self> {
+        let mut short = Self { path: directory.join(SOCKET_FILE), _directory: None, alias: None };
         if short.path.as_os_str().len() <= SOCKET_PATH_BYTES {
             return Ok(short);
         }
         if cfg!(target_os = "linux") {
             let open = File::open(directory)?;
-            short.path = format!("/proc/self/fd/{}/{file}", open.as_raw_fd()).into();
+            short.path = format!("/proc/self/fd/{}/{SOCKET_FILE}", open.as_raw_fd()).into();
             short._directory = Some(open);
         } else {
             // Not TMPDIR, which is itself long on macOS.
@@ -43,13 +43,9 @@ impl ShortPath {
             DirBuilder::new().mode(0o700).create(&alias)?;
             let link = short.alias.insert(alias).join("session");
             std::os::unix::fs::symlink(directory, &link)?;
-            short.path = link.join(file);
+            short.path = link.join(SOCKET_FILE);
         }
         Ok(short)
-    }
-
-    fn path(&self) -> &Path {
-        &self.path
     }
 }
 
@@ -64,7 +60,7 @@ impl Drop for ShortPath {
 
 /// Connects to the socket of a session's directory. A busy server gives `WouldBlock`.
 pub async fn connect(directory: &Path) -> io::Result<Socket> {
-    match Socket::connect(ShortPath::new(directory, SOCKET_FILE)?.path()).await {
+    match Socket::connect(&ShortPath::new(directory)?.path).await {
         Err(error) if REFUSES_WHEN_BUSY => Err(listening::explain(error, directory)),
         connected => connected,
     }
@@ -125,7 +121,7 @@ impl SocketListener {
         fs::set_permissions(directory, Permissions::from_mode(0o700))?;
         let path = directory.join(SOCKET_FILE);
         let _ = fs::remove_file(&path);
-        let listener = UnixListener::bind(ShortPath::new(directory, SOCKET_FILE)?.path())?;
+        let listener = UnixListener::bind(&ShortPath::new(directory)?.path)?;
         fs::set_permissions(&path, Permissions::from_mode(0o600))?;
         let _listening = if REFUSES_WHEN_BUSY { Listening::announce(directory) } else { None };
         Ok((Self { _listening, listener }, SocketFile { inode: fs::metadata(&path)?.ino(), path }))

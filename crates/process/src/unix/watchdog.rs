@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
 use jobwarden_core::{Containment, Exit, Signal};
@@ -56,7 +56,7 @@ impl Watchdog {
         let guard = self.guard_unchecked(tag, grace);
         self.ensure()?;
         guard.tell('J', format!("{}:{}", unix::start_if_born_now().start(), guard.grace));
-        self.send();
+        self.state().facts.send();
         Ok(guard)
     }
 
@@ -75,27 +75,19 @@ impl Watchdog {
         }
     }
 
-    fn set(&self, name: String, value: String) {
-        locked(&self.state).facts.set(name, value);
-    }
-
-    fn unset(&self, name: &str) {
-        locked(&self.state).facts.unset(name);
-    }
-
-    fn send(&self) {
-        locked(&self.state).facts.send();
+    fn state(&self) -> MutexGuard<'_, State> {
+        locked(&self.state)
     }
 
     /// Starts the shell unless it runs. This blocks, on a pool thread of the runtime.
     fn ensure(self: &Arc<Self>) -> io::Result<()> {
         let _alone = locked(&self.starting);
-        if locked(&self.state).facts.has_shell() {
+        if self.state().facts.has_shell() {
             return Ok(());
         }
         let journal = Journal::new()?;
         let socket = Arc::new(self.spawn(&journal)?);
-        let mut state = locked(&self.state);
+        let mut state = self.state();
         state.facts.connect(socket.clone(), journal);
         let keeper = tokio::spawn(keep_alive(Arc::downgrade(self), socket));
         state.keeper = Some(AbortOnDropHandle::new(keeper));
@@ -105,7 +97,7 @@ impl Watchdog {
     /// Lets the shell go without a sweep, unless a job that lost its actor may still have a process.
     pub fn dismiss(&self) {
         if self.guards.is_empty() {
-            let state = std::mem::take(&mut *locked(&self.state));
+            let state = std::mem::take(&mut *self.state());
             state.facts.say_done();
         }
     }
@@ -175,8 +167,8 @@ impl JobGuard {
         self.is_released = job.containment == Containment::Group;
         let kind = if self.is_released { 'G' } else { 'S' };
         let name = self.command.insert(format!("{kind}{}", job.pid));
-        self.watchdog.set(name.clone(), format!("{}:{}", job.born.1, self.job));
-        self.watchdog.send();
+        self.watchdog.state().facts.set(name.clone(), format!("{}:{}", job.born.1, self.job));
+        self.watchdog.state().facts.send();
     }
 
     /// Call it before the job is asked to end, so that it can still print if the host dies meanwhile.
@@ -199,28 +191,28 @@ impl JobGuard {
         if !self.is_released {
             self.tell('K', named(found));
         }
-        self.watchdog.send();
+        self.watchdog.state().facts.send();
     }
 
     /// Passes on the orphans that scans could not tell to be any one job's, as those of job zero.
     pub fn note_orphans(&self) {
         let orphans = unix::orphans_of_system(self.watchdog.prefix);
         if !orphans.is_empty() {
-            self.watchdog.set("K0".into(), named(&orphans));
-            self.watchdog.send();
+            self.watchdog.state().facts.set("K0".into(), named(&orphans));
+            self.watchdog.state().facts.send();
         }
     }
 
     /// Call it before the job's command is reaped, after which its pid could be a stranger's.
     pub fn forget_pid(&mut self) {
         if let Some(name) = self.command.take() {
-            self.watchdog.unset(&name);
-            self.watchdog.send();
+            self.watchdog.state().facts.unset(&name);
+            self.watchdog.state().facts.send();
         }
     }
 
     fn tell(&self, kind: char, value: String) {
-        self.watchdog.set(format!("{kind}{}", self.job), value);
+        self.watchdog.state().facts.set(format!("{kind}{}", self.job), value);
     }
 }
 
@@ -232,7 +224,7 @@ impl Drop for JobGuard {
         }
         // These lead to no process any more, and can wait for the next job's lines.
         for kind in ['J', 'K', 'E', 'P'] {
-            self.watchdog.unset(&format!("{kind}{}", self.job));
+            self.watchdog.state().facts.unset(&format!("{kind}{}", self.job));
         }
     }
 }
@@ -249,7 +241,7 @@ async fn keep_alive(watchdog: Weak<Watchdog>, socket: Arc<Socket>) {
     drop(socket);
     tracing::warn!("the watchdog died, and is being replaced");
     if let Some(watchdog) = watchdog.upgrade() {
-        locked(&watchdog.state).facts.disconnect();
+        watchdog.state().facts.disconnect();
     }
     loop {
         tokio::time::sleep_until(next).await;

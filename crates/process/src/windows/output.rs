@@ -25,22 +25,6 @@ impl Readers {
         Self { pipes: pipes.into_iter().zip([Stream::Stdout, Stream::Stderr]).collect(), console }
     }
 
-    fn take_written(&mut self, sink: &mut dyn Sink) {
-        let take = |(pipe, stream): &mut (PipeReader, Stream)| {
-            let mut pieces = Vec::new();
-            pipe.take_written(|bytes| pieces.push(bytes));
-            (*stream, pieces)
-        };
-        let mut taken: Vec<_> = self.pipes.iter_mut().map(take).collect();
-        // Which pipe was written first is unknown. A flood goes before a few lines, which it would
-        // otherwise push out of the log's tail.
-        taken
-            .sort_by_key(|(_, pieces)| pieces.iter().map(Vec::len).sum::<usize>() < READ_BYTES / 2);
-        for (stream, pieces) in taken {
-            pieces.into_iter().for_each(|bytes| accept(sink, stream, bytes));
-        }
-    }
-
     fn note_end(&self) {
         if let Some(console) = &self.console {
             console.output_ended.cancel();
@@ -90,7 +74,19 @@ impl Output for Readers {
     }
 
     fn drain(&mut self, sink: &mut dyn Sink) {
-        self.take_written(sink);
+        let take = |(pipe, stream): &mut (PipeReader, Stream)| {
+            let mut pieces = Vec::new();
+            pipe.take_written(|bytes| pieces.push(bytes));
+            (*stream, pieces)
+        };
+        let mut taken: Vec<_> = self.pipes.iter_mut().map(take).collect();
+        // Which pipe was written first is unknown. A flood goes before a few lines, which it would
+        // otherwise push out of the log's tail.
+        taken
+            .sort_by_key(|(_, pieces)| pieces.iter().map(Vec::len).sum::<usize>() < READ_BYTES / 2);
+        for (stream, pieces) in taken {
+            pieces.into_iter().for_each(|bytes| accept(sink, stream, bytes));
+        }
     }
 }
 
