@@ -1,10 +1,8 @@
 //! The [`Platform`] of Windows: starts a job in a job object and a console of its own.
 
 use std::ffi::OsString;
-use std::fs::OpenOptions;
 use std::io;
-use std::os::windows::fs::OpenOptionsExt;
-use std::os::windows::io::AsRawHandle;
+use std::os::windows::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -14,11 +12,8 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use jobwarden_core::{Containment, Error, ErrorKind, Result, Signal};
 use tokio::sync::watch;
+use winapi_util::sysinfo::{ComputerNameKind, get_computer_name};
 use windows_sys::Win32::Foundation::{ERROR_DIRECTORY, ERROR_INVALID_PARAMETER};
-use windows_sys::Win32::Storage::FileSystem::*;
-use windows_sys::Win32::System::SystemInformation::{
-    ComputerNamePhysicalDnsHostname, GetComputerNameExW,
-};
 use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
 use super::command::{CommandLine, plain, variable};
@@ -31,7 +26,7 @@ use super::process::Process;
 use super::spawn::{Spawn, Streams};
 use super::state_file::StateFile;
 use super::tree::{self, Held, JobTree};
-use super::{check, is_code, is_exhaustion, pipe, ports, shell, system_dir};
+use super::{is_code, is_exhaustion, pipe, ports, shell, system_dir};
 use crate::inspection::ask;
 use crate::pool::blocking;
 use crate::{Fingerprint, HostId, Listener, Output, Platform, Program, Started, Stdio};
@@ -184,22 +179,11 @@ impl Platform for Windows {
 
 /// The numbers that tell a directory of this machine from any other.
 fn place_of(home: &Path) -> io::Result<Vec<u128>> {
-    let home =
-        OpenOptions::new().access_mode(0).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(home)?;
-    let (mut file, mut machine, mut length) =
-        (BY_HANDLE_FILE_INFORMATION::default(), [0; 256], 256);
-    // SAFETY: the handle is open, and the name's buffer has the length that is given.
-    unsafe {
-        check(GetFileInformationByHandle(home.as_raw_handle(), &mut file))?;
-        check(GetComputerNameExW(
-            ComputerNamePhysicalDnsHostname,
-            machine.as_mut_ptr(),
-            &mut length,
-        ))?;
-    }
-    let directory = [file.dwVolumeSerialNumber, file.nFileIndexHigh, file.nFileIndexLow];
-    let machine = machine[..length as usize].iter().map(|unit| u128::from(*unit));
-    Ok(machine.chain(directory.map(u128::from)).collect())
+    let home = winapi_util::file::information(winapi_util::Handle::from_path_any(home)?)?;
+    let index = home.file_index();
+    let directory = [home.volume_serial_number(), index >> 32, index & u64::from(u32::MAX)];
+    let machine = get_computer_name(ComputerNameKind::PhysicalDnsHostname)?;
+    Ok(machine.encode_wide().map(u128::from).chain(directory.map(u128::from)).collect())
 }
 
 /// Both ends of a job's stdio.
