@@ -9,13 +9,15 @@ use std::time::Duration;
 use jobwarden_core::lifecycle::KILL_PATIENCE;
 use jobwarden_core::shell::MAX_CAPTURE_BYTES;
 use jobwarden_core::{Containment, DEFAULT_GRACE, Exit, Result, Stream};
+use serde::de::DeserializeOwned;
+use serde_bytes::ByteBuf;
 use tokio::io::AsyncRead;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::frames::{self, MOST_FROM_WORKER};
-use super::messages::{Answer, Count, Event, MOST_PIDS, Order, Question, ToHost, ToWorker, weight};
+use super::messages::{Count, Event, MOST_PIDS, Order, Question, ToHost, ToWorker, weight};
 use super::streams::Streams;
 use crate::LineMode;
 use crate::pool::locked;
@@ -55,7 +57,7 @@ pub(super) struct Connection {
 #[derive(Default)]
 struct State {
     jobs: HashMap<u64, JobState>,
-    questions: HashMap<u64, oneshot::Sender<Option<Answer>>>,
+    questions: HashMap<u64, oneshot::Sender<ByteBuf>>,
     last_number: u64,
     missed_pings: u32,
     /// Why the worker is gone, once all that the host can end of it has ended.
@@ -170,11 +172,11 @@ impl Connection {
     }
 
     /// The question is sent at once. It gives `None` if no answer comes in time.
-    pub fn ask(
+    pub fn ask<T: DeserializeOwned>(
         &self,
         job: u64,
         question: Question,
-    ) -> impl Future<Output = Option<Answer>> + use<> {
+    ) -> impl Future<Output = Option<T>> + use<T> {
         let (reply, answer) = oneshot::channel();
         let state = &mut *locked(&self.state);
         if state.jobs.contains_key(&job) && !self.closed.is_cancelled() {
@@ -183,7 +185,7 @@ impl Connection {
             state.questions.insert(state.last_number, reply);
             self.send(&ToWorker::Job(job, Order::Ask(state.last_number, question)));
         }
-        async { timeout(ANSWER_PATIENCE, answer).await.ok()?.ok()? }
+        async { rmp_serde::from_slice(&timeout(ANSWER_PATIENCE, answer).await.ok()?.ok()?).ok()? }
     }
 
     /// Takes in the worker's messages, and says why there are no more.

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use jobwarden_core::recipe::Environment;
 use jobwarden_core::terminal::Size;
-use jobwarden_core::{Containment, Exit, Result, Signal, Stream, Usage};
+use jobwarden_core::{Containment, Exit, Result, Signal, Stream};
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
-use crate::{Blocked, LineMode, Program};
+use crate::{LineMode, Program};
 
 /// How much of a job's output may be on its way to the log before the job is paused.
 pub(super) const OUTPUT_WINDOW: usize = 1 << 20;
@@ -70,7 +71,7 @@ pub(super) enum Order {
     Abandon,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) enum Question {
     /// Only brings the terminal's mode and the output up to date.
     Refresh,
@@ -88,8 +89,8 @@ pub(super) enum Question {
 pub(super) enum ToHost {
     Pong,
     Job(u64, Event),
-    /// `None` if the system did not answer.
-    Answer(u64, Option<Answer>),
+    /// What the [`Inspector`](crate::Inspector) has returned for a question, as MessagePack.
+    Answer(u64, ByteBuf),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -124,14 +125,3 @@ pub(super) struct Count {
 }
 
 pub(super) const MOST_PIDS: usize = 64;
-
-#[derive(Serialize, Deserialize)]
-pub(super) enum Answer {
-    Done,
-    Count(u32),
-    Ports(Vec<u16>),
-    Usage(Usage, Duration),
-    Cpu(Duration),
-    Bytes(u64),
-    Blocked(Blocked),
-}

@@ -11,12 +11,11 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use jobwarden_core::terminal::Size;
 use jobwarden_core::{ErrorKind, Exit, Result, Signal, Stream, Usage};
+use serde::de::DeserializeOwned;
 use tokio_util::sync::DropGuard;
 
 use super::connection::{Connection, JobState, MOST_CPU};
-use super::messages::{
-    Answer, Count, INPUT_WINDOW, OUTPUT_WINDOW, Order, Question, ToWorker, weight,
-};
+use super::messages::{Count, INPUT_WINDOW, OUTPUT_WINDOW, Order, Question, ToWorker, weight};
 use crate::{Blocked, Input, Inspector, LineMode, Output, Sink, Tree};
 
 /// The worker hears of taken output in steps of this weight, and one poll hands over no more.
@@ -51,12 +50,11 @@ impl RemoteJob {
         taken.map_or(Poll::Pending, Poll::Ready)
     }
 
-    fn ask<T: 'static>(
+    fn ask<T: DeserializeOwned + 'static>(
         &self,
         question: Question,
-        read: fn(Answer) -> Option<T>,
     ) -> BoxFuture<'static, Option<T>> {
-        self.connection.ask(self.number, question).map(move |answer| read(answer?)).boxed()
+        self.connection.ask(self.number, question).boxed()
     }
 }
 
@@ -154,8 +152,8 @@ impl Tree for RemoteTree {
                  answer: kill the job if it stays so"
             ))
         };
-        let sent = self.job.ask(Question::Signal(signal), |_| Some(()));
-        sent.map(move |sent| sent.ok_or_else(silent)).boxed()
+        let sent = self.job.ask(Question::Signal(signal));
+        sent.map(move |sent| if sent == Some(true) { Ok(()) } else { Err(silent()) }).boxed()
     }
 
     fn may_yet_die(&self) -> bool {
@@ -196,45 +194,28 @@ impl Drop for RemoteTree {
 
 impl Inspector for RemoteJob {
     fn count(&self) -> BoxFuture<'_, Option<u32>> {
-        self.ask(Question::Count, |answer| match answer {
-            Answer::Count(count) => Some(count),
-            _ => None,
-        })
+        self.ask(Question::Count)
     }
 
     fn ports(&self) -> BoxFuture<'_, Option<Vec<u16>>> {
-        self.ask(Question::Ports, |answer| match answer {
-            Answer::Ports(ports) => Some(ports),
-            _ => None,
-        })
+        self.ask(Question::Ports)
     }
 
     fn usage(&self, ended_cpu: Duration) -> BoxFuture<'_, Option<(Usage, Duration)>> {
-        self.ask(Question::Usage(ended_cpu), |answer| match answer {
-            Answer::Usage(usage, cpu) => Some((usage, cpu.min(MOST_CPU))),
-            _ => None,
-        })
+        let usage = self.ask::<(Usage, Duration)>(Question::Usage(ended_cpu));
+        usage.map(|usage| usage.map(|(usage, cpu)| (usage, cpu.min(MOST_CPU)))).boxed()
     }
 
     fn cpu(&self, ended_cpu: Duration) -> BoxFuture<'_, Option<Duration>> {
-        self.ask(Question::Cpu(ended_cpu), |answer| match answer {
-            Answer::Cpu(cpu) => Some(cpu.min(MOST_CPU)),
-            _ => None,
-        })
+        self.ask(Question::Cpu(ended_cpu)).map(|cpu| Some(MOST_CPU.min(cpu?))).boxed()
     }
 
     fn memory_over(&self, limit: u64) -> BoxFuture<'_, Option<u64>> {
-        self.ask(Question::MemoryOver(limit), |answer| match answer {
-            Answer::Bytes(held) => Some(held),
-            _ => None,
-        })
+        self.ask(Question::MemoryOver(limit))
     }
 
     fn blocked_on_input(&self) -> BoxFuture<'_, Option<Blocked>> {
-        self.ask(Question::Blocked, |answer| match answer {
-            Answer::Blocked(blocked) => Some(blocked),
-            _ => None,
-        })
+        self.ask(Question::Blocked)
     }
 
     fn line_mode(&self) -> Option<LineMode> {
@@ -242,7 +223,7 @@ impl Inspector for RemoteJob {
     }
 
     fn refresh(&self) -> BoxFuture<'_, ()> {
-        self.ask(Question::Refresh, |_| Some(())).map(drop).boxed()
+        self.ask::<()>(Question::Refresh).map(drop).boxed()
     }
 
     fn has_own_network(&self) -> bool {

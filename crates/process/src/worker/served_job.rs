@@ -10,12 +10,12 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use jobwarden_core::shell::MAX_CAPTURE_BYTES;
 use jobwarden_core::{Result, Stream};
+use serde::Serialize;
+use serde_bytes::ByteBuf;
 use tokio::sync::mpsc::{Sender, UnboundedReceiver};
 
 use super::frames;
-use super::messages::{
-    Answer, Count, Event, MOST_PIDS, OUTPUT_WINDOW, Order, Question, ToHost, weight,
-};
+use super::messages::{Count, Event, MOST_PIDS, OUTPUT_WINDOW, Order, Question, ToHost, weight};
 use crate::pool::Lane;
 use crate::{Blocked, Input, LineMode, Output, Platform, Program, Sink, Started, Tree, recycle};
 
@@ -75,6 +75,10 @@ impl Reports {
     }
 }
 
+fn packed(answer: Option<impl Serialize>) -> ByteBuf {
+    rmp_serde::to_vec(&answer).unwrap_or_default().into()
+}
+
 /// The output of one turn.
 struct Pieces {
     pieces: Vec<(Stream, Vec<u8>)>,
@@ -111,7 +115,7 @@ struct ServedJob {
     has_exited: bool,
     /// The last count found no process.
     is_empty: bool,
-    answers: FuturesUnordered<BoxFuture<'static, (u64, Option<Answer>)>>,
+    answers: FuturesUnordered<BoxFuture<'static, (u64, Question, ByteBuf)>>,
 }
 
 impl ServedJob {
@@ -124,18 +128,18 @@ impl ServedJob {
         self.write(cx);
         self.read(|output, sink| output.poll(sink, cx));
         self.poll_processes(cx);
-        while let Poll::Ready(Some((question, mut answer))) = self.answers.poll_next_unpin(cx) {
+        while let Poll::Ready(Some((number, question, mut answer))) =
+            self.answers.poll_next_unpin(cx)
+        {
             // The host must have a prompt's text, and the mode, before it hears of the prompt.
             if self.untaken < OUTPUT_WINDOW {
                 self.read(|output, sink| output.catch_up(sink));
             }
             self.report_mode();
-            if let (Some(Answer::Blocked(blocked)), false) =
-                (&mut answer, self.unwritten.is_empty())
-            {
-                *blocked = Blocked::No;
+            if matches!(question, Question::Blocked) && !self.unwritten.is_empty() {
+                answer = packed(Some(Blocked::No));
             }
-            let _ = self.reports.outbox.try_send(frames::encode(&ToHost::Answer(question, answer)));
+            let _ = self.reports.outbox.try_send(frames::encode(&ToHost::Answer(number, answer)));
         }
         Poll::Pending
     }
@@ -159,7 +163,7 @@ impl ServedJob {
             Order::Resize(size) => _ = self.input.as_mut().map(|input| input.resize(size)),
             Order::Ask(number, question) => {
                 let answer = self.answer(question);
-                self.answers.push(answer.map(move |answer| (number, answer)).boxed());
+                self.answers.push(answer.map(move |answer| (number, question, answer)).boxed());
             }
             Order::Release => {
                 self.tree.reap();
@@ -171,24 +175,21 @@ impl ServedJob {
         Poll::Pending
     }
 
-    fn answer(&mut self, question: Question) -> BoxFuture<'static, Option<Answer>> {
+    fn answer(&mut self, question: Question) -> BoxFuture<'static, ByteBuf> {
         if let Question::Signal(signal) = question {
-            return self.tree.signal(signal).map(|sent| sent.ok().map(|()| Answer::Done)).boxed();
+            return self.tree.signal(signal).map(|sent| packed(Some(sent.is_ok()))).boxed();
         }
         let processes = self.tree.inspector();
         Box::pin(async move {
-            Some(match question {
-                Question::Refresh | Question::Signal(_) => Answer::Done,
-                Question::Count => Answer::Count(processes.count().await?),
-                Question::Ports => Answer::Ports(processes.ports().await?),
-                Question::Usage(ended_cpu) => {
-                    let (usage, cpu) = processes.usage(ended_cpu).await?;
-                    Answer::Usage(usage, cpu)
-                }
-                Question::Cpu(ended_cpu) => Answer::Cpu(processes.cpu(ended_cpu).await?),
-                Question::MemoryOver(limit) => Answer::Bytes(processes.memory_over(limit).await?),
-                Question::Blocked => Answer::Blocked(processes.blocked_on_input().await?),
-            })
+            match question {
+                Question::Refresh | Question::Signal(_) => packed(Some(())),
+                Question::Count => packed(processes.count().await),
+                Question::Ports => packed(processes.ports().await),
+                Question::Usage(ended_cpu) => packed(processes.usage(ended_cpu).await),
+                Question::Cpu(ended_cpu) => packed(processes.cpu(ended_cpu).await),
+                Question::MemoryOver(limit) => packed(processes.memory_over(limit).await),
+                Question::Blocked => packed(processes.blocked_on_input().await),
+            }
         })
     }
 
