@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use jobwarden_core::{Error, ErrorKind, JobId, Result, SessionName};
 
@@ -11,6 +11,7 @@ use crate::disk::{self, fault};
 use crate::job_files::{JobFiles, highest_id};
 use crate::ledger::{Ledger, Totals};
 use crate::limits::{Budget, Limits, PREPAID_OUTPUT, RECORD_BLOCK};
+use crate::lock::locked;
 use crate::{file_name, platform};
 
 /// The version of the files in a home.
@@ -122,16 +123,12 @@ impl Store {
 
     /// Changes the totals in the ledger, and returns the new ones.
     pub(crate) fn update(&self, change: impl FnOnce(&mut Totals)) -> io::Result<Totals> {
-        self.ledger().update(|| highest_id(self.root()), change)
+        locked(&self.0.ledger).update(|| highest_id(self.root()), change)
     }
 
     /// The totals at this process's last update. This reads no file.
     pub(crate) fn totals(&self) -> Totals {
-        self.ledger().seen
-    }
-
-    fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.0.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0.ledger).seen
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jobwarden_core::{Error, ErrorKind, JobId, JobRef, Result, SessionName};
@@ -14,7 +14,7 @@ use crate::disk::{self, fault};
 use crate::home::Store;
 use crate::job_files::{buckets, files_in};
 use crate::keepers::Keepers;
-use crate::lock::{Held, lock_session};
+use crate::lock::{Held, lock_session, locked};
 use crate::platform::{self, AtOffset};
 use crate::record::Record;
 
@@ -354,10 +354,6 @@ fn being_served(name: &SessionName) -> Error {
     ErrorKind::NameInUse.error(format!(
         "the session {name} is already being served: connect to it, or use another name"
     ))
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Store {

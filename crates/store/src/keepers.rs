@@ -3,12 +3,13 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::disk;
+use crate::lock::locked;
 
 const MOST_KEEPERS: usize = 1024;
 
@@ -43,7 +44,7 @@ impl Keepers {
 
     /// Adds a client, and says whether it is new.
     pub fn add(&self, name: &str) -> bool {
-        let mut clients = self.clients();
+        let mut clients = locked(&self.clients);
         let is_new = clients.iter().all(|it| it.name != name);
         if is_new {
             let excess = clients.len().saturating_sub(MOST_KEEPERS - 1);
@@ -55,7 +56,7 @@ impl Keepers {
 
     /// Removes a client, and says whether it was there.
     pub fn remove(&self, name: &str) -> bool {
-        self.clients().extract_if(.., |it| it.name == name).count() > 0
+        locked(&self.clients).extract_if(.., |it| it.name == name).count() > 0
     }
 
     /// Whether the new client `name` may be one of these that has connected again. Only a client that
@@ -63,7 +64,8 @@ impl Keepers {
     pub fn succeed(&self, name: &str) -> bool {
         let is_unnamed = |name: &str| Uuid::try_parse(name).is_ok();
         let mut has_predecessor = false;
-        for other in self.clients().iter_mut().filter(|it| is_unnamed(name) && is_unnamed(&it.name))
+        for other in
+            locked(&self.clients).iter_mut().filter(|it| is_unnamed(name) && is_unnamed(&it.name))
         {
             has_predecessor |= !std::mem::replace(&mut other.has_successor, true);
         }
@@ -73,14 +75,10 @@ impl Keepers {
     /// Writes them to the disk.
     pub fn save(&self) -> io::Result<()> {
         let Some(path) = &self.path else { return Ok(()) };
-        let _writing = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
-        let text = serde_json::to_vec(&*self.clients())?;
+        let _writing = locked(&self.writing);
+        let text = serde_json::to_vec(&*locked(&self.clients))?;
         let new = path.with_extension("new");
         disk::create(&new)?.write_all(&text)?;
         std::fs::rename(new, path)
-    }
-
-    fn clients(&self) -> MutexGuard<'_, Vec<Keeper>> {
-        self.clients.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

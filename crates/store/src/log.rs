@@ -10,7 +10,7 @@ use crate::batch::Batch;
 use crate::limits::Budget;
 use crate::marks::{MARK_BYTES, Mark};
 use crate::ring::Ring;
-use crate::view::{Head, LogView};
+use crate::view::LogView;
 use crate::writer::{LogWriter, Written};
 
 /// How much of the output that is already on disk stays in memory.
@@ -26,39 +26,28 @@ pub struct Log {
     ring: Ring,
     /// The marks of the ring. The first lies at or before its start.
     marks: Arc<VecDeque<Mark>>,
-    head: Head,
-    /// The head file takes no more. From then on the ring is the log's tail.
-    closed: bool,
+    /// Once that is closed, the ring is the log's tail.
+    disk: Written,
     budget: Budget,
     split: bool,
     gap_lines: u64,
-    saved: u64,
-    error: Option<String>,
 }
 
 impl Log {
     /// The empty log that `writer` will write.
     pub fn new(writer: &LogWriter, split: bool) -> Self {
-        let Written { head, closed, error, .. } = writer.written();
-        let marks = Arc::new(VecDeque::from([head.first]));
-        let (ring, budget) = (Ring::default(), writer.budget());
-        Self { ring, marks, head, closed, budget, split, gap_lines: 0, saved: 0, error }
+        Self::empty(writer.written(), writer.budget(), split)
     }
 
     /// A log with no files, which keeps little more than its reader still needs.
     pub fn in_memory(split: bool, unix_ms: i64) -> Self {
-        let head = Head::empty(Mark::first(unix_ms));
-        Self {
-            ring: Ring::default(),
-            marks: Arc::new(VecDeque::from([head.first])),
-            head,
-            closed: true,
-            budget: Budget { head: 0, tail: RING_BYTES, step: 0 },
-            split,
-            gap_lines: 0,
-            saved: 0,
-            error: None,
-        }
+        let disk = Written { closed: true, ..Written::nothing(unix_ms) };
+        Self::empty(disk, Budget { head: 0, tail: RING_BYTES, step: 0 }, split)
+    }
+
+    fn empty(disk: Written, budget: Budget, split: bool) -> Self {
+        let marks = Arc::new(VecDeque::from([disk.head.first]));
+        Self { ring: Ring::default(), marks, disk, budget, split, gap_lines: 0 }
     }
 
     /// How many bytes the job has written.
@@ -73,17 +62,17 @@ impl Log {
 
     /// How many bytes the writer has not been through yet.
     pub fn unsaved(&self) -> u64 {
-        self.end() - self.saved
+        self.end() - self.disk.saved
     }
 
     /// Whether only the newest output is kept from here on.
     pub fn is_capped(&self) -> bool {
-        self.closed
+        self.disk.closed
     }
 
     /// Why output is not reaching the disk.
     pub fn error(&self) -> Option<&str> {
-        self.error.as_deref()
+        self.disk.error.as_deref()
     }
 
     /// Adds output.
@@ -106,18 +95,18 @@ impl Log {
     }
 
     fn needed_from(&self, held: Option<u64>) -> u64 {
-        let unwritten = if self.closed { self.end() } else { self.head.len };
+        let unwritten = if self.disk.closed { self.end() } else { self.disk.head.len };
         held.map_or(unwritten, |held| unwritten.min(held)).clamp(self.ring.start(), self.end())
     }
 
     /// Frees what neither the disk nor a reader at `held` needs. Big buffers go to `spare`.
     pub fn trim(&mut self, held: Option<u64>, spare: impl FnMut(Vec<u8>)) {
-        let keep = if self.closed { self.budget.tail } else { RING_BYTES };
+        let keep = if self.disk.closed { self.budget.tail } else { RING_BYTES };
         let mut start = self.end().saturating_sub(keep);
         let excess = self.marks.len().saturating_sub(self.budget.tail_marks());
         if excess > 0 && self.split {
             start = start.max(self.marks[excess].offset);
-        } else if excess > 0 && self.closed {
+        } else if excess > 0 && self.disk.closed {
             // With one stream a mark is only a time, which is worth less than the bytes.
             Arc::make_mut(&mut self.marks).drain(1..=excess);
         }
@@ -125,7 +114,7 @@ impl Log {
         if start <= self.ring.start() {
             return;
         }
-        self.gap_lines += self.ring.count_lines(self.head.len..start);
+        self.gap_lines += self.ring.count_lines(self.disk.head.len..start);
         self.ring.forget(start, spare);
         let stale = self.marks.partition_point(|mark| mark.offset <= start).saturating_sub(1);
         if stale > 0 {
@@ -137,26 +126,21 @@ impl Log {
     pub fn batch(&self) -> Batch {
         // A buffer that the writer holds cannot be reused.
         let mut ring = self.ring.clone();
-        ring.forget(self.head.len, drop);
+        ring.forget(self.disk.head.len, drop);
         Batch { ring, marks: self.marks.clone(), gap_lines: self.gap_lines }
     }
 
     /// Takes note of what the writer did, which may be only to open the log or to fail.
     pub fn confirm(&mut self, written: Written) {
-        if written.saved >= self.saved {
-            Written {
-                head: self.head,
-                closed: self.closed,
-                saved: self.saved,
-                error: self.error,
-            } = written;
+        if written.saved >= self.disk.saved {
+            self.disk = written;
         }
     }
 
     /// The log as it is now. Later output does not change the view.
     pub fn view(&self, is_final: bool) -> LogView {
         LogView {
-            head: self.head.clone(),
+            head: self.disk.head.clone(),
             newest: self.ring.clone(),
             newest_marks: self.marks.clone(),
             gap_lines: self.gap_lines,

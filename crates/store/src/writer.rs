@@ -29,6 +29,11 @@ pub struct Written {
 }
 
 impl Written {
+    /// That of a job that started at `unix_ms`, before its first write.
+    pub(crate) fn nothing(unix_ms: i64) -> Self {
+        Self { head: Head::empty(Mark::first(unix_ms)), closed: false, saved: 0, error: None }
+    }
+
     /// Why output is not reaching the disk.
     pub fn error(&self) -> Option<&str> {
         self.error.as_deref()
@@ -53,8 +58,7 @@ pub struct LogWriter {
 impl LogWriter {
     /// The writer of a job that started at `unix_ms`. This touches no disk.
     pub fn new(store: Store, files: JobFiles, unix_ms: i64) -> Self {
-        let head = Head::empty(Mark::first(unix_ms));
-        let state = Written { head, closed: false, saved: 0, error: None };
+        let state = Written::nothing(unix_ms);
         Self { store, files, state, marked: None, tail: None, uncharged: 0, write_fault: None }
     }
 
@@ -67,13 +71,6 @@ impl LogWriter {
             Ok(file) => self.state.head.file = Some(Arc::new(file)),
             Err(error) => self.fail(&error),
         }
-    }
-
-    /// [`Self::new`], then [`Self::open`].
-    pub fn create(store: Store, files: JobFiles, unix_ms: i64) -> Self {
-        let mut writer = Self::new(store, files, unix_ms);
-        writer.open();
-        writer
     }
 
     pub(crate) fn budget(&self) -> Budget {

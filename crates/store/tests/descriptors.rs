@@ -39,7 +39,8 @@ fn session_with_job(store: &Store, name: &str, live: bool) -> (SessionStore, Job
     let session = SessionStore::open(store, &name.parse().unwrap()).unwrap();
     let id = session.enroll(Uuid::nil(), None).unwrap();
     session.update(id, |slot| slot.live = live);
-    let mut writer = LogWriter::create(store.clone(), store.files(id), 0);
+    let mut writer = LogWriter::new(store.clone(), store.files(id), 0);
+    writer.open();
     let mut log = Log::new(&writer, false);
     log.append(Stream::Stdout, vec![b'x'; OUTPUT_BYTES], 0);
     writer.write(&log.batch(), true);

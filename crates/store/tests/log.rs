@@ -85,7 +85,8 @@ proptest! {
         let limits = Limits { max_log_bytes: cap, max_store_bytes: 1 << 40, keep: Duration::MAX };
         let store = Store::open(home.path(), limits).unwrap();
         let files = store.files(JobId::new(1));
-        let mut writer = LogWriter::create(store, files.clone(), 0);
+        let mut writer = LogWriter::new(store, files.clone(), 0);
+writer.open();
         let mut log = Log::new(&writer, true);
         let (mut all, mut streams, mut now) = (Vec::new(), [vec![], vec![]], 0);
         for (stderr, length, pause, write) in steps {
