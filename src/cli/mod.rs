@@ -41,7 +41,7 @@ mod units;
 mod wait;
 mod worker;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
@@ -103,7 +103,7 @@ enum Command {
 }
 
 impl Command {
-    async fn execute(self, settings: &Settings) -> Outcome {
+    async fn execute(self, settings: &Settings, flags: &ArgMatches) -> Outcome {
         match self {
             Self::Run(command) => command.execute(settings).await,
             Self::Start(command) => command.execute(settings).await,
@@ -120,7 +120,7 @@ impl Command {
             Self::Sessions(command) => command.execute(settings).await,
             Self::Stop(command) => command.execute(settings).await,
             Self::Clean(command) => command.execute(settings).await,
-            Self::Setup(command) => command.execute(settings),
+            Self::Setup(command) => command.execute(settings, flags),
             Self::Doctor(command) => command.execute(settings).await,
             Self::Completions(command) => command.execute(Cli::command()),
             Self::Mcp(command) => command.execute(settings).await,
@@ -145,8 +145,8 @@ pub fn main() -> ! {
     #[cfg(windows)]
     terminal::heed_escape_sequences();
     let matches = Cli::command().get_matches();
-    let outcome = execute(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()));
-    let wants_json = |flags: &clap::ArgMatches| matches!(flags.try_get_one("json"), Ok(Some(true)));
+    let outcome = execute(&matches);
+    let wants_json = |flags: &ArgMatches| matches!(flags.try_get_one("json"), Ok(Some(true)));
     if let Err(Failure::Error(error)) = &outcome
         && matches.subcommand().is_some_and(|(_, flags)| wants_json(flags))
     {
@@ -155,7 +155,8 @@ pub fn main() -> ! {
     std::process::exit(outcome.unwrap_or_else(Failure::report))
 }
 
-fn execute(Cli { command, settings }: Cli) -> Outcome {
+fn execute(flags: &ArgMatches) -> Outcome {
+    let Cli { command, settings } = Cli::from_arg_matches(flags).unwrap_or_else(|it| it.exit());
     settings.validate()?;
     trace_to_stderr();
     jobwarden::raise_open_file_limit();
@@ -168,7 +169,7 @@ fn execute(Cli { command, settings }: Cli) -> Outcome {
     let keeps_calls = matches!(command, Command::Mcp(_));
     let outcome = runtime.block_on(async {
         signals::prepare_for_children().map_err(Failure::of("signals cannot be caught"))?;
-        command.execute(&settings).await
+        command.execute(&settings, flags).await
     });
     if keeps_calls {
         std::mem::forget(runtime);

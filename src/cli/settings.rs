@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::BoolishValueParser;
-use clap::{Args, ValueEnum};
+use clap::Args;
+use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use jobwarden::tools::mcp::Approver;
 use jobwarden::{Config, EnvPolicy, SessionName};
 use jobwarden_core::text::Pattern;
@@ -66,8 +66,9 @@ pub struct Settings {
     pub max_wait: Option<Duration>,
     /// Which variables jobs inherit: all, all but secrets, or only the basics [default: inherit]
     #[arg(long, global = true, env = "JOBWARDEN_ENV_POLICY", value_name = "POLICY")]
+    #[arg(value_parser = PossibleValuesParser::new(["inherit", "scrub", "clean"]).try_map(|name| name.parse::<EnvPolicy>()))]
     #[arg(hide_short_help = true)]
-    env_policy: Option<Inheritance>,
+    env_policy: Option<EnvPolicy>,
     /// Take the jobs' environment from your login shell
     #[arg(long, global = true, env = "JOBWARDEN_LOGIN", hide_short_help = true)]
     #[arg(value_parser = BoolishValueParser::new())]
@@ -119,13 +120,6 @@ pub struct Settings {
 #[derive(Debug, Clone)]
 pub struct Words(pub Vec<String>);
 
-#[derive(Debug, Clone, Copy, ValueEnum)]
-enum Inheritance {
-    Inherit,
-    Scrub,
-    Clean,
-}
-
 impl Settings {
     /// clap does not see a conflict between flags on either side of the subcommand.
     pub fn validate(&self) -> Outcome<()> {
@@ -154,11 +148,7 @@ impl Settings {
         config.keep = self.keep.unwrap_or(config.keep);
         config.default_timeout = self.default_timeout.filter(|limit| !limit.is_zero());
         config.max_wait = self.max_wait.filter(|limit| !limit.is_zero());
-        config.env_policy = match self.env_policy {
-            None | Some(Inheritance::Inherit) => EnvPolicy::Inherit,
-            Some(Inheritance::Scrub) => EnvPolicy::Scrub,
-            Some(Inheritance::Clean) => EnvPolicy::Clean,
-        };
+        config.env_policy = self.env_policy.unwrap_or_default();
         config.on_end = self.on_end.clone().filter(|script| !script.is_empty());
         config.cwd.clone_from(&self.jobs_dir);
         config.no_redact = self.no_redact || self.redact == Some(false);

@@ -7,7 +7,8 @@ mod runs;
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jobwarden::{Cursor, Job, JobInfo, JobRef, RawPage, Read, Result, Stream};
 use jobwarden_core::MAX_OUTPUT_BYTES;
 use jobwarden_core::text::{LOG_IS_GONE, Pattern};
@@ -60,20 +61,14 @@ pub struct Logs {
     #[arg(short, long)]
     timestamps: bool,
     /// Only one stream of a job that was started with --split
-    #[arg(long)]
-    stream: Option<Only>,
+    #[arg(long, value_parser = PossibleValuesParser::new(["stdout", "stderr"]).map(stream_named))]
+    stream: Option<Stream>,
     /// The bytes as the job wrote them
     #[arg(long, conflicts_with_all = ["grep", "timestamps"])]
     raw: bool,
     /// Print the fields of job_read, a line for each page of 1 MiB
     #[arg(long, conflicts_with_all = ["follow", "timestamps", "raw"])]
     json: bool,
-}
-
-#[derive(Debug, Clone, Copy, ValueEnum)]
-enum Only {
-    Stdout,
-    Stderr,
 }
 
 impl Logs {
@@ -106,7 +101,7 @@ impl Logs {
             parts.push(merged::Part::new(job, info.name, from, info.bytes, lines));
         }
         let follow = self.follow.then(|| self.jobs.iter().map(|given| is_name(given)).collect());
-        merged::print(parts, self.stream(), follow, pattern.as_ref()).await?;
+        merged::print(parts, self.stream, follow, pattern.as_ref()).await?;
         Ok(SUCCESS)
     }
 
@@ -122,17 +117,10 @@ impl Logs {
             )));
         }
         let from = match self.tail {
-            Some(lines) => start_of_tail(&job, info.bytes, lines, self.stream()).await?,
+            Some(lines) => start_of_tail(&job, info.bytes, lines, self.stream).await?,
             None => Cursor::new(self.cursor.unwrap_or(0)),
         };
         Ok((job, info, from))
-    }
-
-    fn stream(&self) -> Option<Stream> {
-        self.stream.map(|only| match only {
-            Only::Stdout => Stream::Stdout,
-            Only::Stderr => Stream::Stderr,
-        })
     }
 
     /// Has the session do the work, so that a search does not carry the whole log here.
@@ -142,7 +130,7 @@ impl Logs {
                 Some(pattern) => Read::grep(pattern, self.context.unwrap_or(0), from),
                 None => Read::page(from),
             };
-            read.stream = self.stream();
+            read.stream = self.stream;
             let report = job.read(read.max_bytes(MAX_OUTPUT_BYTES).peek()).await?;
             if self.json {
                 json::print(json::report(&report))?;
@@ -199,10 +187,8 @@ impl Logs {
             output::print(output::as_lines(&lines.finish()))?;
             note_gap(page.skipped, &page.job);
         }
-        let chunks = page
-            .chunks
-            .iter()
-            .filter(|chunk| self.stream().is_none_or(|only| only == chunk.stream));
+        let chunks =
+            page.chunks.iter().filter(|chunk| self.stream.is_none_or(|only| only == chunk.stream));
         if self.raw {
             output::print(chunks.map(|chunk| &chunk.bytes[..]).collect::<Vec<_>>().concat())
         } else {
@@ -211,6 +197,10 @@ impl Logs {
             )
         }
     }
+}
+
+fn stream_named(name: String) -> Stream {
+    if name == "stderr" { Stream::Stderr } else { Stream::Stdout }
 }
 
 fn is_name(job: &str) -> bool {

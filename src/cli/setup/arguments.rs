@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::parser::ValueSource;
-use clap::{ArgMatches, Args, Command, FromArgMatches};
+use clap::{ArgMatches, Args, Command};
 use jobwarden_core::shell::ShellKind;
 
 use super::client::{Client, user_home};
@@ -33,8 +33,8 @@ enum Typed {
     Value(OsString),
 }
 
-impl FromArgMatches for Given {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+impl Given {
+    pub fn of(matches: &ArgMatches) -> Self {
         let mut given = Vec::new();
         for setting in Settings::augment_args(Command::new("settings")).get_arguments() {
             let (id, Some(long)) = (setting.get_id().as_str(), setting.get_long()) else {
@@ -51,23 +51,7 @@ impl FromArgMatches for Given {
                 given.extend(values.map(|value| (flag.clone(), Typed::Value(value.into()))));
             }
         }
-        Ok(Self(given))
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        *self = Self::from_arg_matches(matches)?;
-        Ok(())
-    }
-}
-
-/// It has no flags of its own.
-impl Args for Given {
-    fn augment_args(command: Command) -> Command {
-        command
-    }
-
-    fn augment_args_for_update(command: Command) -> Command {
-        command
+        Self(given)
     }
 }
 

@@ -13,7 +13,7 @@ mod protection;
 mod toml;
 mod version;
 
-use clap::Args;
+use clap::{ArgMatches, Args};
 use jobwarden::ErrorKind;
 use jobwarden_core::text::inert;
 
@@ -51,15 +51,16 @@ pub struct Setup {
     /// Take the registration out again
     #[arg(long)]
     remove: bool,
-    #[command(flatten)]
-    given: Given,
 }
 
 impl Setup {
-    pub fn execute(self, settings: &Settings) -> Outcome {
+    pub fn execute(self, settings: &Settings, flags: &ArgMatches) -> Outcome {
         let files = self.client.read_files()?;
-        let mut lines =
-            if self.remove { self.unregister(&files)? } else { self.register(&files, settings)? };
+        let mut lines = if self.remove {
+            self.unregister(&files)?
+        } else {
+            self.register(&files, settings, flags)?
+        };
         lines.extend(self.client.folder_registration(&files).map(|place| {
             format!("\nIn this folder, the entry in {place} overrides yours. Remove it by hand.")
         }));
@@ -68,9 +69,14 @@ impl Setup {
         Ok(SUCCESS)
     }
 
-    fn register(&self, files: &[ConfigFile], settings: &Settings) -> Outcome<Vec<String>> {
+    fn register(
+        &self,
+        files: &[ConfigFile],
+        settings: &Settings,
+        flags: &ArgMatches,
+    ) -> Outcome<Vec<String>> {
         let (client, file) = (self.client, ConfigFile::in_force(files));
-        let command = arguments::server_command(client, &self.given, settings)?;
+        let command = arguments::server_command(client, &Given::of(flags), settings)?;
         if file.entry.as_ref().is_some_and(Entry::is_remote) {
             return Err(file.fault("its jobwarden is a server at a URL: rename or remove that"));
         }
