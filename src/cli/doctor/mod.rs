@@ -145,42 +145,26 @@ impl Checks {
 async fn home(settings: &Settings) -> Result<Finding> {
     let system = JobSystem::open(settings.config()).await?;
     system.check_home().await?;
-    let (home, shown) = (system.home(), system.home().display());
-    Ok(match free_bytes(home) {
-        _ if is_shared(home) => {
-            (Verdict::Warn, format!("other users can write to {shown}: chmod 700 it"))
+    let home = system.home();
+    let shown = home.display();
+    // Windows has access lists and no modes, and the standard library does not ask it for free space.
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::PermissionsExt;
+        if home.metadata().is_ok_and(|home| home.permissions().mode() & 0o022 != 0) {
+            return Ok((Verdict::Warn, format!("other users can write to {shown}: chmod 700 it")));
         }
-        Some(free) if free < settings.config().max_store_bytes => (
-            Verdict::Warn,
-            format!("{shown} has {} free, less than --max-store-bytes", describe::size(free)),
-        ),
-        Some(free) => (Verdict::Ok, format!("{shown}, with {} free", describe::size(free))),
-        None => (Verdict::Ok, shown.to_string()),
-    })
-}
-
-#[cfg(unix)]
-fn free_bytes(home: &Path) -> Option<u64> {
-    let disk = rustix::fs::statvfs(home).ok()?;
-    Some(disk.f_bavail.saturating_mul(disk.f_frsize))
-}
-
-#[cfg(unix)]
-fn is_shared(home: &Path) -> bool {
-    use std::os::unix::fs::PermissionsExt;
-    std::fs::metadata(home).is_ok_and(|home| home.permissions().mode() & 0o022 != 0)
-}
-
-/// The standard library does not ask Windows for this.
-#[cfg(windows)]
-fn free_bytes(_: &Path) -> Option<u64> {
-    None
-}
-
-/// Windows has access lists and no modes, and those are not judged here.
-#[cfg(windows)]
-fn is_shared(_: &Path) -> bool {
-    false
+        if let Ok(disk) = rustix::fs::statvfs(home) {
+            let bytes = disk.f_bavail.saturating_mul(disk.f_frsize);
+            let free = describe::size(bytes);
+            return Ok(if bytes < settings.config().max_store_bytes {
+                (Verdict::Warn, format!("{shown} has {free} free, less than --max-store-bytes"))
+            } else {
+                (Verdict::Ok, format!("{shown}, with {free} free"))
+            });
+        }
+    }
+    Ok((Verdict::Ok, shown.to_string()))
 }
 
 #[cfg(unix)]
