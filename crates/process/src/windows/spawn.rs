@@ -49,19 +49,11 @@ impl Spawn<'_> {
         let (job, inherited) = (self.job.map(JobObject::raw), self.streams.inherited()?);
         let mut attributes = Attributes::new()?;
         if let Some(job) = &job {
-            attributes.set(
-                PROC_THREAD_ATTRIBUTE_JOB_LIST,
-                (&raw const *job).cast(),
-                size_of_val(job),
-            )?;
+            attributes.point_to(PROC_THREAD_ATTRIBUTE_JOB_LIST, job)?;
         }
         if let Some(handles) = &inherited {
             [info.hStdInput, info.hStdOutput, info.hStdError] = *handles;
-            attributes.set(
-                PROC_THREAD_ATTRIBUTE_HANDLE_LIST,
-                handles.as_ptr().cast(),
-                size_of_val(handles),
-            )?;
+            attributes.point_to(PROC_THREAD_ATTRIBUTE_HANDLE_LIST, handles)?;
         }
         if let Streams::Console(console) = self.streams {
             attributes.set(
@@ -146,6 +138,10 @@ impl Attributes {
 
     fn raw(&mut self) -> LPPROC_THREAD_ATTRIBUTE_LIST {
         self.0.as_mut_ptr().cast()
+    }
+
+    fn point_to<T>(&mut self, attribute: u32, value: &T) -> io::Result<()> {
+        self.set(attribute, std::ptr::from_ref(value).cast(), size_of::<T>())
     }
 
     fn set(&mut self, attribute: u32, value: *const c_void, size: usize) -> io::Result<()> {
