@@ -115,6 +115,8 @@ export class Session implements AsyncDisposable {
   start(command: string | readonly string[], options?: StartArguments & Cancel): Promise<Result>;
   /** Starts a job for each of `commands`, and waits for all. */
   start(options: StartArguments & Cancel & { commands: readonly string[] }): Promise<Batch>;
+  /** Brings up the stack of a Procfile, a `jobwarden.toml` or a directory that has one, and waits for all its jobs. */
+  start(options: StartArguments & Cancel & { stack: string }): Promise<Batch>;
   /** With `name`, `replace` and no command, starts that job again. */
   start(options: StartArguments & Cancel & { command?: string; argv?: readonly string[] }): Promise<Result>;
   async start(first: string | object, options?: object): Promise<Result | Batch> {
@@ -207,7 +209,9 @@ export class Session implements AsyncDisposable {
     // So that a stream misses no job that is started after `events` has returned.
     if (this.#subscribing.size > 0) await unlessAborted(Promise.all(this.#subscribing), signal);
     const params = { name, arguments: given, _meta: { "jobwarden/call": extra } };
-    const undo = name === "job_start" ? this.#endStarted.bind(this) : undefined;
+    // Some jobs of a stack may have run before the call, and the same call finds all of them again.
+    const endsItsJobs = name === "job_start" && !(given as Json | null | undefined)?.stack;
+    const undo = endsItsJobs ? this.#endStarted.bind(this) : undefined;
     return this.#connection.request("tools/call", params, { signal, undo });
   }
 

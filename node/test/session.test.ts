@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readFileSync, realpathSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
@@ -81,6 +81,15 @@ test("a job is sent to, read, listed and killed, by its result or its name", asy
   assert.deepEqual([record.labels, record.processes.length], [{ someKey: "a" }, 1]);
   assert.deepEqual((await session.list()).jobs.map(({ name }) => name), ["cat"]);
   assert.equal((await session.kill(job, { signal: "HUP" })).signal, "SIGHUP");
+});
+
+test("a stack comes up from its file once", async () => {
+  await using session = await open();
+  const stack = join(scratch, "Procfile");
+  writeFileSync(stack, `worker: ${SLEEPER}`);
+  const first = await session.start({ stack, ...patiently });
+  const again = await session.start({ stack, ...patiently });
+  assert.deepEqual(again.jobs.map((row) => [row.job, row.name, row.ready]), [[first.jobs[0]?.job, "worker", true]]);
 });
 
 test("calls on several jobs give a row for each", async () => {

@@ -91,7 +91,9 @@ def _tool(name: str, arguments: Json, decode: Callable[[Json], object], labels: 
     if labels:
         extra["labels"] = labels
     params = {"name": name, "arguments": arguments, "_meta": {"jobwarden/call": extra}}
-    return Request("tools/call", params, decode_or_raise, end_started if name == "job_start" else None)
+    # Some jobs of a stack may have run before the call, and the same call finds all of them again.
+    ends_its_jobs = name == "job_start" and arguments.get("stack") is None
+    return Request("tools/call", params, decode_or_raise, end_started if ends_its_jobs else None)
 
 
 def _one_or_several(fields: Json) -> Result | Batch:

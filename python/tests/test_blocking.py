@@ -44,6 +44,12 @@ class Blocking(unittest.TestCase):
         self.assertEqual([row.name for row in session.list().jobs], ["cat"])
         self.assertEqual(session.kill(job, signal="HUP").signal, "SIGHUP")
 
+    def test_a_stack_comes_up_from_its_file_once(self) -> None:
+        session = self.open()
+        (self.dir / "Procfile").write_text(f"worker: {SLEEPER}")
+        first, again = (session.start(stack=self.dir, wait_ms=PATIENCE) for _ in range(2))
+        self.assertEqual([(row.job, row.name, row.ready) for row in again.jobs], [(first.jobs[0].job, "worker", True)])
+
     def test_calls_on_several_jobs_give_a_row_for_each(self) -> None:
         session = self.open()
         batch = session.start(commands=["echo a", "exit 2"], parallel=1, wait_ms=PATIENCE)

@@ -155,7 +155,7 @@ impl JobOptions {
 
 /// A person's path starts from their own directory, whatever has been persisted. On another machine
 /// they have none.
-fn from_here(path: &Path, settings: &Settings) -> PathBuf {
+pub fn from_here(path: &Path, settings: &Settings) -> PathBuf {
     let is_here = !settings.is_far() && !path.starts_with("~");
     is_here.then(|| std::path::absolute(path).ok()).flatten().unwrap_or_else(|| path.into())
 }

@@ -38,6 +38,7 @@ mod table;
 mod terminal;
 mod top;
 mod units;
+mod up;
 mod wait;
 mod worker;
 
@@ -73,6 +74,7 @@ struct Cli {
 enum Command {
     Run(run::Run),
     Start(start::Start),
+    Up(up::Up),
     Ls(ls::Ls),
     Status(status::Status),
     Logs(logs::Logs),
@@ -107,6 +109,7 @@ impl Command {
         match self {
             Self::Run(command) => command.execute(settings).await,
             Self::Start(command) => command.execute(settings).await,
+            Self::Up(command) => command.execute(settings).await,
             Self::Ls(command) => command.execute(settings).await,
             Self::Status(command) => command.execute(settings).await,
             Self::Logs(command) => command.execute(settings).await,
@@ -160,8 +163,10 @@ fn execute(flags: &ArgMatches) -> Outcome {
     settings.validate()?;
     trace_to_stderr();
     jobwarden::raise_open_file_limit();
-    if matches!(command, Command::Run(_) | Command::Mcp(_) | Command::Serve(_) | Command::Worker(_))
-    {
+    if matches!(
+        command,
+        Command::Run(_) | Command::Up(_) | Command::Mcp(_) | Command::Serve(_) | Command::Worker(_)
+    ) {
         jobwarden::adopt_orphans();
     }
     let runtime = command.runtime().map_err(Failure::of("the runtime cannot start"))?;

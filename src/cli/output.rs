@@ -49,6 +49,12 @@ pub async fn pass_on(chunks: Vec<Chunk>) -> Outcome<()> {
     written.await.map_err(Failure::of("the output cannot be passed on"))?
 }
 
+/// As [`print`], on a pool thread, so a slow reader never delays a signal.
+pub async fn print_in_pool(text: String) -> Outcome<()> {
+    let written = tokio::task::spawn_blocking(move || print(text));
+    written.await.map_err(Failure::of("the output cannot be passed on"))?
+}
+
 /// Text that ends with a newline, unless it is empty.
 pub fn as_lines(text: &str) -> String {
     if text.is_empty() || text.ends_with('\n') { text.into() } else { format!("{text}\n") }

@@ -46,6 +46,7 @@ fn rows(job: &JobInfo) -> Vec<Vec<Cell>> {
         ("detail", job.detail.clone()),
         ("command", Some(job.command.clone())),
         ("cwd", Some(job.cwd.display().to_string())),
+        ("stack", job.stack.as_ref().map(|file| file.display().to_string())),
         ("session", Some(job.session.to_string())),
         ("started", Some(format!("{} ({} ago)", time(job.started_at), describe::age(job)))),
         ("ended", job.ended_at.map(time)),

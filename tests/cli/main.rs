@@ -25,4 +25,5 @@ mod snapshot;
 mod stacks;
 mod terminal;
 mod top;
+mod up;
 mod views;

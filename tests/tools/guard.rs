@@ -69,6 +69,21 @@ async fn every_form_of_a_script_is_judged_before_any_job_of_the_call_runs() {
 }
 
 #[tokio::test]
+async fn the_files_of_a_stack_and_all_its_scripts_are_judged_before_any_runs() {
+    let mut adapter = Adapter::new(&[]);
+    let dir = adapter.dir.path().canonicalize().unwrap();
+    let reading = |name: &str| format!("cat {}", dir.join(name).display());
+    std::fs::write(dir.join("Procfile"), "a: touch ran\nb: touch denied").unwrap();
+    let (judged, result) = adapter.start(json!({"stack": "Procfile"})).await;
+    assert_eq!(judged, [&reading("Procfile"), "touch ran", "touch denied"]);
+    assert_eq!(result["error"], "denied");
+    // Only a file of variables that exists is asked about.
+    std::fs::write(dir.join(".env"), "").unwrap();
+    assert!(adapter.start(json!({"stack": "Procfile"})).await.0.contains(&reading(".env")));
+    assert_eq!(adapter.call("job_list", json!({})).await.1["jobs"], json!([]));
+}
+
+#[tokio::test]
 async fn a_persisted_directory_is_put_in_front_and_a_start_by_name_is_judged_again() {
     let mut adapter = Adapter::new(&[]);
     adapter.start(json!({"command": "cd /usr", "persist": true})).await;

@@ -25,6 +25,8 @@ mod several;
 mod snapshot;
 mod snapshots;
 #[cfg(unix)]
+mod stack_files;
+#[cfg(unix)]
 mod stacks;
 #[path = "../shared/state.rs"]
 mod state;

@@ -46,6 +46,8 @@ pub mod share;
 pub mod shell;
 mod signal;
 mod spec;
+#[doc(hidden)]
+pub mod stack;
 mod status;
 #[doc(hidden)]
 pub mod take;

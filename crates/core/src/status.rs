@@ -107,6 +107,8 @@ pub struct JobInfo {
     pub session: SessionName,
     /// The name that it was given.
     pub name: Option<String>,
+    /// The file of the stack that it belongs to.
+    pub stack: Option<PathBuf>,
     /// Its command line. One of more than 4 KiB is cut there.
     pub command: String,
     /// The directory that it started in.
@@ -183,6 +185,7 @@ impl JobInfo {
             uuid,
             session,
             name: None,
+            stack: None,
             command: String::new(),
             cwd: PathBuf::new(),
             labels: BTreeMap::new(),

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io::IsTerminal;
 
 use futures_util::{StreamExt, stream};
-use jobwarden::{Chunk, Cursor, Job, Stream};
+use jobwarden::{Chunk, Cursor, Job, JobInfo, Status, Stream};
 use jobwarden_core::text::{Pattern, inert};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -12,7 +12,7 @@ use super::lines::Lines;
 use super::runs::{Runs, Step};
 use super::{REDRAW_EVERY, note_gap};
 use crate::cli::exit::Outcome;
-use crate::cli::{output, terminal};
+use crate::cli::{describe, output, terminal};
 
 /// One of the jobs.
 pub struct Part {
@@ -24,11 +24,29 @@ pub struct Part {
     prefix: String,
     lines: Lines,
     unprinted: VecDeque<Chunk>,
+    shows_ends: bool,
+    /// Its last run that has been followed to the end.
+    pub ended: Option<JobInfo>,
 }
 
 impl Part {
     pub fn new(job: Job, name: Option<String>, from: Cursor, end: u64, lines: Lines) -> Self {
-        Self { job, from, end, name, prefix: String::new(), lines, unprinted: VecDeque::new() }
+        Self {
+            job,
+            from,
+            end,
+            name,
+            prefix: String::new(),
+            lines,
+            unprinted: VecDeque::new(),
+            shows_ends: false,
+            ended: None,
+        }
+    }
+
+    /// Has a line say how each of its runs has ended.
+    pub fn showing_ends(self) -> Self {
+        Self { shows_ends: true, ..self }
     }
 
     fn label(&self) -> String {
@@ -69,24 +87,24 @@ const PAGE_BYTES: usize = 256 << 10;
 
 /// `follow` says for each job whether its name is followed. Without it, only what is there is printed.
 pub async fn print(
-    mut parts: Vec<Part>,
+    parts: &mut [Part],
     only: Option<Stream>,
     follow: Option<Vec<bool>>,
     pattern: Option<&Pattern>,
 ) -> Outcome<()> {
     let width = parts.iter().map(|part| part.label().width()).max().unwrap_or(0);
-    for part in &mut parts {
+    for part in parts.iter_mut() {
         let label = part.label();
         part.prefix = format!("{label}{} | ", " ".repeat(width - label.width()));
     }
     loop {
-        for part in &mut parts {
+        for part in parts.iter_mut() {
             part.refill().await?;
         }
         let waiting = parts.iter_mut().filter(|part| !part.unprinted.is_empty());
         let Some(part) = waiting.min_by_key(|part| part.unprinted[0].time) else { break };
         if let Some(chunk) = part.unprinted.pop_front() {
-            output::print(part.text_of(&chunk, only))?;
+            output::print_in_pool(part.text_of(&chunk, only)).await?;
         }
     }
     match follow {
@@ -100,7 +118,7 @@ pub async fn print(
 
 /// Lines that have no end yet, such as progress bars, stay at the bottom and are redrawn.
 async fn print_live(
-    mut parts: Vec<Part>,
+    parts: &mut [Part],
     by_name: Vec<bool>,
     only: Option<Stream>,
     shows_progress: bool,
@@ -120,7 +138,7 @@ async fn print_live(
                 let Some((at, step)) = step else { return output::print(erase(drawn_rows)) };
                 let text = text_of_step(&mut parts[at], step?, only);
                 if !text.is_empty() {
-                    output::print(erase(std::mem::take(&mut drawn_rows)) + &text)?;
+                    output::print_in_pool(erase(std::mem::take(&mut drawn_rows)) + &text).await?;
                 }
                 is_stale = true;
             }
@@ -137,10 +155,25 @@ fn text_of_step(part: &mut Part, step: Step, only: Option<Stream>) -> String {
     match step {
         Step::Page(page) => {
             note_gap(page.skipped, &page.job);
-            let text: String = page.chunks.iter().map(|chunk| part.text_of(chunk, only)).collect();
-            if page.done { text + &part.finish() } else { text }
+            let mut text: String =
+                page.chunks.iter().map(|chunk| part.text_of(chunk, only)).collect();
+            if page.done {
+                text += &part.finish();
+                if part.shows_ends {
+                    text += &part.under_name(&end_line(&page.job));
+                }
+                part.ended = Some(page.job);
+            }
+            text
         }
         Step::NextRun(id) => part.under_name(&format!("[started again as {id}]")),
+    }
+}
+
+fn end_line(job: &JobInfo) -> String {
+    match job.detail.as_deref().filter(|_| job.status != Status::Killed) {
+        Some(detail) => format!("[{}: {}]", describe::state(job), inert(detail)),
+        None => format!("[{}]", describe::state(job)),
     }
 }
 

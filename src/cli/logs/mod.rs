@@ -101,7 +101,7 @@ impl Logs {
             parts.push(merged::Part::new(job, info.name, from, info.bytes, lines));
         }
         let follow = self.follow.then(|| self.jobs.iter().map(|given| is_name(given)).collect());
-        merged::print(parts, self.stream, follow, pattern.as_ref()).await?;
+        merged::print(&mut parts, self.stream, follow, pattern.as_ref()).await?;
         Ok(SUCCESS)
     }
 
@@ -201,6 +201,19 @@ impl Logs {
 
 fn stream_named(name: String) -> Stream {
     if name == "stderr" { Stream::Stderr } else { Stream::Stdout }
+}
+
+/// Prints the merged output of a stack's jobs, across their restarts, and says how each run ends. Gives
+/// the last run of each.
+pub async fn follow_stack(jobs: Vec<(Job, JobInfo)>) -> Outcome<Vec<JobInfo>> {
+    let part = |(job, info): (Job, JobInfo)| {
+        let lines = Lines::new(None, false, false);
+        merged::Part::new(job, info.name, Cursor::START, info.bytes, lines).showing_ends()
+    };
+    let mut parts: Vec<_> = jobs.into_iter().map(part).collect();
+    let by_name = vec![true; parts.len()];
+    merged::print(&mut parts, None, Some(by_name), None).await?;
+    Ok(parts.into_iter().filter_map(|part| part.ended).collect())
 }
 
 fn is_name(job: &str) -> bool {

@@ -1,6 +1,6 @@
 //! Follows a job's output, and then that of each later job with its name.
 
-use jobwarden::{Cursor, Follow, Job, JobId, RawPage, Result};
+use jobwarden::{Cursor, Follow, Job, JobId, JobInfo, List, RawPage, Result};
 
 pub enum Step {
     Page(Box<RawPage>),
@@ -33,13 +33,23 @@ impl Runs {
         let job = self.follow.job();
         let Some(name) = &self.name else { return Ok(None) };
         // A session that has closed has no next run.
-        let Some(next) =
-            job.session().job(name.as_str()).await.ok().filter(|it| it.id() > job.id())
-        else {
+        let Some(next) = newest_run(job, name).await.ok().filter(|it| it.id() > job.id()) else {
             return Ok(None);
         };
         self.follow = next.follow(Cursor::START);
         self.is_over = false;
         Ok(Some(Step::NextRun(next.id())))
     }
+}
+
+/// The newest job that has this one's name. For a stack's job, that is the newest in the same stack.
+async fn newest_run(job: &Job, name: &str) -> Result<Job> {
+    let session = job.session();
+    // This also waits until a restart that is under way has its id.
+    let by_name = session.job(name).await;
+    let Some(stack) = job.status().await?.stack else { return by_name };
+    let jobs = session.list(List::default()).await?.jobs;
+    let is_it =
+        |it: &&JobInfo| it.name.as_deref() == Some(name) && it.stack.as_ref() == Some(&stack);
+    session.job(jobs.iter().rfind(is_it).map_or(job.id(), |newest| newest.id)).await
 }

@@ -15,7 +15,7 @@ use jobwarden::tools::schema::{self, Field, Type};
 use crate::program;
 
 /// The arguments that decide which kind of result a call gives. The clients' signatures name them.
-const SELECTORS: [&str; 6] = ["command", "argv", "commands", "job", "jobs", "all"];
+const SELECTORS: [&str; 7] = ["command", "argv", "commands", "stack", "job", "jobs", "all"];
 
 /// An object that the server sends, as the packages give it.
 struct Record {

@@ -1,7 +1,7 @@
 //! The blocking handle of a session.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use jobwarden_core::{
     Input, JobInfo, JobRef, JobSpec, Kill, List, Listing, RawPage, Read, Report, Reports, Result,
@@ -134,6 +134,10 @@ impl Session {
     blocking_calls! { "Session":
         /// Starts a job and waits.
         fn run(spec: impl Into<JobSpec> + Send, wait: Wait) -> Result<Report>;
+        /// Brings up the stack of a file, and waits until each job is ready or has ended.
+        fn run_stack(path: impl AsRef<Path> + Send, wait: Wait) -> Result<Reports>;
+        /// The jobs of a stack's file.
+        fn read_stack(path: impl AsRef<Path> + Send) -> Result<Vec<JobSpec>>;
         /// Waits for a job, then returns its new output.
         fn wait(job: impl Into<JobRef> + Send, wait: Wait) -> Result<Report>;
         /// Waits for the first of these jobs to meet a condition.

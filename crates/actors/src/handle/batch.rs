@@ -14,7 +14,8 @@ impl Session {
     /// outputs share the wait's `max_bytes`, and failures get the room first.
     ///
     /// A job may name others of the batch in its [`after`](JobSpec::after), and have its own
-    /// [condition](JobSpec::ready_when). So a whole stack of services can come up in one call.
+    /// [condition](JobSpec::ready_when). So a whole stack of services can come up in one call. A
+    /// job with a [`stack`](JobSpec::stack) is left alone if it already runs just so.
     ///
     /// A batch that outlasts the wait goes on, and [`wait_all`](Self::wait_all) collects it. Dropping
     /// the future cancels all its jobs. A job that cannot be spawned is a `failed` report.

@@ -9,6 +9,7 @@ mod job;
 mod lines;
 
 mod session;
+mod stack;
 mod system;
 mod take;
 mod transport;

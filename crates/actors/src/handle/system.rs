@@ -164,6 +164,7 @@ impl JobSystem {
             observers: Default::default(),
             secrets: Default::default(),
             exact: Default::default(),
+            stack_turn: Default::default(),
             other_server,
         };
         Session::new(name, Transport::Local(local.for_client(&local.client)), &config)

@@ -1,5 +1,6 @@
 //! One run of a recipe: its place among the session's jobs, and the calls that wait for it.
 
+use std::ffi::OsStr;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -172,6 +173,21 @@ impl Run {
         self.recipe.spec.name.as_deref()
     }
 
+    /// The file of its stack.
+    pub fn stack(&self) -> Option<&OsStr> {
+        self.recipe.spec.stack.as_deref()
+    }
+
+    /// Whether both have one name, in one stack or in none.
+    pub fn is_same_job(&self, other: &Self) -> bool {
+        self.name().is_some() && (self.name(), self.stack()) == (other.name(), other.stack())
+    }
+
+    /// Whether starting the other in its place would change nothing.
+    pub fn runs_as(&self, other: &Self) -> bool {
+        self.is_same_job(other) && self.recipe.runs_as(&other.recipe)
+    }
+
     /// Whether callers may see it `queued`.
     pub fn may_queue(&self) -> bool {
         let spec = &self.recipe.spec;
@@ -186,6 +202,7 @@ impl Run {
             siblings.map(|job| Dependency { job: *job, by_name: true, has_succeeded: false });
         Plan {
             name: spec.name.clone(),
+            stack: spec.stack.clone(),
             replace: spec.replace && self.restarts == 0,
             previous: self.previous,
             after: self.after.iter().copied().chain(siblings).collect(),

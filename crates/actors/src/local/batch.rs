@@ -22,16 +22,24 @@ use crate::undo::{Caller, Undo};
 
 impl Local {
     pub(super) async fn start_all(&self, start: Start, caller: &Caller) -> Result<Served> {
-        let watch = Watch::of_start(self, start.wait.clone())?;
-        let (batch, login) = self.prepare(start, watch.compiled()).await?;
+        let mut watch = Watch::of_start(self, start.wait.clone())?;
+        let is_stack = start.specs().iter().any(|spec| spec.stack.is_some());
+        let turn = if is_stack { Some(self.stack_turn.lock().await) } else { None };
+        let (mut batch, login) = self.prepare(start, watch.compiled()).await?;
+        let kept = self.keep_running(&mut batch).await?;
         let runs = batch.runs.clone();
         let Entered { jobs, undo } = self.enter(batch, caller).await?;
-        let targets = jobs.into_iter().map(|it| Target::new(it.id, it.location, it.run));
+        drop(turn);
+
+        watch.kept = kept.jobs.iter().flatten().map(|job| job.id).collect();
+        let mut started = jobs.into_iter().map(|it| Target::new(it.id, it.location, it.run));
+        let targets = kept.jobs.into_iter().filter_map(|kept| kept.or_else(|| started.next()));
         let mut served = self.watch_all(targets.collect(), &watch).await?;
         if let (Reply::Reports(reports), Some(login)) = (&mut served.reply, login) {
             reports.notes.extend(login.take_note());
         }
         if let Reply::Reports(reports) = &mut served.reply {
+            reports.notes.extend(kept.notes);
             reports.notes.extend(runs.iter().flat_map(|run| run.take_state_notes()));
             reports.notes.dedup();
         }
@@ -81,7 +89,10 @@ impl Local {
     }
 
     async fn watch_all(&self, targets: Vec<Target>, watch: &Watch) -> Result<Served> {
-        let (jobs, undo) = self.watch_each(targets, watch).await?;
+        let (mut jobs, undo) = self.watch_each(targets, watch).await?;
+        for (target, report) in jobs.iter_mut().filter(|(_, report)| report.job.stack.is_some()) {
+            self.review_stack_job(target, report, watch.wait.limit).await?;
+        }
         let served = self.report_all(jobs, watch.new_output()).await?;
         Ok(Served { undo: served.undo.and(undo), ..served })
     }

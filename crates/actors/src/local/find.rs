@@ -70,7 +70,11 @@ pub(super) enum Answer<T> {
 
 impl Local {
     pub(super) async fn find(&self, job: &JobRef) -> Result<Target> {
-        if let Lookup { job: Some((id, location)), seen, run } = self.look_up(job.clone()).await {
+        let found = self.look_up(job.clone()).await;
+        if let Some(ambiguity) = found.ambiguity {
+            return Err(ambiguity);
+        }
+        if let Lookup { job: Some((id, location)), seen, run, .. } = found {
             return Ok(Target { id, location, seen: seen.unwrap_or_default(), run });
         }
         // The disk gives the id, but only the table knows whether the job is alive.
@@ -84,7 +88,7 @@ impl Local {
             let _ = tokio::time::timeout(START_PATIENCE, entered).await;
         }
         let job = stored.as_ref().map_or_else(|_| job.clone(), |it| it.record.info.id.into());
-        let Lookup { job: in_table, seen, run } = self.look_up(job.clone()).await;
+        let Lookup { job: in_table, seen, run, .. } = self.look_up(job.clone()).await;
         let seen = seen.or(stored.as_ref().ok().map(|stored| stored.seen)).unwrap_or_default();
         if let Some((id, location)) = in_table {
             return Ok(Target { id, location, seen, run });

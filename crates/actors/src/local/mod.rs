@@ -18,6 +18,7 @@ mod pull;
 mod read;
 mod send;
 mod served;
+mod stack;
 mod start;
 mod status;
 mod take;
@@ -60,6 +61,9 @@ pub(crate) struct Local {
     pub secrets: Arc<SessionSecrets>,
     /// The true output of each piped job whose reader is still there. It outlasts the job.
     pub exact: Arc<Mutex<HashMap<JobId, Arc<Exact>>>>,
+    /// Held while a call compares a stack with its jobs and enters the new ones, so that two calls at
+    /// once start each job once.
+    pub stack_turn: Arc<tokio::sync::Mutex<()>>,
     /// The process that does own the jobs, if this one only reads them from the disk.
     pub other_server: Option<OtherServer>,
 }
@@ -92,6 +96,7 @@ impl Local {
             Request::WaitAll { jobs, wait } => Box::pin(self.wait_all(jobs, wait)).await,
             Request::KillAll { jobs, kill } => Box::pin(self.kill_all(jobs, kill)).await,
             Request::Propose(start) => Ok(Box::pin(self.propose(*start)).await?.into()),
+            Request::FindEnvFile(file) => Ok(Box::pin(stack::find_env_file(file)).await?.into()),
             Request::ReadFile(read) => Ok(Box::pin(self.read_file(*read)).await?.into()),
             Request::Pull { job: id, pull } => {
                 Ok(Reply::Raw(Box::new(Box::pin(self.pull(id, pull)).await?)).into())

@@ -68,7 +68,7 @@ impl Local {
                 let sibling = if let JobRef::Name(name) = job { in_batch(name) } else { None };
                 let found = match sibling {
                     Some(sibling) => recipes[sibling].spec.name.clone().zip(own(sibling)),
-                    None => self.name_and_port(job).await,
+                    None => self.name_and_port(spec, job).await,
                 };
                 found.into_iter().for_each(|(name, port)| ports.add(&name, port));
             }
@@ -78,8 +78,8 @@ impl Local {
         Ok((recipes.collect(), leases))
     }
 
-    async fn name_and_port(&self, job: &JobRef) -> Option<(String, u16)> {
-        let target = self.find(job).await.ok()?;
+    async fn name_and_port(&self, of: &JobSpec, job: &JobRef) -> Option<(String, u16)> {
+        let target = self.find_from(of.stack.as_deref(), job).await.ok()?;
         match &target.run {
             Some(run) => run.recipe.spec.name.clone().zip(run.recipe.ports.own),
             None => target.ended().and_then(|job| job.name.clone().zip(job.port)),

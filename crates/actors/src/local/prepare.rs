@@ -89,7 +89,7 @@ impl Local {
             for job in &recipe.spec.after {
                 match batch.sibling(at, job) {
                     Some(sibling) => run.after_siblings.push(sibling),
-                    None => run.after.push(self.dependency(job).await?),
+                    None => run.after.push(self.dependency(recipe, job).await?),
                 }
             }
             let has_login = recipe.settings().login || cfg!(windows);
@@ -191,8 +191,9 @@ impl Local {
         Some(client.logins.get(&self.engine, origin, may_retry, adopt).await)
     }
 
-    async fn dependency(&self, job: &JobRef) -> Result<Dependency> {
-        let target = self.find(job).await.map_err(|error| error.about("after"))?;
+    async fn dependency(&self, of: &Recipe, job: &JobRef) -> Result<Dependency> {
+        let found = self.find_from(of.spec.stack.as_deref(), job).await;
+        let target = found.map_err(|error| error.about("after"))?;
         let has_probe =
             target.run.as_ref().is_some_and(|it| it.recipe.spec.ready.until_ok.is_some());
         Ok(Dependency {

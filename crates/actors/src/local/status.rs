@@ -55,7 +55,7 @@ impl Local {
     }
 
     /// A watcher outlives its server, so its `ready` is true only if the port or the probe says so now.
-    async fn checked_status(&self, job: JobRef, usage: bool) -> Result<JobInfo> {
+    pub(super) async fn checked_status(&self, job: JobRef, usage: bool) -> Result<JobInfo> {
         let target = self.find(&job).await?;
         if let Location::Live(actor) = &target.location {
             let (reply, checked) = tokio::sync::oneshot::channel();

@@ -8,7 +8,7 @@ use std::time::Duration;
 use jobwarden_core::recipe::Compiled;
 use jobwarden_core::text::{Pattern, Source};
 use jobwarden_core::wait::{Phase, Probe, Probed, Step, Waiter};
-use jobwarden_core::{Condition, Cursor, ErrorKind, Reason, Result, Wait};
+use jobwarden_core::{Condition, Cursor, ErrorKind, JobId, Reason, Result, Wait};
 use tokio::time::Instant;
 
 use super::Local;
@@ -33,6 +33,8 @@ pub(super) struct Watch {
     is_of_start: bool,
     /// A job that has been reported ready counts as ready again, so that others can be awaited.
     accepts_known_ready: bool,
+    /// The jobs of a stack that its start has left alone. Their old alerts do not end the wait.
+    pub kept: Vec<JobId>,
     interruption: Interruption,
 }
 
@@ -60,6 +62,7 @@ impl Watch {
             sent: None,
             is_of_start: false,
             accepts_known_ready: false,
+            kept: Vec::new(),
             interruption: Interruption::default(),
         })
     }
@@ -149,6 +152,7 @@ impl Local {
         let is_for_any_job = watch.wait.has_condition() || (is_for_one && watch.wait.until_ready);
         let may_alert = |target: &&Target| {
             target.run.as_ref().is_some_and(|run| run.recipe.alert_pattern.is_some())
+                && !watch.kept.contains(&target.id)
                 && (is_for_any_job || watch.awaits_verdict(target))
         };
         let counting = match watch {

@@ -50,7 +50,17 @@ impl OpenSession {
                 )));
             }
             let Some(name) = name else { continue };
-            let holder = self.table.scheduler.holder(name).map(|id| id.to_string());
+            let holder = match run.stack() {
+                Some(stack) => self.table.scheduler.holder_in(Some(stack), name),
+                None => {
+                    self.table
+                        .ambiguity(name)
+                        .filter(|_| replace && run.previous.is_none())
+                        .map_or(Ok(()), Err)?;
+                    self.table.scheduler.holder(name)
+                }
+            };
+            let holder = holder.map(|id| id.to_string());
             let is_reserved = self.reserved.names.iter().any(|other| other == name);
             let holder = holder.or(is_reserved.then(|| "a job that is starting".into()));
             if let Some(holder) = holder.filter(|_| !replace) {

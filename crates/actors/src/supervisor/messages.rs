@@ -1,6 +1,7 @@
 //! All that the supervisor can be told, and so all that can be done to a table of jobs.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::sync::Arc;
 
 use jobwarden_core::{
@@ -87,6 +88,11 @@ pub(crate) enum SessionMsg {
     Find {
         job: JobRef,
         reply: Sender<Lookup>,
+    },
+    /// The newest run of each job of this stack, as far as they are in memory.
+    Stack {
+        file: OsString,
+        reply: Sender<Vec<StackJob>>,
     },
     Roster {
         reply: Sender<Roster>,
@@ -212,6 +218,16 @@ pub(crate) struct Lookup {
     /// This is remembered for longer than the job itself.
     pub seen: Option<Seen>,
     pub run: Option<Arc<Run>>,
+    /// Why the name that was asked for stands for no single job.
+    pub ambiguity: Option<Error>,
+}
+
+/// A run of a stack's job.
+pub(crate) struct StackJob {
+    pub id: JobId,
+    pub run: Arc<Run>,
+    /// It has yet to start or has processes, and nobody has asked for its end.
+    pub is_live: bool,
 }
 
 /// Where to ask about a job.

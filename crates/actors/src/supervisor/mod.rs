@@ -23,7 +23,7 @@ use jobwarden_process::pool::in_pool;
 use messages::OpenReply;
 pub(crate) use messages::{
     Batch, ClientMsg, Entered, Entry, Location, Lookup, PortHolder, Receipt, SessionKey,
-    SessionMsg, SessionPort, StartRequest, SupervisorMsg, SupervisorPort,
+    SessionMsg, SessionPort, StackJob, StartRequest, SupervisorMsg, SupervisorPort,
 };
 pub(crate) use news::{Delivery, Seen};
 pub(crate) use orphans::fingerprint;

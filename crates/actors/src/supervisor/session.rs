@@ -103,7 +103,7 @@ impl OpenSession {
                 self.enter(*start, jobs, error, elsewhere)
             }
             SessionMsg::Stop { client, mut jobs, names, stop, reply } => {
-                jobs.extend(names.iter().flat_map(|name| table.scheduler.named(name)));
+                jobs.extend(names.iter().flat_map(|name| table.scheduler.runs_named(name)));
                 if matches!(stop.cause, Cause::Kill(_)) {
                     let restarts: Vec<JobId> =
                         jobs.iter().flat_map(|id| table.scheduler.runs_of(&(*id).into())).collect();
@@ -135,6 +135,7 @@ impl OpenSession {
                 self.reserved.questions.push(message);
             }
             SessionMsg::Find { job, reply } => _ = reply.send(table.find(&job)),
+            SessionMsg::Stack { file, reply } => _ = reply.send(table.stack(&file)),
             SessionMsg::Roster { reply } => {
                 let _ = reply.send(table.roster(self.reserved.counted + self.reserved.queued));
             }

@@ -4,18 +4,21 @@
 //! table alone says what is alive.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::ffi::OsStr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use jobwarden_core::schedule::{Ending, Obstacle, Scheduler, Time};
-use jobwarden_core::{COMMAND_LINE_CLIENT, Exit, Finished, JobId, JobInfo, JobRef, Result, Status};
+use jobwarden_core::{
+    COMMAND_LINE_CLIENT, Error, ErrorKind, Exit, Finished, JobId, JobInfo, JobRef, Result, Status,
+};
 use jobwarden_process::pool::locked;
 use jobwarden_store::Record;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot::Sender;
 
 use super::inboxes::ClientName;
-use super::messages::{Location, Lookup, PortHolder, Roster};
+use super::messages::{Location, Lookup, PortHolder, Roster, StackJob};
 use super::news::News;
 use super::recovery::LISTED;
 use crate::job::{Ended, Ender, JobMsg, JobPort, Run, Waiting, label};
@@ -92,13 +95,42 @@ impl Table {
         let ended = || self.recent.iter().rfind(|ended| ended.record.info.id == id).cloned();
         let location = self.location(id).or_else(|| ended().map(Location::Ended));
         let (run, seen) = (self.run(id), self.news.seen(id));
-        Lookup { job: location.map(|location| (id, location)), seen, run }
+        let ambiguity = if let JobRef::Name(name) = job { self.ambiguity(name) } else { None };
+        Lookup { job: location.map(|location| (id, location)), seen, run, ambiguity }
     }
 
-    /// Whether the job of this name has failed, and its next run is getting its id.
+    /// The error for a name that live jobs of several stacks have.
+    pub fn ambiguity(&self, name: &str) -> Option<Error> {
+        let holders = Some(self.scheduler.holders(name)).filter(|holders| holders.len() > 1)?;
+        let place = |id: JobId| Some(format!("{id} of {}", self.run(id)?.stack()?.display()));
+        let places: Vec<String> = holders.into_iter().rev().filter_map(place).collect();
+        Some(ErrorKind::InvalidArgument.error(format!(
+            "several stacks have a job {name:?}: {}; give its id",
+            places.join(", ")
+        )))
+    }
+
+    /// The newest run of each job of this stack.
+    pub fn stack(&self, file: &OsStr) -> Vec<StackJob> {
+        let ended = self.recent.iter().filter_map(|it| Some((it.record.info.id, it.run.as_ref()?)));
+        let older = self.runs.iter().map(|(id, run)| (*id, run));
+        let all = self.rows.iter().map(|(id, row)| (*id, &row.run)).chain(ended).chain(older);
+        let by_id: BTreeMap<JobId, &Arc<Run>> =
+            all.filter(|(_, run)| run.stack() == Some(file)).collect();
+        let newest: BTreeMap<_, _> =
+            by_id.into_iter().map(|(id, run)| (run.name(), (id, run))).collect();
+        let job = |(id, run): (JobId, &Arc<Run>)| StackJob {
+            id,
+            run: run.clone(),
+            is_live: self.scheduler.is_live(id),
+        };
+        newest.into_values().map(job).collect()
+    }
+
+    /// Whether a job of this name has failed, and its next run is getting its id.
     pub fn is_restarting(&self, name: &str) -> bool {
-        let holder = self.scheduler.holder(name);
-        holder.is_some_and(|id| self.rows.get(&id).is_none_or(|row| !row.is_running))
+        let holders = self.scheduler.holders(name);
+        holders.iter().any(|id| self.rows.get(id).is_none_or(|row| !row.is_running))
     }
 
     pub fn location(&self, id: JobId) -> Option<Location> {
@@ -235,7 +267,7 @@ impl Table {
     pub fn counted_named(&self, name: &str) -> usize {
         let is_counted =
             |id: &&JobId| self.rows.get(id).is_some_and(|row| row.is_counted && !row.is_unrun);
-        self.scheduler.named(name).iter().filter(is_counted).count()
+        self.scheduler.runs_named(name).iter().filter(is_counted).count()
     }
 
     pub fn queued(&self) -> usize {

@@ -7,6 +7,7 @@ pub(crate) mod fields;
 pub mod handshake;
 mod start;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -68,6 +69,8 @@ pub enum Request {
     AwaitNews,
     /// Reads a small text file, as a job could. `File`.
     ReadFile(Box<ReadFile>),
+    /// Asks whether the stack with this file has an implied file of variables. `Done` or `NotFound`.
+    FindEnvFile(#[serde(with = "serde_with::As::<crate::os_text::OsText>")] PathBuf),
 }
 
 impl Request {

@@ -265,6 +265,21 @@ impl Recipe {
         spec
     }
 
+    /// Whether a job of this recipe runs just as one of the other would. What they inherit does not
+    /// count, nor does what differs from call to call.
+    pub fn runs_as(&self, other: &Self) -> bool {
+        let lasting = |spec: &JobSpec| {
+            let mut spec = spec.clone();
+            spec.labels.clear();
+            spec.queue.take_if(|queue| queue.is_of_batch());
+            spec
+        };
+        lasting(&self.spec) == lasting(&other.spec)
+            && self.directory == other.directory
+            && self.env_file == other.env_file
+            && self.ports == other.ports
+    }
+
     /// The settings of the client that first started it.
     pub fn settings(&self) -> &ClientSettings {
         &self.inheritance.starter.settings
@@ -309,6 +324,7 @@ impl Recipe {
             info.command.push('…');
         }
         info.name.clone_from(&spec.name);
+        info.stack = spec.stack.clone().map(Into::into);
         info.labels.clone_from(&spec.labels);
         info.labels.values_mut().for_each(|value| self.secrets.mask(value));
         info.cwd.clone_from(&self.directory);

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::{ErrorKind, JobRef, JobSpec, Result};
+use crate::{Error, ErrorKind, JobRef, JobSpec, Result};
 
 /// Which jobs of a batch come after which.
 #[derive(Debug)]
@@ -15,14 +15,21 @@ pub struct BatchOrder<'a> {
 impl<'a> BatchOrder<'a> {
     /// Fails if two jobs have one name, or if some wait for each other in a circle.
     pub fn new(specs: &[&'a JobSpec]) -> Result<Self> {
+        Self::placing_faults(specs).map_err(|(_, error)| error)
+    }
+
+    /// As [`new`](Self::new), and an error comes with the place of a job that it is about.
+    pub fn placing_faults(specs: &[&'a JobSpec]) -> Result<Self, (usize, Error)> {
+        let fault = |at: usize, why: String| (at, ErrorKind::InvalidArgument.error(why));
         let mut batch = Self { by_name: HashMap::new(), order: Vec::new() };
         for (at, spec) in specs.iter().enumerate() {
             if let Some(name) = spec.name.as_deref()
                 && batch.by_name.insert(name, at).is_some()
             {
-                return Err(ErrorKind::InvalidArgument.error(format!(
-                    "two jobs of the batch are named {name:?}: give each its own name"
-                )));
+                return Err(fault(
+                    at,
+                    format!("two jobs of the batch are named {name:?}: give each its own name"),
+                ));
             }
         }
         let mut is_placed = vec![false; specs.len()];
@@ -36,10 +43,13 @@ impl<'a> BatchOrder<'a> {
                         let circle = path.iter().skip_while(|it| **it != other).chain([&other]);
                         let names: Vec<_> =
                             circle.filter_map(|it| specs[*it].name.clone()).collect();
-                        return Err(ErrorKind::InvalidArgument.error(format!(
-                            "after goes round in a circle, so none of these could start: {}",
-                            names.join(" after ")
-                        )));
+                        return Err(fault(
+                            at,
+                            format!(
+                                "after goes round in a circle, so none of these could start: {}",
+                                names.join(" after ")
+                            ),
+                        ));
                     }
                     Some(other) => path.push(other),
                     None => {

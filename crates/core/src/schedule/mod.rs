@@ -20,6 +20,7 @@ mod batch;
 mod dependencies;
 mod heavy;
 mod line;
+mod names;
 mod past;
 mod queues;
 mod readiness;
@@ -27,6 +28,7 @@ mod restarts;
 mod stopping;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::ffi::OsString;
 use std::time::Duration;
 
 pub use batch::BatchOrder;
@@ -50,7 +52,9 @@ pub type Time = Duration;
 pub struct Plan {
     /// Its name.
     pub name: Option<String>,
-    /// It ends the other jobs of that name.
+    /// The file of its stack. Jobs of different files may have the same name.
+    pub stack: Option<OsString>,
+    /// It ends the other jobs of that name in its stack. One with no stack ends the job that the name means.
     pub replace: bool,
     /// The earlier run of the same job, which must be gone first.
     pub previous: Option<JobId>,
@@ -215,6 +219,8 @@ struct Job {
     dependents: BTreeSet<JobId>,
     /// The jobs that it came after, directly or not. Ended together, they outlast it.
     needs: HashSet<JobRef>,
+    /// The stack whose job it takes the name from, though it was started by hand.
+    takes_name_from: Option<OsString>,
     /// The jobs that must be gone before it starts, and those for which it must be.
     replaced: BTreeSet<JobId>,
     replacers: Vec<JobId>,
@@ -244,8 +250,13 @@ impl Scheduler {
     /// Adds a job. One with `plan.restarts` is the answer to an [`Effect::Restart`].
     pub fn add(&mut self, id: JobId, mut plan: Plan, now: Time) {
         let (after, previous) = (std::mem::take(&mut plan.after), plan.previous);
-        let rival = plan.name.as_deref().and_then(|name| self.holder(name));
+        let rival =
+            plan.name.as_deref().and_then(|name| self.holder_in(plan.stack.as_deref(), name));
         let rival = rival.filter(|_| !plan.replace && previous.is_none());
+        let name_by_hand =
+            plan.name.as_deref().filter(|_| plan.stack.is_none() && previous.is_none());
+        let takes_name_from =
+            name_by_hand.and_then(|name| self.stack_meant_by(name)).map(Into::into);
         if let Some(name) = &plan.name {
             self.names.entry(name.clone()).or_default().push(id);
         }
@@ -269,6 +280,7 @@ impl Scheduler {
             unmet: BTreeSet::new(),
             dependents: BTreeSet::new(),
             needs: previous.map(|it| self.needs_of(it)).unwrap_or_default(),
+            takes_name_from,
             replaced: BTreeSet::new(),
             replacers: Vec::new(),
         };
@@ -326,17 +338,9 @@ impl Scheduler {
         !self.wanting_room.is_empty()
     }
 
-    /// The newest job that has this name and has not ended, or is about to be started again.
-    pub fn holder(&self, name: &str) -> Option<JobId> {
-        self.named(name).iter().rev().copied().find(|id| {
-            let job = &self.jobs[id];
-            !matches!(job.stage, Stage::Ended(_)) || job.next_run == NextRun::Coming
-        })
-    }
-
-    /// The jobs that have this name and are not gone.
-    pub fn named(&self, name: &str) -> &[JobId] {
-        self.names.get(name).map_or(&[], Vec::as_slice)
+    /// Whether the job has yet to start or has processes, and nobody has asked for its end.
+    pub fn is_live(&self, id: JobId) -> bool {
+        self.jobs.get(&id).is_some_and(|job| !job.is_stopped && !job.is_gone)
     }
 
     /// What the job waits for, if it has not started.
@@ -418,10 +422,15 @@ impl Scheduler {
 
     /// A newer replacement is left alone: it ends this job in its turn.
     fn to_replace(&self, id: JobId) -> Vec<JobId> {
-        let Job { plan, order, .. } = &self.jobs[&id];
+        let Job { plan, order, takes_name_from, .. } = &self.jobs[&id];
         let named = plan.name.as_deref().filter(|_| plan.replace).map(|name| self.named(name));
         let is_due = |old: &JobId| {
-            self.jobs.get(old).is_some_and(|old| old.order < *order || !old.plan.replace)
+            self.jobs.get(old).is_some_and(|old| {
+                let stack = &old.plan.stack;
+                let is_namesake =
+                    *stack == plan.stack || (stack.is_some() && stack == takes_name_from);
+                is_namesake && (old.order < *order || !old.plan.replace)
+            })
         };
         named.into_iter().flatten().copied().chain(plan.previous).filter(is_due).collect()
     }

@@ -28,7 +28,7 @@ long build goes on in the background, for job_wait to await without sleeping.
 - Never sleep and poll, and never add & or nohup. Say what to wait for: until (a regex) or until_port \
 for a server, nothing for a command's end. Waits return as soon as that happens, so a long wait_ms costs nothing.
 - Each job starts afresh. Pass persist with a cd, an export or a venv's activation to keep it for later jobs.
-- For many commands, pass commands and parallel: one call. For a stack, give each job a name, a condition \
+- For many commands, pass commands and parallel: one call. For a stack, pass stack with its file, or give each job a name, a condition \
 and wait_ms 0, and order them with after. Results also list other jobs that ended, under finished.
 - Each result has only output that you have not seen. Long output keeps its start, its end and the errors \
 between, so do not pipe to head or tail. The log stays: job_read pages, tails and greps it.

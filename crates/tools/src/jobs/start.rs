@@ -1,11 +1,13 @@
 //! `job_start`.
 
 use std::ffi::OsString;
+use std::mem::take;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use jobwarden_actors::THREAD_LABEL;
 use jobwarden_core::terminal::Size;
-use jobwarden_core::{Command, Encoding, ErrorKind, JobRef, JobSpec, Result};
+use jobwarden_core::{Command, Encoding, ErrorKind, JobRef, JobSpec, Reports, Result, Wait};
 
 use super::answer::{Answer, Conditions};
 use super::{MAX_BYTES, START_WAIT};
@@ -27,7 +29,7 @@ macro_rules! start_arguments {
 
         impl Arguments {
             fn move_into(&mut self, spec: &mut JobSpec) {
-                $($($(spec.$field = std::mem::take(&mut self.$name);)?)?)*
+                $($($(spec.$field = take(&mut self.$name);)?)?)*
             }
         }
     };
@@ -38,6 +40,7 @@ start_arguments! {
     argv: Vec<String> => "Or this, with no shell",
     commands: Vec<String> => "Or a job for each; awaits all",
     parallel: u32 => "Of commands, at a time",
+    stack: Option<OsString> => "Or a Procfile, jobwarden.toml or its dir; again repairs",
     cwd: Option<OsString> => "Directory" -> cwd,
     env: Vec<(OsString, OsString)> => "Each NAME=value" -> env,
     env_file: Option<OsString> => "Such as .env" -> env_file,
@@ -95,6 +98,9 @@ async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
     if is_batch && has_command {
         return Err(invalid("give commands alone, with no command or argv"));
     }
+    if arguments.stack.is_some() && (is_batch || has_command) {
+        return Err(invalid("give stack alone, with no command, argv or commands"));
+    }
     if !is_batch && arguments.parallel > 0 {
         return Err(invalid("parallel goes with commands: give commands, or leave parallel out"));
     }
@@ -103,8 +109,11 @@ async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
     let mut wait = answer.wait(arguments.wait_ms.unwrap_or(default), arguments.conditions)?;
     wait.until_ok = arguments.until_ok.map(|Script(script)| script);
     let session = &context.session;
+    if let Some(stack) = arguments.stack {
+        return Ok(answer.of_several(run_stack(stack.into(), spec, wait, &context).await?));
+    }
     if !is_batch && !has_command {
-        let env = std::mem::take(&mut spec.env);
+        let env = take(&mut spec.env);
         return Ok(
             answer.of_start(session.restart_with_env(name_to_restart(spec)?, env, wait).await?)
         );
@@ -113,13 +122,7 @@ async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
     if !is_batch {
         return Ok(answer.of_start(session.run(spec, wait).await?));
     }
-    let (shared, count) = (arguments.shared_bytes.0, arguments.commands.len());
-    if shared.saturating_mul(count) > MAX_SHARED_BYTES {
-        return Err(ErrorKind::Limit.error(format!(
-            "each of the {count} commands would get a copy of {shared} bytes of other arguments, and \
-             the limit is 64 MiB in all: shorten env or description, or start fewer at a time"
-        )));
-    }
+    check_copies(arguments.shared_bytes.0, arguments.commands.len())?;
     // What is wrong with every job of the batch is found before the first copy is made.
     spec.command = Command::Shell(arguments.commands[0].clone());
     spec.validate()?;
@@ -132,6 +135,45 @@ async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
     let specs = arguments.commands.into_iter().zip(1_usize..).map(of_batch);
     let parallel = (arguments.parallel > 0).then_some(arguments.parallel);
     Ok(answer.of_several(session.run_all(specs, parallel, wait).await?))
+}
+
+/// `shared` has the call's other arguments, of which a few make sense for every job of a file.
+async fn run_stack(
+    path: PathBuf,
+    mut shared: JobSpec,
+    wait: Wait,
+    context: &Context,
+) -> Result<Reports> {
+    let cwd = shared.cwd.take().filter(|_| !path.starts_with("~"));
+    let path = PathBuf::from(cwd.unwrap_or_default()).join(path);
+    let (env, mut labels) = (take(&mut shared.env), take(&mut shared.labels));
+    let unsandboxed = take(&mut shared.unsandboxed);
+    if shared != JobSpec::new(shared.command.clone()) || wait.has_condition() {
+        return Err(invalid(
+            "a stack takes only cwd, env, unsandboxed, wait_ms and max_bytes: give each job its \
+             other arguments in a jobwarden.toml",
+        ));
+    }
+    labels.extend(context.thread.clone().map(|thread| (THREAD_LABEL.to_owned(), thread)));
+    let mut specs = context.session.read_stack(path).await?;
+    let env_bytes: usize = env.iter().map(|(name, value)| name.len() + value.len()).sum();
+    check_copies(env_bytes, specs.len())?;
+    for spec in &mut specs {
+        spec.env.extend(env.iter().cloned());
+        spec.labels.extend(labels.clone());
+        spec.unsandboxed |= unsandboxed;
+    }
+    context.session.run_all(specs, None, wait).await
+}
+
+fn check_copies(shared: usize, count: usize) -> Result<()> {
+    if shared.saturating_mul(count) > MAX_SHARED_BYTES {
+        return Err(ErrorKind::Limit.error(format!(
+            "each of the {count} commands would get a copy of {shared} bytes of other arguments, and \
+             the limit is 64 MiB in all: shorten env or description, or start fewer at a time"
+        )));
+    }
+    Ok(())
 }
 
 /// A start without a command repeats an earlier one, to which it can only add variables.
