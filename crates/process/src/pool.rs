@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
+pub use jobwarden_core::lock::locked;
 use jobwarden_core::{ErrorKind, Result};
 use tokio::sync::oneshot;
 
@@ -211,11 +212,6 @@ impl Drop for Worker {
         let orphans: Vec<_> = unserved.flat_map(|queue| queue.tasks.drain(..)).collect();
         drop((state, orphans));
     }
-}
-
-/// Locks a mutex whose data no panic can leave half changed.
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

@@ -5,13 +5,13 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use jobwarden_core::lock::locked;
 use jobwarden_core::{Error, ErrorKind, JobId, Result, SessionName};
 
 use crate::disk::{self, fault};
 use crate::job_files::{JobFiles, highest_id};
 use crate::ledger::{Ledger, Totals};
 use crate::limits::{Budget, Limits, PREPAID_OUTPUT, RECORD_BLOCK};
-use crate::lock::locked;
 use crate::{file_name, platform};
 
 /// The version of the files in a home.

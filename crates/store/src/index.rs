@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use jobwarden_core::lock::locked;
 use jobwarden_core::{Error, ErrorKind, JobId, JobRef, Result, SessionName};
 use uuid::Uuid;
 
@@ -14,7 +15,7 @@ use crate::disk::{self, fault};
 use crate::home::Store;
 use crate::job_files::{buckets, files_in};
 use crate::keepers::Keepers;
-use crate::lock::{Held, lock_session, locked};
+use crate::lock::{Held, lock_session};
 use crate::platform::{self, AtOffset};
 use crate::record::Record;
 

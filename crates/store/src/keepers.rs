@@ -5,11 +5,11 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use jobwarden_core::lock::locked;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::disk;
-use crate::lock::locked;
 
 const MOST_KEEPERS: usize = 1024;
 

@@ -1,9 +1,8 @@
-//! Locks. Those of files give up, since their holder may be a stopped process.
+//! File locks that give up, since their holder may be a stopped process.
 
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::disk;
@@ -71,11 +70,6 @@ pub(crate) fn remove_locked(dir: &Path, files: &[&str]) {
         let _ = std::fs::remove_file(dir.join(name));
     }
     let _ = std::fs::remove_dir(dir);
-}
-
-/// Locks a mutex whose data no panic can leave half changed.
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A held lock. It unlocks explicitly, since a child between fork and exec keeps a closed file open.
