@@ -4,7 +4,9 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use clap::Args;
-use jobwarden::{ErrorKind, Follow, Input, Job, JobInfo, JobSpec, Kill, Session, Signal, Status};
+use jobwarden::{
+    ErrorKind, Follow, Input, Job, JobInfo, JobSpec, Kill, Session, Signal, Status, Wait,
+};
 
 use super::exit::{self, Failure, Outcome};
 use super::job_options::JobOptions;
@@ -63,15 +65,17 @@ impl Run {
         }
     }
 
-    async fn supervise(&self, session: &Session, spec: JobSpec, signals: Signals) -> Outcome {
+    async fn supervise(&self, session: &Session, spec: JobSpec, mut signals: Signals) -> Outcome {
         let mut follow = session.pipe(spec).await?;
         let job = follow.job().clone();
         job.notes().iter().for_each(output::note);
-        // A person would otherwise see nothing happen. A script gets only the job's own bytes.
-        if std::io::stderr().is_terminal()
-            && let Ok(queued @ JobInfo { status: Status::Queued, .. }) = job.status().await
-        {
-            output::note(describe::state(&queued));
+        tokio::select! {
+            biased;
+            started = await_start(&job) => started?,
+            signal = signals.next_ending() => {
+                job.kill(Kill::default().reason(SIGNALLED).max_bytes(0).peek()).await?;
+                return Ok(exit::of_signal(signal));
+            }
         }
         let on_screen = self.job.pty && std::io::stdout().is_terminal();
         let typing = on_screen && !self.no_stdin && terminal::is_foreground();
@@ -98,6 +102,20 @@ impl Run {
         }
         Ok(exit::of_job(&ended))
     }
+}
+
+/// Returns when the job is not queued any more. Until then it can take neither input nor a signal.
+async fn await_start(job: &Job) -> Outcome<()> {
+    let mut info = job.status().await?;
+    // A person would otherwise see nothing happen. A script gets only the job's own bytes.
+    if info.status == Status::Queued && std::io::stderr().is_terminal() {
+        output::note(describe::state(&info));
+    }
+    while info.status == Status::Queued {
+        let started = Wait::up_to(Duration::MAX).until_quiet(Duration::ZERO);
+        info = job.wait(started.max_bytes(0).peek().ignore_input()).await?.job;
+    }
+    Ok(())
 }
 
 async fn pass_output(follow: &mut Follow, mut relay: Option<&mut Relay>) -> Outcome<JobInfo> {

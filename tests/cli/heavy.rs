@@ -111,6 +111,22 @@ fn a_job_asks_after_its_dependencies_and_gives_its_place_up_when_ready_or_replac
 }
 
 #[test]
+fn a_run_that_waits_for_a_place_keeps_its_input_and_can_be_interrupted() {
+    let home = Home::new();
+    let holder = start(&home, "a", &[WORK]);
+    let mut reader = home.spawn(&["run", "--max-heavy", "1", "--heavy", "cat"]);
+    reader.write("early\n");
+    drop(reader.child.stdin.take());
+    eventually("it waits", || home.ok(&["ls"]).contains("queued"));
+    let mut interrupted = host(&home, "touch ran", "j3");
+    interrupted.signal(Signal::INT);
+    assert_eq!(interrupted.end(), (130, String::new()));
+    home.ok(&["kill", &holder]);
+    assert_eq!((reader.end().0, reader.line()), (0, "early".into()));
+    assert!(!home.path().join("ran").exists());
+}
+
+#[test]
 fn heavy_if_makes_a_matching_command_heavy_and_bad_settings_are_refused() {
     let home = Home::new();
     start(&home, "a", &[WORK]);
