@@ -126,6 +126,17 @@ async fn a_heavy_job_gives_up_its_place_when_it_is_idle_or_listens_with_nobody_w
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_queued_job_is_quiet_only_once_it_has_started() {
+    let sim = Simulation::new().await;
+    let first = sim.session.start(JobSpec::shell("y").heavy().timeout(ms(5000))).await.unwrap();
+    let second = sim.session.start(JobSpec::shell("z").heavy()).await.unwrap();
+    let report = second.wait(Wait::secs(600).until_quiet(Duration::ZERO)).await.unwrap();
+    assert_eq!((report.reason, report.job.status), (Some(Reason::Quiet), Status::Running));
+    assert_eq!(first.status().await.unwrap().status, Status::TimedOut);
+    sim.assert_time(ms(5000));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_send_delivers_its_signal_and_its_text() {
     let sim = Simulation::new().await;
     let job = sim.session.start(JobSpec::shell("x").stdin()).await.unwrap();

@@ -54,6 +54,8 @@ pub enum Probed<T> {
 pub struct Facts {
     /// How far it has got.
     pub phase: Phase,
+    /// It has not started, so its silence means nothing.
+    pub is_queued: bool,
     /// When it last wrote, or else when it started.
     pub last_output: Instant,
     /// It has an open stdin, so it could come to wait for input.
@@ -73,6 +75,7 @@ impl Facts {
     pub fn new(phase: Phase, last_output: Instant, takes_input: bool) -> Self {
         Self {
             phase,
+            is_queued: false,
             last_output,
             takes_input,
             matched: false,
@@ -254,6 +257,7 @@ impl Waiter {
                 Unasked if probing => Needs(Probe::Prompt),
                 Unasked | Answer(_) => NotYet(facts.takes_input.then(|| self.probe_after(now))),
             },
+            Trigger::Quiet(_) if facts.is_queued => NotYet(None),
             Trigger::Quiet(quiet) => {
                 at(facts.last_output.max(self.began) + quiet.min(FOREVER), Reason::Quiet)
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jobwarden_core::terminal::Screen;
 use jobwarden_core::wait::{Facts, Phase};
-use jobwarden_core::{Exit, JobInfo};
+use jobwarden_core::{Exit, JobInfo, Status};
 use jobwarden_process::Inspector;
 use jobwarden_store::{LogView, Record};
 use tokio::time::Instant;
@@ -81,7 +81,8 @@ impl Snapshot {
         } else {
             Phase::Ended
         };
-        Facts::new(phase, self.last_output.into_std(), self.input.is_some())
+        let facts = Facts::new(phase, self.last_output.into_std(), self.input.is_some());
+        Facts { is_queued: self.info.status == Status::Queued, ..facts }
     }
 
     /// Whether a process of the job listens on the port.

@@ -214,10 +214,13 @@ impl Local {
                 }
             };
             prompt = PromptCheck::Unasked;
+            let past = sleep.on_output.then(|| snapshot.view.end());
             let request = SnapshotRequest {
-                wake: Wake::On {
-                    past: sleep.on_output.then(|| snapshot.view.end()),
-                    end: sleep.on_end,
+                // Silence and prompts count from the job's start, even if it writes nothing.
+                wake: if facts.is_queued {
+                    Wake::Spawned
+                } else {
+                    Wake::On { past, end: sleep.on_end }
                 },
                 past_milestones: run.as_ref().map(|_| snapshot.info.milestones()),
                 awaits_verdict: run.is_some(),
