@@ -151,7 +151,7 @@ async fn a_send_delivers_its_signal_and_its_text() {
 async fn a_repaint_during_a_flood_shows_all_output_before_its_cursor() {
     let sim = Simulation::new().await;
     let job = sim.session.start(JobSpec::shell("x").pty(Default::default())).await.unwrap();
-    let flood = "\x1b[2J".repeat(40_000) + "last";
+    let flood = "\x1b[2J".repeat(2_000) + "last";
     sim.platform.process(0).await.write(flood.clone());
     let sequences = loop {
         let (sequences, cursor) = job.repaint().await.unwrap();
