@@ -40,6 +40,9 @@ pub struct Mcp {
     /// Have the client allow each of these first; for a host that speaks jobwarden's own methods
     #[arg(long, value_name = "WHAT", value_delimiter = ',', hide_short_help = true)]
     ask: Vec<Question>,
+    /// Tell a host's own calls, as a model's are told, what the last session here still had
+    #[arg(long, hide_short_help = true)]
+    earlier: bool,
     /// Exit when the parent process does, even if a fork of it keeps stdin open
     #[arg(long, hide_short_help = true)]
     exit_with_parent: bool,
@@ -57,6 +60,8 @@ impl Mcp {
         options.client = self.client;
         options.unguarded = settings.unguarded;
         options.is_far = settings.is_far();
+        options.earlier = settings.session.is_none() && !settings.is_far();
+        options.earlier_for_host = self.earlier;
         options.program = Some(reach::program());
         let here = std::env::current_dir().ok().filter(|_| !settings.is_far());
         let is_nowhere =

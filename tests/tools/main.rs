@@ -7,6 +7,7 @@ mod arguments;
 mod client;
 mod definitions;
 mod directory;
+mod earlier;
 mod guard;
 mod hints;
 mod host;

@@ -198,6 +198,7 @@ impl Store {
             totals.bytes = swept.kept_bytes + totals.bytes.saturating_sub(before.bytes);
             totals.oldest_id = oldest.unwrap_or(before.last_id + 1);
         });
+        self.expire_named_jobs(keep);
         if swept.jobs > 0 {
             self.remove_empty_sessions();
         }

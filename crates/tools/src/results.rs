@@ -78,6 +78,13 @@ results! {
         finished: Vec<Finished> = finished.iter().map(Finished::new).collect()
             => "Other jobs whose end was not told before",
         alerts: Vec<Alert> = alerts.iter().map(Alert::new).collect() => "Alerts not told before",
+        earlier: Earlier = Earlier::new(&[]),
+    }
+
+    /// What an MCP server adds to its first result.
+    struct Earlier(jobs: &[JobInfo]) {
+        earlier: Vec<EarlierJob> = jobs.iter().map(EarlierJob::new).collect()
+            => "Once: the named jobs that the last session in this directory still had",
     }
 
     /// A terminal's screen, if the call returns one.
@@ -167,6 +174,7 @@ results! {
             => "A sentence for each record that could not be read",
         alerts: Vec<Alert> = listing.alerts.iter().map(Alert::new).collect()
             => "Alerts not told before",
+        earlier: Earlier = Earlier::new(&[]),
         more_queued: Count = Count(more_queued) => "How many queued jobs have no row",
     }
 
@@ -200,6 +208,13 @@ results! {
         identity: Identity = Identity::new(other.job, &other.name),
         ending: Ending = ending(other.status, other.exit),
         last: Option<String> = other.last.clone() => "A failure's most telling line, or who ended it",
+    }
+
+    /// A job of the last session in this directory.
+    struct EarlierJob(job: &JobInfo) {
+        identity: Identity = Identity::new(job.id, &job.name),
+        status: Status = job.status => "How it ended",
+        command: String = short_command(job) => "The command, as a shell would take it",
     }
 
     /// Lines that matched a job's `alert`.

@@ -37,6 +37,11 @@ pub const SETTINGS: &[(&str, Type, &str)] = &[
     ("wrap", List(&Text), "Run every job under this command"),
     ("confine", List(&Path), "Let jobs write only there"),
     ("redact", Flag, "False turns the masking of secrets off"),
+    (
+        "earlier",
+        Flag,
+        "Have the first result tell what the last session in this directory still had",
+    ),
     ("on_end", Text, "Run this when a job ends that no call is waiting for"),
 ];
 

@@ -158,6 +158,8 @@ impl Session {
         fn await_news() -> Result<Reports>;
         /// Starts a job again as a new job.
         fn restart(job: impl Into<JobRef> + Send, wait: Wait) -> Result<Report>;
+        /// The named jobs that the last session in a directory still had.
+        fn earlier(directory: impl Into<PathBuf> + Send) -> Result<Vec<JobInfo>>;
         /// Describes a job.
         fn status(job: impl Into<JobRef> + Send) -> Result<JobInfo>;
         /// Describes a job with its usage.

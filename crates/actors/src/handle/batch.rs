@@ -7,7 +7,7 @@ use jobwarden_core::protocol::{Jobs, Reply, Request, Start};
 use jobwarden_core::{ErrorKind, JobRef, JobSpec, Kill, Queue, Report, Reports, Result, Wait};
 
 use super::Session;
-use super::transport::unexpected;
+use super::transport::{Transport, unexpected};
 
 impl Session {
     /// Starts a job for each spec, in order and `parallel` at a time, and waits for all of them. Their
@@ -101,7 +101,7 @@ impl Session {
 
     /// Starts a job again as a new job, with the directory and the environment that it had, once its
     /// processes are gone. It passes the policy again. A `wait` without a condition takes those of
-    /// the first start.
+    /// the first start. It also starts one of the [`earlier`](Self::earlier) jobs.
     ///
     /// # Errors
     ///
@@ -119,7 +119,13 @@ impl Session {
         added_env: Vec<(OsString, OsString)>,
         wait: Wait,
     ) -> Result<Report> {
-        let jobs = Jobs::Again(job.into());
+        let job = job.into();
+        if let Transport::Local(local) = self.transport()
+            && let Some(earlier) = local.find_earlier(&job).await?
+        {
+            return Box::pin(self.restart_earlier(local, earlier, added_env, wait)).await;
+        }
+        let jobs = Jobs::Again(job);
         let start = |wait| Start { added_env, ..Start::new(jobs, wait, self.client_settings()) };
         self.waiting(wait, |wait| Request::Start(Box::new(start(wait)))).await
     }

@@ -2,6 +2,7 @@
 
 mod approval;
 mod batch;
+mod earlier;
 mod events;
 mod files;
 mod follow;

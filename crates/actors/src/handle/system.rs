@@ -165,6 +165,7 @@ impl JobSystem {
             secrets: Default::default(),
             exact: Default::default(),
             stack_turn: Default::default(),
+            earlier: Default::default(),
             other_server,
         };
         Session::new(name, Transport::Local(local.for_client(&local.client)), &config)

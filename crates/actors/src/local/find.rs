@@ -138,7 +138,7 @@ impl Local {
         }
     }
 
-    async fn look_up(&self, job: JobRef) -> Lookup {
+    pub(super) async fn look_up(&self, job: JobRef) -> Lookup {
         self.port.ask(|reply| SessionMsg::Find { job, reply }).await.unwrap_or_default()
     }
 
@@ -165,6 +165,9 @@ impl Local {
     }
 
     fn missing(&self, job: &JobRef) -> Error {
+        if let Some(earlier) = self.earlier_job(job) {
+            return ErrorKind::NotFound.error(earlier.out_of_reach());
+        }
         let store = &self.engine.store;
         let is_elsewhere = |name| {
             SessionStore::look_into(store, &name).is_some_and(|index| {
@@ -183,6 +186,9 @@ impl Local {
     }
 
     fn foreign(&self, job: &JobRef) -> Error {
+        if let Some(earlier) = self.earlier_job(job) {
+            return ErrorKind::WrongSession.error(earlier.out_of_reach());
+        }
         ErrorKind::WrongSession.error(format!(
             "the job {job} belongs to another session, not to {}: list this session's jobs to see its own, \
              or run the command `jobwarden logs {job}` for that one's output",

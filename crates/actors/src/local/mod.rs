@@ -5,6 +5,7 @@
 
 mod batch;
 mod deliver;
+mod earlier;
 mod find;
 mod interruption;
 mod leftovers;
@@ -30,6 +31,7 @@ mod watch;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+pub(crate) use earlier::EarlierJob;
 use jobwarden_core::protocol::{Lease, Reply, Request};
 use jobwarden_core::recipe::SessionSecrets;
 use jobwarden_core::{Error, ErrorKind, JobId, Result, SessionName};
@@ -64,6 +66,8 @@ pub(crate) struct Local {
     /// Held while a call compares a stack with its jobs and enters the new ones, so that two calls at
     /// once start each job once.
     pub stack_turn: Arc<tokio::sync::Mutex<()>>,
+    /// The jobs of the last session in its directory, once its host has asked for them.
+    pub earlier: Arc<tokio::sync::OnceCell<Vec<EarlierJob>>>,
     /// The process that does own the jobs, if this one only reads them from the disk.
     pub other_server: Option<OtherServer>,
 }

@@ -31,7 +31,7 @@ impl Local {
             Part::Grep { pattern, .. } => Some(Pattern::new(pattern)?),
             _ => None,
         };
-        let mut target = self.find(&job).await?;
+        let mut target = self.find_to_read(&job).await?;
         let mut snapshot = self
             .snapshot(
                 &mut target,
@@ -49,13 +49,16 @@ impl Local {
                 .error(format!("{id} has no screen: start a job with pty to get one")));
         }
         self.refresh(&mut target, &mut snapshot, PromptCheck::Unasked).await;
+        let note = self.earlier_job(&id.into()).map(|job| format!("this is {}", job.label()));
         if part == Part::New && stream.is_none() {
+            let add_note = |report: &mut Report| report.notes.extend(note);
             return self
-                .report_new(target, snapshot, NewOutput::new(max_bytes, peek), |_| ())
+                .report_new(target, snapshot, NewOutput::new(max_bytes, peek), add_note)
                 .await;
         }
 
         let mut report = Report::new(snapshot.info);
+        report.notes.extend(note);
         report.screen = snapshot.screen.filter(|_| part == Part::Screen);
         let excerpt = Excerpt {
             part,

@@ -114,6 +114,8 @@ pub(crate) enum SessionMsg {
     /// That result reached nobody.
     Undeliver(Box<Delivered>),
     ReturnNews(Box<Taken>),
+    /// From now on, keep the session's named jobs in this file.
+    NoteNamedJobs(Box<jobwarden_store::NamedJobsFile>),
     /// Processes that belong to no job, and end with the session.
     Adopt(Leftovers),
     /// Ends the session's jobs and the session, then drops the reply.
@@ -166,6 +168,18 @@ pub(crate) enum ClientMsg {
 }
 
 impl SessionMsg {
+    /// Whether a job may have been added after this, or be no longer wanted.
+    pub(super) fn bears_on_named_jobs(&self) -> bool {
+        matches!(
+            self,
+            Self::NoteNamedJobs(_)
+                | Self::Enrolled { .. }
+                | Self::Stop { .. }
+                | Self::Job(Notice::Ended { .. } | Notice::Gone(_) | Notice::Retired(_))
+                | Self::Abandoned(_)
+        )
+    }
+
     /// Whether a queued job may be able to start after this.
     pub(super) fn bears_on_schedule(&self) -> bool {
         matches!(

@@ -4,6 +4,7 @@ mod entering;
 mod inbox;
 mod inboxes;
 mod messages;
+mod named_jobs;
 mod news;
 mod orphans;
 mod places;

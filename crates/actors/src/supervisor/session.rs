@@ -16,6 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::inbox::{Inbox, Told};
 use super::inboxes::{ClientName, Recipient};
 use super::messages::{ClientMsg, Receipt, SessionMsg, SessionPort};
+use super::named_jobs::NamedJobs;
 use super::news::Delivery;
 use super::places::PlaceRequest;
 use super::recovery::Opened;
@@ -50,6 +51,8 @@ pub(super) struct OpenSession {
     pub(super) timer: Option<(Duration, AbortOnDropHandle<()>)>,
 
     adopted: Vec<Leftovers>,
+    /// `Some` if the next session in its directory is to know of its jobs.
+    named_jobs: Option<NamedJobs>,
     is_flushing: bool,
     /// `Some` once it is closing, with those who wait for that. Dropping this answers them.
     closing: Option<Vec<Sender<()>>>,
@@ -71,6 +74,7 @@ impl OpenSession {
             timer: None,
 
             adopted: Vec::new(),
+            named_jobs: None,
             is_flushing: false,
             closing: None,
             has_begun_last_write: false,
@@ -96,6 +100,7 @@ impl OpenSession {
 
     /// `elsewhere` is how many jobs of other sessions count against the limit.
     pub fn receive(&mut self, message: SessionMsg, elsewhere: usize) {
+        let bears_on_named_jobs = message.bears_on_named_jobs();
         let (table, bears_on_schedule) = (&mut self.table, message.bears_on_schedule());
         match message {
             SessionMsg::Start(start) => self.begin_start(start, elsewhere),
@@ -164,6 +169,7 @@ impl OpenSession {
             SessionMsg::Job(Notice::Retired(ended)) => table.retire(ended),
             SessionMsg::Job(Notice::Crashed(job)) => self.salvage(job),
             SessionMsg::Abandoned(finished) => table.forget(finished),
+            SessionMsg::NoteNamedJobs(file) => self.named_jobs = Some(NamedJobs::new(*file)),
             SessionMsg::Adopt(leftovers) => self.adopted.push(leftovers),
             SessionMsg::Flush => self.flush(),
             SessionMsg::Flushed => self.is_flushing = false,
@@ -174,6 +180,9 @@ impl OpenSession {
         }
         if bears_on_schedule {
             self.schedule(elsewhere);
+        }
+        if bears_on_named_jobs {
+            self.note_named_jobs();
         }
         self.table.news.inboxes.wake();
         self.schedule_writes();
@@ -204,12 +213,20 @@ impl OpenSession {
     }
 
     pub fn close(&mut self, reply: Option<Sender<()>>) {
+        self.note_named_jobs();
         if !self.is_closing() {
             self.cancel(&self.table.ids(), Cause::Close);
             self.adopted.clear();
         }
         self.closing.get_or_insert_default().extend(reply);
         self.schedule_writes();
+    }
+
+    /// The jobs that a close ends stay in the file.
+    fn note_named_jobs(&mut self) {
+        if let (Some(named_jobs), None) = (&mut self.named_jobs, &self.closing) {
+            named_jobs.update(&self.table);
+        }
     }
 
     fn deliver(&mut self, delivery: Delivery, wants_news: bool) -> Result<Receipt, u64> {
@@ -315,8 +332,10 @@ impl OpenSession {
     /// The same, after which another process may serve the session.
     fn last_write(&mut self) -> impl FnOnce() + Send + use<> {
         let (write, index) = (self.write_progress(), self.index.clone());
+        let write_named_jobs = self.named_jobs.as_ref().map(NamedJobs::write);
         move || {
             write();
+            write_named_jobs.into_iter().for_each(|write| write());
             index.unlock();
         }
     }

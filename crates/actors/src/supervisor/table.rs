@@ -8,6 +8,7 @@ use std::ffi::OsStr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use chrono::{TimeDelta, Utc};
 use jobwarden_core::schedule::{Ending, Obstacle, Scheduler, Time};
 use jobwarden_core::{
     COMMAND_LINE_CLIENT, Error, ErrorKind, Exit, Finished, JobId, JobInfo, JobRef, Result, Status,
@@ -31,6 +32,10 @@ const NAMES_KEPT: usize = 256;
 
 /// How many holders of heavy places the `detail` of a waiting job names.
 const HOLDERS_NAMED: usize = 8;
+
+/// A client that exits takes its sandbox along, which fails the jobs in it a moment before their
+/// session closes.
+const CLOSING_SANDBOX: TimeDelta = TimeDelta::seconds(5);
 
 /// A job that is queued or has an actor.
 pub(super) struct Row {
@@ -201,6 +206,24 @@ impl Table {
 
     pub fn ids(&self) -> Vec<JobId> {
         self.rows.keys().copied().collect()
+    }
+
+    /// The runs that are alive and that nobody has asked to end, newest first, and then those that
+    /// have only just lost their sandbox.
+    pub fn wanted_runs(&self) -> impl Iterator<Item = (JobId, &Run)> {
+        // Why a sandboxed job has ended is known here only once it has retired.
+        let is_alive = |row: &Row| {
+            row.is_running || row.is_counted || row.run.recipe.protections.sandbox.is_some()
+        };
+        let rows = self.rows.iter().rev().filter(move |(_, row)| is_alive(row));
+        let cut_off = self.recent.iter().rev().filter_map(|ended| {
+            let job = &ended.record.info;
+            let is_cut_off = job.sandboxed && job.status == Status::Failed && job.pid.is_some();
+            let is_wanted = is_cut_off && Utc::now() - job.ended_at? < CLOSING_SANDBOX;
+            Some((job.id, ended.run.as_deref().filter(|_| is_wanted)?))
+        });
+        let runs = rows.map(|(id, row)| (*id, &*row.run)).chain(cut_off);
+        runs.filter(|(_, run)| run.ender.get().is_none())
     }
 
     pub fn port_holders(&self) -> Vec<PortHolder> {

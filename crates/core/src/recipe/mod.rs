@@ -13,6 +13,7 @@ mod ports;
 mod protections;
 mod sandbox;
 mod starter;
+mod stored;
 mod variables;
 
 use std::ffi::OsString;
@@ -27,6 +28,7 @@ pub use protections::{Confinement, Protections, Wrapper};
 pub use sandbox::SandboxVariables;
 
 pub use starter::{ClientSettings, Environment, Origin, SandboxRef, Starter};
+pub use stored::StoredStart;
 
 use crate::os_text::os_string;
 use crate::protocol::fields::{apply, portable};

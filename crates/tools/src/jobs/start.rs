@@ -113,6 +113,10 @@ async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
         return Ok(answer.of_several(run_stack(stack.into(), spec, wait, &context).await?));
     }
     if !is_batch && !has_command {
+        let session = match context.thread {
+            Some(thread) => session.clone().with_label(THREAD_LABEL, thread),
+            None => session.clone(),
+        };
         let env = take(&mut spec.env);
         return Ok(
             answer.of_start(session.restart_with_env(name_to_restart(spec)?, env, wait).await?)

@@ -21,6 +21,7 @@ use tokio::sync::{OnceCell, watch};
 use tokio::time::Instant;
 
 use super::Options;
+use super::earlier::Earlier;
 use super::guard::{self, Guard, Guards};
 use super::host::{self, Call, Host};
 use super::incoming::RawArguments;
@@ -41,6 +42,7 @@ pub(super) struct Handler {
     options: Options,
     host: Host,
     guards: Guards,
+    earlier: Earlier,
     session: Opening,
     gone: CancellationToken,
     /// The client's first root, once it has been asked.
@@ -56,7 +58,8 @@ impl Handler {
     ) -> Self {
         let host = Host::new(tools.clone(), gone.clone());
         let guards = Guards::new(&options);
-        Self { tools, options, host, guards, session, gone, root: OnceCell::new() }
+        let earlier = Earlier::default();
+        Self { tools, options, host, guards, earlier, session, gone, root: OnceCell::new() }
     }
 
     fn instructions(&self) -> String {
@@ -126,6 +129,9 @@ impl ServerHandler for Handler {
         };
         let thread = request.meta.get("threadId").and_then(Value::as_str).map(str::to_owned);
         let here = root.clone().or_else(|| self.options.cwd.clone());
+        let Options { earlier, earlier_for_host, .. } = self.options;
+        let tells_earlier = earlier && tools.is_native() && (hosts.is_none() || earlier_for_host);
+        let earlier = here.clone().filter(|_| tells_earlier).map(|it| (self.earlier.clone(), it));
         // A host is no such client, whatever profile the environment names.
         let client = terms.guarded.filter(|_| hosts.is_none());
         let guard =
@@ -138,6 +144,9 @@ impl ServerHandler for Handler {
             };
             if let Some(root) = root {
                 context.session.set_cwd(root);
+            }
+            if let Some((earlier, directory)) = earlier {
+                earlier.look(&context.session, directory).await;
             }
             context.thread = thread;
             if let Some(call) = hosts {
@@ -163,6 +172,7 @@ impl ServerHandler for Handler {
             }
             result = &mut call => match asking.as_ref().and_then(Guard::question) {
                 Some(question) => Ok(CallToolResponse::InputRequired(question)),
+                None if tells_earlier => Ok(response(self.earlier.tell(result?), terms, fields_only)),
                 None => Ok(response(result?, terms, fields_only)),
             },
             never = report_progress(&request, tool) => match never {},

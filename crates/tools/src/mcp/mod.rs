@@ -2,6 +2,7 @@
 //! host in another language needs: events, approvals, and every set of tools.
 
 mod as_text;
+mod earlier;
 mod guard;
 mod handler;
 mod host;
@@ -50,6 +51,11 @@ pub struct Options {
     pub unguarded: bool,
     /// Jobs run on another machine. The client's rules hold there, and its sandbox cannot.
     pub is_far: bool,
+    /// Have the first result of the native tools tell the [`earlier`](Session::earlier) jobs of the
+    /// directory where jobs start. That takes `cwd` or a root, and a session of this process.
+    pub earlier: bool,
+    /// With `earlier`, do so for the calls of a host in another language too.
+    pub earlier_for_host: bool,
     /// The jobwarden program, which a client's sandbox runs as its worker. The default is the one
     /// on `PATH`.
     pub program: Option<PathBuf>,
