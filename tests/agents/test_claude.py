@@ -141,6 +141,27 @@ class Rules(Guarded):
 
 
 class Sandbox(Guarded):
+    def test_an_env_file_obeys_read_rules_and_the_next_session_hears_of_its_job(self) -> None:
+        permissions = {"allow": ["Bash(export A=open)", "Bash(sh serve.sh)"], "deny": ["Read(./secret)"]}
+        claude = self.begin(sandbox=SANDBOX, permissions=permissions)
+        claude.write("project/secret", "A=hunter2")
+        claude.write("project/.env", "A=open")
+        (claude.project / "link").symlink_to("secret")
+        for name in ["secret", "link"]:
+            self.assertRegex(claude.call("job_start", command="printenv A", env_file=name), "^denied: env_file")
+        claude.write("project/serve.sh", "echo up $A; sleep 600")
+        claude.write("project/other.env", "BASH_ENV=./serve.sh")
+        self.assertRegex(claude.call("job_start", command="sh serve.sh", env_file="other.env"), "^denied: .*BASH_ENV")
+        web = claude.call("job_start", command="sh serve.sh", env_file=".env", name="web", until="up")
+        self.assertIn("up open", web)
+        claude.finish()
+        eventually("the server is gone", lambda: not is_running("jobwarden (mcp|worker)"))
+
+        claude.start()
+        claude.request()
+        self.assertRegex(claude.call("job_start", name="web", replace=True), r"(?s)^earlier:.*name=web.*up open")
+        claude.finish()
+
     def test_a_job_is_sandboxed_as_bash_is(self) -> None:
         sandbox = SANDBOX | {"excludedCommands": ["mknod *"]}
         claude = self.begin(sandbox=sandbox, permissions={"deny": ["Read(./secret)"]})

@@ -107,6 +107,9 @@ exclude = ["WITHHELD*"]
         for start in [{"argv": ["touch", "denied"]}, {"commands": ["touch first", "touch denied"]}]:
             self.assertIn("forbids", codex.call("job_start", **start))
         self.assertIn("forbids", codex.call("job_start", command="touch first", until_ok="touch denied"))
+        codex.write("project/.env", "A=open")
+        self.assertIn("open", codex.call("job_start", command="printenv A", env_file=".env"))
+        self.assertIn("sandbox hides it", codex.call("job_start", command="printenv A", env_file=str(secret)))
         self.assertIn("not approved", codex.call("job_start", command="touch ../out", unsandboxed=True))
         self.assertIn("exit_code=1", codex.job("touch ~/.local/state/jobwarden/forged"))
         self.assertFalse(any(path.exists() for path in [project / "first", project / "denied", codex.home / "out"]))
