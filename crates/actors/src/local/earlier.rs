@@ -70,7 +70,7 @@ impl Local {
     }
 
     /// The earlier job that this does mean. It fails if somebody serves that job's session again.
-    pub async fn find_earlier(self: &Arc<Self>, job: &JobRef) -> Result<Option<&EarlierJob>> {
+    pub async fn find_earlier(&self, job: &JobRef) -> Result<Option<&EarlierJob>> {
         let Some(earlier) = self.earlier_job(job) else { return Ok(None) };
         match self.find(job).await {
             Err(error) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::WrongSession) => {}
@@ -91,7 +91,7 @@ impl Local {
 
     /// As [`find`](Self::find), but it also reaches an earlier job, none of whose output counts as
     /// delivered before this session has read it.
-    pub(super) async fn find_to_read(self: &Arc<Self>, job: &JobRef) -> Result<Target> {
+    pub(super) async fn find_to_read(&self, job: &JobRef) -> Result<Target> {
         let Some(earlier) = self.find_earlier(job).await? else { return self.find(job).await };
         let (engine, id) = (self.engine.clone(), earlier.info.id);
         let load = move || {
