@@ -11,7 +11,7 @@ use super::Local;
 use super::find::Target;
 use crate::disk;
 use crate::engine::Engine;
-use crate::job::Snapshot;
+use crate::job::{Snapshot, usual_shell_kind};
 use crate::on_log::on_log;
 use crate::supervisor::fingerprint;
 
@@ -76,13 +76,21 @@ impl Local {
         let last = on_log(view, 0, |view, _| text::tail(view, LAST_LINES, LAST_BYTES)).await?;
         let Some(mut ports) = ports_in_complaint(&last.output) else { return Ok(None) };
         if let Some(run) = &target.run {
-            let own = run.recipe.spec.env.iter().filter(|(name, _)| name == "PORT");
-            ports.extend(own.filter_map(|(_, port)| port.to_str()?.parse::<u16>().ok()));
+            let env = run.recipe.invocation(usual_shell_kind(), None, &Default::default()).env;
+            let told = env.iter().filter(|(name, _)| name == "PORT");
+            ports.extend(told.filter_map(|(_, port)| port.to_str()?.parse::<u16>().ok()));
             ports.extend(run.recipe.spec.ready.until_port);
         }
-        ports.extend(info.port.into_iter().chain(ports_in_command(&info.command)));
+        ports.extend(info.port);
         if let Some(conflict) = self.port_conflict(target, ports).await {
             return Ok(Some(conflict.note));
+        }
+        // A command also names the ports of the servers that it connects to.
+        if let Some(guess) = self.port_conflict(target, ports_in_command(&info.command)).await {
+            return Ok(Some(format!(
+                "it may have wanted a port in its command, and {}",
+                guess.note
+            )));
         }
         if !info.status.has_ended() || info.port.is_some() {
             return Ok(None);
