@@ -1,62 +1,67 @@
-//! A stack in order: Redis, an API and a client. Then the API crashes, and comes back.
+//! Brings up Redis, an API and a front end from `shop/jobwarden.toml`, in two worktrees at once.
+//! Then one API is killed, and the same call repairs that stack.
 //!
-//! It needs `redis-server`, `redis-cli`, `python3` and `curl`. All of them talk on Unix sockets.
+//! It needs `redis-server`, `python3` and `curl`.
 
 use std::error::Error;
+use std::fs;
+use std::path::Path;
 
-use jobwarden::{Config, JobSpec, JobSystem, Wait};
+use jobwarden::{Config, JobInfo, JobSystem, Kill, Session, Wait};
 
-/// Counts its requests in Redis, and crashes when it is asked to.
-const API: &str = r#"
-import http.server, os, socketserver, subprocess
-
-class Api(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        if self.path == "/crash":
-            print("fatal: out of handles")
-            os._exit(3)
-        command = ["ping"] if self.path == "/health" else ["incr", "visits"]
-        answer = subprocess.check_output(["redis-cli", "-s", "redis.sock", *command])
-        self.send_response(200)
-        self.end_headers()
-        self.wfile.write(answer)
-
-    def log_message(self, *_):
-        pass
-
-socketserver.UnixStreamServer("api.sock", Api).serve_forever()
-"#;
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 #[tokio::main]
-async fn main() -> Result<(), Box<dyn Error>> {
+async fn main() -> Result<()> {
     let dir = tempfile::tempdir()?;
-    std::fs::write(dir.path().join("api.py"), API)?;
     let system = JobSystem::open(Config::at(dir.path().join("home"))).await?;
     let session = system.session("example").await?;
-    let here = |script: &str| JobSpec::shell(script).cwd(dir.path());
-    let get = |path: &str| format!("curl -fs --unix-socket api.sock http://api/{path}");
+    let (main, fix) = (dir.path().join("main"), dir.path().join("fix"));
+    check_out(&main)?;
+    check_out(&fix)?;
 
-    // Neither of these calls waits. Their conditions say when each job is ready.
-    let redis = here("redis-server --port 0 --unixsocket redis.sock --save ''").name("redis");
-    session.run(redis, Wait::secs(0).until_ok("redis-cli -s redis.sock ping")).await?;
-    let api = here("rm -f api.sock; python3 api.py").name("api").after("redis").restart(3);
-    let api = session.run(api, Wait::secs(0).until_ok(get("health"))).await?.job;
-    println!("{} is {}", api.id, api.status);
+    let [db, api, web] = bring_up(&session, &main).await?;
+    let [_, _, other_web] = bring_up(&session, &fix).await?;
 
-    let client = here(&get("visit")).after("api");
-    let first = session.run(client.clone(), Wait::secs(60)).await?;
-    assert_eq!(first.output(), "1\n");
+    // Each front end reaches its own API and its own Redis.
+    assert_eq!(visit(&session, &web).await?, "<h1>Visit 1</h1>");
+    assert_eq!(visit(&session, &web).await?, "<h1>Visit 2</h1>");
+    assert_eq!(visit(&session, &other_web).await?, "<h1>Visit 1</h1>");
 
-    session.start(here(&get("crash"))).await?;
-    session.wait(api.id, Wait::secs(60).peek()).await?;
-    let second = session.run(client, Wait::secs(60)).await?;
-    let crash =
-        second.finished.iter().find(|end| end.job == api.id).ok_or("no news of the crash")?;
-    println!("{} crashed: {}", crash.job, crash.last.as_deref().ok_or("no cause")?);
+    // Only what is down is started, and it gets the port that the front end knows.
+    session.kill(api.id, Kill::default()).await?;
+    let [same_db, new_api, same_web] = bring_up(&session, &main).await?;
+    assert_eq!((same_db.id, new_api.port, same_web.id), (db.id, api.port, web.id));
+    assert_eq!(visit(&session, &web).await?, "<h1>Visit 3</h1>");
+    println!("the API is back as {}, and has counted visit 3", new_api.id);
 
-    let again = session.status("api").await?;
-    assert_eq!((second.output(), again.restarts, again.ready), ("2\n", 1, true));
-    println!("the API is back as {}, and has counted visit 2", again.id);
     system.shutdown().await;
     Ok(())
+}
+
+/// Copies the shop, as a new worktree of its repository would have it.
+fn check_out(worktree: &Path) -> Result<()> {
+    let shop = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/shop");
+    fs::create_dir(worktree)?;
+    for file in ["jobwarden.toml", "api.py", "web.py"] {
+        fs::copy(shop.join(file), worktree.join(file))?;
+    }
+    Ok(())
+}
+
+/// The worktree's three jobs, in the order of their file, once all are ready.
+async fn bring_up(session: &Session, worktree: &Path) -> Result<[JobInfo; 3]> {
+    let reports = session.run_stack(worktree, Wait::secs(60)).await?;
+    let jobs: Vec<JobInfo> = reports.jobs.into_iter().map(|report| report.job).collect();
+    for job in &jobs {
+        let port = job.port.filter(|_| job.ready).ok_or(format!("{} did not come up", job.id))?;
+        println!("{} listens on {port}: {}", job.id, job.command);
+    }
+    Ok(jobs.try_into().map_err(|_| "the stack does not have three jobs")?)
+}
+
+async fn visit(session: &Session, web: &JobInfo) -> Result<String> {
+    let port = web.port.ok_or("the front end has no port")?;
+    let curl = format!("curl -fsS --noproxy '*' http://127.0.0.1:{port}/");
+    Ok(session.run(curl, Wait::secs(60)).await?.output().trim_end().to_owned())
 }

@@ -21,7 +21,7 @@ pub fn blocks(text: &str) -> impl Iterator<Item = (&str, &str)> {
 /// Whether a program that the examples use is missing, which is reported as a skip.
 pub fn lacks_a_program() -> bool {
     let is_missing = |program: &&str| Command::new(program).arg("--version").output().is_err();
-    let missing = ["python3", "curl"].into_iter().find(is_missing);
+    let missing = ["python3", "curl", "git", "jq"].into_iter().find(is_missing);
     missing.inspect(|program| crate::needs::skip_for_lack_of(program)).is_some()
 }
 

@@ -36,7 +36,11 @@ pub fn peers(dir: &Path) -> Result<()> {
         "--prefix",
     ])
     .arg(dir);
-    for mut command in [micromamba, npm] {
+    let mut venv = Command::new("python3");
+    venv.args(["-m", "venv"]).arg(dir.join("venv"));
+    let mut pip = Command::new(dir.join("venv/bin/pip"));
+    pip.args(["install", "--quiet", "honcho==2.0.0"]);
+    for mut command in [micromamba, npm, venv, pip] {
         let name = command.get_program().display().to_string();
         let status = command
             .stdout(std::io::stderr())

@@ -20,13 +20,13 @@ pub struct Args {
     /// Do a little of everything, to show that it runs
     #[arg(long)]
     quick: bool,
-    /// Run only these: trip, languages, venv, tasks, batch, queue, flood, redact, terminal, line, frequent, kill, host, idle, busy, scale, launch, leaks
+    /// Run only these: trip, languages, venv, tasks, batch, queue, worktrees, stack, flood, redact, terminal, line, frequent, kill, host, idle, busy, scale, launch, leaks
     #[arg(long, value_delimiter = ',')]
     only: Vec<String>,
     /// A directory outside the tree that holds the peers
     #[arg(long, value_name = "DIR")]
     peers: Option<PathBuf>,
-    /// First install the peers there, with micromamba and npm
+    /// First install the peers there, with micromamba, npm and pip
     #[arg(long, requires = "peers")]
     install_peers: bool,
     /// Also draw the results

@@ -8,6 +8,7 @@ mod latency;
 mod leaks;
 mod masking;
 mod scale;
+mod stacks;
 mod tasks;
 
 use anyhow::{Context, Result};
@@ -25,6 +26,8 @@ pub const ALL: &[(&str, Work)] = &[
     ("tasks", tasks::five),
     ("batch", batch::short_commands),
     ("queue", batch::queued_jobs),
+    ("worktrees", stacks::in_worktrees),
+    ("stack", stacks::of_ten),
     ("flood", flood::into_a_log),
     ("redact", masking::floods_and_short_jobs),
     ("terminal", flood::on_a_terminal),
