@@ -31,8 +31,9 @@ async fn a_job_keeps_its_port_through_a_replacement_a_restart_and_a_new_start(ri
     rig.kill("web", Kill::default()).await.unwrap();
 
     let failing = steps(&["variable", "PORT", "exit", "1"]).cwd(rig.path("")).name("web");
-    let runs = rig.run_all([failing.port().restart(1)], None, long()).await.unwrap();
-    assert_eq!((runs.jobs[0].job.restarts, runs.jobs[0].output().trim()), (1, &*port.to_string()));
+    assert_eq!(rig.finish(failing.port().restart(1)).await.job.port, Some(port));
+    eventually(async || rig.status("web").await.unwrap().restarts == 1).await;
+    assert_eq!(rig.wait("web", long()).await.unwrap().output().trim(), port.to_string());
 }
 
 async fn jobs_and_probes_get_the_ports_of_their_stack_and_of_what_they_come_after(rig: &Rig) {
