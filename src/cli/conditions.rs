@@ -65,7 +65,7 @@ impl Conditions {
             _ => (exit::of_job(job).max(UNMET), format!("it ended first ({state})")),
         };
         output::note(format!("{} did not meet the condition: {why}", describe::label(job)));
-        job.detail.iter().chain(&report.notes).for_each(output::note);
+        job.detail.iter().chain(&report.notes).chain(&report.activity).for_each(output::note);
         code
     }
 }

@@ -16,6 +16,10 @@ pub fn state(job: &JobInfo) -> String {
             Some(why) => format!("queued, {}", inert(why)),
             None => "queued".into(),
         },
+        (Status::Exited, Some(Exit::Code(code))) if !job.pipe_codes.is_empty() => {
+            let stages: Vec<String> = job.pipe_codes.iter().map(i32::to_string).collect();
+            format!("exited {code}, stages {}", stages.join("|"))
+        }
         (Status::Exited, Some(Exit::Code(code))) => format!("exited {code}"),
         (Status::Exited, Some(Exit::Signal(signal))) => format!("exited {signal}"),
         (status, _) => status.to_string(),

@@ -108,7 +108,7 @@ impl Wait {
                 "the time ran out, and {label} is still {}",
                 describe::state(job)
             ));
-            report.notes.iter().for_each(output::note);
+            report.notes.iter().chain(&report.activity).for_each(output::note);
             return TIMED_OUT;
         }
         if let Some(detail) = &job.detail {

@@ -37,6 +37,8 @@ macro_rules! both {
     )*};
 }
 
+#[cfg(target_os = "linux")]
+mod activity;
 mod anywhere;
 #[cfg(target_os = "linux")]
 #[path = "../shared/bubblewrap.rs"]
@@ -52,6 +54,8 @@ mod lines;
 mod ordering;
 mod owning;
 mod persisting;
+#[cfg(unix)]
+mod piping;
 mod policy;
 mod ports;
 mod reading;

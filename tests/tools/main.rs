@@ -32,3 +32,5 @@ mod stacks;
 #[path = "../shared/state.rs"]
 mod state;
 mod text_form;
+#[cfg(unix)]
+mod verdicts;

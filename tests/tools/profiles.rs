@@ -126,7 +126,7 @@ async fn with_a_profile_a_wait_for_an_end_takes_the_longest_wait_unasked() {
 }
 
 #[tokio::test]
-async fn the_list_of_tools_is_under_8000_bytes_for_every_client() {
+async fn the_list_of_tools_is_under_5500_bytes_for_every_profile() {
     for name in Profile::names() {
         let list = Named::new("stranger", REVISIONS[1], &["--client", name]).await.list().await;
         // Also as a client measures it that prints a space after each comma and colon.
@@ -134,7 +134,19 @@ async fn the_list_of_tools_is_under_8000_bytes_for_every_client() {
         let lines = spaced.lines().map(str::trim);
         let bytes: usize = lines.map(|line| line.len() + usize::from(line.ends_with(','))).sum();
         println!("{name}: {} bytes, and {bytes} with spaces", list.to_string().len());
-        assert!(bytes < 8000);
+        assert!(bytes < 5500);
+    }
+}
+
+#[tokio::test]
+async fn a_rare_argument_works_under_a_profile_and_is_listed_only_without_one() {
+    for (flags, is_listed) in [(&["--client", "gemini"][..], false), (&[], true)] {
+        let mut client = Named::new("gemini-cli-mcp-client", REVISIONS[0], flags).await;
+        let listed = client.list().await["tools"][0]["inputSchema"]["properties"].take();
+        assert!(listed["stack"].is_object() && listed["argv"].is_object() == is_listed);
+        let start =
+            json!({"argv": [env!("CARGO_BIN_EXE_jobwarden"), "--version"], "wait_ms": PATIENCE_MS});
+        assert_eq!(client.call("job_start", start).await["structuredContent"]["exit_code"], 0);
     }
 }
 

@@ -67,6 +67,11 @@ pub struct Wait {
     pub until_ready: bool,
     /// With `until_ready`, a shorter limit for when every job has already been reported ready.
     pub limit_once_ready: Option<Duration>,
+    /// A line that matches `until`, and was printed well before the call, may be a watcher's verdict
+    /// on an earlier edit. It is then the answer only once the job has rested for a second or two,
+    /// and a note gives its age.
+    #[setters(generate, bool)]
+    pub doubts_old_match: bool,
     /// Return only the lines that match `until`, with this many around each, and pass over the rest.
     pub grep: Option<usize>,
     /// Any job's alert ends it. A session sets this on a wait that names no job.

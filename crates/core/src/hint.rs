@@ -83,6 +83,8 @@ pub enum Hint {
     Utf16Be,
     /// Its terminal closed under a child that it had put in the background.
     Nohup,
+    /// A stage of its last pipeline has failed before a `head`.
+    CutOff,
 }
 
 impl Hint {
@@ -118,7 +120,8 @@ impl Hint {
 
     /// The hint for a sandboxed job that has failed with this output.
     pub fn of_failure(job: &JobInfo, text: &Text) -> Option<Self> {
-        let has_failed = job.sandboxed && job.status == Status::Exited && !job.success();
+        let is_bad = !job.success() || !job.pipe_codes.is_empty();
+        let has_failed = job.sandboxed && job.status == Status::Exited && is_bad;
         let output = has_failed.then(|| text.output.to_ascii_lowercase())?;
         REFUSALS.iter().any(|refusal| output.contains(refusal)).then_some(Self::Sandbox)
     }
@@ -182,6 +185,9 @@ impl Hint {
             Self::Nohup => {
                 "what it put in the background with & ends when its terminal closes: start that \
                  as a job of its own, or with nohup"
+            }
+            Self::CutOff => {
+                "the stage that failed may only have been cut off by head: run it without head to know"
             }
             Self::Restarting => "it is being started again, as a new job with the same name",
             Self::GuessedPrompt => {

@@ -7,6 +7,8 @@
 compile_error!("jobwarden runs on Linux, macOS and Windows only.");
 
 #[doc(hidden)]
+pub mod activity;
+#[doc(hidden)]
 pub mod address_in_use;
 mod call;
 mod colour;
@@ -24,6 +26,8 @@ pub mod lifecycle;
 #[doc(hidden)]
 pub mod lock;
 mod name;
+#[doc(hidden)]
+pub mod old_match;
 #[doc(hidden)]
 pub mod os_text;
 #[doc(hidden)]

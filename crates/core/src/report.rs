@@ -29,6 +29,8 @@ pub struct Report {
     pub sent: Option<u64>,
     /// What else the caller should know about this call, as sentences.
     pub notes: Vec<String>,
+    /// What a silent job was doing at the wait's deadline, as a sentence, where the system tells.
+    pub activity: Option<String>,
     /// Up to ten other jobs whose end is news to this client. Empty for a call that only peeks.
     pub finished: Vec<Finished>,
     /// Up to ten alerts that are news to this client. Empty for a call that only peeks.
@@ -96,6 +98,7 @@ impl Report {
             screen: None,
             sent: None,
             notes: Vec::new(),
+            activity: None,
             finished: Vec::new(),
             alerts: Vec::new(),
             ports: Vec::new(),
@@ -170,6 +173,8 @@ pub struct Finished {
     pub status: Status,
     /// How its process ended.
     pub exit: Option<Exit>,
+    /// Its [`pipe_codes`](JobInfo::pipe_codes).
+    pub pipe_codes: Vec<i32>,
     /// Its name.
     pub name: Option<String>,
     /// For a failure, its most telling line, of at most 200 bytes. For a job that a person has
@@ -189,7 +194,14 @@ impl Finished {
 
 impl From<&JobInfo> for Finished {
     fn from(job: &JobInfo) -> Self {
-        Self { job: job.id, status: job.status, exit: job.exit, name: job.name.clone(), last: None }
+        Self {
+            job: job.id,
+            status: job.status,
+            exit: job.exit,
+            pipe_codes: job.pipe_codes.clone(),
+            name: job.name.clone(),
+            last: None,
+        }
     }
 }
 

@@ -125,6 +125,8 @@ pub struct JobInfo {
     pub status: Status,
     /// How the command's process ended, where that is known.
     pub exit: Option<Exit>,
+    /// The exit code of each stage of its script's last pipeline, if a stage before the last failed.
+    pub pipe_codes: Vec<i32>,
     /// Why it was ended or failed, and any process that would not end.
     pub detail: Option<String>,
     /// The reason that its killer gave.
@@ -194,6 +196,7 @@ impl JobInfo {
             interactive: false,
             status: Status::Running,
             exit: None,
+            pipe_codes: Vec::new(),
             detail: None,
             kill_reason: None,
             pid: None,

@@ -14,6 +14,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use jobwarden_core::activity::Activity;
 use jobwarden_core::os_text::OsText;
 use jobwarden_core::recipe::{Confinement, Wrapper};
 use jobwarden_core::terminal::Size;
@@ -137,6 +138,8 @@ pub struct Program {
     /// The [named pipe](Platform::named_pipe) that it writes its state to, confined or not.
     #[serde(with = "As::<Option<OsText>>")]
     pub state_pipe: Option<PathBuf>,
+    /// It must not start if that pipe cannot be made.
+    pub needs_state_pipe: bool,
     /// The number of its job, by which a later host can end it before it has a record.
     #[serde(skip)]
     pub id: Option<u64>,
@@ -158,6 +161,7 @@ impl Program {
             wrappers: Vec::new(),
             confinements: Vec::new(),
             state_pipe: None,
+            needs_state_pipe: false,
             id: None,
         }
     }
@@ -288,6 +292,11 @@ pub trait Inspector: Debug + Send + Sync {
 
     /// Whether they wait for the job's input, having read all that was sent.
     fn blocked_on_input(&self) -> BoxFuture<'_, Option<Blocked>>;
+
+    /// What they are doing, where the system tells.
+    fn activity(&self) -> BoxFuture<'_, Option<Activity>> {
+        Box::pin(async { None })
+    }
 
     /// The mode of the job's terminal, if it has one and the system tells.
     fn line_mode(&self) -> Option<LineMode> {

@@ -42,15 +42,17 @@ results! {
     }
 
     /// Whether and how a command has ended.
-    struct Ending(status: Status, code: Option<i32>, signal: Option<Signal>) {
+    struct Ending(status: Status, code: Option<i32>, signal: Option<Signal>, stages: &[i32]) {
         status: Status = status => "It follows the command, not its leftovers",
         exit_code: Option<i32> = code => "Never beside a signal",
         signal: Option<Signal> = signal => "The signal that ended the command",
+        pipe_codes: Vec<i32> = stages.to_vec()
+            => "The exit code of each stage of the last pipeline, if an earlier stage failed",
     }
 
     /// Where a job stands.
     struct State(job: &JobInfo, notes: &[String]) {
-        ending: Ending = ending(job.status, job.exit),
+        ending: Ending = ending(job.status, job.exit, &job.pipe_codes),
         detail: Option<String> = sentences(job.detail.iter().chain(&job.log_error).chain(notes))
             => "Why it was ended or failed, and notes on this call",
         runtime_ms: Option<Duration> = job.known_runtime()
@@ -113,7 +115,7 @@ results! {
     /// A job's state, and the output that was asked for.
     struct Result(report: &Report, output: String, is_start: bool) {
         identity: Identity = Identity::new(report.job.id, &report.job.name),
-        state: State = State::new(&report.job, &report.notes),
+        state: State = State::new(&report.job, &[&report.notes, report.activity.as_slice()].concat()),
         reason: Option<Reason> = report.reason => "Why the wait returned",
         port: Option<u16> = report.job.port => "The TCP port that it was given",
         r#match: Option<String> = report.matched.clone() => "The line that `until` matched",
@@ -206,7 +208,7 @@ results! {
     /// Another job that has ended.
     struct Finished(other: &warden::Finished) {
         identity: Identity = Identity::new(other.job, &other.name),
-        ending: Ending = ending(other.status, other.exit),
+        ending: Ending = ending(other.status, other.exit, &other.pipe_codes),
         last: Option<String> = other.last.clone() => "A failure's most telling line, or who ended it",
     }
 
@@ -334,11 +336,11 @@ results! {
     }
 }
 
-fn ending(status: Status, exit: Option<warden::Exit>) -> Ending {
+fn ending(status: Status, exit: Option<warden::Exit>, pipe_codes: &[i32]) -> Ending {
     match exit {
-        Some(warden::Exit::Code(code)) => Ending::new(status, Some(code), None),
-        Some(warden::Exit::Signal(signal)) => Ending::new(status, None, Some(signal)),
-        _ => Ending::new(status, None, None),
+        Some(warden::Exit::Code(code)) => Ending::new(status, Some(code), None, pipe_codes),
+        Some(warden::Exit::Signal(signal)) => Ending::new(status, None, Some(signal), pipe_codes),
+        _ => Ending::new(status, None, None, pipe_codes),
     }
 }
 

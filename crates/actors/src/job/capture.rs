@@ -1,11 +1,13 @@
-//! Takes in the state that the shell of a `persist` job writes at its end.
+//! Takes in what a job's shell writes at its end: its state, and the exit codes of its last pipeline.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::task::Context;
 
 use jobwarden_core::Stream;
-use jobwarden_core::shell::{Changes, MAX_CAPTURE_BYTES, MAX_STATE_BYTES};
+use jobwarden_core::shell::{
+    Changes, MAX_CAPTURE_BYTES, MAX_STATE_BYTES, PipeFailure, PipedScript,
+};
 use jobwarden_process::{Output, Sink, os_string};
 
 use super::run::Run;
@@ -19,6 +21,8 @@ pub(super) struct Capture {
     pub written: Written,
     /// The environment that the job began with.
     pub env: Vec<(OsString, OsString)>,
+    /// Its script, if that ends in a pipeline.
+    pub piped: Option<PipedScript>,
 }
 
 /// What the shell has written. It stops growing once it is past the limit.
@@ -43,10 +47,15 @@ impl Capture {
         self.pipe.poll(&mut self.written, cx);
     }
 
+    /// Reads the rest, once the command has ended, and gives the failure in its last pipeline.
+    pub fn drain(&mut self) -> Option<PipeFailure> {
+        self.pipe.drain(&mut self.written);
+        self.piped.as_ref()?.take_failure(&mut self.written.0)
+    }
+
     /// Applies what the job has changed to its client's state, once the command has ended by itself.
     /// Gives the state's directory with a note on what was left out, or why the state stays as it is.
-    pub fn finish(mut self, run: &Run, disk: &Disk) -> Result<(PathBuf, Option<String>), String> {
-        self.pipe.drain(&mut self.written);
+    pub fn persist(self, run: &Run, disk: &Disk) -> Result<(PathBuf, Option<String>), String> {
         let limit = match MAX_STATE_BYTES >> 20 {
             0 => format!("{} KiB", MAX_STATE_BYTES >> 10),
             mib => format!("{mib} MiB"),

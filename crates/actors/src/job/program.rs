@@ -1,10 +1,8 @@
 //! What the platform is asked to start for a recipe.
 
-use std::path::Path;
-
 use jobwarden_core::Result;
 use jobwarden_core::recipe::{Invocation, Recipe, SandboxVariables};
-use jobwarden_core::shell::ShellKind;
+use jobwarden_core::shell::{Reporting, ShellKind};
 use jobwarden_process::{Program, Stdio, usual_shell};
 
 use super::run::Run;
@@ -14,8 +12,12 @@ pub(crate) fn usual_shell_kind() -> ShellKind {
     usual_shell().map_or(ShellKind::Sh, |shell| ShellKind::of(shell.as_os_str()))
 }
 
-/// The job's command, which writes its last state to the named pipe `state_pipe`.
-pub(super) fn of_job(run: &Run, state_pipe: Option<&Path>, sandbox: &SandboxVariables) -> Program {
+/// The job's command, whose shell reports what `reporting` asks for.
+pub(super) fn of_job(
+    run: &Run,
+    reporting: Option<Reporting<'_>>,
+    sandbox: &SandboxVariables,
+) -> Program {
     let spec = &run.recipe.spec;
     let pipes = if spec.stdin && spec.stdin_is_terminal {
         Stdio::TerminalInput { split: spec.split }
@@ -26,8 +28,9 @@ pub(super) fn of_job(run: &Run, state_pipe: Option<&Path>, sandbox: &SandboxVari
         stdio: spec.pty.map_or(pipes, Stdio::Terminal),
         release: spec.release,
         grace: spec.grace,
-        state_pipe: state_pipe.map(Into::into),
-        ..of_run(run, run.recipe.invocation(usual_shell_kind(), state_pipe, sandbox))
+        state_pipe: reporting.map(|it| it.pipe.into()),
+        needs_state_pipe: spec.persist,
+        ..of_run(run, run.recipe.invocation(usual_shell_kind(), reporting, sandbox))
     }
 }
 

@@ -14,7 +14,7 @@ use tokio::sync::oneshot::Sender;
 
 use super::snapshot::{InputState, Pending, Snapshot, SnapshotRequest, Wake};
 use super::state::Job;
-use super::stop::note_cause;
+use super::stop::{add_detail, note_cause};
 
 const SURVIVORS_NAMED: usize = 20;
 
@@ -232,11 +232,4 @@ impl Job {
         }
         info
     }
-}
-
-fn add_detail(info: &mut JobInfo, sentence: &str) {
-    info.detail = Some(match &info.detail {
-        Some(detail) => format!("{detail}; {sentence}"),
-        None => sentence.into(),
-    });
 }

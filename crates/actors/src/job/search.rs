@@ -66,6 +66,12 @@ impl Search {
         self.bookmark.clone()
     }
 
+    /// The offset past the line that has last matched. A row of a screen is as new as the output.
+    pub fn match_end(&self, snapshot: &Snapshot) -> u64 {
+        let matcher = self.matcher.as_ref().filter(|_| snapshot.screen.is_none());
+        matcher.map_or(snapshot.view.end(), Matcher::match_end)
+    }
+
     /// Searches as much of the snapshot as `waiter` allows, notes the result in `facts`, and returns
     /// the line that matched.
     pub async fn run(

@@ -7,6 +7,7 @@ use std::task::{Context, Poll};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use jobwarden_core::recipe::{Environment, SandboxVariables};
+use jobwarden_core::shell::{PipedScript, Reporting};
 use jobwarden_core::{ErrorKind, JobId, Result};
 use jobwarden_process::pool::locked;
 use jobwarden_process::{Output, Platform, Program, Started};
@@ -31,13 +32,13 @@ pub(super) struct Spawning {
     id: JobId,
     /// Whoever takes it first decides: the pool thread starts it, and a cancel does not.
     run: Arc<Mutex<Option<Arc<Run>>>>,
-    /// Where a `persist` job writes its state.
-    state_pipe: Option<PathBuf>,
+    /// Where its shell reports, if it has anything to report.
+    state_pipe: PathBuf,
     outcome: Option<BoxFuture<'static, Result<Spawned>>>,
 }
 
 impl Spawning {
-    pub fn new(id: JobId, run: Arc<Run>, state_pipe: Option<PathBuf>) -> Self {
+    pub fn new(id: JobId, run: Arc<Run>, state_pipe: PathBuf) -> Self {
         Self { id, run: Arc::new(Mutex::new(Some(run))), state_pipe, outcome: None }
     }
 
@@ -60,10 +61,10 @@ impl Spawning {
             return;
         }
         let (run, platform) = (self.run.clone(), engine.platform.clone());
-        let (id, state_pipe) = (self.id, self.state_pipe.take());
+        let (id, state_pipe) = (self.id, std::mem::take(&mut self.state_pipe));
         let spawn = engine.disk.run(Work::Spawn, move || {
             let run = locked(&run).take().ok_or_else(called_off)?;
-            spawn(&*platform, id, &run, state_pipe)
+            spawn(&*platform, id, &run, &state_pipe)
         });
         self.outcome = Some(spawn.map(Result::flatten).boxed());
     }
@@ -96,16 +97,13 @@ impl Drop for Spawning {
     }
 }
 
-fn spawn(
-    platform: &dyn Platform,
-    id: JobId,
-    run: &Run,
-    state_pipe: Option<PathBuf>,
-) -> Result<Spawned> {
-    let pipe = state_pipe.as_deref().map(|path| platform.named_pipe(path)).transpose()?;
-    let program = program::of_job(run, state_pipe.as_deref(), &SandboxVariables::default());
+fn spawn(platform: &dyn Platform, id: JobId, run: &Run, state_pipe: &Path) -> Result<Spawned> {
+    let piped = run.recipe.piped_script(program::usual_shell_kind());
+    let pipe = pipe_for(run, piped.as_ref(), || platform.named_pipe(state_pipe))?;
+    let reporting = pipe.as_ref().map(|_| reporting(run, state_pipe, piped.as_ref()));
+    let program = program::of_job(run, reporting, &SandboxVariables::default());
     check_directory(run, &program.cwd)?;
-    let capture = pipe.map(|pipe| capture(pipe, program.env.clone()));
+    let capture = pipe.map(|pipe| capture(pipe, program.env.clone(), piped));
     let at = Instant::now();
     Ok(Spawned {
         process: platform.start(Program { id: Some(id.number()), ..program })?,
@@ -121,12 +119,14 @@ async fn spawn_in_sandbox(
     let recipe = locked(&run).as_ref().ok_or_else(called_off)?.recipe.clone();
     let inside = engine.sandbox_of(&recipe).await?.ok_or_else(called_off)?;
     let run = locked(&run).take().ok_or_else(called_off)?;
-    let state_pipe = recipe.spec.persist.then(|| inside.worker.state_pipe()).transpose()?;
-    let program = program::of_job(&run, state_pipe.as_deref(), &inside.variables);
+    let piped = recipe.piped_script(program::usual_shell_kind());
+    let state_pipe = pipe_for(&run, piped.as_ref(), || inside.worker.state_pipe())?;
+    let reporting = state_pipe.as_deref().map(|pipe| reporting(&run, pipe, piped.as_ref()));
+    let program = program::of_job(&run, reporting, &inside.variables);
     let (env, at) = (state_pipe.map(|_| program.env.clone()), Instant::now());
     match inside.worker.start(program).await {
         Ok((process, pipe)) => {
-            Ok(Spawned { process, at, capture: env.map(|env| capture(pipe, env)) })
+            Ok(Spawned { process, at, capture: env.map(|env| capture(pipe, env, piped)) })
         }
         Err(error) => {
             // Only now, since the sandbox may have directories that the host does not see.
@@ -149,9 +149,22 @@ fn check_directory(run: &Run, directory: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Makes the pipe of a job whose shell has something to report. Only `persist` fails without it.
+fn pipe_for<T>(
+    run: &Run,
+    piped: Option<&PipedScript>,
+    make: impl FnOnce() -> Result<T>,
+) -> Result<Option<T>> {
+    if run.recipe.spec.persist { make().map(Some) } else { Ok(piped.and_then(|_| make().ok())) }
+}
+
+fn reporting<'a>(run: &Run, pipe: &'a Path, piped: Option<&'a PipedScript>) -> Reporting<'a> {
+    Reporting { pipe, saves_state: run.recipe.spec.persist, piped }
+}
+
 /// `env` is what the job starts with.
-fn capture(pipe: Box<dyn Output>, env: Environment) -> Box<Capture> {
-    Box::new(Capture { pipe, written: Default::default(), env })
+fn capture(pipe: Box<dyn Output>, env: Environment, piped: Option<PipedScript>) -> Box<Capture> {
+    Box::new(Capture { pipe, written: Default::default(), env, piped })
 }
 
 fn called_off() -> jobwarden_core::Error {

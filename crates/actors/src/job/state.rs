@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use jobwarden_core::hint::Hint;
 use jobwarden_core::lifecycle::{Cause, Effect, Event, Lifecycle};
+use jobwarden_core::shell::PipeFailure;
 use jobwarden_core::{
     Alert, Error, ErrorKind, Exit, Finished, JobId, JobInfo, Result, Signal, Status,
 };
@@ -24,7 +26,7 @@ use super::saver::Saver;
 use super::snapshot::{Ended, Pending};
 use super::spawn::{Spawned, Spawning};
 use super::stdin::Stdin;
-use super::stop::{Stop, note_cause};
+use super::stop::{Stop, add_detail, note_cause};
 use super::watcher::Watching;
 use crate::engine::{Engine, after};
 
@@ -106,7 +108,7 @@ impl Job {
         let (spec, paths) = (&run.recipe.spec, engine.store.files(info.id));
         let unix_ms = info.started_at.timestamp_millis();
         let writer = LogWriter::new(engine.store.clone(), paths.clone(), unix_ms);
-        let state_pipe = spec.persist.then(|| index.dir().join(format!("{}.state", info.id)));
+        let state_pipe = index.dir().join(format!("{}.state", info.id));
         let mut job = Self {
             crashes: 0,
             was_sent_kill: false,
@@ -299,18 +301,21 @@ impl Job {
         if let Some(tree) = &mut self.tree {
             tree.reap();
         }
-        self.persist();
+        self.finish_capture();
         if self.life.is_over() {
             self.let_go();
         }
         self.saver.save(self.record());
     }
 
-    /// Hands the shell's state to its client, before anyone hears of the command's end.
-    fn persist(&mut self) {
-        let (Some(capture), Some(end)) = (self.capture.take(), self.life.end()) else { return };
+    /// Takes in what the shell has reported, before anyone hears of the command's end.
+    fn finish_capture(&mut self) {
+        let (Some(mut capture), Some(end)) = (self.capture.take(), self.life.end()) else { return };
+        let has_exited = end.cause.is_none() && matches!(end.exit, Some(Exit::Code(_)));
+        let failure = capture.drain().filter(|_| has_exited);
         match (&end.cause, end.exit) {
-            (None, Some(Exit::Code(_))) => match capture.finish(&self.run, &self.engine.disk) {
+            _ if !self.run.recipe.spec.persist => {}
+            (None, Some(Exit::Code(_))) => match capture.persist(&self.run, &self.engine.disk) {
                 Ok((cwd, note)) => {
                     self.info.persisted_cwd = Some(cwd.into());
                     self.info.detail = note.or(self.info.detail.take());
@@ -321,6 +326,12 @@ impl Job {
                 self.info.detail = Some("nothing was persisted, as a signal ended it".into())
             }
             (Some(_), _) => {}
+        }
+        if let Some(PipeFailure { codes, may_be_cut_off }) = failure {
+            self.info.pipe_codes = codes;
+            if may_be_cut_off {
+                add_detail(&mut self.info, Hint::CutOff.text());
+            }
         }
     }
 

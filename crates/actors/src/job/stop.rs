@@ -56,3 +56,10 @@ pub(super) fn note_cause(info: &mut JobInfo, cause: &Cause) {
         info.kill_reason.clone_from(reason);
     }
 }
+
+pub(super) fn add_detail(info: &mut JobInfo, sentence: &str) {
+    info.detail = Some(match &info.detail {
+        Some(detail) => format!("{detail}; {sentence}"),
+        None => sentence.into(),
+    });
+}

@@ -166,9 +166,9 @@ impl Local {
     }
 }
 
-/// Whether the job ended badly, and not because it was asked to.
+/// Whether the job or a stage of its last pipeline ended badly, and not because it was asked to.
 pub(super) fn has_failed(job: &JobInfo) -> bool {
-    Finished::from(job).is_failure() || job.status == Status::Lost
+    Finished::from(job).is_failure() || job.status == Status::Lost || !job.pipe_codes.is_empty()
 }
 
 /// The hint that a report's new output calls for.

@@ -7,6 +7,7 @@ mod batch;
 mod deliver;
 mod earlier;
 mod find;
+mod held_match;
 mod interruption;
 mod leftovers;
 mod observers;

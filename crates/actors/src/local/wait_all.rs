@@ -2,14 +2,17 @@
 
 use std::collections::HashSet;
 
-use jobwarden_core::{JobId, Report, Result, Status};
+use jobwarden_core::{JobId, Reason, Report, Result, Status};
 
 use super::Local;
 use super::find::Target;
-use super::wait_report::note_reported_ready;
+use super::wait_report::{activity, note_reported_ready};
 use super::watch::{WaitOutcome, Watch};
 use crate::supervisor::{ClientMsg, SessionMsg};
 use crate::undo::Undo;
+
+/// How many of the jobs that reach the deadline are asked what they are doing.
+const MOST_EXPLAINED: usize = 8;
 
 impl Local {
     /// Adds the jobs whose readiness is news, if the wait is for that.
@@ -43,9 +46,14 @@ impl Local {
         let ids: HashSet<JobId> = targets.iter().map(|target| target.id).collect();
         let each = async {
             let (mut jobs, mut undo) = (Vec::new(), Undo::default());
+            let mut explained = 0;
             for target in targets.iter().cloned() {
                 let outcome = self.watch_across_restarts(target, watch, &ids).await?;
-                let (target, _, report) = self.describe_wait(outcome, watch).await?;
+                let (target, snapshot, mut report) = self.describe_wait(outcome, watch).await?;
+                if explained < MOST_EXPLAINED && report.reason == Some(Reason::Deadline) {
+                    report.activity = activity(&target, &snapshot, &report, watch).await;
+                    explained += 1;
+                }
                 undo = undo.and(note_reported_ready(&target, &report, watch));
                 jobs.push((target, report));
             }

@@ -2,8 +2,9 @@
 
 use std::sync::atomic::Ordering;
 
+use jobwarden_core::activity::is_silent;
 use jobwarden_core::hint::{Hint, OWN_NETWORK};
-use jobwarden_core::text::{Matcher, Pattern};
+use jobwarden_core::text::{Matcher, Pattern, inert};
 use jobwarden_core::wait::SEARCH_GRACE;
 use jobwarden_core::{Cursor, Outcome, Reason, Report, Result};
 use jobwarden_process::pool::locked;
@@ -22,6 +23,9 @@ use crate::undo::Undo;
 /// How far back a wait that ran out looks for its pattern in delivered output.
 const LOOK_BACK: u64 = 8 << 20;
 
+/// The longest sentence on what a job is doing. The job chooses the names in it.
+const ACTIVITY_CHARS: usize = 400;
+
 const PASSED_BEFORE: &str = "until_ok already passed before the job started, perhaps by an old \
     server, so it counts only once the job listens or has exited with 0, or until_ok has failed and \
     passed again";
@@ -35,7 +39,8 @@ impl Local {
         sent: Option<u64>,
     ) -> Result<Served> {
         let prompt = outcome.prompt.id().filter(|_| outcome.reason == Reason::Input);
-        let (target, snapshot, described) = self.describe_wait(outcome, watch).await?;
+        let (target, snapshot, mut described) = self.describe_wait(outcome, watch).await?;
+        described.activity = activity(&target, &snapshot, &described, watch).await;
         let wanted = NewOutput { prompt, ..watch.new_output() };
         let undo = note_reported_ready(&target, &described, watch);
         let served = self
@@ -53,7 +58,8 @@ impl Local {
         outcome: WaitOutcome,
         watch: &Watch,
     ) -> Result<(Target, Snapshot, Report)> {
-        let WaitOutcome { mut target, mut snapshot, reason, matched, prompt, wait } = outcome;
+        let WaitOutcome { mut target, mut snapshot, reason, matched, old_match, prompt, wait } =
+            outcome;
         if reason == Reason::Exit {
             self.outlast_brief_leftovers(&mut target, &mut snapshot, watch.deadline()).await;
         }
@@ -61,6 +67,7 @@ impl Local {
         let mut report = Report::new(snapshot.info.clone());
         report.reason = Some(reason);
         report.matched = matched;
+        report.notes.extend(old_match);
         let mut is_port_elsewhere = false;
         let has_own_network = snapshot.inspector.as_ref().is_some_and(|it| it.has_own_network());
         if matches!(reason, Reason::Deadline | Reason::Exit) && !target.is_queued() {
@@ -114,6 +121,22 @@ impl Local {
         }
         Ok((target, snapshot, report))
     }
+}
+
+/// What a job is doing that has been silent up to a wait's deadline.
+pub(super) async fn activity(
+    target: &Target,
+    snapshot: &Snapshot,
+    report: &Report,
+    watch: &Watch,
+) -> Option<String> {
+    let is_unexplained = report.reason == Some(Reason::Deadline)
+        && !report.job.waiting_for_input
+        && is_silent(snapshot.last_output.elapsed(), watch.wait.limit);
+    let activity = snapshot.inspector.as_ref().filter(|_| is_unexplained)?.activity().await?;
+    let mut sentence = activity.to_string();
+    target.run.as_ref()?.recipe.secrets.mask(&mut sentence);
+    Some(format!("{:.ACTIVITY_CHARS$}", inert(&sentence)))
 }
 
 /// A note, if the pattern that was searched for in vain can only match what is masked. Without one

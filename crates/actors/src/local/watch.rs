@@ -14,6 +14,7 @@ use tokio::time::Instant;
 use super::Local;
 use super::deliver::NewOutput;
 use super::find::Target;
+use super::held_match::HeldMatch;
 use super::interruption::{Counting, Interruption};
 use super::prompt::PromptCheck;
 use crate::engine::after;
@@ -46,6 +47,8 @@ pub(super) struct WaitOutcome {
     pub wait: Wait,
     pub reason: Reason,
     pub matched: Option<String>,
+    /// What there is to say of a match that is older than the wait.
+    pub old_match: Option<String>,
     pub prompt: PromptCheck,
 }
 
@@ -187,13 +190,23 @@ impl Local {
 
         let mut snapshot = self.snapshot(&mut target, at_once.clone()).await?;
         let (mut reason, mut matched, mut prompt) = (Reason::Deadline, None, PromptCheck::Unasked);
+        let mut held: Option<Box<HeldMatch>> = None;
         'watching: while verdict().is_none() {
             let mut facts = snapshot.facts();
             if run.is_some() && snapshot.done && snapshot.is_checked {
                 facts.phase = Phase::Lingering;
             }
-            if let Some(search) = &mut search {
-                matched = search.run(&snapshot, &waiter, &mut facts).await?;
+            if let Some(search) = &mut search
+                && let Some(line) = search.run(&snapshot, &waiter, &mut facts).await?
+            {
+                matched = Some(line);
+                if wait.doubts_old_match && !snapshot.announced {
+                    let end = search.match_end(&snapshot);
+                    held = Box::pin(HeldMatch::of(&snapshot, end, watch.began)).await?;
+                }
+            }
+            if let Some(held) = &mut held {
+                facts.matched = Box::pin(held.is_answer(&snapshot)).await?;
             }
             let now = Instant::now().into_std();
             let sleep = loop {
@@ -213,6 +226,7 @@ impl Local {
                     Step::Sleep(sleep) => break sleep,
                 }
             };
+            let until = held.as_ref().map_or(sleep.until, |it| sleep.until.min(it.old.next_look()));
             prompt = PromptCheck::Unasked;
             let past = sleep.on_output.then(|| snapshot.view.end());
             let request = SnapshotRequest {
@@ -233,10 +247,20 @@ impl Local {
                     snapshot = self.snapshot(&mut target, at_once.clone()).await?;
                     break;
                 }
-                next = self.snapshot_by(&mut target, request, sleep.until.into()) => snapshot = next?,
+                next = self.snapshot_by(&mut target, request, until.into()) => snapshot = next?,
             }
         }
 
+        let old_match = held.map(|held| {
+            let now = Instant::now().into_std();
+            let is_answer = reason == Reason::Pattern || !held.old.is_in_doubt(now);
+            if is_answer {
+                reason = Reason::Pattern;
+            } else {
+                matched = None;
+            }
+            held.old.note(is_answer, now)
+        });
         let is_current = snapshot.info.ready;
         if run.is_some() {
             // The verdict on what the job has done so far goes before its end, or the deadline.
@@ -258,7 +282,7 @@ impl Local {
             prompt = PromptCheck::Unasked;
         }
         let wait = if wait.has_condition() { wait } else { wait.with_condition(own) };
-        Ok(WaitOutcome { target, snapshot, wait, reason, matched, prompt })
+        Ok(WaitOutcome { target, snapshot, wait, reason, matched, old_match, prompt })
     }
 }
 

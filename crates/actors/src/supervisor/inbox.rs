@@ -26,7 +26,7 @@ pub(super) struct End {
 
 /// Whether an end must not be crowded out by those of jobs that went as expected.
 pub(super) fn is_bad(finished: &Finished) -> bool {
-    finished.is_failure() || finished.status == Status::Lost
+    finished.is_failure() || finished.status == Status::Lost || !finished.pipe_codes.is_empty()
 }
 
 /// How much news an inbox had no room for.

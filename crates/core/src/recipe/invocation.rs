@@ -1,7 +1,7 @@
 //! Turns a recipe into the command and the whole environment of a process.
 
 use std::borrow::Cow;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::sandbox::SandboxVariables;
 use super::starter::{Environment, value_of};
@@ -9,7 +9,7 @@ use super::variables::job_environment;
 use super::{Recipe, directory};
 
 use crate::os_text::os_string;
-use crate::shell::{self, MissingDefinition, Needed, Prepared, ShellKind};
+use crate::shell::{self, MissingDefinition, Needed, PipedScript, Prepared, Reporting, ShellKind};
 use crate::{Command, EnvPolicy, JobSpec, Result};
 
 /// What a process is started with.
@@ -27,15 +27,23 @@ pub struct Invocation {
 }
 
 impl Recipe {
-    /// The job's command, which writes its last state to the named pipe `save_to`. `usual` is this
+    /// Its script, if that is for bash and ends in a pipeline. `usual` is this system's shell.
+    pub fn piped_script(&self, usual: ShellKind) -> Option<PipedScript> {
+        let Command::Shell(script) = &self.spec.command else { return None };
+        // The usual `sh` is bash wherever the host finds one, and otherwise reports nothing.
+        let usual = if usual == ShellKind::Sh { ShellKind::Bash } else { usual };
+        (self.shell_kind(&self.spec, usual) == ShellKind::Bash).then(|| PipedScript::of(script))?
+    }
+
+    /// The job's command, whose shell reports what `reporting` asks for. `usual` is this
     /// system's shell, and `sandbox` is what its sandbox does to variables.
     pub fn invocation(
         &self,
         usual: ShellKind,
-        save_to: Option<&Path>,
+        reporting: Option<Reporting<'_>>,
         sandbox: &SandboxVariables,
     ) -> Invocation {
-        self.invocation_of(&self.spec, self.directory.clone(), usual, save_to, sandbox)
+        self.invocation_of(&self.spec, self.directory.clone(), usual, reporting, sandbox)
     }
 
     /// The script of its `until_ok`, if it has one.
@@ -105,7 +113,7 @@ impl Recipe {
         spec: &JobSpec,
         cwd: PathBuf,
         usual: ShellKind,
-        save_to: Option<&Path>,
+        reporting: Option<Reporting<'_>>,
         sandbox: &SandboxVariables,
     ) -> Invocation {
         let spec = &*self.with_own_variables(spec);
@@ -135,6 +143,9 @@ impl Recipe {
             if cfg!(unix) && spec.pty.is_some() && has_nohup() {
                 script.insert_str(0, "trap '' HUP; ");
             }
+            if reporting.is_some_and(|it| it.piped.is_some()) {
+                script.push_str(PipedScript::LAST_LINE);
+            }
             if let Some(needed) = &needed {
                 needed.defer(script);
             }
@@ -142,13 +153,12 @@ impl Recipe {
                 ShellKind::PowerShell => shell::prepare_powershell,
                 _ => shell::prepare,
             };
-            let save_to = save_to.map(|pipe| pipe.as_os_str().as_encoded_bytes());
             let Prepared { script: prepared, env: carried } = prepare(
                 std::mem::take(script),
                 state,
                 &[&ports[..], &spec.env].concat(),
                 &env,
-                save_to,
+                reporting,
             );
             *script = prepared;
             env.extend(carried.into_iter().map(|(name, value)| (name.into(), os_string(value))));

@@ -6,7 +6,7 @@ mod typed;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-pub use structure::{SimpleCommand, Structure};
+pub use structure::{Pipeline, SimpleCommand, Structure};
 pub use typed::TypedLine;
 
 use crate::redact::Secrets;

@@ -20,7 +20,17 @@ pub struct Structure {
     pub is_complex: bool,
     /// It puts a command in the background with `&`.
     pub has_background: bool,
+    /// The pipelines of several stages that its own shell waits for, in the order of the text.
+    pub pipelines: Vec<Pipeline>,
+    /// How many of those come before its last statement.
+    pub pipelines_before_last_statement: usize,
+    /// Its text ends with one of those.
+    pub ends_in_pipeline: bool,
 }
+
+/// The [words](SimpleCommand::words) of each stage. A compound command has none.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Pipeline(pub Vec<Vec<String>>);
 
 /// A program with its arguments, assignments and redirections.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -54,11 +64,41 @@ impl Structure {
 
     fn list(&mut self, list: &ast::CompoundList) -> Option<()> {
         for ast::CompoundListItem(chain, separator) in &list.0 {
-            self.has_background |= matches!(separator, ast::SeparatorOperator::Async);
+            let is_background = matches!(separator, ast::SeparatorOperator::Async);
+            self.has_background |= is_background;
             self.is_complex |= self.has_background;
+            let before = self.pipelines.len();
             for (_, pipeline) in chain {
-                self.is_complex |= pipeline.bang || pipeline.timed.is_some();
-                pipeline.seq.iter().try_for_each(|command| self.command(command))?;
+                self.pipeline(pipeline)?;
+            }
+            if is_background {
+                self.pipelines.truncate(before);
+                self.ends_in_pipeline = false;
+            }
+            // The outermost list is the last to get here.
+            self.pipelines_before_last_statement = before;
+        }
+        Some(())
+    }
+
+    fn pipeline(&mut self, pipeline: &ast::Pipeline) -> Option<()> {
+        self.is_complex |= pipeline.bang || pipeline.timed.is_some();
+        let (before, mut stages) = (self.pipelines.len(), Vec::new());
+        for command in &pipeline.seq {
+            self.command(command)?;
+            let simple =
+                self.commands.last().filter(|_| matches!(command, ast::Command::Simple(_)));
+            stages.push(simple.map(|simple| simple.words.clone()).unwrap_or_default());
+        }
+        match &pipeline.seq[..] {
+            [ast::Command::Function(_)] => self.ends_in_pipeline = false,
+            [ast::Command::Compound(body, _)]
+                if !matches!(body, Compound::Subshell(_) | Compound::Arithmetic(_)) => {}
+            // The pipelines within any other command run in subshells.
+            _ => {
+                self.pipelines.truncate(before);
+                self.ends_in_pipeline = stages.len() > 1;
+                self.pipelines.extend(self.ends_in_pipeline.then_some(Pipeline(stages)));
             }
         }
         Some(())

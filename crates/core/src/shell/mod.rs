@@ -9,6 +9,7 @@ mod capture;
 mod changes;
 mod definitions;
 mod login;
+mod pipeline;
 mod powershell;
 mod script;
 
@@ -22,8 +23,9 @@ pub use changes::Changes;
 
 pub use definitions::{Definitions, MissingDefinition, Needed};
 pub use login::{NO_TERMINAL, OF_PROCESS, Profile, login_commands};
+pub use pipeline::{PipeFailure, PipedScript};
 pub use powershell::prepare as prepare_powershell;
-pub use script::{Prepared, parts, prepare};
+pub use script::{Prepared, Reporting, parts, prepare};
 
 /// The most that a state may hold. Linux takes about 2 MiB of arguments and variables, and macOS 1.
 pub const MAX_STATE_BYTES: usize = if cfg!(target_os = "macos") { 1 << 19 } else { 1 << 20 };

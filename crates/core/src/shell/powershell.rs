@@ -3,12 +3,12 @@
 use std::ffi::OsString;
 
 use super::script::STATE;
-use super::{Prepared, ShellKind, ShellState, parts};
+use super::{Prepared, Reporting, ShellKind, ShellState, parts};
 
 /// Where `save.ps1` writes.
 const FILE: &str = "JOBWARDEN_STATE_FILE";
 
-/// Makes `script` start from `state`, and write its last state to the file `save_to`. The script
+/// Makes `script` start from `state`, and write its last state to the file of `reporting`. The script
 /// stays as it is, since `using` and `param` must come first: whatever starts PowerShell runs the
 /// text of `JOBWARDEN_STATE_1` and those after it beforehand.
 pub fn prepare(
@@ -16,11 +16,11 @@ pub fn prepare(
     state: Option<&ShellState>,
     _own_env: &[(OsString, OsString)],
     _whole_env: &[(OsString, OsString)],
-    save_to: Option<&[u8]>,
+    reporting: Option<Reporting<'_>>,
 ) -> Prepared {
     let (mut env, mut first) = (Vec::new(), Vec::new());
-    if let Some(file) = save_to {
-        env.push((FILE.into(), file.to_vec()));
+    if let Some(Reporting { pipe, saves_state: true, .. }) = reporting {
+        env.push((FILE.into(), pipe.as_os_str().as_encoded_bytes().to_vec()));
         first.extend(include_bytes!("save.ps1"));
     }
     // PowerShell's variables are apart from the environment, so the call's own hide none of them.

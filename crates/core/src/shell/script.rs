@@ -1,8 +1,9 @@
 //! Wraps a job's script, so that it starts from a state and saves the one that it ends with.
 
 use std::ffi::OsString;
+use std::path::Path;
 
-use super::{ShellKind, ShellState, quoted};
+use super::{PipedScript, ShellKind, ShellState, quoted};
 
 /// The variable whose text the shell evaluates first. Longer texts are in numbered ones after it.
 pub(super) const STATE: &str = "JOBWARDEN_STATE";
@@ -17,15 +18,26 @@ pub struct Prepared {
     pub env: Vec<(String, Vec<u8>)>,
 }
 
-/// Makes `script`, for bash or `sh`, start from `state`, and write its last state to the named pipe
-/// `save_to`. A variable in `own_env` keeps that value. `whole_env` is all that the shell
+/// What a job's shell reports as it ends.
+#[derive(Debug, Clone, Copy)]
+pub struct Reporting<'a> {
+    /// The named pipe that it writes to.
+    pub pipe: &'a Path,
+    /// It writes its last state.
+    pub saves_state: bool,
+    /// It writes the exit codes of the last pipeline of this, its script.
+    pub piped: Option<&'a PipedScript>,
+}
+
+/// Makes `script`, for bash or `sh`, start from `state`, and report what `reporting` asks
+/// for. A variable in `own_env` keeps that value. `whole_env` is all that the shell
 /// is started with.
 pub fn prepare(
-    script: String,
+    mut script: String,
     state: Option<&ShellState>,
     own_env: &[(OsString, OsString)],
     whole_env: &[(OsString, OsString)],
-    save_to: Option<&[u8]>,
+    reporting: Option<Reporting<'_>>,
 ) -> Prepared {
     let (mut env, mut first) = (Vec::new(), Vec::new());
     // Puts a text in variables, and gives the word that joins them again.
@@ -50,21 +62,28 @@ pub fn prepare(
             }
         }
     }
-    let script = match save_to {
-        None if first.is_empty() => return Prepared { script, env },
-        None => script,
-        Some(pipe) => {
-            first.extend([b"__jobwarden_pipe=", &quoted(pipe)[..], b"\n"].concat());
+    if let Some(Reporting { pipe, saves_state, piped }) = reporting {
+        let pipe = quoted(pipe.as_os_str().as_encoded_bytes());
+        first.extend([b"__jobwarden_pipe=", &pipe[..], b"\n"].concat());
+        if saves_state {
             first.extend(include_bytes!("save.sh"));
             if cfg!(windows) {
                 first.extend(include_bytes!("save-windows.sh"));
             }
             first.extend(b"{ __jobwarden_snapshot || :; } 2>/dev/null\n");
+        }
+        if let Some(piped) = piped {
+            first.extend(piped.preamble(saves_state).bytes());
+        }
+        if saves_state {
             // The script is not in a variable, so it runs under a wrapper that drops them all.
             let end = r#"{ eval "${__jobwarden_end-(exit $?)}" && :; } 2>/dev/null"#;
-            format!("{}; {end}", evaluated(&script))
+            script = format!("{}; {end}", evaluated(&script));
         }
-    };
+    }
+    if first.is_empty() {
+        return Prepared { script, env };
+    }
     let names: Vec<&str> = env.iter().map(|(name, _)| name.as_str()).collect();
     first.extend(format!("unset {STATE} {}", names.join(" ")).bytes());
     env.push((STATE.into(), first));

@@ -17,6 +17,7 @@ pub struct Matcher {
     echo: Option<Echo>,
     /// How far the unfinished line had come when it was last tried.
     tried: u64,
+    match_end: u64,
 }
 
 impl Matcher {
@@ -24,7 +25,14 @@ impl Matcher {
     pub fn new(pattern: Pattern, src: &(impl Source + ?Sized), from: Cursor) -> Self {
         let log = Log::new(&src);
         let reader = Reader::resume(&log, from.offset().min(log.end));
-        Self { pattern, tried: reader.at(), reader, probe: Probe::default(), echo: None }
+        Self {
+            pattern,
+            tried: reader.at(),
+            reader,
+            probe: Probe::default(),
+            echo: None,
+            match_end: 0,
+        }
     }
 
     /// Matches the answer to `echo`, which was sent when the log ended at `from`.
@@ -47,6 +55,12 @@ impl Matcher {
     /// How many raw bytes have been consumed.
     pub fn position(&self) -> Cursor {
         Cursor::new(self.reader.fetched())
+    }
+
+    /// The offset past the newest line that has matched.
+    #[doc(hidden)]
+    pub fn match_end(&self) -> u64 {
+        self.match_end
     }
 
     /// Consumes the log to its end, and returns the newest finished line that matches. The last
@@ -102,7 +116,7 @@ impl Matcher {
             Some(echo) => echo.answer_so_far(line, &self.pattern)?,
             None => line.text(),
         };
-        self.probe.peek(&self.pattern, text, false)
+        self.probe.peek(&self.pattern, text, false).inspect(|_| self.match_end = self.tried)
     }
 
     /// Without `each`, matches before the newest may be passed over.
@@ -147,6 +161,7 @@ impl Matcher {
                 }
                 stop => {
                     if let Some(found) = self.try_line(stop) {
+                        self.match_end = self.reader.at();
                         take(found);
                     }
                 }

@@ -96,6 +96,14 @@ impl Inspector for ScanningInspector {
         })
     }
 
+    #[cfg(target_os = "linux")]
+    fn activity(&self) -> BoxFuture<'_, Option<jobwarden_core::activity::Activity>> {
+        Box::pin(async {
+            let members = self.members().await?;
+            ask(move || unix::activity(&members)).await?
+        })
+    }
+
     fn line_mode(&self) -> Option<LineMode> {
         self.input.as_ref()?.line_mode()
     }

@@ -82,6 +82,7 @@ pub(super) enum Question {
     Cpu(Duration),
     MemoryOver(u64),
     Blocked,
+    Activity,
 }
 
 /// From the worker.
@@ -97,7 +98,7 @@ pub(super) enum ToHost {
 pub(super) enum Event {
     Started(Result<(u32, Containment)>),
     Output(Stream, #[serde(with = "serde_bytes")] Vec<u8>),
-    /// What its shell has written to the named pipe of `persist`.
+    /// What its shell has written to its named pipe.
     State(#[serde(with = "serde_bytes")] Vec<u8>),
     Mode(LineMode),
     /// The job has taken this many bytes of input. `None` if it has closed its stdin.

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use jobwarden_core::activity::Activity;
 use jobwarden_core::terminal::Size;
 use jobwarden_core::{ErrorKind, Exit, Result, Signal, Stream, Usage};
 use serde::de::DeserializeOwned;
@@ -218,6 +219,10 @@ impl Inspector for RemoteJob {
         self.ask(Question::Blocked)
     }
 
+    fn activity(&self) -> BoxFuture<'_, Option<Activity>> {
+        self.ask(Question::Activity)
+    }
+
     fn line_mode(&self) -> Option<LineMode> {
         self.with(|job| job.mode)
     }
@@ -279,7 +284,7 @@ impl Output for RemoteOutput {
     }
 }
 
-/// What a job's shell writes to the named pipe of `persist`. It is only needed at the end.
+/// What a job's shell writes to its named pipe. It is only needed at the end.
 pub(super) struct RemoteState(pub RemoteJob);
 
 impl Output for RemoteState {

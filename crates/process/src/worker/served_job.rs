@@ -30,7 +30,9 @@ pub(super) async fn run(
 ) {
     let start = move || {
         let pipe = program.state_pipe.as_deref().map(|path| platform.named_pipe(path));
-        Result::Ok((pipe.transpose()?, platform.start(program)?))
+        let pipe = pipe.filter(|pipe| pipe.is_ok() || program.needs_state_pipe).transpose()?;
+        let state_pipe = program.state_pipe.filter(|_| pipe.is_some());
+        Result::Ok((pipe, platform.start(Program { state_pipe, ..program })?))
     };
     let reports = Reports { job, outbox };
     let (state_pipe, Started { fingerprint, tree, output, input }) =
@@ -189,6 +191,7 @@ impl ServedJob {
                 Question::Cpu(ended_cpu) => packed(processes.cpu(ended_cpu).await),
                 Question::MemoryOver(limit) => packed(processes.memory_over(limit).await),
                 Question::Blocked => packed(processes.blocked_on_input().await),
+                Question::Activity => packed(processes.activity().await),
             }
         })
     }

@@ -16,9 +16,9 @@ const DEFAULT_SCREEN_BYTES: usize = 32_000;
 arguments! {
     /// What a wait is for, beside the job's end.
     pub(super) struct Conditions {
-        until: Option<String> => "Await a line with this regex",
-        until_port: Count => "Await its TCP port",
-        until_quiet_ms: Count => "Await silence",
+        until: Option<String> => "Wait for a line that matches this regex",
+        until_port: Count => "Wait until it listens on this port",
+        until_quiet_ms: Count => "Wait for silence",
     }
 }
 

@@ -8,8 +8,8 @@ use crate::arguments::{arguments, invalid};
 use crate::schema::Count;
 use crate::{Context, Risk, Tool, ToolResult, fields, results};
 
-const DESCRIPTION: &str = "List live jobs and the last ten ended. With job: its processes, ports \
-    and log path.";
+const DESCRIPTION: &str = "List live jobs and the last ten ended. With job, show its processes, \
+    ports and log path.";
 
 const PAGE_ROWS: usize = 50;
 /// Further queued jobs are only counted.

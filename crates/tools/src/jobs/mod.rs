@@ -1,5 +1,5 @@
-//! The native tools. Every word of their definitions is in each request that a model gets, and the
-//! whole list must stay under 8,000 bytes.
+//! The native tools. Every word of their definitions is in each request that a model gets, so the
+//! whole list must stay under 8,000 bytes, and that of a client's profile under 5,500.
 
 mod answer;
 mod brief;
@@ -34,13 +34,43 @@ and wait_ms 0, and order them with after. Results also list other jobs that ende
 between, so do not pipe to head or tail. The log stays: job_read pages, tails and greps it.
 - For a REPL, a prompt or a full-screen program, start with pty. reason input means that it awaits an answer: \
 use job_send, with keys [\"Enter\"] after a line.
-- job_kill ends a job with all its processes. job_list shows what is running, if you have lost track.";
+- job_kill ends a job with all its processes. job_list shows what is running, if you have lost track.
+- These work even where they are not listed: max_bytes and until_quiet_ms; for job_start, stdin (keep it open), \
+until_ok (a command that must succeed), restart (a count) and alert (a regex to report); for job_send, eof and signal.";
 
 /// How long a start waits unless it is told.
 pub(crate) const START_WAIT: Duration = Duration::from_secs(10);
 
-const JOB: &str = "Id or name";
-const MAX_BYTES: &str = "Most output";
+const JOB: &str = "The job's id or name";
+const MAX_BYTES: &str = "Limit on the output";
+
+/// Whether a client's profile leaves this argument out of its list of tools. It still works.
+#[cfg(feature = "mcp")]
+pub(crate) fn is_rare(tool: &str, argument: &str) -> bool {
+    let rare: &[&str] = match tool {
+        "job_start" => &[
+            "argv",
+            "fresh",
+            "restart",
+            "alert",
+            "until_ok",
+            "stdin",
+            "split",
+            "encoding",
+            "max_memory_mb",
+            "release",
+            "max_bytes",
+        ],
+        "job_wait" => &["grep", "cursor", "max_bytes"],
+        "job_read" => &["stream"],
+        "job_send" => &["eof", "signal", "until_port", "max_bytes"],
+        "job_kill" => &["jobs", "signal", "reason", "max_bytes"],
+        "job_list" => &["all", "cursor"],
+        _ => return false,
+    };
+    rare.contains(&argument)
+        || ["cols", "rows", "grace_ms", "context", "until_quiet_ms"].contains(&argument)
+}
 
 impl ToolSet {
     /// The native six: `job_start`, `job_wait`, `job_read`, `job_send`, `job_kill` and `job_list`.

@@ -17,9 +17,9 @@ arguments! {
     struct Arguments {
         job: String => JOB,
         cursor: Option<Cursor> => "Offset to read from; 0 is the start",
-        tail: Count => "Last N lines",
+        tail: Count => "This many last lines",
         screen: bool => "A pty's screen",
-        grep: Option<String> => "Regex for the whole log",
+        grep: Option<String> => "Search the whole log for this regex",
         context: Count => "Lines around a match",
         stream: Option<Stream> => "Of a split job",
         max_bytes: Count => MAX_BYTES,

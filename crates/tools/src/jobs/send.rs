@@ -19,8 +19,8 @@ const WAIT: Duration = Duration::from_secs(5);
 arguments! {
     struct Arguments {
         job: String => JOB,
-        text: Option<String> => "Sent as is",
-        keys: Vec<Key> => "After text: Enter, Tab, Up, Ctrl+C, ...",
+        text: Option<String> => "Text to type",
+        keys: Vec<Key> => "Keys to press after it, such as Enter, Up or Ctrl+C",
         eof: bool => "Then end its input",
         signal: Option<Signal> => "INT, HUP, ...",
         cols: Count => "New width",

@@ -17,7 +17,7 @@ pub(super) fn shorten(result: &mut Fields, shorten_row: impl Fn(&mut Fields)) {
         let Value::Object(mut row) = row else { continue };
         let has_failed = row["status"] != "running"
             && row["status"] != "queued"
-            && row.get("exit_code") != Some(&0.into());
+            && (row.get("exit_code") != Some(&0.into()) || row.contains_key("pipe_codes"));
         shorten_row(&mut row);
         row.retain(|name, value| match name.as_str() {
             "command" => has_failed,

@@ -15,7 +15,7 @@ use crate::arguments::{Given, Script, arguments, invalid};
 use crate::schema::{Count, Field, UNLISTED};
 use crate::{Context, Risk, Tool, ToolResult};
 
-const DESCRIPTION: &str = "Run a shell command and wait for its end, an until* condition, a prompt \
+const DESCRIPTION: &str = "Run a shell command and wait for its end, a condition, a prompt \
     or wait_ms. If status is running it goes on in the background: use job_wait, never sleep. Long \
     output keeps its start, end and errors. No & or nohup.";
 
@@ -37,30 +37,30 @@ macro_rules! start_arguments {
 
 start_arguments! {
     command: Option<Script> => "Bash script",
-    argv: Vec<String> => "Or this, with no shell",
-    commands: Vec<String> => "Or a job for each; awaits all",
-    parallel: u32 => "Of commands, at a time",
-    stack: Option<OsString> => "Or a Procfile, jobwarden.toml or its dir; again repairs",
-    cwd: Option<OsString> => "Directory" -> cwd,
-    env: Vec<(OsString, OsString)> => "Each NAME=value" -> env,
-    env_file: Option<OsString> => "Such as .env" -> env_file,
-    persist: bool => "Keep its cd, variables, venv for later jobs" -> persist,
-    fresh: bool => "Ignore what was kept" -> fresh,
-    name: Option<String> => "Usable as its id" -> name,
-    replace: bool => "First end the job so named; with no command, rerun it" -> replace,
-    after: Vec<JobRef> => "Jobs that must exit 0 or be ready first" -> after,
-    port: bool => "Give it a free $PORT and await that" -> port,
+    argv: Vec<String> => "Program and arguments, run without a shell",
+    commands: Vec<String> => "Several scripts, each run as a job",
+    parallel: u32 => "How many commands run at once",
+    stack: Option<OsString> => "Procfile, jobwarden.toml or their directory, to start or repair",
+    cwd: Option<OsString> => "Working directory" -> cwd,
+    env: Vec<(OsString, OsString)> => "Variables, each NAME=value" -> env,
+    env_file: Option<OsString> => "File of variables, such as .env" -> env_file,
+    persist: bool => "Keep its directory and variables for later jobs" -> persist,
+    fresh: bool => "Ignore what persist kept" -> fresh,
+    name: Option<String> => "A name to use as its id" -> name,
+    replace: bool => "End the job of that name first; with no command, rerun it" -> replace,
+    after: Vec<JobRef> => "Jobs that must succeed or be ready first" -> after,
+    port: bool => "Give it a free $PORT and wait until it listens" -> port,
     restart: u32 => "Times to rerun on failure" -> restart,
-    heavy: bool => "Build or test suite: share the CPU in turn" -> heavy,
+    heavy: bool => "Wait for a turn at the CPU, for a build or tests" -> heavy,
     alert: Option<String> => "Regex; later results tell its matches" -> alert,
-    until_ok: Option<Script> => "Await this command exiting 0",
+    until_ok: Option<Script> => "Wait until this command succeeds",
     stdin: bool => "Keep open for job_send" -> stdin,
     split: bool => "Keep stderr apart" -> split,
-    pty: bool => "Terminal, for REPLs and prompts",
-    cols: Count => "Pty width",
-    rows: Count => "Pty height",
+    pty: bool => "Use a terminal, for REPLs and prompts",
+    cols: Count => "Terminal width",
+    rows: Count => "Terminal height",
     encoding: Option<Encoding> => "If not UTF-8: gbk, ..." -> encoding,
-    timeout_ms: Option<Duration> => "End the job after this" -> timeout,
+    timeout_ms: Option<Duration> => "End the job after this long" -> timeout,
     grace_ms: Option<Duration> => "TERM to KILL",
     max_memory_mb: Count => "End it above this",
     release: bool => "Let what it spawns outlive it" -> release,

@@ -10,22 +10,22 @@ use crate::arguments::{arguments, invalid};
 use crate::schema::Count;
 use crate::{Context, Risk, Tool, ToolResult};
 
-const DESCRIPTION: &str = "Wait for a job's end, an until* condition or a prompt, and return its \
-    new output. With no job: the next one to end.";
+const DESCRIPTION: &str = "Wait for a job's end, a condition or a prompt, and return its \
+    new output. With no job, wait for the next to end.";
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(30);
 
 /// How `wait_ms` is described to a client whose profile has an end awaited for longer.
 #[cfg(feature = "mcp")]
 pub(crate) fn describe_end_wait(end_wait: Duration) -> String {
-    format!("Omit for a long job: then {}, or 30000 with until*", end_wait.as_millis())
+    format!("Omit for a long job: then {}, or 30000 with until", end_wait.as_millis())
 }
 
 arguments! {
     struct Arguments {
         job: Option<String> => JOB,
-        jobs: Vec<JobRef> => "The first of these",
-        all: bool => "Await all of jobs, or every job",
+        jobs: Vec<JobRef> => "Wait for the first of these",
+        all: bool => "Wait for all of jobs, or for every job",
         grep: Option<String> => "Await and show only lines with this regex",
         context: Count => "Lines around them",
         cursor: Option<Cursor> => "Where until starts",
@@ -50,6 +50,7 @@ async fn run(arguments: Arguments, context: Context) -> Result<ToolResult> {
     let default = context.end_wait.filter(|_| !has_condition).unwrap_or(DEFAULT_WAIT);
     let mut wait = answer.wait(arguments.wait_ms.unwrap_or(default), arguments.conditions)?;
     wait.from = arguments.cursor;
+    wait.doubts_old_match = wait.until.is_some();
     wait.until_ready = !has_condition;
     // Nor is a server that is ready expected to end.
     wait.limit_once_ready = arguments.wait_ms.is_none().then_some(DEFAULT_WAIT);

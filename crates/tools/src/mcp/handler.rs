@@ -254,6 +254,11 @@ fn definition(tool: &Tool, terms: Terms) -> model::Tool {
         .destructive(!tool.is_read_only())
         .open_world(tool.risk() == Risk::High);
     let mut schema = tool.schema();
+    if terms.has_short_list
+        && let Some(arguments) = schema["properties"].as_object_mut()
+    {
+        arguments.retain(|name, _| !jobs::is_rare(tool.name(), name));
+    }
     if let Some(end_wait) = terms.end_wait.filter(|_| tool.name() == "job_wait") {
         schema["properties"]["wait_ms"]["description"] = jobs::describe_end_wait(end_wait).into();
     }

@@ -18,6 +18,8 @@ pub(super) struct Terms {
     pub max_output: usize,
     pub text_only: bool,
     pub always_load: bool,
+    /// The list of tools leaves out the rare arguments.
+    pub has_short_list: bool,
     /// The client, if its rules and its sandbox are to be kept.
     pub guarded: Option<Profile>,
 }
@@ -37,6 +39,7 @@ impl Terms {
             max_output: chosen.map_or(MAX_OUTPUT_BYTES, |profile| profile.max_output),
             text_only: chosen.is_some_and(|profile| profile.text_only),
             guarded: known.filter(|profile| profile.guarding.is_some() && !options.unguarded),
+            has_short_list: chosen.is_some(),
             always_load: known.is_some_and(|profile| profile.always_load),
         }
     }

@@ -30,7 +30,8 @@ pub fn blocked_on(members: &[Member], input: BorrowedFd<'_>) -> Blocked {
     let look = |member: &Member| {
         let pid = member.id.pid;
         let stat = Stat::of(pid).ok().filter(|stat| b"SZ".contains(&stat.state))?;
-        Process { pid, name: &name, on_terminal: device != 0 && stat.terminal == device }.blocked()
+        let on_terminal = device != 0 && stat.terminal == device;
+        Reader { process: Process(pid), name: &name, on_terminal }.blocked()
     };
     match members.iter().filter_map(look).max().unwrap_or(Blocked::No) {
         Blocked::Unknown if device != 0 && !gvisor::is_the_kernel() => {
@@ -53,17 +54,38 @@ fn ask_terminal(terminal: BorrowedFd<'_>) -> Option<Blocked> {
     line_mode(terminal).filter(|mode| mode.canonical && mode.echo).map(|_| Blocked::No)
 }
 
-struct Process<'a> {
-    pid: u32,
+/// The system call in which a thread sleeps.
+pub(super) struct Call {
+    pub number: libc::c_long,
+    pub arguments: [u64; 4],
+}
+
+impl Call {
+    /// Reads a thread's file `syscall`.
+    pub fn parse(line: &str) -> Option<Self> {
+        let mut words = line.split_whitespace();
+        let number = words.next()?.parse().ok()?;
+        let mut argument = || u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok();
+        Some(Self { number, arguments: [argument()?, argument()?, argument()?, argument()?] })
+    }
+
+    fn is_epoll(&self) -> bool {
+        [libc::SYS_epoll_pwait, libc::SYS_epoll_pwait2, OLD_CALLS[2]].contains(&self.number)
+    }
+}
+
+/// A process that may wait for the input.
+struct Reader<'a> {
+    process: Process,
     name: &'a Path,
     /// The input is its controlling terminal, which it can also open as `/dev/tty`.
     on_terminal: bool,
 }
 
-impl Process<'_> {
+impl Reader<'_> {
     fn blocked(&self) -> Option<Blocked> {
         let mut strongest = Blocked::No;
-        for task in fs::read_dir(self.path("task")).ok()?.flatten() {
+        for task in fs::read_dir(self.process.path("task")).ok()?.flatten() {
             let line = match fs::read_to_string(task.path().join("syscall")) {
                 Ok(line) => line,
                 Err(_) if !task.path().exists() => continue,
@@ -79,40 +101,45 @@ impl Process<'_> {
     }
 
     fn in_call(&self, line: &str) -> Option<Blocked> {
-        let mut words = line.split_whitespace();
-        let call: libc::c_long = words.next()?.parse().ok()?;
-        let mut argument = || u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok();
-        let (first, second) = (argument()?, argument()?);
-        let watched = match call {
-            libc::SYS_read | libc::SYS_readv | libc::SYS_splice => vec![first],
-            _ if [libc::SYS_ppoll, OLD_CALLS[0]].contains(&call) => self.polled(first, second)?,
-            _ if [libc::SYS_pselect6, OLD_CALLS[1]].contains(&call) => {
-                self.selected(first, second)?
-            }
-            _ if [libc::SYS_epoll_pwait, libc::SYS_epoll_pwait2, OLD_CALLS[2]].contains(&call) => {
-                return self
-                    .in_epoll(first)?
-                    .into_iter()
-                    .any(|fd| self.is_input(fd))
-                    .then_some(Blocked::Watching);
-            }
-            _ => return None,
-        };
+        let call = Call::parse(line)?;
+        let watched = self.process.awaited(&call, libc::POLLIN)?;
         let ours = watched.iter().filter(|fd| self.is_input(**fd)).count();
-        (ours > 0).then_some(if ours == watched.len() {
-            Blocked::Reading
-        } else {
-            Blocked::Watching
-        })
+        let is_only = ours == watched.len() && !call.is_epoll();
+        (ours > 0).then_some(if is_only { Blocked::Reading } else { Blocked::Watching })
     }
 
-    fn polled(&self, address: u64, count: u64) -> Option<Vec<u64>> {
+    fn is_input(&self, fd: u64) -> bool {
+        self.process.target(fd).is_some_and(|target| {
+            target == self.name || (self.on_terminal && target == Path::new("/dev/tty"))
+        })
+    }
+}
+
+/// A process, by its pid.
+#[derive(Clone, Copy)]
+pub(super) struct Process(pub u32);
+
+impl Process {
+    /// The descriptors that a call reads, or watches for any of these `events` of `poll`.
+    pub fn awaited(&self, call: &Call, events: i16) -> Option<Vec<u64>> {
+        let [first, second, ..] = call.arguments;
+        let is_any = |numbers: [libc::c_long; 2]| numbers.contains(&call.number);
+        match call.number {
+            libc::SYS_read | libc::SYS_readv | libc::SYS_splice => Some(vec![first]),
+            _ if is_any([libc::SYS_ppoll, OLD_CALLS[0]]) => self.polled(first, second, events),
+            _ if is_any([libc::SYS_pselect6, OLD_CALLS[1]]) => self.selected(first, second),
+            _ if call.is_epoll() => self.in_epoll(first, events),
+            _ => None,
+        }
+    }
+
+    fn polled(&self, address: u64, count: u64, events: i16) -> Option<Vec<u64>> {
         let bytes = self.memory(address, (count & 0xffff_ffff).min(MOST_WATCHED) * 8)?;
-        let reading = |&[a, b, c, d, low, high, _, _]: &[u8; 8]| {
-            let wants_input = i16::from_ne_bytes([low, high]) & libc::POLLIN != 0;
-            u64::try_from(i32::from_ne_bytes([a, b, c, d])).ok().filter(|_| wants_input)
+        let watched = |&[a, b, c, d, low, high, _, _]: &[u8; 8]| {
+            let is_wanted = i16::from_ne_bytes([low, high]) & events != 0;
+            u64::try_from(i32::from_ne_bytes([a, b, c, d])).ok().filter(|_| is_wanted)
         };
-        Some(bytes.as_chunks().0.iter().filter_map(reading).collect())
+        Some(bytes.as_chunks().0.iter().filter_map(watched).collect())
     }
 
     fn selected(&self, count: u64, address: u64) -> Option<Vec<u64>> {
@@ -122,22 +149,21 @@ impl Process<'_> {
         Some((0..count).filter(|fd| word(*fd) >> (fd % 64) & 1 == 1).collect())
     }
 
-    fn in_epoll(&self, epoll: u64) -> Option<Vec<u64>> {
-        let reading = |line: &str| {
+    /// epoll numbers its events as `poll` does.
+    fn in_epoll(&self, epoll: u64, events: i16) -> Option<Vec<u64>> {
+        let watched = |line: &str| {
             let mut words = line.strip_prefix("tfd:")?.split_whitespace();
-            let (fd, events) =
+            let (fd, wanted) =
                 (words.next()?.parse().ok()?, u32::from_str_radix(words.nth(1)?, 16).ok()?);
-            (events & libc::EPOLLIN as u32 != 0).then_some(fd)
+            (wanted & events as u32 != 0).then_some(fd)
         };
         let info = fs::read_to_string(self.path(&format!("fdinfo/{}", epoll as u32))).ok()?;
-        Some(info.lines().filter_map(reading).take(MOST_WATCHED as usize).collect())
+        Some(info.lines().filter_map(watched).take(MOST_WATCHED as usize).collect())
     }
 
-    fn is_input(&self, fd: u64) -> bool {
-        let target = fs::read_link(self.path(&format!("fd/{}", fd as u32)));
-        target.is_ok_and(|target| {
-            target == self.name || (self.on_terminal && target == Path::new("/dev/tty"))
-        })
+    /// What a descriptor is open on.
+    pub fn target(&self, fd: u64) -> Option<PathBuf> {
+        fs::read_link(self.path(&format!("fd/{}", fd as u32))).ok()
     }
 
     fn memory(&self, address: u64, length: u64) -> Option<Vec<u8>> {
@@ -146,7 +172,7 @@ impl Process<'_> {
         Some(bytes)
     }
 
-    fn path(&self, name: &str) -> PathBuf {
-        format!("/proc/{}/{name}", self.pid).into()
+    pub fn path(&self, name: &str) -> PathBuf {
+        format!("/proc/{}/{name}", self.0).into()
     }
 }

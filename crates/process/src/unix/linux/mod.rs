@@ -1,5 +1,6 @@
 //! The Linux side: a tag in a resource limit, pidfds and `/proc`.
 
+mod activity;
 mod adoption;
 mod blocked;
 mod confine;
@@ -16,6 +17,7 @@ mod table;
 mod units;
 mod usage;
 
+pub use activity::activity;
 pub use adoption::{Ancestor, adopt_orphans, give_up_orphans, orphans_of_system, without_adopting};
 pub use blocked::blocked_on;
 pub use confine::write_rules;

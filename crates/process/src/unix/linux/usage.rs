@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
 use std::ops::RangeInclusive;
+use std::path::Path;
 
 use super::gvisor;
 use crate::unix::Member;
@@ -76,10 +77,12 @@ pub fn listener_on(port: u16) -> Option<u32> {
 /// The inodes of a process's sockets.
 fn sockets_of(pid: u32) -> impl Iterator<Item = u64> {
     let entries = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
-    entries.filter_map(|entry| {
-        let target = fs::read_link(entry.path()).ok()?;
-        target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
-    })
+    entries.filter_map(|entry| socket_inode(&fs::read_link(entry.path()).ok()?))
+}
+
+/// The inode of the socket that a descriptor's link names.
+pub(super) fn socket_inode(target: &Path) -> Option<u64> {
+    target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
 }
 
 /// The port and inode of each listening socket in a process's network.
