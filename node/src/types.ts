@@ -22,6 +22,10 @@ export interface Settings {
   via?: readonly string[] | undefined;
   /** The most live jobs */
   maxJobs?: number | undefined;
+  /** The home's places for heavy jobs, as this session counts */
+  maxHeavy?: number | undefined;
+  /** Make each job heavy whose command matches this regular expression */
+  heavyIf?: string | undefined;
   /** The cap on one job's log */
   maxLogBytes?: number | undefined;
   /** The cap on the whole home */
@@ -44,47 +48,55 @@ export interface Settings {
   confine?: readonly string[] | undefined;
   /** False turns the masking of secrets off */
   redact?: boolean | undefined;
+  /** Have the first result tell what the last session in this directory still had */
+  earlier?: boolean | undefined;
   /** Run this when a job ends that no call is waiting for */
   onEnd?: string | undefined;
 }
 
 /** The arguments of `job_start`. */
 export interface StartArguments {
-  /** Of commands, at a time */
+  /** How many commands run at once */
   parallel?: number | undefined;
-  /** Directory */
+  /** Working directory */
   cwd?: string | undefined;
-  /** Each NAME=value */
+  /** Variables, each NAME=value */
   env?: Readonly<Record<string, string>> | readonly string[] | undefined;
-  /** Keep its cd, variables, venv for later jobs */
+  /** File of variables, such as .env */
+  envFile?: string | undefined;
+  /** Keep its directory and variables for later jobs */
   persist?: boolean | undefined;
-  /** Ignore what was kept */
+  /** Ignore what persist kept */
   fresh?: boolean | undefined;
-  /** Usable as its id */
+  /** A name to use as its id */
   name?: string | undefined;
-  /** First end the job so named; with no command, rerun it */
+  /** End the job of that name first; with no command, rerun it */
   replace?: boolean | undefined;
-  /** Jobs that must exit 0 or be ready first */
+  /** Jobs that must succeed or be ready first */
   after?: readonly JobRef[] | undefined;
+  /** Give it a free $PORT and wait until it listens */
+  port?: boolean | undefined;
   /** Times to rerun on failure */
   restart?: number | undefined;
+  /** Wait for a turn at the CPU, for a build or tests */
+  heavy?: boolean | undefined;
   /** Regex; later results tell its matches */
   alert?: string | undefined;
-  /** Await this command exiting 0 */
+  /** Wait until this command succeeds */
   untilOk?: string | undefined;
   /** Keep open for job_send */
   stdin?: boolean | undefined;
   /** Keep stderr apart */
   split?: boolean | undefined;
-  /** Terminal, for REPLs and prompts */
+  /** Use a terminal, for REPLs and prompts */
   pty?: boolean | undefined;
-  /** Pty width */
+  /** Terminal width */
   cols?: number | undefined;
-  /** Pty height */
+  /** Terminal height */
   rows?: number | undefined;
   /** If not UTF-8: gbk, ... */
   encoding?: string | undefined;
-  /** End the job after this */
+  /** End the job after this long */
   timeoutMs?: number | undefined;
   /** TERM to KILL */
   graceMs?: number | undefined;
@@ -94,13 +106,13 @@ export interface StartArguments {
   release?: boolean | undefined;
   /** Longest wait (default 10000); never ends the job */
   waitMs?: number | undefined;
-  /** Await a line with this regex */
+  /** Wait for a line that matches this regex */
   until?: string | undefined;
-  /** Await its TCP port */
+  /** Wait until it listens on this port */
   untilPort?: number | undefined;
-  /** Await silence */
+  /** Wait for silence */
   untilQuietMs?: number | undefined;
-  /** Most output */
+  /** Limit on the output */
   maxBytes?: number | undefined;
   /** Carried by the job's record and events */
   labels?: Readonly<Record<string, string>> | undefined;
@@ -116,13 +128,13 @@ export interface WaitArguments {
   cursor?: number | undefined;
   /** Longest wait (default 30000) */
   waitMs?: number | undefined;
-  /** Await a line with this regex */
+  /** Wait for a line that matches this regex */
   until?: string | undefined;
-  /** Await its TCP port */
+  /** Wait until it listens on this port */
   untilPort?: number | undefined;
-  /** Await silence */
+  /** Wait for silence */
   untilQuietMs?: number | undefined;
-  /** Most output */
+  /** Limit on the output */
   maxBytes?: number | undefined;
 }
 
@@ -130,23 +142,23 @@ export interface WaitArguments {
 export interface ReadArguments {
   /** Offset to read from; 0 is the start */
   cursor?: number | undefined;
-  /** Last N lines */
+  /** This many last lines */
   tail?: number | undefined;
   /** A pty's screen */
   screen?: boolean | undefined;
-  /** Regex for the whole log */
+  /** Search the whole log for this regex */
   grep?: string | undefined;
   /** Lines around a match */
   context?: number | undefined;
   /** Of a split job */
   stream?: Stream | undefined;
-  /** Most output */
+  /** Limit on the output */
   maxBytes?: number | undefined;
 }
 
 /** The arguments of `job_send`. */
 export interface SendArguments {
-  /** After text: Enter, Tab, Up, Ctrl+C, ... */
+  /** Keys to press after it, such as Enter, Up or Ctrl+C */
   keys?: readonly string[] | undefined;
   /** Then end its input */
   eof?: boolean | undefined;
@@ -158,13 +170,13 @@ export interface SendArguments {
   rows?: number | undefined;
   /** Longest wait (default 5000) */
   waitMs?: number | undefined;
-  /** Await a line with this regex */
+  /** Wait for a line that matches this regex */
   until?: string | undefined;
-  /** Await its TCP port */
+  /** Wait until it listens on this port */
   untilPort?: number | undefined;
-  /** Await silence */
+  /** Wait for silence */
   untilQuietMs?: number | undefined;
-  /** Most output */
+  /** Limit on the output */
   maxBytes?: number | undefined;
 }
 
@@ -176,7 +188,7 @@ export interface KillArguments {
   graceMs?: number | undefined;
   /** For the record */
   reason?: string | undefined;
-  /** Most output */
+  /** Limit on the output */
   maxBytes?: number | undefined;
 }
 
@@ -200,6 +212,8 @@ export interface Result {
   readonly success: boolean;
   /** The signal that ended the command */
   readonly signal: string | undefined;
+  /** The exit code of each stage of the last pipeline, if an earlier stage failed */
+  readonly pipeCodes: readonly number[];
   /** Why it was ended or failed, and notes on this call */
   readonly detail: string | undefined;
   /** How long the command has run; 0 for a lost job, where that is not known */
@@ -210,6 +224,8 @@ export interface Result {
   readonly leftover: number;
   /** Why the wait returned */
   readonly reason: Reason | undefined;
+  /** The TCP port that it was given */
+  readonly port: number | undefined;
   /** The line that `until` matched */
   readonly match: string | undefined;
   /** The bytes that the job took, if not all of a send */
@@ -246,6 +262,8 @@ export interface Result {
   readonly finished: readonly Finished[];
   /** Alerts not told before */
   readonly alerts: readonly Alert[];
+  /** Once: the named jobs that the last session in this directory still had */
+  readonly earlier: readonly EarlierJob[];
 }
 
 /** @internal */
@@ -257,11 +275,13 @@ export function toResult(json: Json): Result {
     exitCode: json.exit_code as number | undefined,
     success: json.status === "exited" && json.exit_code === 0,
     signal: json.signal as string | undefined,
+    pipeCodes: (json.pipe_codes ?? []) as readonly number[],
     detail: json.detail as string | undefined,
     runtimeMs: (json.runtime_ms ?? 0) as number,
     waitingForInput: (json.waiting_for_input ?? false) as boolean,
     leftover: (json.leftover ?? 0) as number,
     reason: json.reason as Reason | undefined,
+    port: json.port as number | undefined,
     match: json.match as string | undefined,
     sent: json.sent as number | undefined,
     cwd: json.cwd as string | undefined,
@@ -280,6 +300,7 @@ export function toResult(json: Json): Result {
     ports: (json.ports ?? []) as readonly number[],
     finished: ((json.finished ?? []) as Json[]).map(toFinished),
     alerts: ((json.alerts ?? []) as Json[]).map(toAlert),
+    earlier: ((json.earlier ?? []) as Json[]).map(toEarlierJob),
   };
 }
 
@@ -345,6 +366,8 @@ export interface Finished {
   readonly success: boolean;
   /** The signal that ended the command */
   readonly signal: string | undefined;
+  /** The exit code of each stage of the last pipeline, if an earlier stage failed */
+  readonly pipeCodes: readonly number[];
   /** A failure's most telling line, or who ended it */
   readonly last: string | undefined;
 }
@@ -358,6 +381,7 @@ export function toFinished(json: Json): Finished {
     exitCode: json.exit_code as number | undefined,
     success: json.status === "exited" && json.exit_code === 0,
     signal: json.signal as string | undefined,
+    pipeCodes: (json.pipe_codes ?? []) as readonly number[],
     last: json.last as string | undefined,
   };
 }
@@ -384,6 +408,28 @@ export function toAlert(json: Json): Alert {
   };
 }
 
+/** A job of the last session in this directory. */
+export interface EarlierJob {
+  /** The job's id */
+  readonly job: string;
+  /** The job's name */
+  readonly name: string | undefined;
+  /** How it ended */
+  readonly status: Status;
+  /** The command, as a shell would take it */
+  readonly command: string;
+}
+
+/** @internal */
+export function toEarlierJob(json: Json): EarlierJob {
+  return {
+    job: json.job as string,
+    name: json.name as string | undefined,
+    status: json.status as Status,
+    command: json.command as string,
+  };
+}
+
 /** The result of a call on several jobs. */
 export interface Batch {
   /** Why the wait returned */
@@ -396,6 +442,8 @@ export interface Batch {
   readonly finished: readonly Finished[];
   /** Alerts not told before */
   readonly alerts: readonly Alert[];
+  /** Once: the named jobs that the last session in this directory still had */
+  readonly earlier: readonly EarlierJob[];
   /** A row for each, in order */
   readonly jobs: readonly BatchRow[];
 }
@@ -408,6 +456,7 @@ export function toBatch(json: Json): Batch {
     more: (json.more ?? false) as boolean,
     finished: ((json.finished ?? []) as Json[]).map(toFinished),
     alerts: ((json.alerts ?? []) as Json[]).map(toAlert),
+    earlier: ((json.earlier ?? []) as Json[]).map(toEarlierJob),
     jobs: ((json.jobs ?? []) as Json[]).map(toBatchRow),
   };
 }
@@ -426,6 +475,8 @@ export interface BatchRow {
   readonly success: boolean;
   /** The signal that ended the command */
   readonly signal: string | undefined;
+  /** The exit code of each stage of the last pipeline, if an earlier stage failed */
+  readonly pipeCodes: readonly number[];
   /** Why it was ended or failed, and notes on this call */
   readonly detail: string | undefined;
   /** How long the command has run; 0 for a lost job, where that is not known */
@@ -436,6 +487,8 @@ export interface BatchRow {
   readonly leftover: number;
   /** Why the wait returned */
   readonly reason: Reason | undefined;
+  /** The TCP port that it was given */
+  readonly port: number | undefined;
   /** The line that `until` matched */
   readonly match: string | undefined;
   /** The bytes that the job took, if not all of a send */
@@ -472,6 +525,8 @@ export interface BatchRow {
   readonly finished: readonly Finished[];
   /** Alerts not told before */
   readonly alerts: readonly Alert[];
+  /** Once: the named jobs that the last session in this directory still had */
+  readonly earlier: readonly EarlierJob[];
   /** A condition of its start has been met */
   readonly ready: boolean;
   /** The command, as a shell would take it */
@@ -487,11 +542,13 @@ export function toBatchRow(json: Json): BatchRow {
     exitCode: json.exit_code as number | undefined,
     success: json.status === "exited" && json.exit_code === 0,
     signal: json.signal as string | undefined,
+    pipeCodes: (json.pipe_codes ?? []) as readonly number[],
     detail: json.detail as string | undefined,
     runtimeMs: (json.runtime_ms ?? 0) as number,
     waitingForInput: (json.waiting_for_input ?? false) as boolean,
     leftover: (json.leftover ?? 0) as number,
     reason: json.reason as Reason | undefined,
+    port: json.port as number | undefined,
     match: json.match as string | undefined,
     sent: json.sent as number | undefined,
     cwd: json.cwd as string | undefined,
@@ -510,6 +567,7 @@ export function toBatchRow(json: Json): BatchRow {
     ports: (json.ports ?? []) as readonly number[],
     finished: ((json.finished ?? []) as Json[]).map(toFinished),
     alerts: ((json.alerts ?? []) as Json[]).map(toAlert),
+    earlier: ((json.earlier ?? []) as Json[]).map(toEarlierJob),
     ready: (json.ready ?? false) as boolean,
     command: json.command as string,
   };
@@ -527,6 +585,8 @@ export interface Listing {
   readonly damaged: readonly string[];
   /** Alerts not told before */
   readonly alerts: readonly Alert[];
+  /** Once: the named jobs that the last session in this directory still had */
+  readonly earlier: readonly EarlierJob[];
   /** How many queued jobs have no row */
   readonly moreQueued: number;
 }
@@ -539,6 +599,7 @@ export function toListing(json: Json): Listing {
     more: (json.more ?? false) as boolean,
     damaged: (json.damaged ?? []) as readonly string[],
     alerts: ((json.alerts ?? []) as Json[]).map(toAlert),
+    earlier: ((json.earlier ?? []) as Json[]).map(toEarlierJob),
     moreQueued: (json.more_queued ?? 0) as number,
   };
 }
@@ -557,6 +618,8 @@ export interface Row {
   readonly success: boolean;
   /** The signal that ended the command */
   readonly signal: string | undefined;
+  /** The exit code of each stage of the last pipeline, if an earlier stage failed */
+  readonly pipeCodes: readonly number[];
   /** Why it was ended or failed, and notes on this call */
   readonly detail: string | undefined;
   /** How long the command has run; 0 for a lost job, where that is not known */
@@ -567,8 +630,12 @@ export interface Row {
   readonly leftover: number;
   /** A condition of its start has been met */
   readonly ready: boolean;
+  /** The TCP port that it was given */
+  readonly port: number | undefined;
   /** How often it has been started again */
   readonly restarts: number;
+  /** It holds one of the home's places for heavy jobs */
+  readonly holdsPlace: boolean;
   /** It runs in a client's sandbox */
   readonly sandboxed: boolean;
   /** The output past the read cursor */
@@ -590,12 +657,15 @@ export function toRow(json: Json): Row {
     exitCode: json.exit_code as number | undefined,
     success: json.status === "exited" && json.exit_code === 0,
     signal: json.signal as string | undefined,
+    pipeCodes: (json.pipe_codes ?? []) as readonly number[],
     detail: json.detail as string | undefined,
     runtimeMs: (json.runtime_ms ?? 0) as number,
     waitingForInput: (json.waiting_for_input ?? false) as boolean,
     leftover: (json.leftover ?? 0) as number,
     ready: (json.ready ?? false) as boolean,
+    port: json.port as number | undefined,
     restarts: (json.restarts ?? 0) as number,
+    holdsPlace: (json.holds_place ?? false) as boolean,
     sandboxed: (json.sandboxed ?? false) as boolean,
     unreadBytes: json.unread_bytes as number,
     cwd: json.cwd as string,
@@ -618,6 +688,8 @@ export interface JobRecord {
   readonly success: boolean;
   /** The signal that ended the command */
   readonly signal: string | undefined;
+  /** The exit code of each stage of the last pipeline, if an earlier stage failed */
+  readonly pipeCodes: readonly number[];
   /** Why it was ended or failed, and notes on this call */
   readonly detail: string | undefined;
   /** How long the command has run; 0 for a lost job, where that is not known */
@@ -628,8 +700,12 @@ export interface JobRecord {
   readonly leftover: number;
   /** A condition of its start has been met */
   readonly ready: boolean;
+  /** The TCP port that it was given */
+  readonly port: number | undefined;
   /** How often it has been started again */
   readonly restarts: number;
+  /** It holds one of the home's places for heavy jobs */
+  readonly holdsPlace: boolean;
   /** It runs in a client's sandbox */
   readonly sandboxed: boolean;
   /** The output past the read cursor */
@@ -681,12 +757,15 @@ export function toJobRecord(json: Json): JobRecord {
     exitCode: json.exit_code as number | undefined,
     success: json.status === "exited" && json.exit_code === 0,
     signal: json.signal as string | undefined,
+    pipeCodes: (json.pipe_codes ?? []) as readonly number[],
     detail: json.detail as string | undefined,
     runtimeMs: (json.runtime_ms ?? 0) as number,
     waitingForInput: (json.waiting_for_input ?? false) as boolean,
     leftover: (json.leftover ?? 0) as number,
     ready: (json.ready ?? false) as boolean,
+    port: json.port as number | undefined,
     restarts: (json.restarts ?? 0) as number,
+    holdsPlace: (json.holds_place ?? false) as boolean,
     sandboxed: (json.sandboxed ?? false) as boolean,
     unreadBytes: json.unread_bytes as number,
     cwd: json.cwd as string,
@@ -736,6 +815,8 @@ export interface StartRequest {
   readonly cwd: string | undefined;
   /** The variables that the call adds */
   readonly env: Readonly<Record<string, string>>;
+  /** The file that adds more, as the call gave it */
+  readonly envFile: string | undefined;
   /** The job's name */
   readonly name: string | undefined;
   /** The host's labels */
@@ -759,6 +840,7 @@ export function toStartRequest(json: Json): StartRequest {
     argv: (json.argv ?? []) as readonly string[],
     cwd: json.cwd as string | undefined,
     env: (json.env ?? {}) as Readonly<Record<string, string>>,
+    envFile: json.env_file as string | undefined,
     name: json.name as string | undefined,
     labels: (json.labels ?? {}) as Readonly<Record<string, string>>,
     timeoutMs: json.timeout_ms as number | undefined,
@@ -1014,6 +1096,8 @@ export interface EndedEvent {
   readonly success: boolean;
   /** The signal that ended the command */
   readonly signal: string | undefined;
+  /** The exit code of each stage of the last pipeline, if an earlier stage failed */
+  readonly pipeCodes: readonly number[];
   /** Why it was ended or failed, and notes on this call */
   readonly detail: string | undefined;
   /** How long the command has run; 0 for a lost job, where that is not known */
@@ -1036,6 +1120,7 @@ export function toEndedEvent(json: Json): EndedEvent {
     exitCode: json.exit_code as number | undefined,
     success: json.status === "exited" && json.exit_code === 0,
     signal: json.signal as string | undefined,
+    pipeCodes: (json.pipe_codes ?? []) as readonly number[],
     detail: json.detail as string | undefined,
     runtimeMs: (json.runtime_ms ?? 0) as number,
     waitingForInput: (json.waiting_for_input ?? false) as boolean,

@@ -28,6 +28,7 @@ __all__ = [
     "Range",
     "Finished",
     "Alert",
+    "EarlierJob",
     "Batch",
     "BatchRow",
     "Listing",
@@ -69,6 +70,10 @@ class Settings(TypedDict, total=False):
     "Run the jobs behind a command that carries stdio"
     max_jobs: int | None
     "The most live jobs"
+    max_heavy: int | None
+    "The home's places for heavy jobs, as this session counts"
+    heavy_if: str | None
+    "Make each job heavy whose command matches this regular expression"
     max_log_bytes: int | None
     "The cap on one job's log"
     max_store_bytes: int | None
@@ -91,6 +96,8 @@ class Settings(TypedDict, total=False):
     "Let jobs write only there"
     redact: bool | None
     "False turns the masking of secrets off"
+    earlier: bool | None
+    "Have the first result tell what the last session in this directory still had"
     on_end: str | None
     "Run this when a job ends that no call is waiting for"
 
@@ -99,41 +106,47 @@ class StartArguments(TypedDict, total=False):
     """The arguments of `job_start`."""
 
     parallel: int | None
-    "Of commands, at a time"
+    "How many commands run at once"
     cwd: str | os.PathLike[str] | None
-    "Directory"
+    "Working directory"
     env: Mapping[str, str] | Sequence[str] | None
-    "Each NAME=value"
+    "Variables, each NAME=value"
+    env_file: str | os.PathLike[str] | None
+    "File of variables, such as .env"
     persist: bool | None
-    "Keep its cd, variables, venv for later jobs"
+    "Keep its directory and variables for later jobs"
     fresh: bool | None
-    "Ignore what was kept"
+    "Ignore what persist kept"
     name: str | None
-    "Usable as its id"
+    "A name to use as its id"
     replace: bool | None
-    "First end the job so named; with no command, rerun it"
+    "End the job of that name first; with no command, rerun it"
     after: Sequence[JobRef] | None
-    "Jobs that must exit 0 or be ready first"
+    "Jobs that must succeed or be ready first"
+    port: bool | None
+    "Give it a free $PORT and wait until it listens"
     restart: int | None
     "Times to rerun on failure"
+    heavy: bool | None
+    "Wait for a turn at the CPU, for a build or tests"
     alert: str | None
     "Regex; later results tell its matches"
     until_ok: str | None
-    "Await this command exiting 0"
+    "Wait until this command succeeds"
     stdin: bool | None
     "Keep open for job_send"
     split: bool | None
     "Keep stderr apart"
     pty: bool | None
-    "Terminal, for REPLs and prompts"
+    "Use a terminal, for REPLs and prompts"
     cols: int | None
-    "Pty width"
+    "Terminal width"
     rows: int | None
-    "Pty height"
+    "Terminal height"
     encoding: str | None
     "If not UTF-8: gbk, ..."
     timeout_ms: int | None
-    "End the job after this"
+    "End the job after this long"
     grace_ms: int | None
     "TERM to KILL"
     max_memory_mb: int | None
@@ -143,13 +156,13 @@ class StartArguments(TypedDict, total=False):
     wait_ms: int | None
     "Longest wait (default 10000); never ends the job"
     until: str | None
-    "Await a line with this regex"
+    "Wait for a line that matches this regex"
     until_port: int | None
-    "Await its TCP port"
+    "Wait until it listens on this port"
     until_quiet_ms: int | None
-    "Await silence"
+    "Wait for silence"
     max_bytes: int | None
-    "Most output"
+    "Limit on the output"
     labels: Mapping[str, str] | None
     "Carried by the job's record and events"
 
@@ -166,13 +179,13 @@ class WaitArguments(TypedDict, total=False):
     wait_ms: int | None
     "Longest wait (default 30000)"
     until: str | None
-    "Await a line with this regex"
+    "Wait for a line that matches this regex"
     until_port: int | None
-    "Await its TCP port"
+    "Wait until it listens on this port"
     until_quiet_ms: int | None
-    "Await silence"
+    "Wait for silence"
     max_bytes: int | None
-    "Most output"
+    "Limit on the output"
 
 
 class ReadArguments(TypedDict, total=False):
@@ -181,24 +194,24 @@ class ReadArguments(TypedDict, total=False):
     cursor: int | None
     "Offset to read from; 0 is the start"
     tail: int | None
-    "Last N lines"
+    "This many last lines"
     screen: bool | None
     "A pty's screen"
     grep: str | None
-    "Regex for the whole log"
+    "Search the whole log for this regex"
     context: int | None
     "Lines around a match"
     stream: Stream | None
     "Of a split job"
     max_bytes: int | None
-    "Most output"
+    "Limit on the output"
 
 
 class SendArguments(TypedDict, total=False):
     """The arguments of `job_send`."""
 
     keys: Sequence[str] | None
-    "After text: Enter, Tab, Up, Ctrl+C, ..."
+    "Keys to press after it, such as Enter, Up or Ctrl+C"
     eof: bool | None
     "Then end its input"
     signal: str | None
@@ -210,13 +223,13 @@ class SendArguments(TypedDict, total=False):
     wait_ms: int | None
     "Longest wait (default 5000)"
     until: str | None
-    "Await a line with this regex"
+    "Wait for a line that matches this regex"
     until_port: int | None
-    "Await its TCP port"
+    "Wait until it listens on this port"
     until_quiet_ms: int | None
-    "Await silence"
+    "Wait for silence"
     max_bytes: int | None
-    "Most output"
+    "Limit on the output"
 
 
 class KillArguments(TypedDict, total=False):
@@ -229,7 +242,7 @@ class KillArguments(TypedDict, total=False):
     reason: str | None
     "For the record"
     max_bytes: int | None
-    "Most output"
+    "Limit on the output"
 
 
 class ListArguments(TypedDict, total=False):
@@ -255,6 +268,8 @@ class Result(Record):
     "Whether the command exited by itself with 0"
     signal: str | None
     "The signal that ended the command"
+    pipe_codes: list[int]
+    "The exit code of each stage of the last pipeline, if an earlier stage failed"
     detail: str | None
     "Why it was ended or failed, and notes on this call"
     runtime_ms: int
@@ -265,6 +280,8 @@ class Result(Record):
     "How many processes have outlived the command"
     reason: Reason | None
     "Why the wait returned"
+    port: int | None
+    "The TCP port that it was given"
     match: str | None
     "The line that `until` matched"
     sent: int | None
@@ -301,6 +318,8 @@ class Result(Record):
     "Other jobs whose end was not told before"
     alerts: list[Alert]
     "Alerts not told before"
+    earlier: list[EarlierJob]
+    "Once: the named jobs that the last session in this directory still had"
 
     @classmethod
     def from_json(cls, json: Json) -> Result:
@@ -311,11 +330,13 @@ class Result(Record):
             json.get("exit_code"),
             json["status"] == "exited" and json.get("exit_code") == 0,
             json.get("signal"),
+            json.get("pipe_codes", []),
             json.get("detail"),
             json.get("runtime_ms", 0),
             json.get("waiting_for_input", False),
             json.get("leftover", 0),
             json.get("reason"),
+            json.get("port"),
             json.get("match"),
             json.get("sent"),
             json.get("cwd"),
@@ -334,6 +355,7 @@ class Result(Record):
             json.get("ports", []),
             [Finished.from_json(item) for item in json.get("finished", ())],
             [Alert.from_json(item) for item in json.get("alerts", ())],
+            [EarlierJob.from_json(item) for item in json.get("earlier", ())],
         )
 
 
@@ -404,6 +426,8 @@ class Finished(Record):
     "Whether the command exited by itself with 0"
     signal: str | None
     "The signal that ended the command"
+    pipe_codes: list[int]
+    "The exit code of each stage of the last pipeline, if an earlier stage failed"
     last: str | None
     "A failure's most telling line, or who ended it"
 
@@ -416,6 +440,7 @@ class Finished(Record):
             json.get("exit_code"),
             json["status"] == "exited" and json.get("exit_code") == 0,
             json.get("signal"),
+            json.get("pipe_codes", []),
             json.get("last"),
         )
 
@@ -444,6 +469,29 @@ class Alert(Record):
 
 
 @dataclass(frozen=True, repr=False)
+class EarlierJob(Record):
+    """A job of the last session in this directory."""
+
+    job: str
+    "The job's id"
+    name: str | None
+    "The job's name"
+    status: Status
+    "How it ended"
+    command: str
+    "The command, as a shell would take it"
+
+    @classmethod
+    def from_json(cls, json: Json) -> EarlierJob:
+        return cls(
+            json["job"],
+            json.get("name"),
+            json["status"],
+            json["command"],
+        )
+
+
+@dataclass(frozen=True, repr=False)
 class Batch(Record):
     """The result of a call on several jobs."""
 
@@ -457,6 +505,8 @@ class Batch(Record):
     "Other jobs whose end was not told before"
     alerts: list[Alert]
     "Alerts not told before"
+    earlier: list[EarlierJob]
+    "Once: the named jobs that the last session in this directory still had"
     jobs: list[BatchRow]
     "A row for each, in order"
 
@@ -468,6 +518,7 @@ class Batch(Record):
             json.get("more", False),
             [Finished.from_json(item) for item in json.get("finished", ())],
             [Alert.from_json(item) for item in json.get("alerts", ())],
+            [EarlierJob.from_json(item) for item in json.get("earlier", ())],
             [BatchRow.from_json(item) for item in json.get("jobs", ())],
         )
 
@@ -488,6 +539,8 @@ class BatchRow(Record):
     "Whether the command exited by itself with 0"
     signal: str | None
     "The signal that ended the command"
+    pipe_codes: list[int]
+    "The exit code of each stage of the last pipeline, if an earlier stage failed"
     detail: str | None
     "Why it was ended or failed, and notes on this call"
     runtime_ms: int
@@ -498,6 +551,8 @@ class BatchRow(Record):
     "How many processes have outlived the command"
     reason: Reason | None
     "Why the wait returned"
+    port: int | None
+    "The TCP port that it was given"
     match: str | None
     "The line that `until` matched"
     sent: int | None
@@ -534,6 +589,8 @@ class BatchRow(Record):
     "Other jobs whose end was not told before"
     alerts: list[Alert]
     "Alerts not told before"
+    earlier: list[EarlierJob]
+    "Once: the named jobs that the last session in this directory still had"
     ready: bool
     "A condition of its start has been met"
     command: str
@@ -548,11 +605,13 @@ class BatchRow(Record):
             json.get("exit_code"),
             json["status"] == "exited" and json.get("exit_code") == 0,
             json.get("signal"),
+            json.get("pipe_codes", []),
             json.get("detail"),
             json.get("runtime_ms", 0),
             json.get("waiting_for_input", False),
             json.get("leftover", 0),
             json.get("reason"),
+            json.get("port"),
             json.get("match"),
             json.get("sent"),
             json.get("cwd"),
@@ -571,6 +630,7 @@ class BatchRow(Record):
             json.get("ports", []),
             [Finished.from_json(item) for item in json.get("finished", ())],
             [Alert.from_json(item) for item in json.get("alerts", ())],
+            [EarlierJob.from_json(item) for item in json.get("earlier", ())],
             json.get("ready", False),
             json["command"],
         )
@@ -590,6 +650,8 @@ class Listing(Record):
     "A sentence for each record that could not be read"
     alerts: list[Alert]
     "Alerts not told before"
+    earlier: list[EarlierJob]
+    "Once: the named jobs that the last session in this directory still had"
     more_queued: int
     "How many queued jobs have no row"
 
@@ -601,6 +663,7 @@ class Listing(Record):
             json.get("more", False),
             json.get("damaged", []),
             [Alert.from_json(item) for item in json.get("alerts", ())],
+            [EarlierJob.from_json(item) for item in json.get("earlier", ())],
             json.get("more_queued", 0),
         )
 
@@ -621,6 +684,8 @@ class Row(Record):
     "Whether the command exited by itself with 0"
     signal: str | None
     "The signal that ended the command"
+    pipe_codes: list[int]
+    "The exit code of each stage of the last pipeline, if an earlier stage failed"
     detail: str | None
     "Why it was ended or failed, and notes on this call"
     runtime_ms: int
@@ -631,8 +696,12 @@ class Row(Record):
     "How many processes have outlived the command"
     ready: bool
     "A condition of its start has been met"
+    port: int | None
+    "The TCP port that it was given"
     restarts: int
     "How often it has been started again"
+    holds_place: bool
+    "It holds one of the home's places for heavy jobs"
     sandboxed: bool
     "It runs in a client's sandbox"
     unread_bytes: int
@@ -653,12 +722,15 @@ class Row(Record):
             json.get("exit_code"),
             json["status"] == "exited" and json.get("exit_code") == 0,
             json.get("signal"),
+            json.get("pipe_codes", []),
             json.get("detail"),
             json.get("runtime_ms", 0),
             json.get("waiting_for_input", False),
             json.get("leftover", 0),
             json.get("ready", False),
+            json.get("port"),
             json.get("restarts", 0),
+            json.get("holds_place", False),
             json.get("sandboxed", False),
             json["unread_bytes"],
             json["cwd"],
@@ -683,6 +755,8 @@ class JobRecord(Record):
     "Whether the command exited by itself with 0"
     signal: str | None
     "The signal that ended the command"
+    pipe_codes: list[int]
+    "The exit code of each stage of the last pipeline, if an earlier stage failed"
     detail: str | None
     "Why it was ended or failed, and notes on this call"
     runtime_ms: int
@@ -693,8 +767,12 @@ class JobRecord(Record):
     "How many processes have outlived the command"
     ready: bool
     "A condition of its start has been met"
+    port: int | None
+    "The TCP port that it was given"
     restarts: int
     "How often it has been started again"
+    holds_place: bool
+    "It holds one of the home's places for heavy jobs"
     sandboxed: bool
     "It runs in a client's sandbox"
     unread_bytes: int
@@ -745,12 +823,15 @@ class JobRecord(Record):
             json.get("exit_code"),
             json["status"] == "exited" and json.get("exit_code") == 0,
             json.get("signal"),
+            json.get("pipe_codes", []),
             json.get("detail"),
             json.get("runtime_ms", 0),
             json.get("waiting_for_input", False),
             json.get("leftover", 0),
             json.get("ready", False),
+            json.get("port"),
             json.get("restarts", 0),
+            json.get("holds_place", False),
             json.get("sandboxed", False),
             json["unread_bytes"],
             json["cwd"],
@@ -803,6 +884,8 @@ class StartRequest(Record):
     "As the call gave it"
     env: dict[str, str]
     "The variables that the call adds"
+    env_file: str | None
+    "The file that adds more, as the call gave it"
     name: str | None
     "The job's name"
     labels: dict[str, str]
@@ -825,6 +908,7 @@ class StartRequest(Record):
             json.get("argv", []),
             json.get("cwd"),
             json.get("env", {}),
+            json.get("env_file"),
             json.get("name"),
             json.get("labels", {}),
             json.get("timeout_ms"),
@@ -1090,6 +1174,8 @@ class EndedEvent(Record):
     "Whether the command exited by itself with 0"
     signal: str | None
     "The signal that ended the command"
+    pipe_codes: list[int]
+    "The exit code of each stage of the last pipeline, if an earlier stage failed"
     detail: str | None
     "Why it was ended or failed, and notes on this call"
     runtime_ms: int
@@ -1111,6 +1197,7 @@ class EndedEvent(Record):
             json.get("exit_code"),
             json["status"] == "exited" and json.get("exit_code") == 0,
             json.get("signal"),
+            json.get("pipe_codes", []),
             json.get("detail"),
             json.get("runtime_ms", 0),
             json.get("waiting_for_input", False),
