@@ -59,6 +59,7 @@ impl Mcp {
         let mut options = mcp::Options::default();
         options.client = self.client;
         options.unguarded = settings.unguarded;
+        options.no_fold = settings.no_fold;
         options.is_far = settings.is_far();
         options.earlier = settings.session.is_none() && !settings.is_far();
         options.earlier_for_host = self.earlier;

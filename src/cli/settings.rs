@@ -104,6 +104,10 @@ pub struct Settings {
     #[arg(long, global = true, env = "JOBWARDEN_UNGUARDED", hide_short_help = true)]
     #[arg(value_parser = BoolishValueParser::new())]
     pub unguarded: bool,
+    /// Give a model test runs, installs and tracebacks as they were printed
+    #[arg(long, global = true, env = "JOBWARDEN_NO_FOLD", hide_short_help = true)]
+    #[arg(value_parser = BoolishValueParser::new())]
+    pub no_fold: bool,
     /// Run this when a job ends that no call is waiting for, with its fields in JOBWARDEN_ENDED_…
     #[arg(long, global = true, env = "JOBWARDEN_ON_END", value_name = "COMMAND")]
     #[arg(hide_short_help = true)]

@@ -100,7 +100,7 @@ pub fn assert_shows(result: &Value, field: &str, part: &str) {
 
 /// No field is null, and the text form has each that a model's next call can depend on.
 fn assert_told(value: &Value, form: &str) {
-    const MAY_BE_LEFT_OUT: [&str; 13] = [
+    const MAY_BE_LEFT_OUT: [&str; 14] = [
         "name",
         "reason",
         "waiting_for_input",
@@ -108,6 +108,7 @@ fn assert_told(value: &Value, form: &str) {
         "cursor",
         "pid",
         "log_path",
+        "omitted",
         "runtime_ms",
         "cwd",
         "command",

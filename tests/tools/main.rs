@@ -8,6 +8,8 @@ mod client;
 mod definitions;
 mod directory;
 mod earlier;
+#[cfg(unix)]
+mod folding;
 mod guard;
 mod hints;
 mod host;

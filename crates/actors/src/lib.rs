@@ -16,6 +16,7 @@ mod on_log;
 mod origin;
 mod persisted;
 mod policy;
+mod readers;
 mod remote;
 mod sandbox;
 mod supervisor;

@@ -24,6 +24,17 @@ pub const COMMAND_LINE_CLIENT: &str = "command line";
 
 const MAX_KEYS: usize = 10_000;
 
+/// How new output is prepared for a model. The default leaves it as it is.
+#[apply(request)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[doc(hidden)]
+pub struct Folding {
+    /// Fold test runs, installs and tracebacks. What has been shown is remembered under this id.
+    pub reader: Option<u64>,
+    /// The most text to return from a script that only prints files, if more than `max_bytes`.
+    pub content_bytes: usize,
+}
+
 /// What to wait for. The wait returns at the first condition that holds, when the command ends,
 /// or when it blocks on input. Running out of time never ends the job. The default returns at once.
 #[apply(request)]
@@ -77,6 +88,9 @@ pub struct Wait {
     /// Any job's alert ends it. A session sets this on a wait that names no job.
     #[doc(hidden)]
     pub until_alert: bool,
+    /// How a model is given new output. The tools set this.
+    #[doc(hidden)]
+    pub folding: Folding,
 }
 
 impl Wait {
@@ -131,6 +145,9 @@ pub struct Read {
     /// Leave the read cursor where it is, and the end of this job and of others unreported.
     #[setters(generate, bool)]
     pub peek: bool,
+    /// How a model is given new output. The tools set this.
+    #[doc(hidden)]
+    pub folding: Folding,
 }
 
 /// The parts of a log that a [`Read`] can ask for.
@@ -158,7 +175,13 @@ pub enum Part {
 
 impl Read {
     fn of(part: Part) -> Self {
-        Self { part, stream: None, max_bytes: DEFAULT_MAX_BYTES, peek: false }
+        Self {
+            part,
+            stream: None,
+            max_bytes: DEFAULT_MAX_BYTES,
+            peek: false,
+            folding: Folding::default(),
+        }
     }
 
     /// The output past the read cursor, which then moves to its end.
@@ -274,6 +297,9 @@ pub struct Kill {
     /// Leave the read cursor where it is, and the job's end unreported.
     #[setters(generate, bool)]
     pub peek: bool,
+    /// How a model is given new output. The tools set this.
+    #[doc(hidden)]
+    pub folding: Folding,
 }
 
 /// Which jobs to list. The default is those with live processes and the last ten ended.

@@ -64,7 +64,7 @@ pub mod wait;
 pub use call::{
     COMMAND_LINE_CLIENT, DEFAULT_MAX_BYTES, MAX_BATCH, MAX_OUTPUT_BYTES, MAX_SEND_BYTES,
 };
-pub use call::{Input, Kill, List, Part, Read, Wait};
+pub use call::{Folding, Input, Kill, List, Part, Read, Wait};
 pub use condition::Condition;
 pub use encoding::Encoding;
 pub use env_file::EnvFile;

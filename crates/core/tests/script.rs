@@ -1,6 +1,6 @@
 //! The reader of scripts, and the line typed to a job.
 
-use jobwarden_core::script::{Script, Structure, TypedLine, separate_commands};
+use jobwarden_core::script::{Content, Script, Structure, TypedLine, separate_commands};
 use jobwarden_core::{Command, Input};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -115,5 +115,31 @@ proptest! {
         let sends = text.as_bytes().chunks(size).map(Input::text).chain([Input::default().eof()]);
         let entered: Vec<String> = sends.filter_map(|send| line.add(&send, false)).collect();
         prop_assert!(entered.join("\n").split_whitespace().eq(text.split_whitespace()));
+    }
+}
+
+#[test]
+fn output_is_content_if_the_script_prints_files_or_searches() {
+    let all = [
+        "cat a.log",
+        "cd src && sed -n '1,80p' a.py | head -20; echo done",
+        "git -C repo --no-pager diff HEAD",
+        "/usr/bin/grep -rn x . 2>/dev/null | sort",
+        "bash -lc 'tail -n 50 \"$LOG\"'",
+    ];
+    let part = ["pytest > log; cat log", "git diff && cargo test", "pytest -v | grep PASSED"];
+    let none = [
+        "pytest 2>&1 | tail -30",
+        "pytest | grep -v Warning",
+        "pytest | grep -A30 FAILED",
+        "cat > t.py <<EOF\nx\nEOF\npytest t.py",
+        "sed -i s/a/b/ x.py && pytest $(cat list)",
+        "git commit -m diff",
+        "cat 'unclosed",
+    ];
+    for (scripts, content) in
+        [(&all[..], Content::All), (&part, Content::Part), (&none, Content::None)]
+    {
+        scripts.iter().for_each(|script| assert_eq!(Content::of(script), content, "{script}"));
     }
 }

@@ -62,6 +62,11 @@ pub struct Context {
     pub(crate) over_mcp: bool,
     /// The arguments come from a program, so a model's other spellings are not taken.
     pub(crate) strict: bool,
+    /// The most output of a script that only prints files, if the call gives no `max_bytes`.
+    pub(crate) content_bytes: usize,
+    /// The id under which the session remembers what this model has been shown.
+    pub(crate) reader: Option<u64>,
+    pub(crate) no_fold: bool,
     cancel: Option<CancellationToken>,
 }
 
@@ -78,6 +83,9 @@ impl Context {
             thread: None,
             over_mcp: false,
             strict: false,
+            content_bytes: 0,
+            reader: None,
+            no_fold: false,
             cancel: None,
         }
     }
@@ -101,6 +109,12 @@ impl Context {
     /// the events of equal calls apart.
     pub fn label(self, key: impl Into<String>, value: impl Into<String>) -> Self {
         Self { session: self.session.with_label(key, value), ..self }
+    }
+
+    /// Test runs, installs and tracebacks come as they were printed. By default the native tools
+    /// fold passing tests, progress, library frames, and what the same set has shown before.
+    pub fn no_fold(self) -> Self {
+        Self { no_fold: true, ..self }
     }
 
     /// Caps the output or screen in a result, whatever the model asks for. In the native tools the
@@ -166,6 +180,14 @@ impl Tool {
             Arc::new(move |given, context| Ok(Box::pin(run(A::parse(given)?, context))));
         let arguments = schema::flatten(A::FIELDS).into();
         Self { name, description, risk, arguments, shell: None, run, word_error: ToolResult::from }
+    }
+
+    /// Its calls are those of this reader.
+    pub(crate) fn for_reader(self, reader: u64) -> Self {
+        let run = self.run.clone();
+        let run: Arc<Run> =
+            Arc::new(move |given, context| run(given, Context { reader: Some(reader), ..context }));
+        Self { run, ..self }
     }
 
     pub(crate) fn with_shell(self, shell: &str) -> Self {

@@ -158,6 +158,7 @@ impl JobSystem {
             client: client.into(),
             name: name.clone(),
             engine: engine.clone(),
+            readers: Arc::default(),
             clients: Arc::new(Clients::new(index.keepers().clone())),
             index,
             port: SessionPort { supervisor: supervisor.clone(), key },

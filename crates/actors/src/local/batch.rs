@@ -10,7 +10,7 @@ use jobwarden_core::{
 };
 
 use super::Local;
-use super::deliver::{NewOutput, new_text};
+use super::deliver::NewOutput;
 use super::find::Target;
 use super::served::Served;
 
@@ -19,6 +19,9 @@ use super::watch::Watch;
 use crate::job::{SnapshotRequest, Wake};
 use crate::supervisor::Entered;
 use crate::undo::{Caller, Undo};
+
+/// A job of a batch that has more new output than this claims room for all of it, unfolded.
+const MOST_FOLDED_CLAIM: usize = 256 << 10;
 
 impl Local {
     pub(super) async fn start_all(&self, start: Start, caller: &Caller) -> Result<Served> {
@@ -71,7 +74,7 @@ impl Local {
             let snapshot = self.snapshot(&mut target, Wake::DONE.into()).await?;
             jobs.push((target, Report::new(snapshot.info)));
         }
-        let mut served = self.report_all(jobs, NewOutput::new(kill.max_bytes, kill.peek)).await?;
+        let mut served = self.report_all(jobs, NewOutput::of_kill(&kill)).await?;
         if let Reply::Reports(reports) = &mut served.reply {
             reports.notes.extend(others);
         }
@@ -105,11 +108,16 @@ impl Local {
         wanted: &NewOutput,
     ) -> Result<Claim> {
         let mut bytes = report.job.unread_bytes().try_into().unwrap_or(usize::MAX);
-        if (1..=wanted.max_bytes.min(MAX_OUTPUT_BYTES)).contains(&bytes) {
+        // Output that is longer than the room may still fold to a small part of it.
+        let folds =
+            wanted.folding.reader.is_some() && wanted.grep.is_none() && wanted.max_bytes > 0;
+        let measured = wanted.max_bytes.max(if folds { MOST_FOLDED_CLAIM } else { 0 });
+        if (1..=measured.min(MAX_OUTPUT_BYTES)).contains(&bytes) {
             let view = self.snapshot(target, SnapshotRequest::default()).await?.view;
             let whole = NewOutput { max_bytes: MAX_OUTPUT_BYTES, grep: None, ..wanted.clone() };
-            let text = new_text(&view, target.seen.progress.cursor, report, &whole).await?;
-            bytes = bytes.max(wanted.cost(&text));
+            let new = self.new_text(&view, target.seen.progress.cursor, report, &whole).await?;
+            let cost = wanted.cost(&new.text);
+            bytes = if new.has_folds { cost } else { bytes.max(cost) };
         }
         Ok(Claim { bytes, has_failed: has_gone_wrong(report) })
     }
@@ -134,6 +142,7 @@ impl Local {
             jobs.truncate(MAX_BATCH);
             jobs.sort_by_key(|(target, _)| target.id);
         }
+        let wanted = wanted.widened_for(jobs.iter().map(|(_, report)| &report.job));
         let wanted = NewOutput { indent: ROW_INDENT.len(), ..wanted };
         let mut claims = Vec::new();
         for (target, report) in &mut jobs {

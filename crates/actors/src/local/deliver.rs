@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use jobwarden_core::hint::{Hint, needs_raw};
 use jobwarden_core::protocol::Reply;
-use jobwarden_core::text::{self, Pattern, Source, Text};
+use jobwarden_core::script::Content;
+use jobwarden_core::text::{self, Folded, Memory, Pattern, Source, Subject, Text};
 use jobwarden_core::{
-    Cursor, Exit, Finished, JobInfo, MAX_OUTPUT_BYTES, Report, Result, Signal, Status,
+    Cursor, Exit, Finished, Folding, JobInfo, Kill, MAX_OUTPUT_BYTES, Report, Result, Signal,
+    Status,
 };
 use jobwarden_store::LogView;
 use tokio::time::{Instant, timeout};
@@ -40,6 +42,7 @@ pub(super) struct NewOutput {
     pub wants_news: bool,
     /// How many bytes of `max_bytes` each line costs beside its own.
     pub indent: usize,
+    pub folding: Folding,
 }
 
 impl NewOutput {
@@ -50,7 +53,32 @@ impl NewOutput {
     }
 
     pub fn new(max_bytes: usize, peek: bool) -> Self {
-        Self { max_bytes, peek, prompt: None, grep: None, wants_news: true, indent: 0 }
+        Self {
+            max_bytes,
+            peek,
+            prompt: None,
+            grep: None,
+            wants_news: true,
+            indent: 0,
+            folding: Folding::default(),
+        }
+    }
+
+    pub fn of_kill(kill: &Kill) -> Self {
+        Self { folding: kill.folding, ..Self::new(kill.max_bytes, kill.peek) }
+    }
+
+    /// Gives the result more room if it needs that, and all these jobs only print files.
+    pub fn widened_for<'a>(self, mut jobs: impl Iterator<Item = &'a JobInfo> + Clone) -> Self {
+        let unread: u64 = jobs.clone().map(JobInfo::unread_bytes).sum();
+        // Indentation and cleaning can make the text longer than the bytes that it is made from.
+        let is_wider = (1..self.folding.content_bytes).contains(&self.max_bytes)
+            && unread > self.max_bytes as u64 / 4
+            && jobs.all(|job| Content::of(&job.command) == Content::All);
+        Self {
+            max_bytes: if is_wider { self.folding.content_bytes } else { self.max_bytes },
+            ..self
+        }
     }
 }
 
@@ -67,6 +95,7 @@ impl Local {
         let Snapshot { info, view, screen, .. } = snapshot;
         let mut report = Report::new(info);
         finish(&mut report);
+        let wanted = wanted.widened_for([&report.job].into_iter());
         report.screen = screen.filter(|_| wanted.max_bytes > 0);
         let undo = self.add_new_output(&mut target, &mut report, Some(&view), &wanted).await?;
         Ok(Served { undo, ..Reply::Report(Box::new(report)).into() })
@@ -83,10 +112,11 @@ impl Local {
         loop {
             let from = target.seen.progress.cursor;
             report.job.read_cursor = Cursor::new(from);
-            report.text = match view {
-                Some(view) => new_text(view, from, report, wanted).await?,
-                None => nothing(from..from, false),
+            let Folded { text, changes, shown, .. } = match view {
+                Some(view) => self.new_text(view, from, report, wanted).await?,
+                None => nothing(from..from, false).into(),
             };
+            report.text = text;
             let hint = match view.filter(|_| report.notes.is_empty()) {
                 Some(view) => hint_for(view, report).await?,
                 None => None,
@@ -99,10 +129,42 @@ impl Local {
             match self.deliver(target, report, output, wanted).await {
                 Ok(undo) => {
                     report.notes.extend(hint.map(|hint| hint.text().to_owned()));
-                    return Ok(undo);
+                    report.notes.extend(changes);
+                    return Ok(match wanted.folding.reader.zip(shown) {
+                        Some((reader, shown)) => undo.and(self.readers.remember(reader, shown)),
+                        None => undo,
+                    });
                 }
                 Err(moved) => target.seen.progress.cursor = moved,
             }
+        }
+    }
+
+    /// The new output, shortened until it fits with its indentation.
+    pub(super) async fn new_text(
+        &self,
+        view: &LogView,
+        from: u64,
+        report: &Report,
+        wanted: &NewOutput,
+    ) -> Result<Folded> {
+        let memory = wanted.folding.reader.map(|reader| self.readers.memory(reader));
+        let room = wanted.max_bytes.min(MAX_OUTPUT_BYTES);
+        let mut max_bytes = room;
+        loop {
+            let new = match memory.clone() {
+                Some(memory)
+                    if max_bytes > 0 && report.screen.is_none() && wanted.grep.is_none() =>
+                {
+                    folded_within(view, from, &report.job, memory, max_bytes).await?
+                }
+                _ => text_within(view, from, report, wanted, max_bytes).await?.into(),
+            };
+            let cost = wanted.cost(&new.text);
+            if wanted.indent == 0 || cost <= room {
+                return Ok(new);
+            }
+            max_bytes = (new.text.output.len() * room / cost).min(max_bytes - 1);
         }
     }
 
@@ -191,23 +253,19 @@ async fn raw(view: &LogView, range: Range<u64>) -> Result<Vec<u8>> {
     on_log(view, range.start, move |view, _| read_bytes(view, range)).await
 }
 
-/// The new output, shortened until it fits with its indentation.
-pub(super) async fn new_text(
+async fn folded_within(
     view: &LogView,
     from: u64,
-    report: &Report,
-    wanted: &NewOutput,
-) -> Result<Text> {
-    let room = wanted.max_bytes.min(MAX_OUTPUT_BYTES);
-    let mut max_bytes = room;
-    loop {
-        let text = text_within(view, from, report, wanted, max_bytes).await?;
-        let cost = wanted.cost(&text);
-        if wanted.indent == 0 || cost <= room {
-            return Ok(text);
-        }
-        max_bytes = (text.output.len() * room / cost).min(max_bytes - 1);
-    }
+    job: &JobInfo,
+    memory: Memory,
+    max_bytes: usize,
+) -> Result<Folded> {
+    let (subject, command) = (Subject::of(job, has_failed(job)), job.command.clone());
+    on_log(view, from, move |view, _| {
+        let may_fold = || Content::of(&command) == Content::None;
+        text::folded(view, Cursor::new(from), max_bytes, subject, &memory, may_fold)
+    })
+    .await
 }
 
 async fn text_within(

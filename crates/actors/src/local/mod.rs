@@ -46,6 +46,7 @@ use tokio::sync::oneshot::Sender;
 use crate::clients::Clients;
 use crate::engine::Engine;
 use crate::job::{Exact, Wake};
+use crate::readers::Readers;
 use crate::supervisor::{ClientMsg, ClientName, SessionMsg, SessionPort};
 pub(crate) use crate::undo::Caller;
 use crate::undo::Undo;
@@ -61,6 +62,7 @@ pub(crate) struct Local {
     pub port: SessionPort,
     pub observers: Arc<Observers>,
     pub clients: Arc<Clients>,
+    pub readers: Arc<Readers>,
     pub secrets: Arc<SessionSecrets>,
     /// The true output of each piped job whose reader is still there. It outlasts the job.
     pub exact: Arc<Mutex<HashMap<JobId, Arc<Exact>>>>,

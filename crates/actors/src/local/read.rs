@@ -26,7 +26,7 @@ const COSTLY_SEARCH_LIMIT: Duration = Duration::from_secs(3);
 
 impl Local {
     pub(super) async fn read(&self, job: JobRef, read: Read) -> Result<Served> {
-        let Read { part, stream, max_bytes, peek, .. } = read;
+        let Read { part, stream, max_bytes, peek, folding, .. } = read;
         let pattern = match &part {
             Part::Grep { pattern, .. } => Some(Pattern::new(pattern)?),
             _ => None,
@@ -53,7 +53,12 @@ impl Local {
         if part == Part::New && stream.is_none() {
             let add_note = |report: &mut Report| report.notes.extend(note);
             return self
-                .report_new(target, snapshot, NewOutput::new(max_bytes, peek), add_note)
+                .report_new(
+                    target,
+                    snapshot,
+                    NewOutput { folding, ..NewOutput::new(max_bytes, peek) },
+                    add_note,
+                )
                 .await;
         }
 

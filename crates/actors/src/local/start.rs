@@ -113,7 +113,7 @@ impl Local {
         let mut target = self.find(&job).await?;
         let others = self.stop(&[job], vec![target.id], &kill, is_cancel).await?;
         let snapshot = self.snapshot(&mut target, Wake::DONE.into()).await?;
-        let wanted = NewOutput::new(kill.max_bytes, kill.peek);
+        let wanted = NewOutput::of_kill(&kill);
         self.report_new(target, snapshot, wanted, |report| report.notes.extend(others)).await
     }
 

@@ -61,8 +61,8 @@ impl Local {
     async fn report_alert(&self, id: JobId, watch: &Watch) -> Result<Served> {
         let mut target = self.find(&id.into()).await?;
         let snapshot = self.snapshot(&mut target, SnapshotRequest::default()).await?;
-        let wanted =
-            NewOutput::new(if snapshot.announced { watch.wait.max_bytes } else { 0 }, false);
+        let max_bytes = if snapshot.announced { watch.wait.max_bytes } else { 0 };
+        let wanted = NewOutput { folding: watch.wait.folding, ..NewOutput::new(max_bytes, false) };
         self.report_new(target, snapshot, wanted, |it| it.reason = Some(Reason::Alert)).await
     }
 

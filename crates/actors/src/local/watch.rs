@@ -106,7 +106,11 @@ impl Watch {
 
     pub fn new_output(&self) -> NewOutput {
         let grep = self.pattern.clone().zip(self.wait.grep);
-        NewOutput { grep, ..NewOutput::new(self.wait.max_bytes, self.wait.peek) }
+        NewOutput {
+            grep,
+            folding: self.wait.folding,
+            ..NewOutput::new(self.wait.max_bytes, self.wait.peek)
+        }
     }
 
     /// Begins the wait anew, for a job that has only now started.

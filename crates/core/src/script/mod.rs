@@ -1,11 +1,13 @@
 //! The scripts that a call would run, and the one reader of their structure.
 
+mod content;
 mod structure;
 mod typed;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+pub use content::Content;
 pub use structure::{Pipeline, SimpleCommand, Structure};
 pub use typed::TypedLine;
 

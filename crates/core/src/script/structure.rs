@@ -41,6 +41,10 @@ pub struct SimpleCommand {
     pub words: Vec<String>,
     /// The program and all its arguments. One that has to be expanded is as it is written.
     pub arguments: Vec<String>,
+    /// It is a later stage of a pipeline.
+    pub reads_pipe: bool,
+    /// Its output goes to a file or into a substitution.
+    pub is_captured: bool,
 }
 
 impl Structure {
@@ -85,7 +89,9 @@ impl Structure {
         self.is_complex |= pipeline.bang || pipeline.timed.is_some();
         let (before, mut stages) = (self.pipelines.len(), Vec::new());
         for command in &pipeline.seq {
+            let first = self.commands.len();
             self.command(command)?;
+            self.commands[first..].iter_mut().for_each(|it| it.reads_pipe |= !stages.is_empty());
             let simple =
                 self.commands.last().filter(|_| matches!(command, ast::Command::Simple(_)));
             stages.push(simple.map(|simple| simple.words.clone()).unwrap_or_default());
@@ -177,7 +183,16 @@ impl Structure {
         }
         self.is_complex |= words.contains(&None);
         let words = words.into_iter().map_while(|word| word).collect();
-        self.commands.push(SimpleCommand { text: text.join(" "), words, arguments });
+        let is_captured =
+            simple.suffix.iter().flat_map(|suffix| &suffix.0).any(sends_output_to_file);
+        let text = text.join(" ");
+        self.commands.push(SimpleCommand {
+            text,
+            words,
+            arguments,
+            reads_pipe: false,
+            is_captured,
+        });
         Some(())
     }
 
@@ -237,7 +252,10 @@ impl Structure {
                 }
                 WordPiece::CommandSubstitution(script)
                 | WordPiece::BackquotedCommandSubstitution(script) => {
-                    self.script(script).map(|()| None)?
+                    let first = self.commands.len();
+                    self.script(script)?;
+                    self.commands[first..].iter_mut().for_each(|it| it.is_captured = true);
+                    None
                 }
                 // What follows the `$` may hold substitutions of its own.
                 WordPiece::ParameterExpansion(_) | WordPiece::ArithmeticExpression(_) => {
@@ -249,6 +267,15 @@ impl Structure {
         }
         Some(value)
     }
+}
+
+fn sends_output_to_file(item: &Item) -> bool {
+    use ast::IoFileRedirectKind::{Append, Clobber, Write};
+    use ast::IoRedirect::{File, OutputAndError};
+    matches!(
+        item,
+        Item::IoRedirect(File(None | Some(1), Write | Append | Clobber, _) | OutputAndError(..))
+    )
 }
 
 fn is_shallow(tokens: &[Token]) -> bool {

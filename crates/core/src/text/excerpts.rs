@@ -102,11 +102,11 @@ impl Excerpts {
         self.measure();
     }
 
-    pub fn write(&self, output: &mut String) {
+    pub fn write(&self, output: &mut String, cursor: &dyn Fn(u64) -> u64) {
         let mut end = None;
         for (&start, line) in &self.lines {
             if end != Some(start) {
-                output.push_str(&format!("[cursor={start}]\n"));
+                output.push_str(&format!("[cursor={}]\n", cursor(start)));
             }
             output.push_str(&line.text);
             output.push('\n');
@@ -116,7 +116,7 @@ impl Excerpts {
 
     fn measure(&mut self) {
         let mut text = String::new();
-        self.write(&mut text);
+        self.write(&mut text, &|at| at);
         self.size = text.len();
     }
 }

@@ -19,7 +19,7 @@ const ROOMY: usize = 400;
 const FEW: usize = 1024;
 
 const ERRORS_FOLLOW: &str = "[lines in them that look like errors:]\n";
-const ERRORS_END: &str = "[end of the omitted part]\n";
+const ERRORS_END: &str = "[end of the chosen lines]\n";
 const FRAME: usize = ERRORS_FOLLOW.len() + ERRORS_END.len();
 
 /// Stands for [`ERRORS_FOLLOW`] where no line is an error.
@@ -49,7 +49,7 @@ pub fn fresh_after(
     read(&Log::new(&src), from.offset(), max_bytes, failed)
 }
 
-fn read(log: &Log, from: u64, max_bytes: usize, failed: bool) -> Text {
+pub(super) fn read(log: &Log, from: u64, max_bytes: usize, failed: bool) -> Text {
     let from = from.min(log.end);
     if let Some(output) = few_plain_lines(log, from, max_bytes) {
         return Text::covering(log, from..log.end, output, false);
@@ -146,7 +146,7 @@ fn fit(log: &Log, from: u64, first: &Rows, max_bytes: usize, failed: bool) -> Te
     }
     if !excerpts.is_empty() {
         output.push_str(if excerpts.has_error() { ERRORS_FOLLOW } else { OTHERS_FOLLOW });
-        excerpts.write(&mut output);
+        excerpts.write(&mut output, log.cursor);
         output.push_str(ERRORS_END);
     }
     output.push_str(&end.text);
@@ -181,12 +181,12 @@ fn beginning(log: &Log, first: &Rows, room: usize) -> Part {
 }
 
 fn marker_of(log: &Log, omitted: &Range<u64>, unsearched: u64, max_bytes: usize) -> String {
-    let len = omitted.end - omitted.start;
+    let (start, end) = ((log.cursor)(omitted.start), (log.cursor)(omitted.end));
     let longest = marker(log, log.end, log.end, 0, 0, max_bytes);
     if longest.is_empty() {
         return longest;
     }
-    marker(log, omitted.start, len, log.dropped(omitted), unsearched, max_bytes)
+    marker(log, start, end.saturating_sub(start), log.dropped(omitted), unsearched, max_bytes)
 }
 
 fn marker(

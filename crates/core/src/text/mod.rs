@@ -8,6 +8,7 @@ mod choice;
 mod colour;
 mod echo;
 mod excerpts;
+mod fold;
 mod fresh;
 mod full_screen;
 mod grep;
@@ -30,6 +31,7 @@ mod token;
 
 use std::ops::Range;
 
+pub use fold::{Folded, Memory, Shown, Subject, folded};
 pub use fresh::{fresh, fresh_after};
 pub use grep::grep;
 pub use inert::inert;

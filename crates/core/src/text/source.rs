@@ -101,6 +101,8 @@ pub(super) struct Log<'a> {
     pub end: u64,
     pub is_final: bool,
     pub gap: Range<u64>,
+    /// The cursor that a marker gives for an offset. It differs only for a folded copy of a log.
+    pub cursor: &'a dyn Fn(u64) -> u64,
 }
 
 impl<'a> Log<'a> {
@@ -109,7 +111,7 @@ impl<'a> Log<'a> {
         let gap = source.gap();
         let gap = gap.start..gap.end.min(end);
         let gap = if gap.is_empty() { 0..0 } else { gap };
-        Self { source, end, is_final: source.is_final(), gap }
+        Self { source, end, is_final: source.is_final(), gap, cursor: &|at| at }
     }
 
     /// How many bytes of `range` lie in the gap.

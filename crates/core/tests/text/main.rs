@@ -3,6 +3,7 @@
 mod cleaning;
 mod failures;
 mod fitting;
+mod folding;
 mod log;
 mod matching;
 mod paging;

@@ -1,9 +1,10 @@
 //! What the tools that return output have in common: how much of it, and after what wait.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
 use jobwarden_core::hint::cut_wait_note;
-use jobwarden_core::{DEFAULT_MAX_BYTES, Reason, Report, Reports, Result, Status, Wait};
+use jobwarden_core::{DEFAULT_MAX_BYTES, Folding, Reason, Report, Reports, Result, Status, Wait};
 
 use super::brief::{self, Call};
 use crate::arguments::{arguments, invalid};
@@ -25,6 +26,7 @@ arguments! {
 /// How a call's report becomes its result.
 pub(super) struct Answer {
     pub max_bytes: usize,
+    pub folding: Folding,
     screen_bytes: usize,
     time_left: Option<Duration>,
     max_wait: Duration,
@@ -33,11 +35,23 @@ pub(super) struct Answer {
     pub notes: Vec<String>,
 }
 
+/// A program's own call is not folded. Each of a client's conversations is a reader of its own.
+fn folding(max_bytes: Option<usize>, context: &Context) -> Folding {
+    let reader = context.reader.filter(|_| !context.strict && !context.no_fold);
+    let of_thread = |id| BuildHasherDefault::<DefaultHasher>::new().hash_one((id, &context.thread));
+    let is_unbounded = max_bytes.is_none() && !context.strict;
+    Folding {
+        reader: reader.map(of_thread),
+        content_bytes: if is_unbounded { context.content_bytes.min(context.budget) } else { 0 },
+    }
+}
+
 impl Answer {
     pub fn new(max_bytes: Count, context: &Context) -> Self {
         let asked = max_bytes.size();
         Self {
             max_bytes: asked.unwrap_or(DEFAULT_MAX_BYTES).min(context.budget),
+            folding: folding(asked, context),
             screen_bytes: asked.unwrap_or(DEFAULT_SCREEN_BYTES).min(context.budget),
             time_left: context.time_left,
             max_wait: context.max_wait,
@@ -64,6 +78,7 @@ impl Answer {
         wait.until = conditions.until;
         wait.until_port = conditions.until_port.get().map(port).transpose()?;
         wait.until_quiet = conditions.until_quiet_ms.get().map(Duration::from_millis);
+        wait.folding = self.folding;
         Ok(wait.max_bytes(self.max_bytes))
     }
 

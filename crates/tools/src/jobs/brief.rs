@@ -65,7 +65,9 @@ fn shorten_report(fields: &mut Fields, call: Call) {
         ("from", true),
         ("cursor", !(structured.contains_key("more") || (call == Call::LookBack && may_grow))),
         ("pid", true),
-        ("log_path", !structured.contains_key("omitted")),
+        ("log_path", true),
+        // Only a very small result has no marker that says it.
+        ("omitted", text("output").contains("omitted: job_read ")),
     ];
     fields.retain(|name, _| !hidden.contains(&(name, true)));
 

@@ -31,6 +31,7 @@ async fn run(arguments: Arguments, context: Context) -> Result<ToolResult> {
     let answer = Answer::new(arguments.max_bytes, &context);
     let mut kill = Kill::default().max_bytes(answer.max_bytes);
     kill.signal = arguments.signal.unwrap_or(kill.signal);
+    kill.folding = answer.folding;
     kill.grace = arguments.grace_ms;
     kill.reason = arguments.reason;
     match (arguments.job, arguments.jobs) {

@@ -11,6 +11,7 @@ mod several;
 mod start;
 mod wait;
 
+use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use jobwarden_core::{ErrorKind, JobRef, Result};
@@ -74,6 +75,8 @@ pub(crate) fn is_rare(tool: &str, argument: &str) -> bool {
 
 impl ToolSet {
     /// The native six: `job_start`, `job_wait`, `job_read`, `job_send`, `job_kill` and `job_list`.
+    ///
+    /// Its results fold what it has shown before, so make a set for each conversation.
     pub fn jobs() -> Self {
         let tools = vec![
             start::tool(),
@@ -83,7 +86,9 @@ impl ToolSet {
             kill::tool(),
             list::tool(),
         ];
-        Self::new("jobs", INSTRUCTIONS, tools)
+        // Sets in other processes may share the session, so the id is random.
+        let reader = RandomState::new().hash_one(());
+        Self::new("jobs", INSTRUCTIONS, tools.into_iter().map(|it| it.for_reader(reader)).collect())
     }
 }
 

@@ -38,6 +38,7 @@ pub(super) fn tool() -> Tool {
 async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
     let answer = Answer::new(arguments.max_bytes, &context);
     let mut read = part(&mut arguments)?.max_bytes(answer.max_bytes);
+    read.folding = answer.folding;
     read.stream = arguments.stream;
     let is_new = read.part == Part::New && read.stream.is_none();
     let call = if is_new { Call::ReadNew } else { Call::LookBack };

@@ -230,6 +230,8 @@ async fn context(session: Opening, terms: Terms) -> Result<Context> {
     context.time_left = (waited > SPARE_TIME).then(|| terms.patience.saturating_sub(waited));
     context.max_wait = terms.max_wait;
     context.end_wait = terms.end_wait;
+    context.content_bytes = terms.content_bytes;
+    context.no_fold = terms.no_fold;
     context.over_mcp = true;
     Ok(context)
 }

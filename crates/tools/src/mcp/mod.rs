@@ -49,6 +49,8 @@ pub struct Options {
     /// Let jobs pass the rules and the sandbox of a client that jobwarden knows, by `client` or by
     /// its name. Otherwise a start that the client cannot judge is denied.
     pub unguarded: bool,
+    /// Give test runs, installs and tracebacks as they were printed.
+    pub no_fold: bool,
     /// Jobs run on another machine. The client's rules hold there, and its sandbox cannot.
     pub is_far: bool,
     /// Have the first result of the native tools tell the [`earlier`](Session::earlier) jobs of the

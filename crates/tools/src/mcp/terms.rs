@@ -7,6 +7,9 @@ use jobwarden_core::MAX_OUTPUT_BYTES;
 use super::{MAX_WAIT, Options};
 use crate::{Profile, ToolSet};
 
+/// About what the clients' own shells give of a file.
+const CONTENT_BYTES: usize = 30_000;
+
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Terms {
     /// The longest wait, which is `Duration::MAX` if there is no limit.
@@ -16,6 +19,9 @@ pub(super) struct Terms {
     /// How long `job_wait` awaits an end when it is given no `wait_ms`, if not as long as usual.
     pub end_wait: Option<Duration>,
     pub max_output: usize,
+    /// The most output of a script that only prints files, if that is more than usual.
+    pub content_bytes: usize,
+    pub no_fold: bool,
     pub text_only: bool,
     pub always_load: bool,
     /// The list of tools leaves out the rare arguments.
@@ -37,6 +43,8 @@ impl Terms {
             patience: bounded.max(usual),
             end_wait: chosen.map(|_| bounded),
             max_output: chosen.map_or(MAX_OUTPUT_BYTES, |profile| profile.max_output),
+            content_bytes: chosen.map_or(0, |_| CONTENT_BYTES),
+            no_fold: options.no_fold,
             text_only: chosen.is_some_and(|profile| profile.text_only),
             guarded: known.filter(|profile| profile.guarding.is_some() && !options.unguarded),
             has_short_list: chosen.is_some(),

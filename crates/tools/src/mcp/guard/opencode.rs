@@ -66,6 +66,7 @@ fn guessed_commands(line: &str) -> Vec<SimpleCommand> {
         arguments: text.split_whitespace().map(|word| word.replace(['"', '\''], "")).collect(),
         words: Vec::new(),
         text,
+        ..SimpleCommand::default()
     };
     separate_commands(line).into_iter().map(guess).collect()
 }

@@ -1,0 +1,47 @@
+//! Tells new failures from old ones, and marks what an earlier result has shown.
+
+use std::ops::Range;
+
+use super::kinds::Kind;
+use super::memory::Index;
+use super::outline::{Line, Outline, Reason};
+
+/// Marks the repeated lines. Returns the reports that stay whole: the new ones, or else the first.
+pub(super) fn mark(outline: &mut Outline, index: &Index) -> Vec<Range<usize>> {
+    let lists_failures = outline.lists_failures();
+    let Outline { lines, reports, .. } = outline;
+    let is_news = |line: &Line| {
+        (line.names_failure() || matches!(line.kind, Kind::Error | Kind::Crash)) && !index.has(line)
+    };
+    let is_new = |report: &&Range<usize>| lines[(*report).clone()].iter().any(is_news);
+    let mut whole: Vec<_> = reports.iter().filter(is_new).cloned().collect();
+    if whole.is_empty() {
+        whole.extend(reports.first().cloned());
+    }
+
+    let mut may_fold: Vec<_> = lines.iter().map(|it| !it.stays && !it.names_failure()).collect();
+    // A header can go with its report, if nothing is left under it and the name stands elsewhere.
+    for report in reports.iter().filter(|_| lists_failures) {
+        let is_old = |line: &Line| !line.stays && (line.fold.is_some() || index.has(line));
+        if lines[report.clone()].iter().all(is_old) {
+            report.clone().for_each(|at| may_fold[at] |= lines[at].kind == Kind::Header);
+        }
+    }
+    whole.iter().for_each(|report| may_fold[report.clone()].fill(false));
+
+    let mut at = 0;
+    while at < lines.len() {
+        let open = (at..lines.len()).take_while(|at| may_fold[*at] && lines[*at].fold.is_none());
+        let Some((count, job)) = index.repeated(open.map(|at| &lines[at])) else {
+            at += 1;
+            continue;
+        };
+        // One line alone may be equal by chance, unless a fold is all that parts it from others.
+        let is_folded = |at: usize| lines.get(at).is_some_and(|line| line.fold.is_some());
+        if count > 1 || is_folded(at + 1) || (at > 0 && is_folded(at - 1)) {
+            lines[at..at + count].iter_mut().for_each(|line| line.fold = Some(Reason::Shown(job)));
+        }
+        at += count;
+    }
+    whole
+}

@@ -1,0 +1,384 @@
+//! Folding test runs, installs and tracebacks, and saying what changed.
+
+use jobwarden_core::text::{Folded, Memory, Subject, folded, fresh_after, page};
+use jobwarden_core::{Cursor, JobId, Status};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+
+use crate::log::{Log, START};
+
+/// A client that gets each result.
+#[derive(Default)]
+struct Reader {
+    memory: Memory,
+    jobs: u64,
+}
+
+impl Reader {
+    fn read(&mut self, log: &Log, from: Cursor, status: Status, max_bytes: usize) -> Folded {
+        let subject = Subject::new(JobId::new(self.jobs), "test", status, true);
+        let result = folded(log, from, max_bytes, subject, &self.memory, || true);
+        result.shown.iter().for_each(|shown| self.memory.remember(shown.clone()));
+        result
+    }
+
+    fn run_within(&mut self, raw: &str, max_bytes: usize) -> Folded {
+        self.jobs += 1;
+        self.read(&Log::ended(raw), START, Status::Exited, max_bytes)
+    }
+
+    fn run(&mut self, raw: &str) -> Folded {
+        self.run_within(raw, 8000)
+    }
+}
+
+fn shown(raw: &str) -> String {
+    Reader::default().run(raw).text.output
+}
+
+/// `count` copies of a line, with its number for each `#`.
+fn many(line: &str, count: usize) -> String {
+    (0..count).map(|n| line.replace('#', &n.to_string()) + "\n").collect()
+}
+
+/// A run in the form of each runner. `@` is a failing test's name.
+struct Runner {
+    passing: &'static str,
+    heading: &'static str,
+    report: &'static str,
+    listed: &'static str,
+    summary: &'static str,
+    name: &'static str,
+}
+
+const PYTEST: Runner = Runner {
+    passing: "tests/cart.py::test_case_# PASSED                     [ 50%]",
+    heading: "=========== FAILURES ===========\n",
+    report: "________ @ ________\n\n    def @():\n~E       AssertionError: @ is off\n\ntests/cart.py:9: AssertionError\n",
+    listed: "FAILED tests/cart.py::@ - AssertionError\n",
+    summary: "=========== 2 failed, 30 passed in 0.12s ===========\n",
+    name: "tests/cart.py::@",
+};
+
+const RUNNERS: [Runner; 6] = [
+    PYTEST,
+    Runner {
+        passing: "test_case_# (cart.Cart.test_case_#) ... ok",
+        heading: "\n",
+        report: "====================\nFAIL: @ (cart.Cart)\n--------------------\n~AssertionError: @ is off\n\n",
+        listed: "",
+        summary: "Ran 32 tests in 0.2s\n\nFAILED (failures=2)\n",
+        name: "@ (cart.Cart)",
+    },
+    Runner {
+        passing: "test cart::case_# ... ok",
+        heading: "\nfailures:\n\n",
+        report: "---- @ stdout ----\n\nthread '@' (71) panicked at src/lib.rs:5:26:\n~@ is off\n\n",
+        listed: "",
+        summary: "test result: FAILED. 30 passed; 2 failed; 0 ignored\n",
+        name: "@",
+    },
+    Runner {
+        passing: "=== RUN   TestCase#\n--- PASS: TestCase# (0.00s)",
+        heading: "",
+        report: "=== RUN   @\n~    cart_test.go:23: @ is off\n--- FAIL: @ (0.00s)\n",
+        listed: "",
+        summary: "FAIL\nFAIL\tshop\t0.010s\n",
+        name: "@",
+    },
+    Runner {
+        passing: "    ✓ keeps case # (1 ms)",
+        heading: "\n",
+        report: "  ● cart › @\n\n~    @ is off\n\n      at Object.toBe (cart.spec.js:4:20)\n\n",
+        listed: "",
+        summary: "Tests:       2 failed, 30 passed, 32 total\n",
+        name: "cart › @",
+    },
+    Runner {
+        passing: " ✓ cart.test.ts > keeps case # 1ms",
+        heading: "⎯⎯⎯⎯ Failed Tests 2 ⎯⎯⎯⎯\n\n",
+        report: " FAIL  cart.test.ts > @\nAssertionError: @ is off\n~ ❯ cart.test.ts:5:20\n\n",
+        listed: "",
+        summary: "      Tests  2 failed | 30 passed (32)\n",
+        name: "cart.test.ts > @",
+    },
+];
+
+impl Runner {
+    fn report(&self, name: &str) -> String {
+        self.report.replace('~', &many("    the step # of what @ has done", 6)).replace('@', name)
+    }
+
+    fn output(&self, passing: usize, failing: &[impl AsRef<str>]) -> String {
+        let names = || failing.iter().map(AsRef::as_ref);
+        let mut output = many(self.passing, passing) + self.heading;
+        output.extend(names().map(|name| self.report(name)));
+        if !self.listed.is_empty() {
+            output.push_str("=========== short test summary info ===========\n");
+            output.extend(names().map(|name| self.listed.replace('@', name)));
+        }
+        output + self.summary
+    }
+}
+
+#[test]
+fn passing_tests_become_one_line_and_all_else_stays() {
+    for runner in RUNNERS {
+        let (raw, passing) = (runner.output(30, &["test_a", "test_b"]), many(runner.passing, 30));
+        let count = passing.lines().count();
+        let marker = format!("[{count} lines of passing tests: job_read with cursor=0]\n");
+        assert_eq!(shown(&raw), raw.replace(&passing, &marker));
+    }
+}
+
+#[test]
+fn a_rerun_has_new_failures_first_and_says_which_are_new_and_gone() {
+    for runner in RUNNERS {
+        let mut reader = Reader::default();
+        assert_eq!(reader.run(&runner.output(30, &["test_a", "test_b"])).changes, None);
+        let rerun = reader.run(&runner.output(30, &["test_b", "test_c"]));
+        let (output, name) = (rerun.text.output, |name| runner.name.replace('@', name));
+        let changes =
+            format!("since j1, new failures: {}; gone: {}", name("test_c"), name("test_a"));
+        assert_eq!(rerun.changes, Some(changes));
+        assert!(
+            output.find(&runner.report("test_c")).unwrap() < output.find("test_b").unwrap(),
+            "{output}"
+        );
+        assert!(output.contains(" as in j1") && !output.contains("what test_b has"), "{output}");
+
+        let same = reader.run(&runner.output(30, &["test_b", "test_c"]));
+        assert_eq!(same.changes.unwrap(), "the same tests fail as in j2");
+        assert!(same.text.output.contains(&runner.report("test_b")), "{}", same.text.output);
+    }
+}
+
+#[test]
+fn a_run_that_did_not_compile_has_mended_no_test() {
+    let (mut reader, cargo) = (Reader::default(), &RUNNERS[2]);
+    reader.run(&cargo.output(30, &["test_a"]));
+    assert_eq!(reader.run("   Compiling shop v0.1.0\nerror[E0425]: no `x`\n  |\n").changes, None);
+    assert_eq!(reader.run(&cargo.output(30, &[""; 0])).changes.unwrap(), "since j1, gone: test_a");
+}
+
+#[test]
+fn output_that_comes_over_several_waits_is_compared_once_and_as_a_whole() {
+    let mut reader = Reader::default();
+    reader.run(&PYTEST.output(30, &["test_a"]));
+    reader.jobs += 1;
+    let raw = PYTEST.output(30, &["test_b"]);
+    let early = reader.read(&Log::running(&raw[..1000]), START, Status::Running, 8000);
+    assert!(early.has_folds && early.text.output.ends_with(raw[..1000].lines().last().unwrap()));
+    let late = reader.read(&Log::running(&*raw), early.text.cursor, Status::Running, 8000);
+    assert_eq!((early.changes, late.changes), (None, None));
+    let mut end =
+        || reader.read(&Log::ended(&*raw), late.text.cursor, Status::Exited, 8000).changes;
+    assert!(end().unwrap().starts_with("since j1, new failures: tests/cart.py::test_b;"));
+    assert_eq!(end(), None);
+}
+
+#[test]
+fn an_install_keeps_its_warnings_and_its_verdict() {
+    let installs = [
+        (
+            "Collecting p#\n  Downloading p#-1.0-py3-none-any.whl (12 kB)",
+            "Successfully installed p0-1.0",
+        ),
+        ("npm http fetch GET 200 https://registry.test/p# 12ms", "added 20 packages in 2s"),
+        ("   Compiling part-of-it# v1.0.3", "    Finished `dev` profile in 6.29s"),
+        (
+            "Get:# http://deb.test/debian main p#\nUnpacking p# (5.02-1) ...",
+            "Setting up p0 (5.02-1) ...",
+        ),
+    ];
+    for (progress, verdict) in installs {
+        let (progress, rest) = (many(progress, 20), format!("WARNING: p3 is old\n{verdict}\n"));
+        let count = progress.lines().count();
+        let marker = format!("[{count} lines of install progress: job_read with cursor=0]\n");
+        assert_eq!(shown(&(progress + &rest)), marker + &rest);
+    }
+}
+
+#[test]
+fn a_traceback_keeps_the_projects_frames_and_the_one_that_raised() {
+    let tracebacks = [
+        (
+            "Traceback (most recent call last):\n  File \"cart.py\", line 3, in <module>\n    pay()\n",
+            "  File \"/v/site-packages/pay.py\", line #, in step\n    step()",
+            "  File \"/v/site-packages/pay.py\", line 90, in last\n    raise KeyError\nKeyError: 3\n",
+        ),
+        (
+            "TypeError: no\n    at last (/shop/node_modules/pay/a.js:1:2)\n",
+            "    at Module.load (node:internal/modules/cjs/loader:#:27)",
+            "    at pay (/shop/cart.js:3:1)\n",
+        ),
+        (
+            "Exception in thread \"main\" java.lang.Error: no\n\tat shop.Cart.pay(Cart.java:2)\n",
+            "\tat java.base/java.util.stream.Pipeline.copyInto(Pipeline.java:#)",
+            "\tat shop.Cart.main(Cart.java:9)\n",
+        ),
+        (
+            "thread 'main' panicked at src/main.rs:5:26:\nno\nstack backtrace:\n",
+            "   #: core::panicking::panic_fmt\n             at /rustc/598/library/core/src/panicking.rs:80:14",
+            "  12: shop::main\n             at ./src/main.rs:5:26\n",
+        ),
+    ];
+    for (start, frame, end) in tracebacks {
+        let frames = many(frame, 12);
+        let (count, cursor) = (frames.lines().count(), start.len());
+        let marker = format!("[{count} lines of library frames: job_read with cursor={cursor}]\n");
+        assert_eq!(shown(&[start, &frames, end].concat()), [start, &marker, end].concat());
+    }
+}
+
+#[test]
+fn of_a_runners_warnings_the_projects_own_stay_once() {
+    let warning = |place: &str, message: &str| {
+        format!("tests/cart.py::test_a\n  {place}: UserWarning: {message}\n    warn(message)\n\n")
+    };
+    let (first, other) =
+        (warning("/shop/a.py:1", "it is old"), warning("/shop/a.py:9", "it is slow"));
+    let needless =
+        warning("/shop/a.py:#", "it is old") + &warning("/v/site-packages/b.py:2", "no #");
+    let start = format!("====== warnings summary ======\n{first}");
+    let end = other + PYTEST.summary;
+    let cursor = start.len();
+    let marker =
+        format!("[40 lines of library or repeated warnings: job_read with cursor={cursor}]\n");
+    let raw = [&*start, &many(needless.strip_suffix('\n').unwrap(), 5), &end].concat();
+    assert_eq!(shown(&raw), [start, marker, end].concat());
+}
+
+#[test]
+fn an_error_that_keeps_many_tests_from_running_has_its_traceback_once() {
+    let error = "E   ModuleNotFoundError: No module named 'pay'\n";
+    let traceback = many("tests/cart.py:#: in <module>\n    import shop", 5);
+    let report = |file| format!("_____ ERROR collecting {file} _____\n{traceback}{error}");
+    let output = shown(&[&report("a.py"), &report("b.py"), PYTEST.summary].concat());
+    let second = "_____ ERROR collecting b.py _____\n[10 lines for the same error as above: ";
+    assert!(output.starts_with(&(report("a.py") + second)), "{output}");
+    assert_eq!(output.matches(error).count(), 2, "{output}");
+}
+
+#[test]
+fn what_a_failing_test_printed_is_not_taken_for_progress() {
+    let printed = many("test inner_# ... ok", 30);
+    let raw = format!("---- outer stdout ----\n{printed}\ntest result: FAILED. 0 passed\n");
+    assert_eq!(shown(&raw), raw);
+}
+
+#[test]
+fn failures_that_do_not_all_fit_keep_their_names() {
+    let names: Vec<_> = (0..60).map(|n| format!("test_{n}_fails")).collect();
+    for runner in RUNNERS {
+        let text = Reader::default().run(&runner.output(5000, &names)).text;
+        assert!(text.output.len() <= 8000 && text.omitted.is_none(), "{}", text.output);
+        assert!(
+            text.output.contains(&runner.report(&names[0]))
+                && text.output.ends_with(runner.summary)
+        );
+        assert!(names.iter().all(|name| text.output.contains(name)), "{}", text.output);
+    }
+}
+
+#[test]
+fn the_cursors_of_folded_and_fitted_output_are_those_of_the_log() {
+    let (passing, noise) = (many(PYTEST.passing, 3000), many("\x1b[1mnoise #\x1b[m", 3000));
+    let raw = [&*passing, &noise, "error: in the middle\n", &noise, PYTEST.summary].concat();
+    let text = Reader::default().run(&raw).text;
+    let omitted = text.omitted.unwrap();
+    let (start, end) = (omitted.start.offset() as usize, omitted.end.offset() as usize);
+    let marker =
+        format!("[{} bytes omitted: job_read with cursor={start}, or grep]\n", end - start);
+    let (before, after) = text.output.split_once(&marker).unwrap();
+    let kept = page(&raw.as_bytes()[passing.len()..start], START, 8000).output;
+    assert_eq!(before, format!("[3000 lines of passing tests: job_read with cursor=0]\n{kept}"));
+    let (cursor, excerpt) = after.split_once("[cursor=").unwrap().1.split_once("]\n").unwrap();
+    let excerpt = excerpt.split_once("[end of").unwrap().0;
+    let at_cursor = page(raw.as_bytes(), Cursor::new(cursor.parse().unwrap()), 8000).output;
+    assert!(excerpt.contains("error: in the middle\n") && at_cursor.starts_with(excerpt));
+    assert!(after.ends_with(&page(raw.as_bytes(), omitted.end, 8000).output));
+    assert_eq!(text.output.matches("omitted").count(), 1);
+}
+
+#[test]
+fn what_was_omitted_or_is_long_ago_does_not_count_as_shown() {
+    let raw = format!("running 1 test\n{}done\n", many("note # of the build", 200));
+    let mut reader = Reader::default();
+    assert!(!reader.run_within(&raw, 1000).text.output.contains("note 100 "));
+    assert!(reader.run(&raw).text.output.contains("note 100 "));
+    assert!(!reader.run(&raw).text.output.contains("note 100 "));
+    (0..32).for_each(|_| drop(reader.run(&PYTEST.output(30, &["test_a"]))));
+    assert_eq!(reader.run(&raw).text.output, raw);
+}
+
+/// Lines that prove nothing, though some would be folded in a test run or an install.
+const UNRECOGNISED: &[&str] = &[
+    "✓ step # is done",
+    "checking # ... ok",
+    "Collecting sample #",
+    "error: no #",
+    "",
+    "a\rb#",
+    "é",
+];
+
+fn any_line() -> impl Strategy<Value = String> {
+    let parts = RUNNERS.iter().flat_map(|it| [it.passing, it.heading, it.report, it.summary]);
+    let others = ["\x1b[2A", "_ _ _ _ _ _ _ _ _ _", "/v/site-packages/a.py:1: in f", "a.py:2: "];
+    let lines = parts.flat_map(str::lines).chain(UNRECOGNISED.iter().copied()).chain(others);
+    (select(lines.collect::<Vec<_>>()), 1_usize..5).prop_map(|(line, count)| many(line, count))
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 150,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn a_fold_never_makes_output_longer(runs in vec(vec(any_line(), 0..40), 1..4), max_bytes in 1_usize..3000) {
+        let mut reader = Reader::default();
+        for raw in runs.iter().chain(&runs).map(|lines| lines.concat()) {
+            let text = reader.run_within(&raw, max_bytes).text;
+            let whole = fresh_after(raw.as_bytes(), START, 1 << 20, true);
+            prop_assert!(text.output.len() <= max_bytes.min(whole.output.len()));
+            prop_assert_eq!(text.cursor, whole.cursor);
+            prop_assert!(text.omitted.is_none_or(|it| it.start <= it.end && it.end <= whole.cursor));
+        }
+    }
+
+    #[test]
+    fn names_the_summary_the_first_error_and_one_whole_failure_always_stay(
+        runner in 0..RUNNERS.len(),
+        runs in vec((0_usize..300, prop::collection::btree_set("test_[a-f]", 1..6)), 1..5),
+    ) {
+        let (mut reader, runner) = (Reader::default(), &RUNNERS[runner]);
+        for (passing, names) in runs {
+            let names = Vec::from_iter(names);
+            let raw = runner.output(passing, &names);
+            let output = reader.run(&raw).text.output;
+            let first_error = raw.lines().find(|line| line.contains("AssertionError: "));
+            prop_assert!(first_error.is_none_or(|line| output.contains(line)), "{}", output);
+            prop_assert!(output.ends_with(runner.summary), "{}", output);
+            prop_assert!(names.iter().all(|name| output.contains(name)), "{}", output);
+            prop_assert!(names.iter().any(|name| output.contains(&runner.report(name))), "{}", output);
+        }
+    }
+
+    #[test]
+    fn what_is_not_recognised_comes_unchanged(
+        lines in vec((select(UNRECOGNISED), 1_usize..20), 0..20),
+        max_bytes in 1_usize..3000,
+    ) {
+        let raw: String = lines.iter().map(|(line, count)| many(line, *count)).collect();
+        let (mut reader, plain) = (Reader::default(), fresh_after(raw.as_bytes(), START, max_bytes, true));
+        for _ in 0..2 {
+            prop_assert_eq!(&reader.run_within(&raw, max_bytes).text, &plain);
+        }
+    }
+}
