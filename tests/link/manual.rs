@@ -15,18 +15,20 @@ use crate::site::{Site, path};
 const CARRIER: &str = r#"while [ "$1" != jobwarden ]; do shift; done; exec "$@""#;
 
 /// The programs that the examples take the reader to have.
-const STAND_INS: [(&str, &str); 7] = [
+const STAND_INS: [(&str, &str); 8] = [
     ("ssh", CARRIER),
     ("srun", CARRIER),
     ("docker", CARRIER),
     ("kubectl", CARRIER),
     ("make", "echo made"),
+    ("npm", "echo passed"),
     ("python", "echo trained"),
     ("legacy-report", r"printf '\304\343\272\303\n'"),
 ];
 
 /// What an example that has these words takes to have been done before.
-const PREPARATIONS: [(&str, &str); 6] = [
+const PREPARATIONS: [(&str, &str); 7] = [
+    ("jobwarden up", "echo 'migrate: true' | tee Procfile > Procfile.dev"),
     ("sort names", "echo Ada > names"),
     ("dump.sql", "echo 'select 1;' > dump.sql"),
     ("wait build tests", "jobwarden start --name build true; jobwarden start --name tests true"),
