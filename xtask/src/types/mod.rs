@@ -161,6 +161,9 @@ mod tests {
 
     #[test]
     fn the_written_types_are_those_of_the_tools() {
+        if std::env::var_os("JOBWARDEN_UPDATE_SNAPSHOTS").is_some() {
+            run().unwrap();
+        }
         for (path, text) in files() {
             assert!(source(path) == text, "{path} is out of date: run `cargo xtask types`");
         }
