@@ -110,11 +110,10 @@ async fn a_closed_servers_named_jobs_are_told_once_and_can_be_read_and_started_a
     assert_has(read, json!({"job": id, "output": web["output"]}));
     assert_eq!(read["earlier"].as_array().unwrap().len(), 1, "{read}");
     assert_has(&read["earlier"][0], json!({"job": id, "name": "web", "status": "killed"}));
-    assert_shows(
-        &first["content"][0],
-        "text",
-        &format!("earlier:\n- job={id} name=web status=killed"),
-    );
+    let (fields, output) = text(&first["content"][0]["text"]).split_once("\noutput:\n").unwrap();
+    assert!(fields.starts_with(&format!("job={id} ")), "{fields}");
+    assert!(fields.contains(&format!("\nearlier:\n- job={id} name=web status=killed")), "{fields}");
+    assert_eq!(output, text(&web["output"]));
     let again = client.call("job_read", json!({"job": id})).await;
     assert!(again["earlier"].is_null() && again["output"] == "", "{again}");
 

@@ -49,6 +49,13 @@ pub(crate) fn render(fields: &Fields) -> String {
     text
 }
 
+/// Adds lines to a result's text. Its first line stays the first, and the job's own text the last.
+pub(crate) fn add_lines(text: &mut String, lines: &str) {
+    let blocks = BLOCKS.iter().filter_map(|name| text.find(&format!("\n{name}:\n")));
+    let at = blocks.min().unwrap_or(text.len());
+    text.insert_str(at, &format!("\n{lines}"));
+}
+
 fn push_item(text: &mut String, item: &Value) {
     text.push_str("\n-");
     match item {

@@ -12,7 +12,8 @@ use crate::fields::Fields;
 use crate::{ToolResult, plain, results};
 
 const ADVICE: &str = "(The last session here had these jobs, and they ended with it. job_read has \
-    their logs, and job_start with only name and replace starts one again.)";
+    their logs by id. If one is needed and you have not just started it, job_start with only name \
+    and replace does so.)";
 
 /// The jobs that no result has told yet, once they have been looked for.
 #[derive(Clone, Default)]
@@ -28,13 +29,12 @@ impl Earlier {
         self.0.get_or_init(look).await;
     }
 
-    /// Adds the jobs to a result, unless an earlier one has had them. In the text they come first,
-    /// since a job's own output must come last.
+    /// Adds the jobs to a result, unless an earlier one has had them.
     pub fn tell(&self, mut result: ToolResult) -> ToolResult {
         let jobs = self.untold().map(|mut jobs| std::mem::take(&mut *jobs)).unwrap_or_default();
         if let (Value::Object(structured), false) = (&mut result.structured, jobs.is_empty()) {
             let fields = Fields::from(results::Earlier::new(&jobs));
-            result.text = format!("{}\n{ADVICE}\n{}", plain::render(&fields), result.text);
+            plain::add_lines(&mut result.text, &format!("{}\n{ADVICE}", plain::render(&fields)));
             structured.extend(fields);
         }
         result
