@@ -146,3 +146,14 @@ fn top_restarts_a_job_and_hides_the_ended_ones() {
         screen.text.contains("show ended") && !screen.text.contains("killed")
     });
 }
+
+#[test]
+fn run_names_the_holder_of_a_taken_port_and_adds_nothing_to_another_failure() {
+    let home = Home::new();
+    let holder = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = holder.local_addr().unwrap().port().to_string();
+    let ran = home.run(&["run", "--", env!("CARGO_BIN_EXE_misbehave"), "listen", "v4", &port]);
+    assert!(ran.stderr.contains(&format!("something else listens on port {port}")), "{ran:?}");
+    let ran = home.run(&["run", "echo oops >&2; exit 127"]);
+    assert_eq!((ran.code, &*ran.stderr), (127, "oops\n"));
+}

@@ -12,6 +12,10 @@ both! {
     jobs_and_probes_get_the_ports_of_their_stack_and_of_what_they_come_after,
     #[cfg_attr(windows, ignore = "needs Unix")]
     a_port_that_a_stranger_listens_on_is_not_given_and_the_stranger_is_named,
+    #[cfg_attr(windows, ignore = "needs Unix")]
+    the_news_of_a_failure_names_the_holder_of_its_port,
+    #[cfg_attr(windows, ignore = "needs Unix")]
+    a_job_that_listens_elsewhere_than_on_its_port_gets_a_hint,
 }
 
 fn server(rig: &Rig, name: &str) -> JobSpec {
@@ -75,4 +79,25 @@ async fn a_port_that_a_stranger_listens_on_is_not_given_and_the_stranger_is_name
         note.contains(&format!("port {port}")) && note.contains(&format!("pid {pid} (")),
         "{note}"
     );
+}
+
+async fn the_news_of_a_failure_names_the_holder_of_its_port(rig: &Rig) {
+    let port = rig.finish(server(rig, "web")).await.job.port.unwrap();
+    let listen = format!("{} listen v4 {port}", env!("CARGO_BIN_EXE_misbehave"));
+    let late = rig
+        .run(rig.gated(&format!("until [ -e go ]; do sleep 0.01; done; {listen}")), Wait::secs(0));
+    let late = late.await.unwrap().job.id;
+    std::fs::write(rig.path("go"), "").unwrap();
+    rig.wait(late, long().peek()).await.unwrap();
+    let news = rig.finish(steps(&[])).await.finished;
+    let last = news[0].last.as_deref().unwrap();
+    assert!(last.contains(&format!("port {port} is held by j1 (web)")), "{last}");
+}
+
+async fn a_job_that_listens_elsewhere_than_on_its_port_gets_a_hint(rig: &Rig) {
+    let job = steps(&["listen", "v4", "0", "sleep"]).port();
+    let job = rig.run(job, long().until("listening on")).await.unwrap().job;
+    let briefly = Wait::up_to(std::time::Duration::from_millis(1)).until_port(job.port.unwrap());
+    let notes = rig.wait(job.id, briefly).await.unwrap().notes.join("; ");
+    assert!(notes.contains("not on the port that it was given"), "{notes}");
 }

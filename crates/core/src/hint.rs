@@ -63,6 +63,8 @@ pub enum Hint {
     Pty,
     /// No process of the job has the port, which a daemon may open for it.
     UntilOk,
+    /// It listens, but not on the port that it was given.
+    IgnoredPort,
     /// It has failed, and its next run is coming.
     Restarting,
     /// The prompt was judged by its looks alone.
@@ -167,6 +169,10 @@ impl Hint {
             }
             Self::UntilOk => {
                 "if a container's daemon opens the port, wait with until_ok, such as 'curl -fs localhost:PORT'"
+            }
+            Self::IgnoredPort => {
+                "it listens, but not on the port that it was given: if it should, pass $PORT in its \
+                 command, as in --port $PORT"
             }
             Self::Sandbox => {
                 "its sandbox may have refused that: if it must run outside, pass unsandboxed, \

@@ -177,8 +177,9 @@ pub struct Finished {
     pub pipe_codes: Vec<i32>,
     /// Its name.
     pub name: Option<String>,
-    /// For a failure, its most telling line, of at most 200 bytes. For a job that a person has
-    /// killed or restarted from the command line, a sentence that says so.
+    /// For a failure, its most telling line, of at most 200 bytes, and then the holder of a port
+    /// that it found taken. For a job that a person has killed or restarted from the command line, a
+    /// sentence that says so.
     pub last: Option<String>,
 }
 

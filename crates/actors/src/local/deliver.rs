@@ -215,15 +215,19 @@ impl Local {
         let mut target = self.find(&failure.job.into()).await.ok()?;
         let job = self.snapshot(&mut target, SnapshotRequest::default()).await.ok()?;
         let mut line = match failure.status {
-            Status::Failed => job.info.detail?,
+            Status::Failed => job.info.detail.clone()?,
             _ if failure.exit == Some(Exit::Signal(Signal::Kill))
                 && failure.status == Status::Exited =>
             {
-                job.info.detail?
+                job.info.detail.clone()?
             }
             _ => on_log(&job.view, 0, |view, _| text::telling_line(view)).await.ok()??,
         };
         line.truncate(line.floor_char_boundary(200));
+        let has_own_network = job.inspector.as_ref().is_some_and(|it| it.has_own_network());
+        if !has_own_network && let Ok(Some(holder)) = self.address_in_use(&target, &job).await {
+            line = format!("{line}; {holder}");
+        }
         Some(line)
     }
 }

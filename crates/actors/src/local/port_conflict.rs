@@ -1,7 +1,7 @@
 //! Names whoever listens on the port that a job wanted: a job of any session of the home, or else
 //! a process.
 
-use jobwarden_core::address_in_use::{ports_in_command, ports_in_complaint};
+use jobwarden_core::address_in_use::{STRANGER, WAY_OUT, ports_in_command, ports_in_complaint};
 use jobwarden_core::text::{self, inert};
 use jobwarden_core::{JobInfo, Process, Result};
 use jobwarden_process::{HostId, Listener};
@@ -18,8 +18,6 @@ use crate::supervisor::fingerprint;
 /// How much of the end of a job's output is searched. A Java stack trace is long.
 const LAST_LINES: usize = 200;
 const LAST_BYTES: usize = 16 << 10;
-
-const WAY_OUT: &str = "pass port to get a free one in $PORT";
 
 /// A port on which something other than the job listens.
 pub(super) struct Conflict {
@@ -46,6 +44,12 @@ impl Local {
         jobs.sort_by_key(|job| std::cmp::Reverse(job.info.id));
         let traced: Vec<_> =
             jobs.iter().filter_map(|job| Some((&job.info, fingerprint(job)?))).collect();
+        // A restart has its port only since the run that failed has ended.
+        let is_later_run = |job: &JobInfo| {
+            let has_its_name =
+                target.run.as_ref().is_some_and(|it| it.name() == job.name.as_deref());
+            job.id > target.id && job.restarts > 0 && job.session == self.name && has_its_name
+        };
         for port in ports {
             let fingerprints = traced.iter().map(|(_, fingerprint)| *fingerprint).collect();
             let Listener { process, job } = self.engine.platform.listener(port, fingerprints).await;
@@ -54,7 +58,7 @@ impl Local {
             let holder = job.map(|at| traced[at].0);
             let holder = holder.or_else(|| jobs.iter().map(|job| &job.info).find(was_given));
             let note = match (holder, process) {
-                (Some(job), _) if job.id == target.id => continue,
+                (Some(job), _) if job.id == target.id || is_later_run(job) => continue,
                 (Some(job), _) => format!("port {port} is held by {}: {WAY_OUT}", describe(job)),
                 (None, Some(Process { pid, mut command, .. })) => {
                     target.run.iter().for_each(|run| run.recipe.secrets.mask_cut(&mut command));
@@ -112,7 +116,7 @@ impl Local {
 }
 
 fn stranger(port: u16, who: &str) -> String {
-    format!("something else listens on port {port}, not a process of this job: {who}")
+    format!("{STRANGER} {port}, not a process of this job: {who}")
 }
 
 fn describe(job: &JobInfo) -> String {

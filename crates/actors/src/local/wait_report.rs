@@ -98,6 +98,9 @@ impl Local {
             report.notes.push(PASSED_BEFORE.into());
         }
         let circumstances = target.run.as_ref().map(|it| it.circumstances).unwrap_or_default();
+        let awaited_port = report.job.port.filter(|port| wait.until_port == Some(*port));
+        let ignores_port = !report.ports.is_empty()
+            && awaited_port.is_some_and(|port| !report.ports.contains(&port));
         let hint = match reason {
             Reason::Input if prompt.is_guess() => Some(Hint::GuessedPrompt),
             _ if is_port_elsewhere
@@ -107,6 +110,7 @@ impl Local {
                 Some(Hint::UntilOk)
             }
             _ if !report.notes.is_empty() => None,
+            Reason::Deadline if ignores_port => Some(Hint::IgnoredPort),
             _ => circumstances.hint(&report.job, &wait, reason),
         };
         report.notes.extend(hint.map(|hint| hint.text().to_owned()));
