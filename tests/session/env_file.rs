@@ -14,6 +14,8 @@ both! {
     #[cfg_attr(windows, ignore = "needs Unix")]
     a_port_that_a_job_is_given_wins_over_the_file,
     #[cfg_attr(windows, ignore = "needs Unix")]
+    references_get_the_jobs_port_and_env_and_one_that_stays_is_noted,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_job_that_a_policy_approved_gets_only_the_variables_that_the_policy_saw,
     #[cfg_attr(windows, ignore = "needs Unix")]
     a_pipe_or_a_device_is_refused_without_a_wait,
@@ -39,6 +41,17 @@ async fn a_port_that_a_job_is_given_wins_over_the_file(rig: &Rig) {
     write(rig, "PORT=1\nDB_PORT=2");
     let report = rig.finish(rig.gated("echo $PORT $DB_PORT").env_file(".env").port()).await;
     assert_eq!(report.output(), format!("{} 2\n", report.job.port.unwrap()));
+}
+
+async fn references_get_the_jobs_port_and_env_and_one_that_stays_is_noted(rig: &Rig) {
+    let url = "PORT=1\nHOST=file\nAT=${HOST}:${PORT}\nURL=http://$AT/";
+    write(rig, format!("{url}\nAPI_KEY=Zq81${{PORT}}mVx0Lr7TnB4c\nDATA=$HOME/x\nODD=pa$word"));
+    let job = rig.gated("echo $URL $API_KEY $DATA").env_file(".env").env("HOST", "call");
+    let report = rig.finish(job.port()).await;
+    let port = report.job.port.unwrap();
+    assert_eq!(report.output(), format!("http://call:{port}/ [redacted] $HOME/x\n"));
+    let notes = report.notes.join("; ");
+    assert!(notes.contains("in the value of DATA stays as written"), "{notes}");
 }
 
 /// It adds what it got to the file `seen`, changes its file, and fails the first time.

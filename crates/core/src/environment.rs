@@ -51,6 +51,15 @@ pub fn compare_names(a: &OsStr, b: &OsStr) -> std::cmp::Ordering {
     if cfg!(windows) { a.to_ascii_uppercase().cmp(&b.to_ascii_uppercase()) } else { a.cmp(b) }
 }
 
+/// Each variable with its last value, in the order of their names.
+pub(crate) fn last_of_each(mut variables: Vec<(OsString, OsString)>) -> Vec<(OsString, OsString)> {
+    // The sort is stable, so of equal names the last one given comes first and stays.
+    variables.reverse();
+    variables.sort_by(|a, b| compare_names(&a.0, &b.0));
+    variables.dedup_by(|a, b| compare_names(&a.0, &b.0).is_eq());
+    variables
+}
+
 impl FromStr for EnvPolicy {
     type Err = Error;
 

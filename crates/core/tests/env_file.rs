@@ -39,6 +39,32 @@ fn each_way_to_write_a_value_gives_what_its_writer_meant() {
 }
 
 #[test]
+fn a_reference_to_an_earlier_line_is_filled_in_and_any_other_stays() {
+    for (written, value) in [
+        ("${HOST}:$PORT/$HOST", "db:5/db"),
+        (r#""${HOST} \${HOST} \$HOST""#, "db ${HOST} $HOST"),
+        ("'${HOST} $HOST'", "${HOST} $HOST"),
+        ("${QUOTED}", "$HOST"),
+        ("${A}, again", "first, again"),
+        ("${HOST:-x} ${NONE:-x} ${EMPTY:-x} ${NONE-x} [${EMPTY-x}]", "db x x x []"),
+        (
+            "$HOSTS $PATH ${LATER} ${HOST ${HOST%b} ${} $",
+            "$HOSTS $PATH ${LATER} ${HOST ${HOST%b} ${} $",
+        ),
+    ] {
+        let text =
+            format!("HOST=db\nPORT=5\nEMPTY=\nQUOTED='$HOST'\nA=first\nA={written}\nLATER=1");
+        assert_eq!(read(text).unwrap()["A"], value, "{written}");
+    }
+}
+
+#[test]
+fn references_that_multiply_are_refused_with_their_line() {
+    let error = read(format!("A=x\n{}", "A=$A$A\n".repeat(64))).unwrap_err();
+    assert!(error.message.contains("line 21: the variables that the file refers to"), "{error}");
+}
+
+#[test]
 fn an_error_names_the_line_and_the_cause_and_quotes_nothing() {
     for (bytes, cause) in [
         (&b"A='1\n'\nhunter2"[..], "line 3: it has no '='"),
@@ -97,7 +123,7 @@ proptest! {
 
     #[test]
     fn any_text_gives_variables_that_a_process_can_have_or_an_error_with_its_line(
-        text in "(export|[Aé=\"'#\\\\ \n\r\u{feff}\0])*",
+        text in "(export|[A${}:é=\"'#\\\\ \n\r\u{feff}\0])*",
     ) {
         match read(text) {
             Ok(variables) => for (name, value) in variables {

@@ -166,7 +166,8 @@ impl Run {
     /// What the result of its start has to say about the persisted state.
     pub fn take_state_notes(&self) -> impl Iterator<Item = String> {
         let loss = self.previous.is_none().then(|| self.client.persisted.take_loss()).flatten();
-        loss.filter(|_| !self.recipe.spec.fresh).into_iter().chain(self.state_note.clone())
+        let loss = loss.filter(|_| !self.recipe.spec.fresh);
+        [loss, self.state_note.clone(), self.recipe.env_file_note()].into_iter().flatten()
     }
 
     pub fn name(&self) -> Option<&str> {

@@ -52,19 +52,19 @@ pub(crate) async fn fill_env_files<F: Future<Output = Result<UserFile>>>(
     files: Vec<&mut EnvFile>,
     read: impl Fn(PathBuf) -> F,
 ) -> Result<()> {
-    let mut known: HashMap<PathBuf, (EnvFile, usize)> = HashMap::new();
+    let mut known: HashMap<PathBuf, EnvFile> = HashMap::new();
     let mut bytes = 0;
     for file in files {
         if file.is_read() {
             continue;
         }
         if !known.contains_key(&file.path) {
-            let parse = |text: UserFile| Ok((EnvFile::parse(&text)?, text.text.len()));
+            let parse = |text: UserFile| EnvFile::parse(&text);
             let parsed = read(file.path.clone()).await.and_then(parse);
             known.insert(file.path.clone(), parsed.map_err(|error| error.about("env_file"))?);
         }
-        let (parsed, size) = &known[&file.path];
-        bytes += size;
+        let parsed = &known[&file.path];
+        bytes += parsed.bytes();
         if bytes > MOST_BYTES_OF_CALL {
             return Err(ErrorKind::Limit.error(
                 "env_file: the jobs of this call would get more than 64 MiB of variables in all: \

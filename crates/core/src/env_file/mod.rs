@@ -4,16 +4,25 @@
 //! unquoted spaces, and expands the `$` of a password from the environment of its process. Its
 //! errors also quote the line, which may hold a secret.
 
+mod references;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use educe::Educe;
 
-use crate::environment::{compare_names, debug_names};
+use self::references::{LITERAL_DOLLAR, Scope};
+use crate::environment::{compare_names, debug_names, last_of_each};
 use crate::protocol::fields::{apply, portable};
-use crate::{Result, UserFile};
+use crate::{JobSpec, Result, UserFile};
 
 const BLANKS: [char; 2] = [' ', '\t'];
+
+const TOO_LARGE: &str = "the variables that the file refers to add more than 1 MiB to its values: \
+    put a value in single quotes to keep its '$'";
+
+/// How many variables a note names.
+const MOST_NAMED: usize = 5;
 
 /// A job's [`env_file`](crate::JobSpec::env_file). `Debug` shows only the names of its variables.
 #[apply(portable)]
@@ -23,14 +32,18 @@ pub struct EnvFile {
     /// Its absolute path, on the machine where the job runs.
     pub path: PathBuf,
     /// Its variables, in the order of their names. Each has the last value that the file gives it.
+    /// Where a value refers to one of the job's ports or to its `env`, the job gets that filled in.
     #[educe(Debug(method = debug_names))]
     pub variables: Vec<(OsString, OsString)>,
+    /// Its lines as they were written, in their order, if any of them may refer to a variable.
+    #[educe(Debug(ignore))]
+    written: Vec<(OsString, OsString)>,
     is_read: bool,
 }
 
 impl EnvFile {
     pub(crate) fn unread(path: PathBuf) -> Self {
-        Self { path, variables: Vec::new(), is_read: false }
+        Self { path, variables: Vec::new(), written: Vec::new(), is_read: false }
     }
 
     /// Whether `variables` has been filled in.
@@ -39,9 +52,10 @@ impl EnvFile {
         self.is_read
     }
 
-    /// Reads `NAME=value` lines. Nothing is expanded, and an error quotes no part of the text.
+    /// Reads `NAME=value` lines. Nothing is run, and an error quotes no part of the text.
     pub fn parse(file: &UserFile) -> Result<Self> {
         let mut variables: Vec<(OsString, OsString)> = Vec::new();
+        let (mut written, mut scope, mut has_references) = (Vec::new(), Scope::new(&[]), false);
         let mut rest = file.text.as_str();
         loop {
             // Files that were joined with `cat` have byte order marks in the middle.
@@ -57,22 +71,78 @@ impl EnvFile {
             let refuse = |why| file.error_at(file.line_of(start), why);
             let (name, after_name) = name(rest).map_err(refuse)?;
             let (value, after_value) = value(after_name).map_err(refuse)?;
-            variables.push((name.into(), value.into()));
+            let filled = scope.define(name, &value).ok_or_else(|| refuse(TOO_LARGE))?;
+            has_references |= value.contains('$');
+            variables.push((name.into(), filled.into()));
+            written.push((name.into(), value.into()));
             rest = after_value;
         }
-        // The sort is stable, so of equal names the last one given comes first and stays.
-        variables.reverse();
-        variables.sort_by(|a, b| compare_names(&a.0, &b.0));
-        variables.dedup_by(|a, b| compare_names(&a.0, &b.0).is_eq());
-        Ok(Self { path: file.path.clone(), variables, is_read: true })
+        if !has_references {
+            written = Vec::new();
+        }
+        Ok(Self {
+            path: file.path.clone(),
+            variables: last_of_each(variables),
+            written,
+            is_read: true,
+        })
     }
 
-    /// The variables that a job gets from the file: those that it neither sets nor removes itself.
+    /// How many bytes its names and values have.
     #[doc(hidden)]
-    pub fn variables_for(&self, spec: &crate::JobSpec) -> Vec<(OsString, OsString)> {
-        let is_set = |name| spec.env.iter().any(|(own, _)| compare_names(own, name).is_eq());
-        let kept = self.variables.iter().filter(|(name, _)| !is_set(name) && !spec.removes(name));
-        kept.cloned().collect()
+    pub fn bytes(&self) -> usize {
+        let all = self.variables.iter().chain(&self.written);
+        all.map(|(name, value)| name.len() + value.len()).sum()
+    }
+
+    /// Whether a job's ports or its `env` could change its values.
+    pub(crate) fn has_references(&self) -> bool {
+        !self.written.is_empty()
+    }
+
+    /// The variables that a job with these `ports` gets from the file: those that it neither sets
+    /// nor removes itself.
+    #[doc(hidden)]
+    pub fn variables_for(
+        &self,
+        spec: &JobSpec,
+        ports: &[(OsString, OsString)],
+    ) -> Vec<(OsString, OsString)> {
+        let given = [ports, &spec.env].concat();
+        let filled = self.fill_in(&mut Scope::new(&given));
+        let mut variables = filled.unwrap_or_else(|| self.variables.clone());
+        let is_given =
+            |name: &OsString| given.iter().any(|(own, _)| compare_names(own, name).is_eq());
+        variables.retain(|(name, _)| !is_given(name) && !spec.removes(name));
+        variables
+    }
+
+    /// A note, if such a job gets a reference as it was written. It quotes no part of a value.
+    pub(crate) fn note_for(
+        &self,
+        spec: &JobSpec,
+        ports: &[(OsString, OsString)],
+    ) -> Option<String> {
+        let mut scope = Scope::new(&[ports, &spec.env].concat());
+        self.fill_in(&mut scope)?;
+        let names = scope.unfilled.iter().take(MOST_NAMED).map(|name| format!("{name:.60}"));
+        let names = names.collect::<Vec<_>>().join(", ");
+        (!names.is_empty()).then(|| {
+            format!(
+                "env_file: a $NAME in the value of {names} stays as written, since only the file's \
+                 earlier lines, env and ports are filled in: set that variable in the command"
+            )
+        })
+    }
+
+    fn fill_in(&self, scope: &mut Scope) -> Option<Vec<(OsString, OsString)>> {
+        if !self.has_references() {
+            return None;
+        }
+        let fill = |(name, value): &(OsString, OsString)| {
+            Some((name.clone(), scope.define(name.to_str()?, value.to_str()?)?.into()))
+        };
+        self.written.iter().map(fill).collect::<Option<_>>().map(last_of_each)
     }
 }
 
@@ -130,7 +200,9 @@ fn quoted(text: &str, quote: char) -> Parsed<'_, String> {
         let escaped = characters.next_if(|(_, next)| may_escape && "n\"\\$".contains(*next));
         value.push(match escaped {
             Some((_, 'n')) => '\n',
+            Some((_, '$')) => LITERAL_DOLLAR,
             Some((_, escaped)) => escaped,
+            None if character == '$' && quote == '\'' => LITERAL_DOLLAR,
             None => character,
         });
     }

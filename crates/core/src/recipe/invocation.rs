@@ -97,12 +97,16 @@ impl Recipe {
         inherited
     }
 
+    /// What its starter should know about the variables that it gets from its file.
+    pub fn env_file_note(&self) -> Option<String> {
+        self.env_file.as_ref()?.note_for(&self.spec, &self.ports.variables())
+    }
+
     /// The job or its probe, with the variables of its file in `env`. Its ports win over those.
     fn with_own_variables<'a>(&self, spec: &'a JobSpec) -> Cow<'a, JobSpec> {
         let mut spec = Cow::Borrowed(spec);
         if let Some(file) = &self.env_file {
-            let (mut from_file, ports) = (file.variables_for(&spec), self.ports.variables());
-            from_file.retain(|(name, _)| value_of(&ports, &name.to_string_lossy()).is_none());
+            let from_file = file.variables_for(&spec, &self.ports.variables());
             spec.to_mut().env.extend(from_file);
         }
         spec

@@ -220,12 +220,15 @@ impl Recipe {
     /// The same recipe with these variables from its `env_file`, and with their secrets masked.
     pub fn with_env_file(self, env_file: Option<EnvFile>) -> Self {
         let Self { protections, spec, inheritance, .. } = &self;
-        let from_file = env_file.as_ref().map_or(&[][..], |file| &file.variables);
+        let mut from_file = env_file.as_ref().map(|it| it.variables.clone()).unwrap_or_default();
+        if let Some(file) = env_file.as_ref().filter(|file| file.has_references()) {
+            from_file.extend(file.variables_for(spec, &self.ports.variables()));
+        }
         let inherited = || inheritance.known_variables();
         let secrets = self.session_secrets.of_job(
             protections,
             spec,
-            from_file,
+            &from_file,
             inheritance.sources(),
             inherited,
         );

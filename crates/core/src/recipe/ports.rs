@@ -37,6 +37,11 @@ impl Recipe {
             self.asked.get_or_insert_with(|| Box::new(self.spec.clone()));
             self.spec.ready = Condition::port(port);
         }
-        Self { ports, ..self }
+        self.ports = ports;
+        // A secret of its file may have a port in it.
+        match self.env_file.take_if(|file| file.has_references()) {
+            Some(file) => self.with_env_file(Some(file)),
+            None => self,
+        }
     }
 }

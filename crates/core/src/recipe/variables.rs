@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use super::editors;
 use crate::JobSpec;
-use crate::environment::compare_names;
+use crate::environment::last_of_each;
 use crate::shell::NO_TERMINAL;
 
 const UTF8_LOCALE: &str = if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" };
@@ -36,10 +36,7 @@ pub(super) fn job_environment(
     variables.extend(persisted);
     variables.retain(|(name, _)| !spec.removes(name));
     variables.extend(spec.env.iter().cloned().chain(sequence_editor));
-    // The sort is stable, so of equal names the last one given comes first and stays.
-    variables.reverse();
-    variables.sort_by(|a, b| compare_names(&a.0, &b.0));
-    variables.dedup_by(|a, b| compare_names(&a.0, &b.0).is_eq());
+    let mut variables = last_of_each(variables);
 
     let mut set_unless = |name: &str, value: &str, others: &[&str]| {
         let counts = |other: &OsString| other == name || others.iter().any(|it| other == it);

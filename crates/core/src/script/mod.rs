@@ -49,14 +49,15 @@ pub fn scripts(jobs: &[Proposal]) -> Vec<Script> {
 
 /// A client shows what it judges, keeps it in its history, and may quote it to its model.
 fn masked_variables(file: &EnvFile, spec: &JobSpec) -> Vec<(OsString, OsString)> {
-    let secrets = Secrets::new(file.variables.iter().cloned(), &[]);
+    let variables = file.variables_for(spec, &[]);
+    let secrets = Secrets::new(file.variables.iter().chain(&variables).cloned(), &[]);
     let mask = |(name, value): (OsString, OsString)| {
         // A short secret is masked only beside its name.
         let mut pair = format!("{}={}", name.display(), value.display());
         secrets.mask(&mut pair);
         (name, pair.split_once('=').map_or(&*pair, |(_, value)| value).into())
     };
-    file.variables_for(spec).into_iter().map(mask).collect()
+    variables.into_iter().map(mask).collect()
 }
 
 impl Script {
