@@ -7,6 +7,8 @@ use jobwarden::*;
 use crate::rig::*;
 
 both! {
+    #[cfg_attr(windows, ignore = "needs Unix")]
+    a_line_that_is_not_utf_8_is_an_item_with_its_bytes_and_the_stream_goes_on,
     a_line_yields_any_number_of_events_and_a_bad_one_is_an_item,
     #[cfg_attr(wine, ignore = "needs Git Bash")]
     a_failing_exit_is_the_last_item_with_the_end_of_stderr,
@@ -43,6 +45,13 @@ async fn a_line_yields_any_number_of_events_and_a_bad_one_is_an_item(rig: &Rig) 
         });
     }
     assert_eq!(items, ["1", "2", "bad", "3"]);
+}
+
+async fn a_line_that_is_not_utf_8_is_an_item_with_its_bytes_and_the_stream_goes_on(rig: &Rig) {
+    let mut lines = stream(rig, r"printf 'caf\351\r\n2\n'").await;
+    let Some(Err(StreamError::NotUtf8 { line, .. })) = lines.next().await else { panic!() };
+    assert_eq!(line, b"caf\xe9");
+    assert_eq!(lines.next().await.unwrap().unwrap().event, 2);
 }
 
 async fn a_failing_exit_is_the_last_item_with_the_end_of_stderr(rig: &Rig) {

@@ -144,6 +144,10 @@ async fn each_stream_of_a_split_job_is_read_alone(rig: &Rig) {
     assert_eq!((raw.bytes(), raw.next.offset()), (b"e2\n".to_vec(), 6));
 
     let joined = rig.finish("true").await.job.id;
+    for job in [job, rig.job(joined).await.unwrap()] {
+        let past = job.read_stream(Stream::Stdout, 1 << 30, 3).await.unwrap();
+        assert_eq!((past.bytes(), past.next.offset(), past.more), (vec![], 1 << 30, false));
+    }
     assert_error(
         rig.read(joined, Read::tail(1).stream(Stream::Stderr)).await,
         ErrorKind::InvalidArgument,

@@ -111,7 +111,8 @@ impl Job {
         self.pull(Pull { from, max_bytes: max_bytes.max(1), ..Pull::default() }).await
     }
 
-    /// Like [`Self::read_raw`], for one stream at that stream's own offsets.
+    /// Like [`Self::read_raw`], for one stream at that stream's own offsets. Past the stream's end
+    /// the page is empty, and its `next` is `offset`.
     pub async fn read_stream(
         &self,
         stream: Stream,

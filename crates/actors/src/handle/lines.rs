@@ -40,6 +40,15 @@ pub enum StreamError<E> {
         /// What the parser said.
         error: E,
     },
+    /// A line was not UTF-8, and was not parsed. The stream goes on.
+    #[error(
+        "a line is not UTF-8, and was left out: if the program writes another encoding, name that in its spec"
+    )]
+    #[non_exhaustive]
+    NotUtf8 {
+        /// The line, without its ending.
+        line: Vec<u8>,
+    },
     /// A line was longer than [`MAX_LINE_BYTES`], and was not parsed. The stream goes on.
     #[error("a line of {bytes} bytes is over the limit of 16 MiB, and was left out")]
     #[non_exhaustive]
@@ -231,14 +240,17 @@ impl<P: FnMut(&str) -> Result<I, E>, I: IntoIterator<Item = T>, T, E> Reader<P, 
         if length > MAX_LINE_BYTES as u64 {
             return self.items.push_back(Err(StreamError::TooLong { bytes: length }));
         }
-        let line = String::from_utf8_lossy(bytes.strip_suffix(b"\r").unwrap_or(&bytes));
+        let bytes = bytes.strip_suffix(b"\r").unwrap_or(&bytes);
+        let Ok(line) = str::from_utf8(bytes) else {
+            return self.items.push_back(Err(StreamError::NotUtf8 { line: bytes.into() }));
+        };
         if !line.trim().is_empty() {
-            match (self.parse)(&line) {
+            match (self.parse)(line) {
                 Ok(events) => {
                     self.items.extend(events.into_iter().map(|event| Ok(Timed { at, event })))
                 }
                 Err(error) => {
-                    self.items.push_back(Err(StreamError::Parse { line: line.into_owned(), error }))
+                    self.items.push_back(Err(StreamError::Parse { line: line.into(), error }))
                 }
             }
         }

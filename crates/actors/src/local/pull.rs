@@ -109,5 +109,7 @@ fn read_raw(view: &LogView, stream: Option<Stream>, from: u64, max_bytes: usize)
     let read: u64 = chunks.iter().map(|chunk| chunk.bytes.len() as u64).sum();
     // A file that was cut short behind our back must not keep its reader in one place for ever.
     let at = if read == 0 && at < end { if at < gap.end { gap.end } else { end } } else { at };
-    Raw { chunks, skipped: at.saturating_sub(from), next: at + read, end }
+    // A reader that is ahead of its stream stays there, so that it is never given earlier bytes.
+    let next = if stream.is_some() { from.max(at + read) } else { at + read };
+    Raw { chunks, skipped: at.saturating_sub(from), next, end }
 }
