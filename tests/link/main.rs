@@ -1,6 +1,8 @@
 //! Sessions in other processes. The ignored tests need the servers of `cargo xtask remote`.
 #![cfg(unix)]
 
+#[cfg(target_os = "linux")]
+mod container;
 mod guide;
 mod launching;
 mod listening;

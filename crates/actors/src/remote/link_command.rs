@@ -24,6 +24,10 @@ use super::link::{Link, Via};
 
 /// All that passes through the far side's shell.
 const FAR_COMMAND: [&str; 3] = ["jobwarden", "serve", "--stdio"];
+/// What launchers and loaders say of a program that cannot run, if their exit code is not a shell's.
+const NO_PROGRAM: [&str; 3] = ["jobwarden: No such file", "executable file not found", "GLIBC_"];
+const INSTALL: &str = "install jobwarden there, in the PATH of a command: the static program, \
+    unless that system has a recent glibc";
 const OUTPUT_KEPT: usize = 2048;
 /// There is no event for a child's stop, short of a signal handler.
 const LOOK_EVERY: Duration = Duration::from_millis(100);
@@ -155,11 +159,16 @@ impl LinkCommand {
 
     async fn refusal(&self, error: &io::Error) -> Error {
         let cause = self.explain(error).await;
-        let (kind, way_out) = match self.carrier.state() {
-            CarrierState::Ended(Exit::Code(126 | 127)) => {
-                (ErrorKind::SpawnFailed, "install jobwarden there, in the PATH of a command")
-            }
-            _ => (ErrorKind::NotRunning, "check that it can run `jobwarden --version` there"),
+        let said = self.last_output.clause();
+        let lacks_program = match self.carrier.state() {
+            CarrierState::Ended(Exit::Code(126 | 127)) => true,
+            CarrierState::Ended(_) => NO_PROGRAM.iter().any(|words| said.contains(words)),
+            _ => false,
+        };
+        let (kind, way_out) = if lacks_program {
+            (ErrorKind::SpawnFailed, INSTALL)
+        } else {
+            (ErrorKind::NotRunning, "check that it can run `jobwarden --version` there")
         };
         kind.error(format!("jobwarden cannot be reached: {cause}; {way_out}"))
     }

@@ -17,6 +17,7 @@ use crate::link::Said;
 /// The shell is the middle of a double fork: the server is nobody's child, leads no session, and
 /// has no job's tag, so neither a terminal nor an outer jobwarden can reach it.
 pub fn detach(argv: &[OsString], env: Vec<(OsString, OsString)>) -> io::Result<Said> {
+    check_for_shell()?;
     let env = env.into_iter().map(|(name, value)| [name, value].join(OsStr::new("=")));
     let argv = [&["sh", "-c", "\"$@\" &", "sh"].map(OsString::from), argv].concat();
     let ((ours, theirs), null) = (super::pipe()?, File::open("/dev/null")?);
@@ -24,6 +25,16 @@ pub fn detach(argv: &[OsString], env: Vec<(OsString, OsString)>) -> io::Result<S
     let mark = (super::containment() == Containment::Tag).then_some(tag::LET_GO);
     double_fork(&argv, &env.collect::<Vec<_>>(), stdio, mark, Some(0o077))?;
     Ok(Box::new(Receiver::from_owned_fd(ours)?))
+}
+
+/// Names what [`double_fork`] needs and a container's image may lack. The shell's own failure
+/// would not tell.
+pub(super) fn check_for_shell() -> io::Result<()> {
+    let needs = [("/bin/sh", "add a shell, such as dash"), ("/dev/null", "mount a /dev")];
+    match needs.iter().find(|(path, _)| matches!(std::fs::exists(path), Ok(false))) {
+        Some((path, cure)) => Err(io::Error::other(format!("this system has no {path}: {cure}"))),
+        None => Ok(()),
+    }
 }
 
 /// Runs `/bin/sh` with a script that forks and exits, and gives that shell once it has. This blocks.

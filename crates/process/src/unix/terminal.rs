@@ -25,12 +25,22 @@ pub fn is_in_front(terminal: impl AsFd) -> Option<bool> {
 
 /// Opens a terminal: its master, then the job's side.
 pub fn open_terminal(size: Size) -> io::Result<(OwnedFd, OwnedFd)> {
-    let (master, slave) = super::open_pty()?;
+    let (master, slave) = super::open_pty().map_err(name_missing_terminals)?;
     resize_terminal(&master, size)?;
     let mut modes = termios::tcgetattr(&slave)?;
     modes.input_modes |= InputModes::IUTF8;
     termios::tcsetattr(&slave, OptionalActions::Now, &modes)?;
     Ok((master, slave))
+}
+
+fn name_missing_terminals(error: io::Error) -> io::Error {
+    if !matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENODEV)) {
+        return error;
+    }
+    io::Error::other(
+        "this system has no terminals: give it /dev/ptmx and a devpts at /dev/pts, \
+         or run the job on pipes",
+    )
 }
 
 /// Opens a terminal that only passes on lines which another has echoed already.

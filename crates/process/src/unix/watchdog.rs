@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use super::detach::double_fork;
+use super::detach::{check_for_shell, double_fork};
 use super::spare_readers::SpareReaders;
 use super::watchdog_facts::{Facts, Journal, Socket};
 use crate::Fingerprint;
@@ -118,6 +118,7 @@ impl Watchdog {
     }
 
     fn spawn(&self, journal: &Journal) -> io::Result<Socket> {
+        check_for_shell()?;
         let (ours, theirs) = UnixStream::pair()?;
         let stderr = self.stderr_of_shell()?;
         let (prefix, mode) = (self.prefix.to_string(), self.containment.as_str());

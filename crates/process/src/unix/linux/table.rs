@@ -45,8 +45,14 @@ pub struct ProcessTable {
 
 impl ProcessTable {
     pub fn open() -> io::Result<Self> {
+        let own = std::fs::read_link("/proc/self").map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => {
+                io::Error::other("no /proc is mounted for this pid namespace: mount one")
+            }
+            _ => error,
+        })?;
         // The numbers in another pid namespace's `/proc` would name strangers in this one.
-        if std::fs::read_link("/proc/self")?.as_os_str() != &*std::process::id().to_string() {
+        if own.as_os_str() != &*std::process::id().to_string() {
             let foreign = ErrorKind::Unsupported
                 .error("/proc is that of another pid namespace: mount a new one");
             return Err(io::Error::other(foreign.because(Cause::ForeignProc)));
