@@ -4,7 +4,7 @@ import { JobwardenError } from "./errors.js";
 import type { Json } from "./record.js";
 
 export type Api = "anthropic" | "openai_chat" | "openai_responses" | "gemini";
-export type SetName = "jobs" | "bash" | "shells" | "channels" | "process";
+export type SetName = "jobs" | "bash" | "shells" | "channels" | "process" | "anthropic" | "openai";
 
 /** A tool that a model can call. */
 export interface Tool {

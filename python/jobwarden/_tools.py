@@ -13,7 +13,7 @@ from ._requests import Request, end_started
 from .errors import InvalidArgumentError
 
 Api = Literal["anthropic", "openai_chat", "openai_responses", "gemini"]
-SetName = Literal["jobs", "bash", "shells", "channels", "process"]
+SetName = Literal["jobs", "bash", "shells", "channels", "process", "anthropic", "openai"]
 
 
 class CallOptions(TypedDict, total=False):

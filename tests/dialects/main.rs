@@ -1,5 +1,6 @@
 //! Each statement of `docs/dialects.md`, through the library and through `jobwarden mcp`.
 
+mod anthropic;
 mod bash;
 mod bash_paging;
 mod budget;
@@ -7,6 +8,7 @@ mod channels;
 mod host;
 #[cfg(feature = "cli")]
 mod mcp;
+mod openai;
 mod process;
 mod shells;
 #[path = "../shared/state.rs"]

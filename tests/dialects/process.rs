@@ -216,6 +216,7 @@ async fn a_list_gives_a_pid_or_an_exit_code_and_times_in_rfc_3339() {
     let job = host.ended().await;
     spawn(&host, "cat").await;
     let result = host.json("process", json!({"action": "list"})).await;
+    assert_eq!(result["message"], "1 running, 1 ended");
     let rows = &result["data"]["sessions"];
     let time = "%Y-%m-%dT%H:%M:%S%.3fZ";
     let expected = json!({

@@ -76,6 +76,7 @@ async fn equal_calls_run_in_their_own_directories_and_their_events_are_told_apar
         ("shells", "bash", json!({"command": SHOW})),
         ("channels", "bash", json!({"command": SHOW})),
         ("process", "process", json!({"action": "spawn", "command": SHOW})),
+        ("openai", "shell", json!({"commands": [SHOW]})),
     ] {
         let (agent, tools) = (Agent::new().await, set.parse::<ToolSet>().unwrap());
         let dir = tempfile::tempdir().unwrap();

@@ -19,6 +19,8 @@ const SETS: &[(&str, Make)] = &[
     ("shells", ToolSet::shells),
     ("channels", ToolSet::channels),
     ("process", ToolSet::process),
+    ("anthropic", ToolSet::anthropic),
+    ("openai", ToolSet::openai),
 ];
 
 /// The tools that a model is given together. It parses from a set's name, such as `jobs`.
@@ -137,6 +139,9 @@ impl ToolSet {
 }
 
 fn definition(tool: &Tool, api: Api) -> Value {
+    if let Some((_, definition)) = tool.built_in.as_ref().filter(|(own, _)| *own == api) {
+        return definition.clone();
+    }
     let (name, description, schema) = (tool.portable_name(), tool.description(), tool.schema());
     match api {
         Api::Anthropic => json!({"name": name, "description": description, "input_schema": schema}),

@@ -15,7 +15,7 @@ use tracing::Instrument;
 use crate::arguments::{Arguments, Given};
 use crate::fields::{self, Fields};
 use crate::schema::{self, Field, UNLISTED};
-use crate::{lenient, plain};
+use crate::{Api, lenient, plain};
 
 /// What a call can do, for a host that asks before it allows one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -166,6 +166,8 @@ pub struct Tool {
     run: Arc<Run>,
     /// Words every error, also one in the arguments. A dialect can set its own.
     pub(crate) word_error: fn(Error) -> ToolResult,
+    /// The API that knows this tool already, and the definition that it takes in place of a schema.
+    pub(crate) built_in: Option<(Api, Value)>,
 }
 
 impl Tool {
@@ -179,7 +181,16 @@ impl Tool {
         let run: Arc<Run> =
             Arc::new(move |given, context| Ok(Box::pin(run(A::parse(given)?, context))));
         let arguments = schema::flatten(A::FIELDS).into();
-        Self { name, description, risk, arguments, shell: None, run, word_error: ToolResult::from }
+        Self {
+            name,
+            description,
+            risk,
+            arguments,
+            shell: None,
+            run,
+            word_error: ToolResult::from,
+            built_in: None,
+        }
     }
 
     /// Its calls are those of this reader.

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::id::Alias;
 use super::roster::{MOST_ROWS, roster};
 use super::start::{TO_THE_END, start};
-use super::unread::{self, SHOWN_BYTES, Unread};
+use super::unread::{self, SHOWN_BYTES, Unread, lines};
 use super::{budget, ending};
 use crate::arguments::{Script, arguments};
 use crate::results::shortened;
@@ -128,10 +128,6 @@ fn streams(Unread { job, stdout, stderr }: &Unread, room: usize) -> String {
     }
     let heading = if stderr.is_empty() { "" } else { "[stderr]\n" };
     lines(stdout.fit(out, job)) + heading + &stderr
-}
-
-fn lines(text: String) -> String {
-    if text.is_empty() || text.ends_with('\n') { text } else { text + "\n" }
 }
 
 fn status_line(job: &JobInfo) -> String {

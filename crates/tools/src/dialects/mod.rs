@@ -1,13 +1,16 @@
-//! Four other vocabularies, for hosts whose prompts and parsers already exist.
+//! Other vocabularies: four for hosts whose prompts and parsers already exist, and the shell tools
+//! that are built into two model APIs.
 //!
 //! Each only translates. Every id spells the job's own number, which no other job of the home has,
 //! so a look-up needs no table and the session's own fence holds.
 
+mod anthropic;
 mod bash;
 mod budget;
 mod channels;
 mod ending;
 mod id;
+mod openai;
 mod process;
 mod roster;
 mod shells;
@@ -39,6 +42,19 @@ impl ToolSet {
     /// The `process` dialect: one tool, `process`, with an `action`.
     pub fn process() -> Self {
         process::set()
+    }
+
+    /// Anthropic's `bash` tool, whose state lasts from call to call. A structured result is a
+    /// `tool_result` block without its `tool_use_id`.
+    ///
+    /// Make it once and clone it: `restart` ends only what this set and its clones left running.
+    pub fn anthropic() -> Self {
+        anthropic::set()
+    }
+
+    /// OpenAI's `shell` tool. A structured result is a `shell_call_output` item without its `call_id`.
+    pub fn openai() -> Self {
+        openai::set()
     }
 }
 

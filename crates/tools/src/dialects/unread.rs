@@ -50,6 +50,15 @@ impl Excerpt {
         if self.oldest.is_none() { self.newest.len() } else { usize::MAX }
     }
 
+    /// Drops what [`fit`](Self::fit) would show in no room of up to `room` bytes.
+    pub fn shrink(&mut self, room: usize) {
+        if self.size() > room {
+            let oldest = self.oldest.as_ref().unwrap_or(&self.newest);
+            self.oldest = Some(oldest[..oldest.floor_char_boundary(room / 3)].to_owned());
+            self.newest = last_bytes(&self.newest, room).to_owned();
+        }
+    }
+
     /// All of it, or in `room` bytes its start, its end, and between them where to find the rest.
     pub fn fit(&self, room: usize, job: &JobInfo) -> String {
         if self.size() <= room {
@@ -70,12 +79,33 @@ impl Excerpt {
     }
 }
 
+/// The text with its last line ended.
+pub(super) fn lines(text: String) -> String {
+    if text.is_empty() || text.ends_with('\n') { text } else { text + "\n" }
+}
+
 pub(super) fn last_bytes(text: &str, most: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(most))..]
 }
 
 /// Divides `room` between two sizes, so that a flood on one stream does not hide the other.
 pub(super) fn share(room: usize, first: usize, second: usize) -> (usize, usize) {
-    let first = first.min(room - second.min(room / 2));
+    let first = first.min(equal_part(room, [first, second]));
     (first, room - first)
+}
+
+/// The most that any one of these sizes may take of `room`: the small ones come whole, and the
+/// others divide the rest equally.
+pub(super) fn equal_part(room: usize, sizes: impl IntoIterator<Item = usize>) -> usize {
+    let mut sizes: Vec<usize> = sizes.into_iter().collect();
+    sizes.sort_unstable();
+    let mut left = room;
+    for (served, size) in sizes.iter().enumerate() {
+        let part = left / (sizes.len() - served);
+        if *size > part {
+            return part;
+        }
+        left -= size;
+    }
+    room
 }
