@@ -70,7 +70,7 @@ async fn the_port_the_memory_and_the_command_of_a_leftover_are_its_jobs() {
     let inspector = job.started.tree.inspector();
     let (usage, _) = inspector.usage(Duration::ZERO).await.unwrap();
     assert_eq!(usage.ports, [port]);
-    assert!(job.platform.is_port_taken(port).await);
+    assert!(job.platform.taken_ports()(port));
     assert_eq!(usage.processes.iter().map(|process| process.pid).collect::<Vec<_>>(), [pid]);
     assert!(usage.processes[0].command.contains(".exe"), "{usage:?}");
     assert!(inspector.memory_over(60 << 20).await.is_some(), "{usage:?}");
