@@ -1,13 +1,18 @@
-// The program as a child process, and JSON-RPC on its stdio.
+// The program as a child process, and the JSON-RPC messages and the frames on its stdio.
 
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import type { Socket } from "node:net";
 
 import { errorOf, JobwardenError, ServerError } from "./errors.js";
+import { Splitter } from "./frames.js";
 import type { Json } from "./record.js";
 
 /** How long the server has to end its jobs. It is then killed, and its watchdog ends them. */
 const CLOSE_MS = 30_000;
+/** Silence is counted in beats and not by the clock, so that a host which was held up itself blames no server. */
+const BEAT_MS = 2500;
+const BEATS_TO_PING = 2;
+const BEATS_TO_GIVE_UP = 6;
 const LAST_WORDS_MS = 1000;
 const LAST_WORDS_LENGTH = 4096;
 
@@ -30,18 +35,36 @@ export interface RequestOptions {
   undo?: ((answer: Json) => void) | undefined;
 }
 
-/** Answers a request of the server's. It never rejects. */
-export type Question = (method: string, params: Json) => Promise<Json>;
+/** Answers a request of the server's. It never rejects. The signal aborts once no answer is needed. */
+export type Question = (method: string, params: Json, cancelled: AbortSignal) => Promise<Json>;
+
+/** Takes the frames of one pipe. */
+export interface Receiver {
+  receive: (kind: string, body: Buffer) => void;
+  fail: (error: Error) => void;
+}
 
 export class Connection {
   isClosed = false;
   readonly #child: ChildProcessWithoutNullStreams;
   readonly #onQuestion: Question;
   readonly #pending = new Map<number | string, Pending>();
+  readonly #pipes = new Map<number, Receiver>();
+  readonly #questions = new Map<unknown, AbortController>();
+  readonly #splitter = new Splitter({
+    onLine: (line) => {
+      this.#receive(JSON.parse(line) as Message);
+    },
+    onFrame: (pipe, kind, body) => {
+      (kind === "ended" || kind === "failed" ? this.#takePipe(pipe) : this.#pipes.get(pipe))?.receive(kind, body);
+    },
+  });
+  readonly #heartbeat = setInterval(this.#beat.bind(this), BEAT_MS).unref();
   readonly #ended: Promise<void>;
   #lastId = 0;
   #failure: (() => Error) | undefined;
-  #partialLine = "";
+  #silentBeats = 0;
+  #isUnresponsive = false;
   #lastWords = "";
 
   constructor(program: string, flags: string[], env: NodeJS.ProcessEnv | undefined, onQuestion: Question) {
@@ -54,7 +77,7 @@ export class Connection {
     if (child.pid === undefined) return;
     // A write to a dead server fails, and its exit says why.
     child.stdin.on("error", ignore);
-    child.stdout.on("error", ignore).setEncoding("utf8").on("data", this.#read.bind(this));
+    child.stdout.on("error", ignore).on("data", this.#read.bind(this));
     child.stderr.on("error", ignore).setEncoding("utf8");
     child.stderr.on("data", (text: string) => {
       this.#lastWords = (this.#lastWords + text).slice(-LAST_WORDS_LENGTH);
@@ -90,6 +113,33 @@ export class Connection {
     this.request(method, params).catch(ignore);
   }
 
+  /** Gives the number for a new pipe's frames. */
+  openPipe(receiver: Receiver): number {
+    if (this.#failure) throw this.#failure();
+    this.#pipes.set(++this.#lastId, receiver);
+    this.#child.ref();
+    return this.#lastId;
+  }
+
+  /** Calls `done` once `body` is no longer needed. */
+  sendFrame(pipe: number, kind: string, body?: Uint8Array, done: () => void = ignore): void {
+    if (this.#failure || !this.#pipes.has(pipe)) {
+      queueMicrotask(done);
+      return;
+    }
+    const { stdin } = this.#child;
+    stdin.cork();
+    stdin.write(`@${String(pipe)} ${kind} ${String(body?.length ?? 0)}\n`);
+    if (body) stdin.write(body, done);
+    stdin.uncork();
+  }
+
+  /** Ends the pipe's job, unless the pipe is over. */
+  closePipe(pipe: number, error: Error): void {
+    this.sendFrame(pipe, "close");
+    this.#takePipe(pipe)?.fail(error);
+  }
+
   /** Tells the server to end its jobs and exit, and resolves when it has. */
   async close(): Promise<void> {
     if (!this.#failure && this.#child.pid !== undefined) {
@@ -97,6 +147,7 @@ export class Connection {
       this.#send({ method: "jobwarden/leave" });
       this.#failure = () => new JobwardenError("not_running", "the session is closed");
       this.#child.stdin.end();
+      if (this.#isUnresponsive) this.kill();
     }
     const timer = setTimeout(this.kill.bind(this), CLOSE_MS);
     await this.#ended;
@@ -109,9 +160,13 @@ export class Connection {
 
   #abandon(id: number, answer: Promise<Json>, undo: RequestOptions["undo"]): void {
     answer.then(undo, ignore);
-    this.#send({ method: "notifications/cancelled", params: { requestId: id } });
+    this.#cancel(id);
     // An answer that is already on its way comes before this one, and none comes after.
     this.request("ping", {}).then(() => this.#take(id), ignore);
+  }
+
+  #cancel(requestId: number | string): void {
+    this.#send({ method: "notifications/cancelled", params: { requestId } });
   }
 
   #send(message: Json): void {
@@ -122,16 +177,45 @@ export class Connection {
   #take(id: number | string): Pending | undefined {
     const pending = this.#pending.get(id);
     this.#pending.delete(id);
-    if (this.#pending.size === 0) this.#child.unref();
+    if (!this.#isAwaited()) this.#child.unref();
     return pending;
   }
 
-  #read(text: string): void {
-    const lines = text.split("\n");
-    lines[0] = this.#partialLine + (lines[0] ?? "");
-    this.#partialLine = lines.pop() ?? "";
+  #takePipe(pipe: number): Receiver | undefined {
+    const receiver = this.#pipes.get(pipe);
+    this.#pipes.delete(pipe);
+    if (!this.#isAwaited()) this.#child.unref();
+    return receiver;
+  }
+
+  #isAwaited(): boolean {
+    return this.#pending.size + this.#pipes.size > 0;
+  }
+
+  /** Fails what waits for a server that answers no ping. If that goes on later, so does the session. */
+  #beat(): void {
+    this.#silentBeats = this.#isAwaited() && !this.isClosed ? this.#silentBeats + 1 : 0;
+    if (this.#silentBeats === BEATS_TO_PING) this.tell("ping", {});
+    if (this.#silentBeats < BEATS_TO_GIVE_UP) return;
+    this.#silentBeats = 0;
+    this.#isUnresponsive = true;
+    const why = `the jobwarden server (process ${String(this.pid)}) does not answer, so the call was cancelled`;
+    this.#failAll(() => new ServerError(`${why}: resume it if it is suspended, or open another session`));
+  }
+
+  #failAll(failure: () => Error): void {
+    for (const id of [...this.#pending.keys()]) {
+      this.#cancel(id);
+      this.#take(id)?.reject(failure());
+    }
+    for (const pipe of [...this.#pipes.keys()]) this.closePipe(pipe, failure());
+  }
+
+  #read(chunk: Buffer): void {
+    this.#silentBeats = 0;
+    this.#isUnresponsive = false;
     try {
-      for (const line of lines) this.#receive(JSON.parse(line) as Message);
+      this.#splitter.push(chunk);
     } catch (cause) {
       this.#failure = () => new ServerError(`a message from the server could not be handled: ${String(cause)}`);
       this.kill();
@@ -139,10 +223,14 @@ export class Connection {
   }
 
   #receive({ id, method, params, result, error }: Message): void {
+    if (method === "notifications/cancelled") this.#questions.get(params?.requestId)?.abort();
     if (id === undefined) return;
     if (method !== undefined) {
-      void this.#onQuestion(method, params ?? {}).then((answer) => {
-        this.#send({ id, result: answer });
+      const question = new AbortController();
+      this.#questions.set(id, question);
+      void this.#onQuestion(method, params ?? {}, question.signal).then((answer) => {
+        this.#questions.delete(id);
+        if (!question.signal.aborted) this.#send({ id, result: answer });
       });
     } else if (error) {
       this.#take(id)?.reject(errorOfMessage(error));
@@ -169,8 +257,9 @@ export class Connection {
     });
     const said = this.#lastWords.trim();
     const failure = (this.#failure ??= () => new ServerError(said ? `${how}: ${said}` : how));
-    for (const { reject } of this.#pending.values()) reject(failure());
-    this.#pending.clear();
+    clearInterval(this.#heartbeat);
+    this.#failAll(failure);
+    for (const question of this.#questions.values()) question.abort();
   }
 }
 

@@ -10,6 +10,17 @@ export function bytesOf(chunk: Json): Uint8Array {
   return typeof chunk.base64 === "string" ? Buffer.from(chunk.base64, "base64") : Buffer.from(chunk.output as string);
 }
 
+/** Input as the server takes it in JSON. */
+export function written(data: unknown): unknown {
+  return data instanceof Uint8Array ? { base64: Buffer.from(data).toString("base64") } : data;
+}
+
+/** JSON leaves `undefined` out, and null is what removes a variable. */
+export function withRemovals(env: unknown): unknown {
+  if (typeof env !== "object" || env === null || Array.isArray(env)) return env;
+  return Object.fromEntries(Object.entries(env).map(([name, value]) => [name, value ?? null]));
+}
+
 export function idOf(job: JobRef): string {
   return typeof job === "object" ? job.job : job;
 }

@@ -1,19 +1,22 @@
 // A session: the jobs of one agent.
 
 import { Connection, ignore, type Question, unlessAborted } from "./connection.js";
-import { errorOf, JobwardenError, ServerError } from "./errors.js";
+import { CommandError, type Completed, errorOf, JobwardenError, ServerError, TimeoutError } from "./errors.js";
 import { Events } from "./events.js";
+import { Subprocess, runToEnd } from "./pipe.js";
 import { flags, program as installedProgram, snakeCase } from "./program.js";
-import { idOf, type JobRef, type Json } from "./record.js";
+import { idOf, type JobRef, type Json, withRemovals, written } from "./record.js";
 import { type SetName, ToolSet } from "./tools.js";
 import type {
   Batch,
   JobRecord,
+  JobSpec,
   KillArguments,
   ListArguments,
   Listing,
   ReadArguments,
   Result,
+  RunArguments,
   SendArguments,
   SendRequest,
   Settings,
@@ -31,13 +34,19 @@ const OPEN_MS = 60_000;
 // eslint-disable-next-line @typescript-eslint/no-invalid-void-type -- a callback that only watches returns nothing
 export type Verdict = string | boolean | undefined | void;
 
+/** What a callback gets beside the request. */
+export interface Asking {
+  /** Aborts once no answer is needed, since the call was cancelled or the session has ended. */
+  readonly abortSignal: AbortSignal;
+}
+
 export interface OpenOptions extends Settings {
   /** Asked before a job or a probe starts. */
-  onStart?: ((start: StartRequest) => Verdict | Promise<Verdict>) | undefined;
+  onStart?: ((start: StartRequest & Asking) => Verdict | Promise<Verdict>) | undefined;
   /** Asked before input or a signal is sent. */
-  onSend?: ((send: SendRequest) => Verdict | Promise<Verdict>) | undefined;
+  onSend?: ((send: SendRequest & Asking) => Verdict | Promise<Verdict>) | undefined;
   /** The server's whole environment, which jobs inherit, in place of this process's. */
-  env?: NodeJS.ProcessEnv | undefined;
+  env?: Readonly<Record<string, string | null | undefined>> | undefined;
   /** Another program than the one that was installed. */
   program?: string | undefined;
 }
@@ -47,6 +56,15 @@ export interface Cancel {
   abortSignal?: AbortSignal | undefined;
 }
 
+type Several = { commands: readonly string[] } | { specs: readonly JobSpec[] } | { stack: string };
+
+export interface RunOptions extends RunArguments, Cancel {
+  /** Its whole stdin, of any size. */
+  input?: Uint8Array | string | undefined;
+  /** Reject with a `CommandError` unless it exits with 0. */
+  check?: boolean | undefined;
+}
+
 export interface EventOptions extends Cancel {
   /** False leaves out what the jobs write. */
   output?: boolean | undefined;
@@ -54,13 +72,19 @@ export interface EventOptions extends Cancel {
 
 /** Starts the program, and gives its session. The jobs end when that is closed, or when this process ends. */
 export async function open({ onStart, onSend, env, program, ...settings }: OpenOptions = {}): Promise<Session> {
-  const decide = (method: string, params: Json): Verdict | Promise<Verdict> => {
-    if (onStart && method === "jobwarden/approve_start") return onStart(toStartRequest(params));
-    return onSend && method === "jobwarden/approve_send" ? onSend(toSendRequest(params)) : false;
+  if (env && (settings.via?.length || settings.host)) {
+    const fault = "env does not reach the jobs behind via or host, which get the far side's variables";
+    throw new JobwardenError("invalid_argument", `${fault}: give each call its env`);
+  }
+  const decide = (method: string, params: Json, cancelled: AbortSignal): Verdict | Promise<Verdict> => {
+    // It is not enumerable, so a request can be logged and cloned.
+    const asking = <T>(request: T) => Object.defineProperty(request, "abortSignal", { value: cancelled }) as T & Asking;
+    if (onStart && method === "jobwarden/approve_start") return onStart(asking(toStartRequest(params)));
+    return onSend && method === "jobwarden/approve_send" ? onSend(asking(toSendRequest(params))) : false;
   };
-  const answer: Question = async (method, params) => {
+  const answer: Question = async (method, params, cancelled) => {
     try {
-      const verdict = await decide(method, params);
+      const verdict = await decide(method, params, cancelled);
       if (verdict === undefined || verdict === true) return { allow: true };
       return refusal(typeof verdict === "string" && verdict ? verdict : `the callback returned ${String(verdict)}`);
     } catch (error) {
@@ -69,7 +93,8 @@ export async function open({ onStart, onSend, env, program, ...settings }: OpenO
   };
   const asked = [...(onStart ? ["--ask=start"] : []), ...(onSend ? ["--ask=send"] : [])];
   const words = ["mcp", "--tools=jobs", "--exit-with-parent", ...asked, ...flags(settings)];
-  const connection = new Connection(program ?? installedProgram(), words, env, answer);
+  const variables = env && Object.fromEntries(Object.entries(env).map(([name, value]) => [name, value ?? undefined]));
+  const connection = new Connection(program ?? installedProgram(), words, variables, answer);
   const signal = AbortSignal.timeout(OPEN_MS);
   try {
     const greeting = await connection.request("jobwarden/open", {}, { signal });
@@ -109,20 +134,55 @@ export class Session implements AsyncDisposable {
   }
 
   /**
+   * Runs a script, or a program and its arguments, to its end, and gives exactly what it wrote. What the command leaves
+   * is ended. A timeout rejects with a `TimeoutError`.
+   */
+  run(command: string | readonly string[], options?: RunOptions & { text?: false | undefined }): Promise<Completed>;
+  /** With `text`, the output is decoded as UTF-8. */
+  run(command: string | readonly string[], options: RunOptions & { text: true }): Promise<Completed<string>>;
+  async run(
+    command: string | readonly string[],
+    { input, check, text, abortSignal, ...options }: RunOptions & { text?: boolean | undefined } = {},
+  ): Promise<Completed<Buffer | string>> {
+    const bytes: unknown = typeof input === "string" ? Buffer.from(input) : (input ?? undefined);
+    if (bytes !== undefined && !(bytes instanceof Uint8Array)) {
+      throw new JobwardenError("invalid_argument", "input must be a string or a Uint8Array: for a stream, use spawn");
+    }
+    await this.#subscribed(abortSignal);
+    const ran = await runToEnd(this.#connection, pipedSpec(command, options), bytes, abortSignal);
+    const done = text ? { ...ran, stdout: ran.stdout.toString(), stderr: ran.stderr.toString() } : ran;
+    if (done.status === "timed_out") throw new TimeoutError(done);
+    if (check && !done.success) throw new CommandError(done);
+    return done;
+  }
+
+  /** Starts a command to talk to, with exact streams of bytes. `abortSignal` ends it at any time. */
+  async spawn(
+    command: string | readonly string[],
+    { abortSignal, ...options }: RunArguments & Cancel = {},
+  ): Promise<Subprocess> {
+    await this.#subscribed(abortSignal);
+    const kill = (job: string, how: KillArguments) => this.kill(job, { ...how, peek: true, maxBytes: 1 });
+    const spawned = new Subprocess(this.#connection, pipedSpec(command, options), kill, abortSignal);
+    await spawned.started;
+    return spawned;
+  }
+
+  /**
    * Starts a script, or a program and its arguments, and waits up to `waitMs` (10 s). The job goes on if the wait
    * runs out.
    */
   start(command: string | readonly string[], options?: StartArguments & Cancel): Promise<Result>;
-  /** Starts a job for each of `commands`, and waits for all. */
-  start(options: StartArguments & Cancel & { commands: readonly string[] }): Promise<Batch>;
-  /** Brings up the stack of a Procfile, a `jobwarden.toml` or a directory that has one, and waits for all its jobs. */
-  start(options: StartArguments & Cancel & { stack: string }): Promise<Batch>;
+  /**
+   * Starts several jobs, and waits for all: one for each of `commands`, one for each of `specs` with its own arguments,
+   * or the `stack` of a Procfile, a `jobwarden.toml` or a directory that has one.
+   */
+  start(options: StartArguments & Cancel & Several): Promise<Batch>;
   /** With `name`, `replace` and no command, starts that job again. */
   start(options: StartArguments & Cancel & { command?: string; argv?: readonly string[] }): Promise<Result>;
   async start(first: string | object, options?: object): Promise<Result | Batch> {
     const own = typeof first === "string" ? { command: first } : Array.isArray(first) ? { argv: first } : first;
-    const { labels, ...rest } = { ...own, ...options } as Json;
-    return oneOrSeveral(await this.#fields("job_start", rest, labels));
+    return oneOrSeveral(await this.#fields("job_start", { ...own, ...options }));
   }
 
   /** Waits up to `waitMs` (30 s) for a job, and gives its new output. */
@@ -140,11 +200,12 @@ export class Session implements AsyncDisposable {
     return toResult(await this.#fields("job_read", withJob(job, options)));
   }
 
-  /** Sends text, keys or a signal, and waits up to `waitMs` (5 s) for the answer. */
-  send(job: JobRef, text: string, options?: SendArguments & Cancel): Promise<Result>;
+  /** Sends text, bytes, keys or a signal, and waits up to `waitMs` (5 s) for the answer. */
+  send(job: JobRef, text: string | Uint8Array, options?: SendArguments & Cancel): Promise<Result>;
   send(job: JobRef, options: SendArguments & Cancel & { text?: string }): Promise<Result>;
   async send(job: JobRef, second: string | object, options?: object): Promise<Result> {
-    const own = typeof second === "string" ? { text: second } : second;
+    const given = second instanceof Uint8Array ? { data: second } : second;
+    const own = typeof given === "string" ? { text: given } : given;
     return toResult(await this.#fields("job_send", withJob(job, { ...own, ...options })));
   }
 
@@ -190,29 +251,24 @@ export class Session implements AsyncDisposable {
     return this.close();
   }
 
-  async #fields(tool: string, { abortSignal, ...options }: Json & Cancel, labels?: unknown): Promise<Json> {
-    const given: Json = {};
-    for (const [name, value] of Object.entries(options)) {
-      if (typeof value === "number" && !Number.isFinite(value)) {
-        // JSON would make it null, and so the default.
-        throw new JobwardenError("invalid_argument", `${name} must be a whole number, not ${String(value)}`);
-      }
-      const namesJobs = (name === "jobs" || name === "after") && Array.isArray(value);
-      given[snakeCase(name)] = namesJobs ? (value as JobRef[]).map(idOf) : value;
-    }
-    const answer = await this.#call(tool, given, { fields_only: true, strict: true, labels }, abortSignal);
+  async #fields(tool: string, { abortSignal, ...options }: Json & Cancel): Promise<Json> {
+    const answer = await this.#call(tool, forServer(options), { fields_only: true, strict: true }, abortSignal);
     if (answer.isError) throw errorOf(answer.structuredContent as Json);
     return answer.structuredContent as Json;
   }
 
   async #call(name: string, given: unknown, extra: Json, signal: AbortSignal | undefined): Promise<Json> {
-    // So that a stream misses no job that is started after `events` has returned.
-    if (this.#subscribing.size > 0) await unlessAborted(Promise.all(this.#subscribing), signal);
+    if (this.#subscribing.size > 0) await this.#subscribed(signal);
     const params = { name, arguments: given, _meta: { "jobwarden/call": extra } };
     // Some jobs of a stack may have run before the call, and the same call finds all of them again.
     const endsItsJobs = name === "job_start" && !(given as Json | null | undefined)?.stack;
     const undo = endsItsJobs ? this.#endStarted.bind(this) : undefined;
     return this.#connection.request("tools/call", params, { signal, undo });
+  }
+
+  /** So that a stream misses no job that is started after `events` has returned. */
+  async #subscribed(signal: AbortSignal | undefined): Promise<void> {
+    await unlessAborted(Promise.all(this.#subscribing), signal);
   }
 
   /** Ends the jobs of a start whose caller has gone, since nobody has their ids. */
@@ -224,11 +280,35 @@ export class Session implements AsyncDisposable {
   }
 }
 
+/** Arguments as the server takes them. */
+function forServer(options: Json): Json {
+  const given: Json = {};
+  for (const [name, value] of Object.entries(options)) {
+    if (typeof value === "number" && !Number.isFinite(value)) {
+      // JSON would make it null, and so the default.
+      throw new JobwardenError("invalid_argument", `${name} must be a whole number, not ${String(value)}`);
+    }
+    given[snakeCase(name)] = valueForServer(name, value);
+  }
+  return given;
+}
+
+function valueForServer(name: string, value: unknown): unknown {
+  if (name === "env") return withRemovals(value);
+  if (!Array.isArray(value)) return written(value);
+  if (name === "specs") return (value as Json[]).map(forServer);
+  return name === "jobs" || name === "after" ? (value as JobRef[]).map(idOf) : value;
+}
+
+function pipedSpec(command: string | readonly string[], { merge, ...options }: RunArguments): Json {
+  return forServer({ ...options, [typeof command === "string" ? "command" : "argv"]: command, split: !merge });
+}
+
 /** The arguments of a call whose first is either its job or its options. */
 function withJob(first: string | object | undefined, options: object | undefined): Json {
   if (first === undefined) return { ...options };
   // An object with `job` is a result, a row, an alert or an event, unless it is the options themselves.
-  const isJob = typeof first !== "object" || ["status", "event", "line"].some((field) => field in first);
+  const isJob = typeof first !== "object" || ["status", "event", "line", "stdout"].some((field) => field in first);
   return isJob ? { job: idOf(first as JobRef), ...options } : { ...first, ...options };
 }
 

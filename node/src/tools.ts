@@ -1,7 +1,7 @@
 // The tools for a model's loop.
 
 import { JobwardenError } from "./errors.js";
-import type { Json } from "./record.js";
+import { type Json, withRemovals } from "./record.js";
 
 export type Api = "anthropic" | "openai_chat" | "openai_responses" | "gemini";
 export type SetName = "jobs" | "bash" | "shells" | "channels" | "process" | "anthropic" | "openai";
@@ -32,8 +32,8 @@ export interface CallOptions {
   budget?: number | undefined;
   /** Where its jobs start. */
   cwd?: string | undefined;
-  /** Variables for its jobs. */
-  env?: Readonly<Record<string, string>> | undefined;
+  /** Variables for its jobs. `null` or `undefined` removes one. */
+  env?: Readonly<Record<string, string | null | undefined>> | undefined;
   /** Carried by its jobs' records and events. */
   labels?: Readonly<Record<string, string>> | undefined;
   abortSignal?: AbortSignal | undefined;
@@ -73,7 +73,8 @@ export class ToolSet implements Iterable<Tool> {
 
   /** Carries out a model's call. Its arguments may be JSON text. The model's mistakes are results. */
   async call(name: string, given: unknown, { abortSignal, ...options }: CallOptions = {}): Promise<ToolResult> {
-    const answer = await this.#call(name, given, { tools: this.name, ...options }, abortSignal);
+    const extra = { tools: this.name, ...options, env: withRemovals(options.env) };
+    const answer = await this.#call(name, given, extra, abortSignal);
     const [{ text }] = answer.content as [{ text: string }];
     return { text, structured: answer.structuredContent as Json, isError: answer.isError === true };
   }

@@ -61,7 +61,7 @@ export interface StartArguments {
   /** Working directory */
   cwd?: string | undefined;
   /** Variables, each NAME=value */
-  env?: Readonly<Record<string, string>> | readonly string[] | undefined;
+  env?: Readonly<Record<string, string | null | undefined>> | readonly string[] | undefined;
   /** File of variables, such as .env */
   envFile?: string | undefined;
   /** Keep its directory and variables for later jobs */
@@ -112,8 +112,20 @@ export interface StartArguments {
   untilPort?: number | undefined;
   /** Wait for silence */
   untilQuietMs?: number | undefined;
+  /** Go on waiting when the job blocks on input */
+  ignoreInput?: boolean | undefined;
+  /** Leave the output new, and the job's end unreported */
+  peek?: boolean | undefined;
   /** Limit on the output */
   maxBytes?: number | undefined;
+  /** Up to 16 MiB for its stdin, which then ends unless stdin is set */
+  input?: Uint8Array | string | undefined;
+  /** Which variables it inherits: inherit, scrub or clean */
+  envPolicy?: string | undefined;
+  /** Wait for a place in the session's queue of this name */
+  queue?: string | undefined;
+  /** How many jobs of that queue run at once; 1 in a new queue */
+  queueParallel?: number | undefined;
   /** Carried by the job's record and events */
   labels?: Readonly<Record<string, string>> | undefined;
 }
@@ -134,6 +146,10 @@ export interface WaitArguments {
   untilPort?: number | undefined;
   /** Wait for silence */
   untilQuietMs?: number | undefined;
+  /** Go on waiting when the job blocks on input */
+  ignoreInput?: boolean | undefined;
+  /** Leave the output new, and the job's end unreported */
+  peek?: boolean | undefined;
   /** Limit on the output */
   maxBytes?: number | undefined;
 }
@@ -154,6 +170,8 @@ export interface ReadArguments {
   stream?: Stream | undefined;
   /** Limit on the output */
   maxBytes?: number | undefined;
+  /** Leave the output new, and the job's end unreported */
+  peek?: boolean | undefined;
 }
 
 /** The arguments of `job_send`. */
@@ -176,6 +194,10 @@ export interface SendArguments {
   untilPort?: number | undefined;
   /** Wait for silence */
   untilQuietMs?: number | undefined;
+  /** Go on waiting when the job blocks on input */
+  ignoreInput?: boolean | undefined;
+  /** Leave the output new, and the job's end unreported */
+  peek?: boolean | undefined;
   /** Limit on the output */
   maxBytes?: number | undefined;
 }
@@ -190,12 +212,118 @@ export interface KillArguments {
   reason?: string | undefined;
   /** Limit on the output */
   maxBytes?: number | undefined;
+  /** Leave the output new, and the job's end unreported */
+  peek?: boolean | undefined;
 }
 
 /** The arguments of `job_list`. */
 export interface ListArguments {
   /** From the last page */
   cursor?: number | undefined;
+}
+
+/** One job of a batch. It needs `command` or `argv`. */
+export interface JobSpec {
+  /** Bash script */
+  command?: string | undefined;
+  /** Program and arguments, run without a shell */
+  argv?: readonly string[] | undefined;
+  /** Working directory */
+  cwd?: string | undefined;
+  /** Variables, each NAME=value */
+  env?: Readonly<Record<string, string | null | undefined>> | readonly string[] | undefined;
+  /** File of variables, such as .env */
+  envFile?: string | undefined;
+  /** Keep its directory and variables for later jobs */
+  persist?: boolean | undefined;
+  /** Ignore what persist kept */
+  fresh?: boolean | undefined;
+  /** A name to use as its id */
+  name?: string | undefined;
+  /** End the job of that name first; with no command, rerun it */
+  replace?: boolean | undefined;
+  /** Jobs that must succeed or be ready first */
+  after?: readonly JobRef[] | undefined;
+  /** Give it a free $PORT and wait until it listens */
+  port?: boolean | undefined;
+  /** Times to rerun on failure */
+  restart?: number | undefined;
+  /** Wait for a turn at the CPU, for a build or tests */
+  heavy?: boolean | undefined;
+  /** Regex; later results tell its matches */
+  alert?: string | undefined;
+  /** Wait until this command succeeds */
+  untilOk?: string | undefined;
+  /** Keep open for job_send */
+  stdin?: boolean | undefined;
+  /** Keep stderr apart */
+  split?: boolean | undefined;
+  /** Use a terminal, for REPLs and prompts */
+  pty?: boolean | undefined;
+  /** Terminal width */
+  cols?: number | undefined;
+  /** Terminal height */
+  rows?: number | undefined;
+  /** If not UTF-8: gbk, ... */
+  encoding?: string | undefined;
+  /** End the job after this long */
+  timeoutMs?: number | undefined;
+  /** TERM to KILL */
+  graceMs?: number | undefined;
+  /** End it above this */
+  maxMemoryMb?: number | undefined;
+  /** Let what it spawns outlive it */
+  release?: boolean | undefined;
+  /** Wait for a line that matches this regex */
+  until?: string | undefined;
+  /** Wait until it listens on this port */
+  untilPort?: number | undefined;
+  /** Wait for silence */
+  untilQuietMs?: number | undefined;
+  /** Up to 16 MiB for its stdin, which then ends unless stdin is set */
+  input?: Uint8Array | string | undefined;
+  /** Which variables it inherits: inherit, scrub or clean */
+  envPolicy?: string | undefined;
+  /** Wait for a place in the session's queue of this name */
+  queue?: string | undefined;
+  /** How many jobs of that queue run at once; 1 in a new queue */
+  queueParallel?: number | undefined;
+  /** Carried by the job's record and events */
+  labels?: Readonly<Record<string, string>> | undefined;
+}
+
+/** The arguments of `run` and `spawn`. */
+export interface RunArguments {
+  /** Working directory */
+  cwd?: string | undefined;
+  /** Variables, each NAME=value */
+  env?: Readonly<Record<string, string | null | undefined>> | readonly string[] | undefined;
+  /** File of variables, such as .env */
+  envFile?: string | undefined;
+  /** Keep its directory and variables for later jobs */
+  persist?: boolean | undefined;
+  /** Ignore what persist kept */
+  fresh?: boolean | undefined;
+  /** Jobs that must succeed or be ready first */
+  after?: readonly JobRef[] | undefined;
+  /** Wait for a turn at the CPU, for a build or tests */
+  heavy?: boolean | undefined;
+  /** End the job after this long */
+  timeoutMs?: number | undefined;
+  /** TERM to KILL */
+  graceMs?: number | undefined;
+  /** End it above this */
+  maxMemoryMb?: number | undefined;
+  /** Which variables it inherits: inherit, scrub or clean */
+  envPolicy?: string | undefined;
+  /** Wait for a place in the session's queue of this name */
+  queue?: string | undefined;
+  /** How many jobs of that queue run at once; 1 in a new queue */
+  queueParallel?: number | undefined;
+  /** Carried by the job's record and events */
+  labels?: Readonly<Record<string, string>> | undefined;
+  /** Send stderr to stdout too, which keeps the order of the two */
+  merge?: boolean | undefined;
 }
 
 /** A job's state, and the output that was asked for. */
@@ -805,6 +933,40 @@ export function toProcess(json: Json): Process {
   };
 }
 
+/** How the command of a `run` or a `spawn` has ended. */
+export interface Exit {
+  /** The job's id */
+  readonly job: string;
+  /** It follows the command, not its leftovers */
+  readonly status: Status;
+  /** Never beside a signal */
+  readonly exitCode: number | undefined;
+  /** Whether the command exited by itself with 0 */
+  readonly success: boolean;
+  /** The signal that ended the command */
+  readonly signal: string | undefined;
+  /** The exit code of each stage of the last pipeline, if an earlier stage failed */
+  readonly pipeCodes: readonly number[];
+  /** Why it was ended */
+  readonly detail: string | undefined;
+  /** How long the command has run */
+  readonly runtimeMs: number;
+}
+
+/** @internal */
+export function toExit(json: Json): Exit {
+  return {
+    job: json.job as string,
+    status: json.status as Status,
+    exitCode: json.exit_code as number | undefined,
+    success: json.status === "exited" && json.exit_code === 0,
+    signal: json.signal as string | undefined,
+    pipeCodes: (json.pipe_codes ?? []) as readonly number[],
+    detail: json.detail as string | undefined,
+    runtimeMs: (json.runtime_ms ?? 0) as number,
+  };
+}
+
 /** A job that is about to start. */
 export interface StartRequest {
   /** The command, as a shell would take it */
@@ -813,8 +975,14 @@ export interface StartRequest {
   readonly argv: readonly string[];
   /** As the call gave it */
   readonly cwd: string | undefined;
+  /** The absolute directory where it starts */
+  readonly resolvedCwd: string;
   /** The variables that the call adds */
   readonly env: Readonly<Record<string, string>>;
+  /** The variables that the call removes */
+  readonly envRemove: readonly string[];
+  /** What its stdin gets at the start */
+  readonly input: string | undefined;
   /** The file that adds more, as the call gave it */
   readonly envFile: string | undefined;
   /** The job's name */
@@ -839,7 +1007,10 @@ export function toStartRequest(json: Json): StartRequest {
     command: json.command as string,
     argv: (json.argv ?? []) as readonly string[],
     cwd: json.cwd as string | undefined,
+    resolvedCwd: json.resolved_cwd as string,
     env: (json.env ?? {}) as Readonly<Record<string, string>>,
+    envRemove: (json.env_remove ?? []) as readonly string[],
+    input: json.input as string | undefined,
     envFile: json.env_file as string | undefined,
     name: json.name as string | undefined,
     labels: (json.labels ?? {}) as Readonly<Record<string, string>>,

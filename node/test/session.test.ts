@@ -5,8 +5,11 @@ import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { after, test } from "node:test";
+import { Readable } from "node:stream";
+import { buffer } from "node:stream/consumers";
+import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 
@@ -238,4 +241,109 @@ test("a killed host leaves nothing", async () => {
 test("a host that forgets to close exits all the same, and leaves nothing", async () => {
   const { stdout } = await promisify(execFile)(process.execPath, host(""), { timeout: PATIENCE_MS });
   await gone(Number(stdout));
+});
+
+const ODD = Buffer.from([...Array(256).keys(), 13, 10, 12]);
+/** Over five windows. */
+const LARGE = Buffer.alloc(ODD.length * 21_000, ODD);
+
+test("run gives both streams exactly, past the cap of the log and through via", async () => {
+  const via = ["env", `PATH=${dirname(jobwarden.program())}:/usr/bin:/bin`, `JOBWARDEN_HOME=${join(scratch, "far")}`];
+  for (const place of [{}, { via }]) {
+    await using session = await open({ ...place, maxLogBytes: 1 << 20 });
+    const done = await session.run(String.raw`cat; printf 'e\r\n' >&2; exit 3`, { input: LARGE });
+    assert(done.stdout.equals(LARGE));
+    assert.deepEqual([done.stderr, done.exitCode], [Buffer.from("e\r\n"), 3]);
+  }
+  await assert.rejects(open({ via, env: { A: "b" } }), { kind: "invalid_argument" });
+});
+
+test("run decodes, checks, times out, ends what is left, and is in no list", async () => {
+  await using session = await open();
+  const done = await session.run("cat; echo b >&2", { input: "é\r\n", text: true, merge: true });
+  assert.deepEqual([done.stdout, done.stderr], ["é\r\nb\n", ""]);
+  assert((await session.run(["true"], { input: LARGE })).success);
+  const failure = { name: "CommandError", message: /exited with 2: why/, exitCode: 2, stdout: Buffer.from("a\n") };
+  await assert.rejects(session.run("echo a; echo why >&2; exit 2", { check: true }), failure);
+  await assert.rejects(session.run(SLEEPER, { timeoutMs: 1500, text: true }), { name: "TimeoutError", stdout: "up\n" });
+  await assert.rejects(session.run(["/no/such/program"]), { kind: "spawn_failed" });
+  await assert.rejects(session.spawn(["/no/such/program"]), { kind: "spawn_failed" });
+  assert(!isAlive(Number((await session.run("sleep 300 & echo $!", { text: true })).stdout)));
+  assert.deepEqual((await session.list({ all: true })).jobs, []);
+});
+
+test("spawn has Node's own streams, through which large input and output flow at once", async () => {
+  await using session = await open();
+  await using cat = await session.spawn("cat; echo bye >&2");
+  const pieces = Readable.from([LARGE.subarray(0, 7), LARGE.subarray(7)]);
+  const [output] = await Promise.all([buffer(cat.stdout), pipeline(pieces, cat.stdin)]);
+  assert(output.equals(LARGE));
+  assert.deepEqual([(await cat.wait()).exitCode, String(await buffer(cat.stderr))], [0, "bye\n"]);
+});
+
+test("a flood that is not read holds up only itself, and can be killed or thrown away", async () => {
+  await using session = await open();
+  const flood = await session.spawn(["yes"]);
+  await once(flood.stdout, "readable");
+  assert.equal((await session.wait(flood, { ...patiently, untilQuietMs: 300, peek: true })).reason, "quiet");
+  const noisy = await session.spawn("head -c 5000000 /dev/zero >&2; echo done");
+  noisy.stderr.destroy();
+  assert.equal(String(await buffer(noisy.stdout)), "done\n");
+  assert.equal((await flood.kill("INT")).signal, "SIGINT");
+  assert((await buffer(flood.stdout)).length < 6 << 20);
+});
+
+test("a write to a queued job waits for its start, and an abort ends a job", async () => {
+  await using session = await open();
+  const controller = new AbortController();
+  const first = await session.spawn(["cat"], { queue: "cats", abortSignal: controller.signal });
+  const second = await session.spawn(["cat"], { queue: "cats" });
+  second.stdin.end("early");
+  assert.equal((await session.list(second)).status, "queued");
+  controller.abort();
+  await assert.rejects(first.wait(), { name: "AbortError" });
+  assert.equal(String(await buffer(second.stdout)), "early");
+  await gone(first.pid);
+});
+
+test("a batch has a spec for each job, with input as bytes and variables removed", async () => {
+  await using session = await open({ env: { ...process.env, WORD: "here" } });
+  const script = "echo ${WORD-gone}";
+  const specs = [
+    { argv: ["wc", "-c"], input: ODD },
+    { command: script, env: { WORD: null } },
+    { command: script, envPolicy: "clean" },
+  ];
+  const batch = await session.start({ specs, ...patiently });
+  assert.deepEqual(batch.jobs.map((row) => row.output.trim()), [String(ODD.length), "gone", "gone"]);
+  assert.equal((await session.run(script, { env: { WORD: undefined }, text: true })).stdout, "gone\n");
+});
+
+test("a callback is told the directory, and of an abort", async () => {
+  const controller = new AbortController();
+  let told: Promise<unknown> | undefined;
+  await using session = await open({
+    async onStart({ resolvedCwd, abortSignal }) {
+      if (resolvedCwd !== "/etc") return;
+      told = once(abortSignal, "abort");
+      controller.abort();
+      await told;
+    },
+  });
+  await session.run("cd /etc", { persist: true });
+  await assert.rejects(session.run("true", { abortSignal: controller.signal }), { name: "AbortError" });
+  await Promise.all([session.list(), told ?? assert.fail("the callback was not asked")]);
+});
+
+test("a suspended server fails each call and stream, and may go on", async (context) => {
+  context.mock.timers.enable({ apis: ["setInterval"] });
+  await using session = await open();
+  const cat = await session.spawn(["cat"]);
+  process.kill(session.pid, "SIGSTOP");
+  const failures = [session.list(), buffer(cat.stdout)].map((it) => assert.rejects(it, { message: /does not answer/ }));
+  for (let second = 0; second < 20; second++) context.mock.timers.tick(1000);
+  await Promise.all(failures);
+  process.kill(session.pid, "SIGCONT");
+  await gone(cat.pid);
+  assert((await session.run("true")).success);
 });

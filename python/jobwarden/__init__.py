@@ -6,13 +6,18 @@ with jobwarden.open() as session:
 """
 
 from ._asyncio import AsyncEvents as AsyncEvents
+from ._asyncio import AsyncReader as AsyncReader
 from ._asyncio import AsyncSession as AsyncSession
+from ._asyncio import AsyncSubprocess as AsyncSubprocess
 from ._asyncio import AsyncToolSet as AsyncToolSet
+from ._asyncio import AsyncWriter as AsyncWriter
 from ._asyncio import open_async as open_async
 from ._blocking import Events as Events
 from ._blocking import Session as Session
+from ._blocking import Subprocess as Subprocess
 from ._blocking import ToolSet as ToolSet
 from ._blocking import open as open
+from ._pipe import Completed as Completed
 from ._program import program as program
 from ._record import JobRef as JobRef
 from ._tools import Api as Api

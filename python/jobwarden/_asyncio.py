@@ -5,27 +5,33 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import inspect
+import math
 import os
+import time
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Mapping, Sequence
 from concurrent import futures
 from typing import TYPE_CHECKING, Any, Literal, Union, cast, overload
 
 from . import _requests as requests
-from ._connection import CLOSE_SECONDS, Connection, Reply
+from ._connection import Connection
+from ._pipe import Completed, Input, Output, Pipe, Spawned
 from ._record import JobRef, Json
 from ._requests import Request
+from ._steps import Steps, T, wait_until
 from ._subscription import Subscription
 from ._tools import CallOptions, Described, SetName, ToolResult, describe
-from .errors import ServerError
 from .types import (
     Batch,
     Event,
+    Exit,
     JobRecord,
+    JobSpec,
     KillArguments,
     ListArguments,
     Listing,
     ReadArguments,
     Result,
+    RunArguments,
     SendArguments,
     SendRequest,
     Settings,
@@ -44,12 +50,12 @@ def open_async(
     *,
     on_start: Callable[[StartRequest], Verdict] | None = None,
     on_send: Callable[[SendRequest], Verdict] | None = None,
-    env: Mapping[str, str] | None = None,
+    env: Mapping[str, str | None] | None = None,
     program: str | os.PathLike[str] | None = None,
     **settings: Unpack[Settings],
 ) -> Opening:
     """Like `open`, to be awaited or used in `async with`. The callbacks run in the loop, and may be coroutines."""
-    return Opening(_open(requests.callbacks(on_start, on_send), env, program, settings))
+    return Opening(_open({"start": on_start, "send": on_send}, env, program, settings))
 
 
 class Opening:
@@ -70,64 +76,64 @@ class Opening:
 
 
 async def _open(
-    callbacks: requests.Callbacks,
-    env: Mapping[str, str] | None,
+    callbacks: Mapping[str, Callable[[Any], object] | None],
+    env: Mapping[str, str | None] | None,
     program: str | os.PathLike[str] | None,
     settings: Settings,
 ) -> AsyncSession:
     loop = asyncio.get_running_loop()
-    deciding: set[futures.Future[None]] = set()
 
-    async def decide(method: str, params: Json, answer: Callable[[Json], None]) -> None:
+    async def call(callback: Callable[[], object], answer: futures.Future[Json]) -> None:
         returned: object = "the callback was cancelled"
         try:
-            pending = callbacks[method](params)
+            pending = callback()
             returned = await pending if inspect.isawaitable(pending) else pending
         except Exception as error:
             returned = error
         finally:
-            answer(requests.verdict(returned))
+            requests.settle(answer, returned)
 
-    def on_question(method: str, params: Json, answer: Callable[[Json], None]) -> None:
+    def decide(callback: Callable[[], object], answer: futures.Future[Json]) -> None:
         if loop.is_closed():
-            answer(requests.verdict("the event loop of the callback has been closed"))
+            requests.settle(answer, "the event loop of the callback has been closed")
             return
-        decision = asyncio.run_coroutine_threadsafe(decide(method, params, answer), loop)
-        deciding.add(decision)
-        decision.add_done_callback(deciding.discard)
+        deciding = asyncio.run_coroutine_threadsafe(call(callback, answer), loop)
+        answer.add_done_callback(lambda _: answer.cancelled() and deciding.cancel())
 
-    connection = requests.connect(program, env, settings, callbacks, on_question)
-    connection.ended.add_done_callback(lambda _: [decision.cancel() for decision in list(deciding)])
+    return AsyncSession(*await _await(requests.connect(program, env, settings, callbacks, decide)))
+
+
+async def _await(steps: Steps[T]) -> T:
     try:
-        reply = connection.request(requests.OPEN.method, requests.OPEN.params)
-        if not await _wait_up_to(reply, requests.OPEN_SECONDS):
-            raise ServerError(f"the server has not answered in {requests.OPEN_SECONDS:.0f} s")
-        return AsyncSession(connection, requests.OPEN.decode(reply.result()))
-    except BaseException:
-        connection.kill()
-        raise
+        while True:
+            await _wait(*next(steps))
+    except StopIteration as end:
+        return cast(T, end.value)
+    finally:
+        steps.close()
 
 
-async def _wait(future: futures.Future[Any]) -> None:
+async def _wait(future: futures.Future[Any], deadline: float) -> None:
     """Unlike `asyncio.wrap_future`, cancelling this leaves `future` as it is."""
-    if future.done():
-        return
     loop = asyncio.get_running_loop()
     woken = loop.create_future()
 
-    def wake(_: object) -> None:
+    def wake() -> None:
+        if not woken.done():
+            woken.set_result(None)
+
+    def wake_from_thread(_: object) -> None:
         # The loop may have been closed since.
         with contextlib.suppress(RuntimeError):
-            loop.call_soon_threadsafe(lambda: None if woken.done() else woken.set_result(None))
+            loop.call_soon_threadsafe(wake)
 
-    future.add_done_callback(wake)
-    await woken
-
-
-async def _wait_up_to(future: futures.Future[Any], seconds: float) -> bool:
-    with contextlib.suppress(asyncio.TimeoutError):
-        await asyncio.wait_for(_wait(future), seconds)
-    return future.done()
+    future.add_done_callback(wake_from_thread)
+    timer = None if deadline == math.inf else loop.call_later(deadline - time.monotonic(), wake)
+    try:
+        await woken
+    finally:
+        if timer:
+            timer.cancel()
 
 
 class AsyncSession:
@@ -151,10 +157,41 @@ class AsyncSession:
 
     async def close(self) -> None:
         """Ends the jobs, unless the session is a detached one, and returns when they are gone."""
-        self._connection.leave()
-        if not await _wait_up_to(self._connection.ended, CLOSE_SECONDS):
-            self._connection.kill()
-            await _wait_up_to(self._connection.ended, CLOSE_SECONDS)
+        await _await(self._connection.closing())
+
+    @overload
+    async def run(
+        self,
+        command: str | Sequence[str],
+        *,
+        input: Input | None = None,
+        check: bool = False,
+        text: Literal[False] = False,
+        **arguments: Unpack[RunArguments],
+    ) -> Completed[bytes]: ...
+    @overload
+    async def run(
+        self,
+        command: str | Sequence[str],
+        *,
+        input: Input | None = None,
+        check: bool = False,
+        text: Literal[True],
+        **arguments: Unpack[RunArguments],
+    ) -> Completed[str]: ...
+    async def run(self, command: object, **arguments: Any) -> Any:
+        """Runs a script, or a list of a program and its arguments, to its end, and gives exactly what it wrote.
+
+        What the command leaves is ended. `check` raises CommandError unless it exits with 0, and a timeout raises
+        TimeoutError. Cancelling the call ends the job.
+        """
+        return await self._perform(Pipe(self._connection).run(command, arguments))
+
+    async def spawn(self, command: str | Sequence[str], **arguments: Unpack[RunArguments]) -> AsyncSubprocess:
+        """Starts a command to talk to, with exact streams of bytes. A slow reader slows the command."""
+        pipe = Pipe(self._connection)
+        await self._perform(pipe.spawn(command, arguments))
+        return AsyncSubprocess(pipe)
 
     @overload
     async def start(
@@ -166,6 +203,8 @@ class AsyncSession:
     ) -> Result: ...
     @overload
     async def start(self, *, commands: Sequence[str], **arguments: Unpack[StartArguments]) -> Batch: ...
+    @overload
+    async def start(self, *, specs: Sequence[JobSpec], **arguments: Unpack[StartArguments]) -> Batch: ...
     @overload
     async def start(self, *, stack: str | os.PathLike[str], **arguments: Unpack[StartArguments]) -> Batch: ...
     async def start(self, command: object = None, **arguments: Any) -> Any:
@@ -196,9 +235,9 @@ class AsyncSession:
         """Gives a job's new output without waiting, or looks back with `cursor`, `tail`, `grep` or `screen`."""
         return cast(Result, await self._run(requests.on_jobs("job_read", job, {**arguments})))
 
-    async def send(self, job: JobRef, text: str | None = None, **arguments: Unpack[SendArguments]) -> Result:
-        """Sends text, keys or a signal, and waits up to `wait_ms` (5 s) for the answer."""
-        return cast(Result, await self._run(requests.on_jobs("job_send", job, {"text": text, **arguments})))
+    async def send(self, job: JobRef, text: Input | None = None, **arguments: Unpack[SendArguments]) -> Result:
+        """Sends text, bytes, keys or a signal, and waits up to `wait_ms` (5 s) for the answer."""
+        return cast(Result, await self._run(requests.send(job, text, arguments)))
 
     @overload
     async def kill(self, job: JobRef, **arguments: Unpack[KillArguments]) -> Result: ...
@@ -228,16 +267,108 @@ class AsyncSession:
         return AsyncToolSet(self, await self._run(describe(name)))
 
     async def _run(self, request: Request) -> Any:
+        return await self._perform(requests.perform(self._connection, request))
+
+    async def _perform(self, steps: Steps[T]) -> T:
         # So that a stream misses no job that is started after `events` has returned.
         for opened in list(self._subscribing):
-            await _wait(opened)
-        reply = self._connection.request(request.method, request.params)
-        try:
-            await _wait(reply)
-        except BaseException:
-            self._connection.abandon(reply, request.undo)
-            raise
-        return request.decode(reply.result())
+            await _await(wait_until(opened))
+        return await _await(steps)
+
+
+class AsyncSubprocess(Spawned):
+    """A command that is talked to. Leaving its `async with` ends it, if it still runs."""
+
+    def __init__(self, pipe: Pipe) -> None:
+        super().__init__(pipe)
+        self.stdin = AsyncWriter(pipe)
+        self.stdout = AsyncReader(pipe, pipe.stdout)
+        self.stderr = AsyncReader(pipe, pipe.stderr)
+
+    async def __aenter__(self) -> AsyncSubprocess:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await _await(self._pipe.finish())
+
+    async def wait(self, wait_ms: float | None = None) -> Exit:
+        """Waits until all its processes are gone. Raises TimeoutError after `wait_ms`, and leaves it running."""
+        return await _await(self._pipe.wait(wait_ms))
+
+    async def kill(self, signal: str | None = None, *, grace_ms: int | None = None) -> Exit:
+        """Sends TERM or `signal`, and KILL after the grace. Returns when all its processes are gone."""
+        return await _await(self._pipe.kill(signal, grace_ms))
+
+
+class AsyncReader:
+    """A process's stdout or stderr, read as an `asyncio.StreamReader` is. Cancelling a read loses nothing."""
+
+    def __init__(self, pipe: Pipe, output: Output) -> None:
+        self._pipe, self._output = pipe, output
+        self._buffer = bytearray()
+
+    def __aiter__(self) -> AsyncReader:
+        return self
+
+    async def __anext__(self) -> bytes:
+        if line := await self.readline():
+            return line
+        raise StopAsyncIteration
+
+    async def read(self, n: int = -1) -> bytes:
+        """Up to `n` bytes as soon as there are any, or without `n` all up to the end."""
+        while (n < 0 or (n > 0 and not self._buffer)) and await self._fill():
+            pass
+        return self._take(len(self._buffer) if n < 0 else n)
+
+    async def readline(self) -> bytes:
+        """A line of any length with its newline, which the last may lack."""
+        searched = 0
+        while (newline := self._buffer.find(b"\n", searched)) < 0:
+            searched = len(self._buffer)
+            if not await self._fill():
+                return self._take(searched)
+        return self._take(newline + 1)
+
+    async def readexactly(self, n: int) -> bytes:
+        while len(self._buffer) < n:
+            if not await self._fill():
+                raise asyncio.IncompleteReadError(self._take(n), n)
+        return self._take(n)
+
+    def close(self) -> None:
+        """Throws the rest of the stream away, so that it does not hold the command up."""
+        self._buffer.clear()
+        self._pipe.discard(self._output)
+
+    async def _fill(self) -> bool:
+        chunk = await _await(self._pipe.read(self._output))
+        self._buffer += chunk
+        return bool(chunk)
+
+    def _take(self, count: int) -> bytes:
+        taken = bytes(memoryview(self._buffer)[:count])
+        del self._buffer[:count]
+        return taken
+
+
+class AsyncWriter:
+    """A process's stdin, written as an `asyncio.StreamWriter` is."""
+
+    def __init__(self, pipe: Pipe) -> None:
+        self._pipe = pipe
+
+    def write(self, data: Input) -> None:
+        """Queues the bytes. Follow it with `drain`, to keep that queue short."""
+        self._pipe.write(data)
+
+    async def drain(self) -> None:
+        """Waits while the command is over 1 MiB behind."""
+        await _await(self._pipe.drain())
+
+    def close(self) -> None:
+        """Ends the input, after all that has been written."""
+        self._pipe.close_input()
 
 
 class AsyncEvents:
@@ -256,11 +387,9 @@ class AsyncEvents:
         return self
 
     async def __anext__(self) -> Event:
-        while isinstance(step := self._subscription.step(), Reply):
-            await _wait(step)
-        if step is None:
-            raise StopAsyncIteration
-        return step
+        if event := await _await(self._subscription.next()):
+            return event
+        raise StopAsyncIteration
 
     def close(self) -> None:
         """Ends the iteration. The jobs go on."""

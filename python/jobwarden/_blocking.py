@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
+import io
 import os
-import sys
 import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent import futures
-from typing import TYPE_CHECKING, Any, Literal, cast, overload
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, cast, overload
 
 from . import _requests as requests
-from ._connection import Connection, Reply
+from ._connection import Connection
+from ._pipe import Completed, Input, Output, Pipe, Spawned
 from ._record import JobRef, Json
 from ._requests import Request
+from ._steps import block_on, wait_until
 from ._subscription import Subscription
 from ._tools import CallOptions, Described, SetName, ToolResult, describe
-from .errors import ServerError
 from .types import (
     Batch,
     Event,
+    Exit,
     JobRecord,
+    JobSpec,
     KillArguments,
     ListArguments,
     Listing,
     ReadArguments,
     Result,
+    RunArguments,
     SendArguments,
     SendRequest,
     Settings,
@@ -37,15 +40,12 @@ from .types import (
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-# On Windows, Ctrl+C does not interrupt a wait for a lock.
-_LONGEST_SLEEP = 0.1 if sys.platform == "win32" else 3600.0
-
 
 def open(
     *,
     on_start: Callable[[StartRequest], str | bool | None] | None = None,
     on_send: Callable[[SendRequest], str | bool | None] | None = None,
-    env: Mapping[str, str] | None = None,
+    env: Mapping[str, str | None] | None = None,
     program: str | os.PathLike[str] | None = None,
     **settings: Unpack[Settings],
 ) -> Session:
@@ -54,38 +54,19 @@ def open(
     `on_start` and `on_send` are asked first, each time in a new thread. None or True allows. A reason, False or an
     exception refuses. `env` is the server's whole environment, which jobs inherit, in place of this process's.
     """
-    callbacks = requests.callbacks(on_start, on_send)
+    callbacks = {"start": on_start, "send": on_send}
+    return Session(*block_on(requests.connect(program, env, settings, callbacks, _decide)))
 
-    def decide(method: str, params: Json, answer: Callable[[Json], None]) -> None:
+
+def _decide(callback: Callable[[], object], answer: futures.Future[Json]) -> None:
+    def call() -> None:
         try:
-            returned = callbacks[method](params)
+            returned = callback()
         except BaseException as error:
             returned = error
-        answer(requests.verdict(returned))
+        requests.settle(answer, returned)
 
-    def on_question(*question: object) -> None:
-        threading.Thread(target=decide, args=question, name="jobwarden", daemon=True).start()
-
-    connection = requests.connect(program, env, settings, callbacks, on_question)
-    try:
-        reply = connection.request(requests.OPEN.method, requests.OPEN.params)
-        if not _wait(reply, time.monotonic() + requests.OPEN_SECONDS):
-            raise ServerError(f"the server has not answered in {requests.OPEN_SECONDS:.0f} s")
-        return Session(connection, requests.OPEN.decode(reply.result()))
-    except BaseException:
-        connection.kill()
-        raise
-
-
-def _wait(reply: Reply, deadline: float = float("inf")) -> bool:
-    """Whether the reply came in time."""
-    while True:
-        try:
-            reply.exception(min(deadline - time.monotonic(), _LONGEST_SLEEP))
-            return True
-        except futures.TimeoutError:
-            if time.monotonic() >= deadline:
-                return False
+    threading.Thread(target=call, name="jobwarden", daemon=True).start()
 
 
 class Session:
@@ -111,7 +92,41 @@ class Session:
 
     def close(self) -> None:
         """Ends the jobs, unless the session is a detached one, and returns when they are gone."""
-        self._connection.close()
+        block_on(self._connection.closing())
+
+    @overload
+    def run(
+        self,
+        command: str | Sequence[str],
+        *,
+        input: Input | None = None,
+        check: bool = False,
+        text: Literal[False] = False,
+        **arguments: Unpack[RunArguments],
+    ) -> Completed[bytes]: ...
+    @overload
+    def run(
+        self,
+        command: str | Sequence[str],
+        *,
+        input: Input | None = None,
+        check: bool = False,
+        text: Literal[True],
+        **arguments: Unpack[RunArguments],
+    ) -> Completed[str]: ...
+    def run(self, command: object, **arguments: Any) -> Any:
+        """Runs a script, or a list of a program and its arguments, to its end, and gives exactly what it wrote.
+
+        What the command leaves is ended. `check` raises CommandError unless it exits with 0, and a timeout raises
+        TimeoutError. Cancelling the call ends the job.
+        """
+        return block_on(Pipe(self._connection).run(command, arguments))
+
+    def spawn(self, command: str | Sequence[str], **arguments: Unpack[RunArguments]) -> Subprocess:
+        """Starts a command to talk to, with exact streams of bytes. A slow reader slows the command."""
+        pipe = Pipe(self._connection)
+        block_on(pipe.spawn(command, arguments))
+        return Subprocess(pipe)
 
     @overload
     def start(
@@ -123,6 +138,8 @@ class Session:
     ) -> Result: ...
     @overload
     def start(self, *, commands: Sequence[str], **arguments: Unpack[StartArguments]) -> Batch: ...
+    @overload
+    def start(self, *, specs: Sequence[JobSpec], **arguments: Unpack[StartArguments]) -> Batch: ...
     @overload
     def start(self, *, stack: str | os.PathLike[str], **arguments: Unpack[StartArguments]) -> Batch: ...
     def start(self, command: object = None, **arguments: Any) -> Any:
@@ -153,9 +170,9 @@ class Session:
         """Gives a job's new output without waiting, or looks back with `cursor`, `tail`, `grep` or `screen`."""
         return cast(Result, self._run(requests.on_jobs("job_read", job, {**arguments})))
 
-    def send(self, job: JobRef, text: str | None = None, **arguments: Unpack[SendArguments]) -> Result:
-        """Sends text, keys or a signal, and waits up to `wait_ms` (5 s) for the answer."""
-        return cast(Result, self._run(requests.on_jobs("job_send", job, {"text": text, **arguments})))
+    def send(self, job: JobRef, text: Input | None = None, **arguments: Unpack[SendArguments]) -> Result:
+        """Sends text, bytes, keys or a signal, and waits up to `wait_ms` (5 s) for the answer."""
+        return cast(Result, self._run(requests.send(job, text, arguments)))
 
     @overload
     def kill(self, job: JobRef, **arguments: Unpack[KillArguments]) -> Result: ...
@@ -176,7 +193,7 @@ class Session:
     def events(self, job: JobRef | None = None, *, output: bool = True) -> Events:
         """What one job does, from its start. With none: what the live jobs and all later ones do."""
         subscription = Subscription(self._connection, job, output)
-        _wait(subscription.opened)
+        block_on(wait_until(subscription.opened))
         subscription.opened.result()
         return Events(subscription)
 
@@ -185,13 +202,68 @@ class Session:
         return ToolSet(self, self._run(describe(name)))
 
     def _run(self, request: Request) -> Any:
-        reply = self._connection.request(request.method, request.params)
-        try:
-            _wait(reply)
-        except BaseException:
-            self._connection.abandon(reply, request.undo)
-            raise
-        return request.decode(reply.result())
+        return block_on(requests.perform(self._connection, request))
+
+
+class Subprocess(Spawned):
+    """A command that is talked to. Leaving its `with` ends it, if it still runs."""
+
+    def __init__(self, pipe: Pipe) -> None:
+        super().__init__(pipe)
+        self.stdin = cast(BinaryIO, _Writer(pipe))
+        "It has no buffer to flush. A write waits while the command is 1 MiB behind"
+        self.stdout = io.BufferedReader(_Reader(pipe, pipe.stdout))
+        self.stderr = io.BufferedReader(_Reader(pipe, pipe.stderr))
+
+    def __enter__(self) -> Subprocess:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        block_on(self._pipe.finish())
+
+    def wait(self, wait_ms: float | None = None) -> Exit:
+        """Waits until all its processes are gone. Raises TimeoutError after `wait_ms`, and leaves it running."""
+        return block_on(self._pipe.wait(wait_ms))
+
+    def kill(self, signal: str | None = None, *, grace_ms: int | None = None) -> Exit:
+        """Sends TERM or `signal`, and KILL after the grace. Returns when all its processes are gone."""
+        return block_on(self._pipe.kill(signal, grace_ms))
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, pipe: Pipe, output: Output) -> None:
+        self._pipe, self._output = pipe, output
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        rest = self._rest or memoryview(block_on(self._pipe.read(self._output)))
+        count = min(len(buffer), len(rest))
+        buffer[:count], self._rest = rest[:count], rest[count:]
+        return count
+
+    def close(self) -> None:
+        super().close()
+        self._pipe.discard(self._output)
+
+
+class _Writer(io.RawIOBase):
+    def __init__(self, pipe: Pipe) -> None:
+        self._pipe = pipe
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        count = self._pipe.write(data)
+        block_on(self._pipe.drain())
+        return count
+
+    def close(self) -> None:
+        super().close()
+        self._pipe.close_input()
 
 
 class Events:
@@ -216,11 +288,7 @@ class Events:
 
     def next(self, wait_ms: float = float("inf")) -> Event | None:
         """The next event, or None at the end. Raises TimeoutError after `wait_ms`, and loses nothing by that."""
-        deadline = time.monotonic() + wait_ms / 1000
-        while isinstance(step := self._subscription.step(), Reply):
-            if not _wait(step, deadline):
-                raise TimeoutError(f"there was no event in {wait_ms} ms")
-        return step
+        return block_on(self._subscription.next(wait_ms))
 
     def close(self) -> None:
         """Ends the iteration, from any thread. The jobs go on."""

@@ -1,8 +1,8 @@
-"""The program as a child process, and JSON-RPC on its stdio.
+"""The program as a child process, and the JSON-RPC messages and the frames on its stdio.
 
-Threads do all the I/O. So it needs no event loop and no signal handler, works the same on every system, and an
-exception in a caller cannot leave half a message in a pipe. Callers take no lock, so a finalizer or a signal handler
-may send a request.
+Threads do all the I/O that can block. So it needs no event loop and no signal handler, works the same on every system,
+and an exception in a caller cannot leave half a message in a pipe. Callers wait for no lock, so a finalizer or a signal
+handler may send a request.
 """
 
 from __future__ import annotations
@@ -10,30 +10,50 @@ from __future__ import annotations
 import atexit
 import contextlib
 import copy
+import io
 import itertools
 import json
 import os
 import queue
+import select
 import signal
 import subprocess
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent import futures
-from typing import IO, Any
+from typing import IO, Any, Protocol, Union, cast
 
 from ._record import Json
+from ._steps import Steps, block_on, wait_up_to
 from .errors import Error, InvalidArgumentError, LimitError, NotRunningError, ServerError, UnsupportedError, error_of
 
 CLOSE_SECONDS = 30.0
 """How long the server has to end its jobs. It is then killed, and its watchdog ends them."""
 
+_BEAT_SECONDS = 2.5
+_BEATS_TO_PING = 2
+_BEATS_TO_GIVE_UP = 6
+"""Silence is counted in beats and not by the clock, so that a host which was suspended itself blames no server."""
+_PIPE_BYTES = 1 << 20
+_READ_BYTES = 16 << 10
 _LAST_WORDS_SECONDS = 1.0
 _LAST_WORDS_BYTES = 4096
 _BY_CODE: dict[int, type[Error]] = {-32600: LimitError, -32601: UnsupportedError, -32603: ServerError}
 
-Question = Callable[[str, Json, Callable[[Json], None]], None]
-"""Takes a request of the server's and a function that answers it. It must not block."""
+Bytes = Union[bytes, memoryview]
+
+OnQuestion = Callable[[str, Json, "futures.Future[Json]"], None]
+"""Takes a request of the server's and the future of its answer, which the server may cancel. It must not block."""
+
+
+class Receiver(Protocol):
+    """Takes the frames of one pipe, in the thread that reads them."""
+
+    def receive(self, kind: bytes, body: bytes) -> None: ...
+
+    def fail(self, error: Error) -> None: ...
 
 
 class Reply(futures.Future[Json]):
@@ -54,24 +74,32 @@ def _plain(value: object) -> object:
     raise TypeError(f"jobwarden takes no {type(value).__name__} in an argument")
 
 
-_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_plain).encode
+encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_plain).encode
 
 
 class Connection:
-    def __init__(self, argv: Sequence[str], env: Mapping[str, str] | None, on_question: Question) -> None:
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str] | None, on_question: OnQuestion) -> None:
         self.ended: futures.Future[None] = futures.Future()
         """Done when the server has exited and every request has its answer."""
         self.is_closed = False
         self._on_question = on_question
         self._ids = itertools.count(1)
         self._pending: dict[int, Reply] = {}
-        self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._pipes: dict[int, Receiver] = {}
+        self._questions: dict[object, futures.Future[Json]] = {}
+        self._unsent: deque[Sequence[Bytes]] = deque()
+        self._to_write: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        """True for each message in `_unsent`, and then False."""
+        self._writing = threading.RLock()
+        self._silent_beats = 0
+        self._is_unresponsive = False
         self._failure: Error | None = None
         self._last_words = b""
         self._drained = threading.Event()
         with _no_fork:
             self._process = _spawn(argv, env)
             _open.add(self)
+        _thread(self._watch)
         _thread(self._read_messages)
         _thread(self._write_messages)
         _thread(self._await_exit, _thread(self._read_stderr))
@@ -84,11 +112,11 @@ class Connection:
         reply = Reply()
         reply.id = next(self._ids)
         # The id comes first, where the server finds it even in a line that it cannot parse.
-        line = _encode({"id": reply.id, "jsonrpc": "2.0", "method": method, "params": params})
+        line = encode({"id": reply.id, "jsonrpc": "2.0", "method": method, "params": params})
         # Whoever sets the failure empties this table afterwards, so one of us sees the other.
         self._pending[reply.id] = reply
         if self._failure is None:
-            self._outbox.put(f"{line}\n".encode())
+            self._write(f"{line}\n".encode())
         elif self._pending.pop(reply.id, None):
             reply.set_exception(copy.copy(self._failure))
         return reply
@@ -98,9 +126,28 @@ class Connection:
         if undo:
             reply.add_done_callback(lambda _: reply.exception() or undo(self, reply.result()))
         if not reply.done():
-            self._send({"method": "notifications/cancelled", "params": {"requestId": reply.id}})
+            self._cancel(reply.id)
             # An answer that is already on its way comes before this one, and none comes after.
             self.request("ping", {}).add_done_callback(lambda _: self._pending.pop(reply.id, None))
+
+    def open_pipe(self, receiver: Receiver) -> int:
+        """Gives the number for a new pipe's frames."""
+        number = next(self._ids)
+        self._pipes[number] = receiver
+        if self._failure is not None:
+            self._pipes.pop(number, None)
+            raise copy.copy(self._failure)
+        return number
+
+    def send_frame(self, pipe: int, kind: bytes, body: Bytes = b"") -> None:
+        if self._failure is None and pipe in self._pipes:
+            self._write(b"@%d %b %d\n" % (pipe, kind, len(body)), body)
+
+    def close_pipe(self, pipe: int, error: Error) -> None:
+        """Ends the pipe's job, unless the pipe is over."""
+        self.send_frame(pipe, b"close")
+        if receiver := self._pipes.pop(pipe, None):
+            receiver.fail(error)
 
     def leave(self) -> None:
         """Tells the server to end its jobs and exit."""
@@ -108,42 +155,74 @@ class Connection:
             self.is_closed = True
             self._send({"method": "jobwarden/leave"})
             self._failure = NotRunningError("the session is closed")
-            self._outbox.put(None)
+            self._to_write.put(False)
+            if self._is_unresponsive:
+                self.kill()
 
     def kill(self) -> None:
         with contextlib.suppress(OSError):
             self._process.kill()
 
-    def close(self) -> None:
+    def closing(self) -> Steps[None]:
         self.leave()
-        if not futures.wait([self.ended], CLOSE_SECONDS).done:
+        if not (yield from wait_up_to(self.ended, CLOSE_SECONDS)):
             self.kill()
-            futures.wait([self.ended], CLOSE_SECONDS)
+            yield from wait_up_to(self.ended, CLOSE_SECONDS)
+
+    def _cancel(self, request: int) -> None:
+        self._send({"method": "notifications/cancelled", "params": {"requestId": request}})
 
     def _send(self, message: Json) -> None:
         if self._failure is None:
-            self._outbox.put(f"{_encode({'jsonrpc': '2.0', **message})}\n".encode())
+            self._write(f"{encode({'jsonrpc': '2.0', **message})}\n".encode())
+
+    def _write(self, head: bytes, body: Bytes = b"") -> None:
+        """Writes at once where that cannot block or be cut short, which saves waking a thread."""
+        parts: list[Bytes] = [head + body] if len(body) <= _READ_BYTES else [head, body]
+        try:
+            if len(parts) == 1 and self._writing.acquire(blocking=False) and not self._unsent:
+                assert self._process.stdin
+                if _write_whole(self._process.stdin, parts[0]):
+                    return
+        finally:
+            # An interrupt may come between any two lines, and only the lock knows whether it was taken.
+            with contextlib.suppress(RuntimeError):
+                self._writing.release()
+        self._unsent.append(parts)
+        self._to_write.put(True)
 
     def _write_messages(self) -> None:
         if sys.platform != "win32":
             # A host may have SIGPIPE at its default, which a write to a dead server would raise.
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
-        assert self._process.stdin
-        with contextlib.suppress(OSError), self._process.stdin as pipe:
-            for line in iter(self._outbox.get, None):
-                rest = memoryview(line)
-                while rest:
-                    rest = rest[pipe.write(rest) :]
+        pipe = self._process.stdin
+        assert pipe
+        with contextlib.suppress(OSError):
+            while self._to_write.get():
+                with self._writing:
+                    for part in self._unsent[0]:
+                        rest = memoryview(part)
+                        while rest:
+                            rest = rest[pipe.write(rest) :]
+                    self._unsent.popleft()
+        with contextlib.suppress(OSError), self._writing:
+            pipe.close()
 
     def _read_messages(self) -> None:
-        parts: list[bytes] = []
         try:
-            for chunk in _chunks(self._process.stdout):
-                *ends, start = chunk.split(b"\n")
-                for end in ends:
-                    self._receive(json.loads(b"".join([*parts, end]).decode()))
-                    parts.clear()
-                parts.append(start)
+            with io.BufferedReader(cast(io.RawIOBase, self._process.stdout), _READ_BYTES) as pipe:
+                while (line := pipe.readline()).endswith(b"\n"):
+                    self._silent_beats, self._is_unresponsive = 0, False
+                    if not line.startswith(b"@"):
+                        self._receive(json.loads(line.decode()))
+                        continue
+                    number, kind, length = line[1:].split()
+                    body = pipe.read(int(length))
+                    find = self._pipes.pop if kind in (b"ended", b"failed") else self._pipes.get
+                    if len(body) == int(length) and (receiver := find(int(number), None)):
+                        receiver.receive(kind, body)
+        except OSError:
+            pass
         except Exception as cause:
             self._failure = ServerError(f"a message from the server could not be handled: {cause!r}")
         self._drained.set()
@@ -152,18 +231,47 @@ class Connection:
             self.kill()
 
     def _receive(self, message: Json) -> None:
-        if "method" in message:
+        if message.get("method") == "notifications/cancelled":
+            if answer := self._questions.get(message["params"].get("requestId")):
+                answer.cancel()
+        elif "method" in message:
             if "id" in message:
-                asked = message["id"]
-                params = message.get("params", {})
-                self._on_question(message["method"], params, lambda it: self._send({"id": asked, "result": it}))
-            return
-        outcome = _error(message["error"]) if "error" in message else message["result"]
-        if reply := self._pending.pop(message.get("id", 0), None):
-            if isinstance(outcome, Error):
-                reply.set_exception(outcome)
+                self._ask(message["id"], message["method"], message.get("params", {}))
+        elif reply := self._pending.pop(message.get("id", 0), None):
+            if "error" in message:
+                reply.set_exception(_error(message["error"]))
             else:
-                reply.set_result(outcome)
+                reply.set_result(message["result"])
+
+    def _ask(self, asked: object, method: str, params: Json) -> None:
+        def send(answer: futures.Future[Json]) -> None:
+            self._questions.pop(asked, None)
+            if not answer.cancelled():
+                self._send({"id": asked, "result": answer.result()})
+
+        answer = self._questions[asked] = futures.Future()
+        answer.add_done_callback(send)
+        self._on_question(method, params, answer)
+
+    def _watch(self) -> None:
+        """Fails what waits for a server that answers no ping. If that goes on later, so does the session."""
+        while not self._drained.wait(_BEAT_SECONDS):
+            is_awaited = (self._pending or self._pipes) and not self.is_closed
+            self._silent_beats = self._silent_beats + 1 if is_awaited else 0
+            if self._silent_beats == _BEATS_TO_PING:
+                self.request("ping", {})
+            elif self._silent_beats >= _BEATS_TO_GIVE_UP:
+                self._silent_beats, self._is_unresponsive = 0, True
+                why = f"the jobwarden server (process {self.pid}) does not answer, so the call was cancelled"
+                self._fail_all(ServerError(f"{why}: resume it if it is suspended, or open another session"))
+
+    def _fail_all(self, error: Error) -> None:
+        for number in list(self._pending):
+            if reply := self._pending.pop(number, None):
+                self._cancel(number)
+                reply.set_exception(copy.copy(error))
+        for number in list(self._pipes):
+            self.close_pipe(number, error)
 
     def _read_stderr(self) -> None:
         for chunk in _chunks(self._process.stderr):
@@ -180,17 +288,17 @@ class Connection:
         how = f"was ended by signal {-code}" if code < 0 else f"exited with {code}"
         said = self._last_words.decode(errors="replace").strip()
         self._failure = self._failure or ServerError(f"the jobwarden server {how}{': ' if said else ''}{said}")
-        self._outbox.put(None)
-        with contextlib.suppress(KeyError):
-            while True:
-                self._pending.popitem()[1].set_exception(copy.copy(self._failure))
+        self._to_write.put(False)
+        self._fail_all(self._failure)
+        for answer in list(self._questions.values()):
+            answer.cancel()
         _open.discard(self)
         self.ended.set_result(None)
 
     def _disown(self) -> None:
         """In a forked child: lets go of the pipes, so that the server sees its host's death."""
         self._failure = NotRunningError("this session belongs to the process that opened it: open another after a fork")
-        self._pending = {}
+        self._pending, self._pipes = {}, {}
         self._process.returncode = 0
         for pipe in (self._process.stdin, self._process.stdout, self._process.stderr):
             if pipe:
@@ -208,9 +316,30 @@ def _spawn(argv: Sequence[str], env: Mapping[str, str] | None) -> subprocess.Pop
         apart: dict[str, Any] = {"start_new_session": True}
     try:
         pipe = subprocess.PIPE
-        return subprocess.Popen(argv, bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe, env=env, **apart)
+        process = subprocess.Popen(argv, bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe, env=env, **apart)
     except OSError as cause:
         raise ServerError(f"{argv[0]} could not be started: {cause.strerror}") from cause
+    if sys.platform == "linux":
+        import fcntl
+
+        # Python 3.9 has no name for F_SETPIPE_SZ. The kernel refuses a size beyond the user's quota.
+        for end in filter(None, (process.stdin, process.stdout)):
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(end, 1031, _PIPE_BYTES)
+    return process
+
+
+def _write_whole(pipe: IO[bytes], message: Bytes) -> bool:
+    """A pipe that has room takes up to PIPE_BUF bytes at once. Says whether they were written."""
+    if sys.platform != "win32" and len(message) <= select.PIPE_BUF and not pipe.closed:
+        room = select.poll()
+        room.register(pipe, select.POLLOUT)
+        if signal.getsignal(signal.SIGPIPE) == signal.SIG_IGN and room.poll(0):
+            # If the server has gone, its exit says why.
+            with contextlib.suppress(OSError):
+                pipe.write(message)
+            return True
+    return False
 
 
 def _thread(work: Callable[..., None], *arguments: object) -> threading.Thread:
@@ -243,7 +372,7 @@ def _close_all() -> None:
     for connection in connections:
         connection.leave()
     for connection in connections:
-        connection.close()
+        block_on(connection.closing())
 
 
 def _disown_all() -> None:

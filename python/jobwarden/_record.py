@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import base64
-from typing import Any, Protocol, Union
+import threading
+from typing import TYPE_CHECKING, Any, Protocol, Union, cast
 
 Json = dict[str, Any]
 
@@ -26,6 +27,28 @@ class Record:
 
 
 _CLEAN_EXIT = ("exit_code", 0)
+
+
+class Question(Record):
+    """What a callback is asked to allow."""
+
+    # It is no field, so a question can be compared, copied and pickled.
+    __slots__ = ("cancelled",)
+
+    def __getstate__(self) -> Json:
+        return vars(self)
+
+    if TYPE_CHECKING:
+
+        @property
+        def cancelled(self) -> threading.Event:
+            """Set once no answer is needed, since the call was cancelled or the session has ended."""
+
+
+def written(data: object) -> object:
+    """Input as the server takes it in JSON."""
+    is_binary = isinstance(data, (bytes, bytearray, memoryview))
+    return {"base64": base64.b64encode(cast(bytes, data)).decode()} if is_binary else data
 
 
 def bytes_of(chunk: Json) -> bytes:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import functools
+import math
+import time
 from collections import deque
 from concurrent.futures import Future
 
 from ._connection import Connection, Reply
 from ._record import JobRef, Json
+from ._steps import Steps, wait_until
 from .errors import error_of
 from .types import EVENTS, Event
 
@@ -24,7 +27,14 @@ class Subscription:
         self._batch: deque[Json] = deque()
         self._is_over = False
 
-    def step(self) -> Event | Reply | None:
+    def next(self, wait_ms: float = math.inf) -> Steps[Event | None]:
+        deadline = time.monotonic() + wait_ms / 1000
+        while isinstance(step := self._step(), Reply):
+            if not (yield from wait_until(step, deadline)):
+                raise TimeoutError(f"there was no event in {wait_ms} ms")
+        return step
+
+    def _step(self) -> Event | Reply | None:
         """The next event, or what to wait for before the next step, or None at the end."""
         while self._batch:
             fields = self._batch.popleft()
@@ -43,7 +53,7 @@ class Subscription:
         pull, self._pull = self._pull, None
         self._batch.extend(pull.result()["events"])
         self._is_over = not self._batch
-        return self.step()
+        return self._step()
 
     def _name(self) -> Json:
         return {"subscription": self.opened.result()["subscription"]}

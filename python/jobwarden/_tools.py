@@ -23,8 +23,8 @@ class CallOptions(TypedDict, total=False):
     "The most bytes of output in the result"
     cwd: str | os.PathLike[str]
     "Where its jobs start"
-    env: Mapping[str, str]
-    "Variables for its jobs"
+    env: Mapping[str, str | None]
+    "Variables for its jobs. None removes one"
     labels: Mapping[str, str]
     "Carried by its jobs' records and events"
 

@@ -1,11 +1,15 @@
-"""What a call can raise. A command that fails is a normal result."""
+"""What a call can raise. A command that fails is a normal result, unless `run` is told to check it."""
 
 from __future__ import annotations
 
+import builtins
+from typing import Any
+
 from ._record import Json
-from .types import ErrorKind
+from .types import ErrorKind, Status
 
 __all__ = [
+    "CommandError",
     "DeniedError",
     "Error",
     "InvalidArgumentError",
@@ -17,6 +21,7 @@ __all__ = [
     "ServerError",
     "SpawnFailedError",
     "StorageError",
+    "TimeoutError",
     "UnsupportedError",
     "WrongSessionError",
 ]
@@ -104,9 +109,29 @@ _BY_KIND: dict[str, type[Error]] = {each.kind: each for each in Error.__subclass
 
 
 class ServerError(Error):
-    """The program could not be started, has died, or has met a fault of its own."""
+    """The program could not be started, has died, has stopped answering, or has met a fault of its own."""
 
     kind = "not_running"
+
+
+class CommandError(Error):
+    """The command of a `run` with `check` did not exit with 0. It has the fields of `Completed`."""
+
+    kind: ErrorKind = "not_running"
+    status: Status
+    exit_code: int | None
+    signal: str | None
+    detail: str | None
+    runtime_ms: int
+    stdout: Any
+    "Bytes, or with `text` a string"
+    stderr: Any
+
+
+class TimeoutError(CommandError, builtins.TimeoutError):
+    """The command of a `run` was ended at its timeout. `stdout` and `stderr` have its output so far."""
+
+    kind = "limit"
 
 
 def error_of(fields: Json) -> Error:

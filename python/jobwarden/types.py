@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypedDict, Union
 
-from ._record import JobRef, Json, Record, bytes_of
+from ._record import JobRef, Json, Question, Record, bytes_of
 
 __all__ = [
     "Status",
@@ -22,6 +22,8 @@ __all__ = [
     "SendArguments",
     "KillArguments",
     "ListArguments",
+    "JobSpec",
+    "RunArguments",
     "Result",
     "Position",
     "Highlight",
@@ -35,6 +37,7 @@ __all__ = [
     "Row",
     "JobRecord",
     "Process",
+    "Exit",
     "StartRequest",
     "SendRequest",
     "QueuedEvent",
@@ -109,7 +112,7 @@ class StartArguments(TypedDict, total=False):
     "How many commands run at once"
     cwd: str | os.PathLike[str] | None
     "Working directory"
-    env: Mapping[str, str] | Sequence[str] | None
+    env: Mapping[str, str | None] | Sequence[str] | None
     "Variables, each NAME=value"
     env_file: str | os.PathLike[str] | None
     "File of variables, such as .env"
@@ -161,8 +164,20 @@ class StartArguments(TypedDict, total=False):
     "Wait until it listens on this port"
     until_quiet_ms: int | None
     "Wait for silence"
+    ignore_input: bool | None
+    "Go on waiting when the job blocks on input"
+    peek: bool | None
+    "Leave the output new, and the job's end unreported"
     max_bytes: int | None
     "Limit on the output"
+    input: bytes | str | None
+    "Up to 16 MiB for its stdin, which then ends unless stdin is set"
+    env_policy: str | None
+    "Which variables it inherits: inherit, scrub or clean"
+    queue: str | None
+    "Wait for a place in the session's queue of this name"
+    queue_parallel: int | None
+    "How many jobs of that queue run at once; 1 in a new queue"
     labels: Mapping[str, str] | None
     "Carried by the job's record and events"
 
@@ -184,6 +199,10 @@ class WaitArguments(TypedDict, total=False):
     "Wait until it listens on this port"
     until_quiet_ms: int | None
     "Wait for silence"
+    ignore_input: bool | None
+    "Go on waiting when the job blocks on input"
+    peek: bool | None
+    "Leave the output new, and the job's end unreported"
     max_bytes: int | None
     "Limit on the output"
 
@@ -205,6 +224,8 @@ class ReadArguments(TypedDict, total=False):
     "Of a split job"
     max_bytes: int | None
     "Limit on the output"
+    peek: bool | None
+    "Leave the output new, and the job's end unreported"
 
 
 class SendArguments(TypedDict, total=False):
@@ -228,6 +249,10 @@ class SendArguments(TypedDict, total=False):
     "Wait until it listens on this port"
     until_quiet_ms: int | None
     "Wait for silence"
+    ignore_input: bool | None
+    "Go on waiting when the job blocks on input"
+    peek: bool | None
+    "Leave the output new, and the job's end unreported"
     max_bytes: int | None
     "Limit on the output"
 
@@ -243,6 +268,8 @@ class KillArguments(TypedDict, total=False):
     "For the record"
     max_bytes: int | None
     "Limit on the output"
+    peek: bool | None
+    "Leave the output new, and the job's end unreported"
 
 
 class ListArguments(TypedDict, total=False):
@@ -250,6 +277,112 @@ class ListArguments(TypedDict, total=False):
 
     cursor: int | None
     "From the last page"
+
+
+class JobSpec(TypedDict, total=False):
+    """One job of a batch. It needs `command` or `argv`."""
+
+    command: str | None
+    "Bash script"
+    argv: Sequence[str] | None
+    "Program and arguments, run without a shell"
+    cwd: str | os.PathLike[str] | None
+    "Working directory"
+    env: Mapping[str, str | None] | Sequence[str] | None
+    "Variables, each NAME=value"
+    env_file: str | os.PathLike[str] | None
+    "File of variables, such as .env"
+    persist: bool | None
+    "Keep its directory and variables for later jobs"
+    fresh: bool | None
+    "Ignore what persist kept"
+    name: str | None
+    "A name to use as its id"
+    replace: bool | None
+    "End the job of that name first; with no command, rerun it"
+    after: Sequence[JobRef] | None
+    "Jobs that must succeed or be ready first"
+    port: bool | None
+    "Give it a free $PORT and wait until it listens"
+    restart: int | None
+    "Times to rerun on failure"
+    heavy: bool | None
+    "Wait for a turn at the CPU, for a build or tests"
+    alert: str | None
+    "Regex; later results tell its matches"
+    until_ok: str | None
+    "Wait until this command succeeds"
+    stdin: bool | None
+    "Keep open for job_send"
+    split: bool | None
+    "Keep stderr apart"
+    pty: bool | None
+    "Use a terminal, for REPLs and prompts"
+    cols: int | None
+    "Terminal width"
+    rows: int | None
+    "Terminal height"
+    encoding: str | None
+    "If not UTF-8: gbk, ..."
+    timeout_ms: int | None
+    "End the job after this long"
+    grace_ms: int | None
+    "TERM to KILL"
+    max_memory_mb: int | None
+    "End it above this"
+    release: bool | None
+    "Let what it spawns outlive it"
+    until: str | None
+    "Wait for a line that matches this regex"
+    until_port: int | None
+    "Wait until it listens on this port"
+    until_quiet_ms: int | None
+    "Wait for silence"
+    input: bytes | str | None
+    "Up to 16 MiB for its stdin, which then ends unless stdin is set"
+    env_policy: str | None
+    "Which variables it inherits: inherit, scrub or clean"
+    queue: str | None
+    "Wait for a place in the session's queue of this name"
+    queue_parallel: int | None
+    "How many jobs of that queue run at once; 1 in a new queue"
+    labels: Mapping[str, str] | None
+    "Carried by the job's record and events"
+
+
+class RunArguments(TypedDict, total=False):
+    """The arguments of `run` and `spawn`."""
+
+    cwd: str | os.PathLike[str] | None
+    "Working directory"
+    env: Mapping[str, str | None] | Sequence[str] | None
+    "Variables, each NAME=value"
+    env_file: str | os.PathLike[str] | None
+    "File of variables, such as .env"
+    persist: bool | None
+    "Keep its directory and variables for later jobs"
+    fresh: bool | None
+    "Ignore what persist kept"
+    after: Sequence[JobRef] | None
+    "Jobs that must succeed or be ready first"
+    heavy: bool | None
+    "Wait for a turn at the CPU, for a build or tests"
+    timeout_ms: int | None
+    "End the job after this long"
+    grace_ms: int | None
+    "TERM to KILL"
+    max_memory_mb: int | None
+    "End it above this"
+    env_policy: str | None
+    "Which variables it inherits: inherit, scrub or clean"
+    queue: str | None
+    "Wait for a place in the session's queue of this name"
+    queue_parallel: int | None
+    "How many jobs of that queue run at once; 1 in a new queue"
+    labels: Mapping[str, str] | None
+    "Carried by the job's record and events"
+    merge: bool | None
+    "Send stderr to stdout too, which keeps the order of the two"
 
 
 @dataclass(frozen=True, repr=False)
@@ -873,7 +1006,42 @@ class Process(Record):
 
 
 @dataclass(frozen=True, repr=False)
-class StartRequest(Record):
+class Exit(Record):
+    """How the command of a `run` or a `spawn` has ended."""
+
+    job: str
+    "The job's id"
+    status: Status
+    "It follows the command, not its leftovers"
+    exit_code: int | None
+    "Never beside a signal"
+    success: bool
+    "Whether the command exited by itself with 0"
+    signal: str | None
+    "The signal that ended the command"
+    pipe_codes: list[int]
+    "The exit code of each stage of the last pipeline, if an earlier stage failed"
+    detail: str | None
+    "Why it was ended"
+    runtime_ms: int
+    "How long the command has run"
+
+    @classmethod
+    def from_json(cls, json: Json) -> Exit:
+        return cls(
+            json["job"],
+            json["status"],
+            json.get("exit_code"),
+            json["status"] == "exited" and json.get("exit_code") == 0,
+            json.get("signal"),
+            json.get("pipe_codes", []),
+            json.get("detail"),
+            json.get("runtime_ms", 0),
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class StartRequest(Question):
     """A job that is about to start."""
 
     command: str
@@ -882,8 +1050,14 @@ class StartRequest(Record):
     "The program and its arguments, if no shell runs it"
     cwd: str | None
     "As the call gave it"
+    resolved_cwd: str
+    "The absolute directory where it starts"
     env: dict[str, str]
     "The variables that the call adds"
+    env_remove: list[str]
+    "The variables that the call removes"
+    input: str | None
+    "What its stdin gets at the start"
     env_file: str | None
     "The file that adds more, as the call gave it"
     name: str | None
@@ -907,7 +1081,10 @@ class StartRequest(Record):
             json["command"],
             json.get("argv", []),
             json.get("cwd"),
+            json["resolved_cwd"],
             json.get("env", {}),
+            json.get("env_remove", []),
+            json.get("input"),
             json.get("env_file"),
             json.get("name"),
             json.get("labels", {}),
@@ -920,7 +1097,7 @@ class StartRequest(Record):
 
 
 @dataclass(frozen=True, repr=False)
-class SendRequest(Record):
+class SendRequest(Question):
     """Input that is about to be sent to a job."""
 
     job: str

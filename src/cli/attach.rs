@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use super::exit::{self, Failure, Outcome, SUCCESS};
 use super::settings::Settings;
 use super::signals::{ENDINGS, Signals};
-use super::terminal::{self, Keyboard, Mode, Relay, deliver};
+use super::terminal::{self, Keyboard, Mode, Relay};
 use super::{describe, logs, lookup, output};
 
 /// How many reads of the keyboard may wait for a job that takes no input. More are dropped, so
@@ -175,7 +175,7 @@ impl Manner {
 async fn type_into(job: &Job, mut queue: mpsc::Receiver<Input>) {
     while let Some(input) = queue.recv().await {
         if input != Input::typed([]) {
-            let _ = deliver(job, input).await;
+            let _ = job.feed(input).await;
         }
     }
 }
@@ -195,7 +195,7 @@ impl View {
     ) -> Outcome<JobInfo> {
         let rows = terminal::size().unwrap_or_default().rows().into();
         if let Some(size) = size.filter(|_| info.status == Status::Running) {
-            deliver(job, Input::default().resize(size)).await?;
+            job.feed(Input::default().resize(size)).await?;
         }
         let from = if info.pty {
             // The repaint clears the screen, so what the person had there goes to the scrollback.

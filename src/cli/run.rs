@@ -13,7 +13,7 @@ use super::exit::{self, Failure, Outcome};
 use super::job_options::JobOptions;
 use super::settings::Settings;
 use super::signals::{ENDINGS, Signals};
-use super::terminal::{self, Keyboard, Mode, Relay, deliver};
+use super::terminal::{self, Keyboard, Mode, Relay};
 use super::{describe, output, reach, stdio};
 
 /// How long the last output of a job that was told to end may wait for a slow reader.
@@ -117,15 +117,12 @@ async fn name_port_holder(job: &Job) {
 
 /// Returns when the job is not queued any more. Until then it can take neither input nor a signal.
 async fn await_start(job: &Job) -> Outcome<()> {
-    let mut info = job.status().await?;
+    let info = job.status().await?;
     // A person would otherwise see nothing happen. A script gets only the job's own bytes.
     if info.status == Status::Queued && std::io::stderr().is_terminal() {
         output::note(describe::state(&info));
     }
-    while info.status == Status::Queued {
-        let started = Wait::up_to(Duration::MAX).until_quiet(Duration::ZERO);
-        info = job.wait(started.max_bytes(0).peek().ignore_input()).await?.job;
-    }
+    job.await_start().await?;
     Ok(())
 }
 
@@ -158,7 +155,7 @@ async fn pass_stdin(job: Job) {
     let mut keyboard = Keyboard::open();
     while let Some(bytes) = keyboard.next().await {
         let input = if bytes.is_empty() { Input::default().eof() } else { Input::typed(bytes) };
-        if deliver(&job, input).await.is_err() {
+        if job.feed(input).await.is_err() {
             return;
         }
     }
@@ -178,7 +175,7 @@ async fn pass_signals(job: &Job, mut signals: Signals, resizes: bool) -> Outcome
         let first = match signal {
             Signal::Winch => {
                 if let Some(size) = terminal::size().filter(|_| resizes) {
-                    let _ = deliver(job, Input::default().resize(size)).await;
+                    let _ = job.feed(Input::default().resize(size)).await;
                 }
                 continue;
             }
@@ -188,7 +185,7 @@ async fn pass_signals(job: &Job, mut signals: Signals, resizes: bool) -> Outcome
                 continue;
             }
             Signal::Int if !std::mem::replace(&mut was_interrupted, true) => {
-                if deliver(job, Input::default().signal(signal)).await.is_ok() {
+                if job.feed(Input::default().signal(signal)).await.is_ok() {
                     continue;
                 }
                 Signal::Term
@@ -208,7 +205,7 @@ async fn pass_signals(job: &Job, mut signals: Signals, resizes: bool) -> Outcome
 /// The job is in a session of its own, where the terminal's Ctrl+Z does not reach it.
 #[cfg(unix)]
 async fn suspend(job: &Job) {
-    let _ = deliver(job, Input::default().signal(Signal::Stop)).await;
+    let _ = job.feed(Input::default().signal(Signal::Stop)).await;
     let _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::STOP);
-    let _ = deliver(job, Input::default().signal(Signal::Cont)).await;
+    let _ = job.feed(Input::default().signal(Signal::Cont)).await;
 }

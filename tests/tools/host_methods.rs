@@ -114,6 +114,17 @@ async fn a_strict_call_takes_none_of_a_models_other_spellings() {
 }
 
 #[tokio::test]
+async fn a_model_cannot_give_the_arguments_that_are_for_programs() {
+    let (mut client, _server, _home) = open(&[]).await;
+    for (name, value) in
+        [("input", json!("x")), ("labels", json!({"a": "b"})), ("peek", json!(true))]
+    {
+        let refused = client.call("job_start", json!({"command": "true", name: value})).await;
+        assert_shows(&refused, "message", &format!("{name:?} is not an argument"));
+    }
+}
+
+#[tokio::test]
 async fn unsubscribing_answers_a_pull_that_is_waiting() {
     let (mut client, _server, _home) = open(&[]).await;
     let subscription = result(&mut client, "jobwarden/subscribe", json!({})).await;

@@ -206,6 +206,10 @@ pub struct JobSpec {
     /// Run outside the sandbox of its session's handle. That takes the approval of a policy.
     #[setters(generate, bool)]
     pub unsandboxed: bool,
+    /// It is its starter's own business: its end is no client's news, a wait that names no job passes
+    /// over it, and no tool lists it. A person's list has it while it is alive, and in the history.
+    #[setters(generate, bool)]
+    pub hidden: bool,
 }
 
 impl JobSpec {

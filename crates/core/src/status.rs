@@ -176,6 +176,8 @@ pub struct JobInfo {
     pub last_alert: Option<String>,
     /// Whether it runs in a client's sandbox. Its pids are then those of that sandbox.
     pub sandboxed: bool,
+    /// Whether it was started as [`hidden`](crate::JobSpec::hidden).
+    pub hidden: bool,
 }
 
 impl JobInfo {
@@ -221,6 +223,7 @@ impl JobInfo {
             alerts: 0,
             last_alert: None,
             sandboxed: false,
+            hidden: false,
         }
     }
 

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use jobwarden_core::terminal::Key;
-use jobwarden_core::{Cursor, Encoding, Error, ErrorKind, JobRef, Result, Signal};
+use jobwarden_core::{Cursor, Encoding, EnvPolicy, Error, ErrorKind, JobRef, Result, Signal};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -59,6 +60,17 @@ pub(crate) trait Arguments: Sized {
     fn parse(given: &Given) -> Result<Self>;
 }
 
+/// A group of arguments that only a program's strict call takes. No model can give them.
+pub(crate) struct ForHosts<T>(pub T);
+
+impl<T: Arguments> Arguments for ForHosts<T> {
+    const FIELDS: &[Field] = &[Field { is_for_hosts: true, ..Field::group(T::FIELDS) }];
+
+    fn parse(given: &Given) -> Result<Self> {
+        T::parse(given).map(Self)
+    }
+}
+
 /// The type of one argument.
 pub(crate) trait Argument: Sized {
     const TYPE: Type;
@@ -88,10 +100,30 @@ pub(crate) struct Script(pub String);
 
 #[derive(Deserialize)]
 #[serde(untagged)]
-pub(crate) enum Variables {
+pub(crate) enum WrittenVariables {
     List(Vec<String>),
     Object(BTreeMap<String, Option<String>>),
 }
+
+/// What a call does to a job's environment.
+#[derive(Default)]
+pub(crate) struct Variables {
+    pub set: Vec<(OsString, OsString)>,
+    pub removed: Vec<OsString>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub(crate) enum WrittenBytes {
+    Text(String),
+    Encoded { base64: String },
+}
+
+/// Input, which need not be text.
+pub(crate) struct Bytes(pub Vec<u8>);
+
+/// The arguments of one job of a batch, as they were given.
+pub(crate) struct WrittenSpec(pub Map<String, Value>);
 
 argument_types! {
     String: Type::Text, |text: String| Ok(text);
@@ -106,7 +138,11 @@ argument_types! {
     u32: Type::Count, |number: u64| Ok(number.try_into().unwrap_or(Self::MAX));
     Cursor: Type::Number, |offset: u64| Ok(Self::new(offset));
     Duration: Type::Number, |millis: u64| Ok(Self::from_millis(millis));
-    Vec<(OsString, OsString)>: Type::Variables, |given: Variables| variables(given);
+    EnvPolicy: Type::Word, |word: String| word.parse();
+    BTreeMap<String, String>: Type::Map, |texts: Self| Ok(texts);
+    Variables: Type::Variables, |given: WrittenVariables| variables(given);
+    Bytes: Type::Bytes, |given: WrittenBytes| bytes(given).map(Self);
+    WrittenSpec: Type::Spec, |given: Map<String, Value>| Ok(Self(given));
 }
 
 impl<T: Argument> Argument for Option<T> {
@@ -127,16 +163,35 @@ impl<T: Argument> Argument for Vec<T> {
     }
 }
 
-fn variables(given: Variables) -> Result<Vec<(OsString, OsString)>> {
+fn bytes(given: WrittenBytes) -> Result<Vec<u8>> {
+    match given {
+        WrittenBytes::Text(text) => Ok(text.into_bytes()),
+        WrittenBytes::Encoded { base64 } => {
+            BASE64_STANDARD.decode(base64).map_err(|cause| invalid(format!("bad base64: {cause}")))
+        }
+    }
+}
+
+fn variables(given: WrittenVariables) -> Result<Variables> {
     let split = |variable: String| match variable.split_once('=') {
         Some((name, value)) => Ok((name.into(), value.into())),
         None => Err(invalid(format!("{} has no value: use NAME=value", quoted(&variable)))),
     };
-    let set = |(name, value): (String, Option<String>)| Some((name.into(), value?.into()));
+    let mut variables = Variables::default();
     match given {
-        Variables::List(list) => list.into_iter().map(split).collect(),
-        Variables::Object(object) => Ok(object.into_iter().filter_map(set).collect()),
+        WrittenVariables::List(list) => {
+            variables.set = list.into_iter().map(split).collect::<Result<_>>()?;
+        }
+        WrittenVariables::Object(object) => {
+            for (name, value) in object {
+                match value {
+                    Some(value) => variables.set.push((name.into(), value.into())),
+                    None => variables.removed.push(name.into()),
+                }
+            }
+        }
     }
+    Ok(variables)
 }
 
 /// A call's arguments, each of which its tool is known to take.
@@ -206,7 +261,10 @@ fn expected(kind: Type) -> String {
         Type::Choice(words) => format!("one of {}", words.join(", ")),
         Type::Number | Type::Count => "a whole number, 0 or more".into(),
         Type::Flag => "true or false".into(),
+        Type::List(Type::Spec) => "a list of objects".into(),
         Type::List(_) => "a list of strings".into(),
+        Type::Map => "an object of strings".into(),
+        Type::Bytes => "text or bytes".into(),
         Type::Variables => "a list of NAME=value".into(),
         _ => "a string".into(),
     }

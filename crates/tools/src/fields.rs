@@ -24,6 +24,11 @@ pub fn reports(reports: &Reports) -> Fields {
     results::Batch::new(reports).into()
 }
 
+/// How a job's command has ended: `job`, `status`, `exit_code` or `signal`, `detail` and `runtime_ms`.
+pub fn exit(job: &JobInfo) -> Fields {
+    results::Exit::new(job).into()
+}
+
 /// One row of a list.
 pub fn row(job: &JobInfo) -> Fields {
     results::Row::new(job).into()

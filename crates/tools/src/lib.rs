@@ -38,6 +38,8 @@ mod screen;
 mod set;
 mod tool;
 
+#[doc(hidden)]
+pub use jobs::{piped_arguments, spec_arguments};
 pub use profile::Profile;
 pub use set::{Api, ToolSet};
 pub use tool::{Context, Risk, Tool, ToolResult};

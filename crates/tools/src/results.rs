@@ -14,8 +14,9 @@ use jobwarden_core::{Reports, Signal, Status, Stream};
 use crate::output::results;
 use crate::schema::{Count, Record};
 
-/// What the tools return.
-pub const RESULTS: &[Record] = &[Result::RECORD, Batch::RECORD, Listing::RECORD, JobRecord::RECORD];
+/// What the tools and a host's pipes return.
+pub const RESULTS: &[Record] =
+    &[Result::RECORD, Batch::RECORD, Listing::RECORD, JobRecord::RECORD, Exit::RECORD];
 /// The events, each of which is named for the value of its field `event`.
 pub const EVENTS: &[Record] = &[
     QueuedEvent::RECORD,
@@ -48,6 +49,14 @@ results! {
         signal: Option<Signal> = signal => "The signal that ended the command",
         pipe_codes: Vec<i32> = stages.to_vec()
             => "The exit code of each stage of the last pipeline, if an earlier stage failed",
+    }
+
+    /// How the command of a `run` or a `spawn` has ended.
+    struct Exit(job: &JobInfo) {
+        job: JobId = job.id => "The job's id",
+        ending: Ending = ending(job.status, job.exit, &job.pipe_codes),
+        detail: Option<String> = job.detail.clone() => "Why it was ended",
+        runtime_ms: Option<Duration> = job.known_runtime() => "How long the command has run",
     }
 
     /// Where a job stands.

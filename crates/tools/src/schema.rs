@@ -27,8 +27,12 @@ pub enum Type {
     Flag,
     /// Texts by name.
     Map,
-    /// A list of `NAME=value`, or an object.
+    /// A list of `NAME=value`, or an object in which null removes a variable.
     Variables,
+    /// Text, or an object with `base64`.
+    Bytes,
+    /// An object with the arguments of one job of a batch.
+    Spec,
     List(&'static Type),
     Maybe(&'static Type),
     Record(&'static Record),
@@ -42,6 +46,8 @@ pub struct Field {
     pub name: &'static str,
     pub kind: Type,
     pub description: &'static str,
+    /// Whether only a program's strict call takes this argument.
+    pub is_for_hosts: bool,
 }
 
 /// An object that the server sends.
@@ -91,7 +97,7 @@ impl Type {
 impl Field {
     /// `name` is that of a struct's field.
     pub const fn new(name: &'static str, kind: Type, description: &'static str) -> Self {
-        Self { name: unraw(name), kind, description }
+        Self { name: unraw(name), kind, description, is_for_hosts: false }
     }
 
     pub(crate) const fn group(members: &'static [Self]) -> Self {
@@ -107,7 +113,11 @@ pub(crate) const fn unraw(name: &str) -> &str {
 /// These fields, with each group's own in its place.
 pub fn flatten(fields: &[Field]) -> Vec<Field> {
     let members = |field: &Field| match field.kind {
-        Type::Group(members) => flatten(members),
+        Type::Group(members) => {
+            let mut members = flatten(members);
+            members.iter_mut().for_each(|it| it.is_for_hosts |= field.is_for_hosts);
+            members
+        }
         _ => vec![*field],
     };
     fields.iter().flat_map(members).collect()

@@ -105,6 +105,11 @@ impl Context {
         Self { session: self.session.with_env(name, value), ..self }
     }
 
+    /// Jobs do not get this variable, unless the call gives it.
+    pub fn env_remove(self, name: impl Into<OsString>) -> Self {
+        Self { session: self.session.without_env(name), ..self }
+    }
+
     /// Jobs get this label, which their records and events carry. The id of the model's call tells
     /// the events of equal calls apart.
     pub fn label(self, key: impl Into<String>, value: impl Into<String>) -> Self {
@@ -160,7 +165,9 @@ pub struct Tool {
     name: &'static str,
     description: &'static str,
     risk: Risk,
+    /// The arguments that a model can give, and those that a program can.
     arguments: Arc<[Field]>,
+    strict_arguments: Arc<[Field]>,
     /// The shell whose script `command` is, if that is known.
     shell: Option<Arc<str>>,
     run: Arc<Run>,
@@ -180,12 +187,14 @@ impl Tool {
     ) -> Self {
         let run: Arc<Run> =
             Arc::new(move |given, context| Ok(Box::pin(run(A::parse(given)?, context))));
-        let arguments = schema::flatten(A::FIELDS).into();
+        let strict_arguments: Arc<[Field]> = schema::flatten(A::FIELDS).into();
+        let arguments = strict_arguments.iter().filter(|it| !it.is_for_hosts).copied().collect();
         Self {
             name,
             description,
             risk,
             arguments,
+            strict_arguments,
             shell: None,
             run,
             word_error: ToolResult::from,
@@ -209,6 +218,12 @@ impl Tool {
     #[doc(hidden)]
     pub fn listed_arguments(&self) -> impl Iterator<Item = &Field> {
         self.arguments.iter().filter(|argument| argument.description != UNLISTED)
+    }
+
+    /// The arguments that a program is told about.
+    #[doc(hidden)]
+    pub fn typed_arguments(&self) -> impl Iterator<Item = &Field> {
+        self.strict_arguments.iter().filter(|argument| argument.description != UNLISTED)
     }
 
     /// Its name.
@@ -266,9 +281,11 @@ impl Tool {
         let span = tracing::info_span!(
             "tool", name = self.name, session = %session.name(), labels = ?session.span_labels()
         );
-        let arguments =
-            if context.strict { arguments } else { lenient::respell(&self.arguments, arguments) };
-        let given = Given::new(self.name, &self.arguments, arguments);
+        let given = if context.strict {
+            Given::new(self.name, &self.strict_arguments, arguments)
+        } else {
+            Given::new(self.name, &self.arguments, lenient::respell(&self.arguments, arguments))
+        };
         let result = match given.and_then(|given| (self.run)(&given, context)) {
             Ok(running) => running.instrument(span.clone()).await,
             Err(error) => Err(error),

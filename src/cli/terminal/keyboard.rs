@@ -1,9 +1,7 @@
-//! Reads stdin, and hands what was read to a job.
+//! Reads stdin.
 
 use std::io::IsTerminal;
-use std::time::Duration;
 
-use jobwarden::{Input, Job, Result, Wait};
 use tokio::sync::mpsc;
 
 const READ_BYTES: usize = 64 << 10;
@@ -32,15 +30,4 @@ impl Keyboard {
     pub async fn next(&mut self) -> Option<Vec<u8>> {
         self.0.recv().await
     }
-}
-
-/// Returns when the job has taken all of the input, without waiting for an answer.
-pub async fn deliver(job: &Job, mut input: Input) -> Result<()> {
-    let taken = Wait::up_to(Duration::MAX).until_quiet(Duration::ZERO).max_bytes(0);
-    // `--max-wait` can cut a send short.
-    while let Some(sent) = job.send(input.clone(), taken.clone().peek().ignore_input()).await?.sent
-    {
-        input.text.drain(..input.text.len().min(sent as usize));
-    }
-    Ok(())
 }

@@ -11,7 +11,7 @@ use std::io::{IsTerminal, stdin};
 
 use jobwarden::{Size, Stream};
 
-pub use keyboard::{Keyboard, deliver};
+pub use keyboard::Keyboard;
 pub use relay::Relay;
 pub use system::{Mode, cells};
 #[cfg(unix)]

@@ -8,14 +8,15 @@ mod table;
 mod typescript;
 
 use anyhow::{Context, Result};
-use jobwarden::tools::ToolSet;
 use jobwarden::tools::mcp::Approver;
 use jobwarden::tools::schema::{self, Field, Type};
+use jobwarden::tools::{ToolSet, piped_arguments, spec_arguments};
 
 use crate::program;
 
 /// The arguments that decide which kind of result a call gives. The clients' signatures name them.
-const SELECTORS: [&str; 7] = ["command", "argv", "commands", "stack", "job", "jobs", "all"];
+const SELECTORS: [&str; 8] =
+    ["command", "argv", "commands", "specs", "stack", "job", "jobs", "all"];
 
 /// An object that the server sends, as the packages give it.
 struct Record {
@@ -71,13 +72,22 @@ fn options() -> Vec<Options> {
     }];
     for tool in ToolSet::jobs().tools() {
         let verb = tool.name().trim_start_matches("job_");
-        let is_in_signature = |name| SELECTORS.contains(&name) || (verb, name) == ("send", "text");
-        let mut fields: Vec<Field> =
-            tool.listed_arguments().filter(|field| !is_in_signature(field.name)).copied().collect();
-        fields.extend((verb == "start").then_some(table::START_LABELS));
+        let is_in_signature = |name| {
+            SELECTORS.contains(&name) || (verb == "send" && ["text", "data"].contains(&name))
+        };
+        let fields: Vec<Field> =
+            tool.typed_arguments().filter(|field| !is_in_signature(field.name)).copied().collect();
         let name = format!("{}{}Arguments", verb[..1].to_uppercase(), &verb[1..]);
         all.push(Options { name, doc: format!("The arguments of `{}`.", tool.name()), fields });
     }
+    let doc = "One job of a batch. It needs `command` or `argv`.".into();
+    all.push(Options { name: "JobSpec".into(), doc, fields: spec_arguments().to_vec() });
+    // The packages set the last two themselves.
+    let is_given = |it: &&Field| !["command", "argv", "stdin", "split"].contains(&it.name);
+    let fields =
+        piped_arguments().iter().filter(is_given).chain([&table::MERGE]).copied().collect();
+    let doc = "The arguments of `run` and `spawn`.".into();
+    all.push(Options { name: "RunArguments".into(), doc, fields });
     all
 }
 

@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypedDict, Union
 
-from ._record import JobRef, Json, Record, bytes_of
+from ._record import JobRef, Json, Question, Record, bytes_of
 
 "#;
 
@@ -59,6 +59,7 @@ fn member(name: &str, annotation: &str, doc: &str) -> String {
 
 fn class(record: &Record) -> String {
     let Record { name, doc, .. } = record;
+    let base = if name.ends_with("Request") { "Question" } else { "Record" };
     let (mut members, mut values) = (String::new(), String::new());
     if let Some(kind) = &record.event {
         members += &format!("    event: Literal[{kind:?}]\n");
@@ -77,7 +78,7 @@ fn class(record: &Record) -> String {
         r#"
 
 @dataclass(frozen=True, repr=False)
-class {name}(Record):
+class {name}({base}):
     """{doc}"""
 
 {members}
@@ -106,7 +107,9 @@ fn annotation(kind: Type, is_argument: bool) -> String {
         Type::Group(_) => unreachable!("groups have been flattened"),
         Type::Job => "JobRef".into(),
         Type::Path => "str | os.PathLike[str]".into(),
-        Type::Variables => "Mapping[str, str] | Sequence[str]".into(),
+        Type::Variables => "Mapping[str, str | None] | Sequence[str]".into(),
+        Type::Bytes => "bytes | str".into(),
+        Type::Spec => "JobSpec".into(),
     }
 }
 

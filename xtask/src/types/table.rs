@@ -1,7 +1,7 @@
 //! What the tools' structs do not say: the words of the enums, and the settings.
 
 use jobwarden::tools::schema::Field;
-use jobwarden::tools::schema::Type::{self, Flag, List, Map, Number, Path, Text};
+use jobwarden::tools::schema::Type::{self, Flag, List, Number, Path, Text};
 
 /// Each is named for its enum in `jobwarden-core`.
 #[rustfmt::skip]
@@ -45,4 +45,5 @@ pub const SETTINGS: &[(&str, Type, &str)] = &[
     ("on_end", Text, "Run this when a job ends that no call is waiting for"),
 ];
 
-pub const START_LABELS: Field = Field::new("labels", Map, "Carried by the job's record and events");
+pub const MERGE: Field =
+    Field::new("merge", Flag, "Send stderr to stdout too, which keeps the order of the two");

@@ -88,7 +88,11 @@ fn annotation(kind: Type) -> String {
         Type::Record(record) => record.name.into(),
         Type::Group(_) => unreachable!("groups have been flattened"),
         Type::Job => "JobRef".into(),
-        Type::Variables => "Readonly<Record<string, string>> | readonly string[]".into(),
+        Type::Variables => {
+            "Readonly<Record<string, string | null | undefined>> | readonly string[]".into()
+        }
+        Type::Bytes => "Uint8Array | string".into(),
+        Type::Spec => "JobSpec".into(),
     }
 }
 

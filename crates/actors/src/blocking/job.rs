@@ -50,6 +50,12 @@ impl Job {
         fn read(read: Read) -> Result<Report>;
         /// Sends input, then waits for the answer.
         fn send(input: Input, wait: Wait) -> Result<Report>;
+        /// Sends input, and returns when the job has taken all of it.
+        fn feed(input: Input) -> Result<()>;
+        /// Returns when the job is not queued any more.
+        fn await_start() -> Result<JobInfo>;
+        /// Returns when the command has ended.
+        fn await_end() -> Result<JobInfo>;
         /// Ends the job, and returns when all its processes are gone.
         fn kill(kill: Kill) -> Result<Report>;
         /// Ends the job as cancelled.

@@ -68,6 +68,16 @@ impl Session {
         Self { inner: self.inner.with_env(name, value), ..self }
     }
 
+    /// This handle, [without a variable](crate::Session::without_env) in the jobs that it starts.
+    pub fn without_env(self, name: impl Into<OsString>) -> Self {
+        Self { inner: self.inner.without_env(name), ..self }
+    }
+
+    /// This handle, for [a host's own calls](crate::Session::aside) beside a model's.
+    pub fn aside(self) -> Self {
+        Self { inner: self.inner.aside(), ..self }
+    }
+
     /// This handle, with a [label](crate::Session::with_label) for the jobs that it starts.
     pub fn with_label(self, key: impl Into<String>, value: impl Into<String>) -> Self {
         Self { inner: self.inner.with_label(key, value), ..self }

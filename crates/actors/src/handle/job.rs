@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use jobwarden_core::protocol::{Pull, Reply, Request};
 use jobwarden_core::{
-    Cursor, ErrorKind, Input, JobId, JobInfo, Kill, RawPage, Read, Report, Result, Stream, Wait,
+    Cursor, ErrorKind, Input, JobId, JobInfo, Kill, RawPage, Read, Report, Result, Status, Stream,
+    Wait,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -88,6 +89,41 @@ impl Job {
     /// `NoStdin` without an open stdin or a terminal, and `NotRunning` once the job has ended.
     pub async fn send(&self, input: Input, wait: Wait) -> Result<Report> {
         self.session.send(self.id, input, wait).await
+    }
+
+    /// Sends input, and returns when the job has taken all of it, however long that takes. It awaits no
+    /// answer, and consumes nothing.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`send`](Self::send), and `NoStdin` if the job closes its stdin before it has it all.
+    pub async fn feed(&self, input: Input) -> Result<()> {
+        input.validate()?;
+        let request = Request::Send { job: self.id.into(), input, wait: until_running() };
+        match self.session.report(request).await?.sent {
+            None => Ok(()),
+            Some(sent) => Err(ErrorKind::NoStdin
+                .error(format!("{} closed its stdin after it had taken {sent} bytes", self.id))),
+        }
+    }
+
+    /// Returns when the job is not queued any more, and so can be sent to. It consumes nothing.
+    pub async fn await_start(&self) -> Result<JobInfo> {
+        self.await_status(until_running(), |status| status != Status::Queued).await
+    }
+
+    /// Returns when the command has ended, however long that takes. It consumes nothing.
+    pub async fn await_end(&self) -> Result<JobInfo> {
+        self.await_status(until_end(), Status::has_ended).await
+    }
+
+    async fn await_status(&self, wait: Wait, is_awaited: fn(Status) -> bool) -> Result<JobInfo> {
+        loop {
+            let job = self.wait(wait.clone()).await?.job;
+            if is_awaited(job.status) {
+                return Ok(job);
+            }
+        }
     }
 
     /// Ends the job, and returns when all its processes are gone. A job that is over stays as it is.
@@ -191,6 +227,16 @@ impl Job {
             local.inject_panic(self.id);
         }
     }
+}
+
+/// A wait without a limit, which consumes nothing.
+fn until_end() -> Wait {
+    Wait::up_to(Duration::MAX).max_bytes(0).peek().ignore_input()
+}
+
+/// The same, but any job that runs meets its condition at once.
+fn until_running() -> Wait {
+    until_end().until_quiet(Duration::ZERO)
 }
 
 const RECONNECT_PAUSE: Duration = Duration::from_secs(2);

@@ -76,10 +76,12 @@ pub struct Session {
 #[derive(Clone, Default)]
 struct Scope {
     cwd: Option<PathBuf>,
-    env: BTreeMap<OsString, OsString>,
+    /// `None` removes the variable.
+    env: BTreeMap<OsString, Option<OsString>>,
     labels: BTreeMap<String, String>,
     policies: Vec<Arc<dyn AnyPolicy>>,
     sandbox: Option<SandboxRef>,
+    is_aside: bool,
 }
 
 impl std::fmt::Debug for Session {
@@ -129,7 +131,21 @@ impl Session {
 
     /// This handle, with a variable for each job that it starts. A job's own wins.
     pub fn with_env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
-        Arc::make_mut(&mut self.scope).env.insert(name.into(), value.into());
+        Arc::make_mut(&mut self.scope).env.insert(name.into(), Some(value.into()));
+        self
+    }
+
+    /// This handle, with a variable removed from each job that it starts, unless the job sets it.
+    pub fn without_env(mut self, name: impl Into<OsString>) -> Self {
+        Arc::make_mut(&mut self.scope).env.insert(name.into(), None);
+        self
+    }
+
+    /// This handle, for a host's own calls on a session that it shares with a model. Such handles get
+    /// their own copy of the news, so they use up none of the model's. A job that begins and ends
+    /// within one of their calls is no news to the model.
+    pub fn aside(mut self) -> Self {
+        Arc::make_mut(&mut self.scope).is_aside = true;
         self
     }
 
@@ -307,7 +323,13 @@ impl Session {
         let mut settings = locked(&self.shared.client).clone();
         let Scope { cwd, env, labels, sandbox, .. } = Scope::clone(&self.scope);
         settings.cwd = cwd.map(Into::into).or(settings.cwd);
-        ClientSettings { env: env.into_iter().collect(), labels, sandbox, ..settings }
+        for (name, value) in env {
+            match value {
+                Some(value) => settings.env.push((name, value)),
+                None => settings.env_remove.push(name),
+            }
+        }
+        ClientSettings { labels, sandbox, ..settings }
     }
 
     pub(super) fn config(&self) -> &Config {
@@ -362,7 +384,9 @@ impl Session {
             };
             tracing::info_span!("start", session = %self.name(), labels = ?labels())
         });
-        let reply = async { self.shared.transport.call(self.vet(request).await?).await };
+        let reply = async {
+            self.transport().call_with(self.vet(request).await?, self.scope.is_aside).await
+        };
         let reply = reply.instrument(span.clone().unwrap_or_else(Span::none));
         reply.await.map_err(|mut error| {
             self.secrets(env).mask(&mut error.message);

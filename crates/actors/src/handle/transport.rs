@@ -15,13 +15,21 @@ pub(crate) enum Transport {
 
 impl Transport {
     /// Dropping the future cancels the request.
-    pub async fn call(&self, mut request: Request) -> Result<Reply> {
+    pub async fn call(&self, request: Request) -> Result<Reply> {
+        self.call_with(request, false).await
+    }
+
+    /// With `is_aside`, the reply has the news of the client's second inbox.
+    pub async fn call_with(&self, mut request: Request, is_aside: bool) -> Result<Reply> {
         if request.start().is_some_and(|start| start.client.sandbox.is_some()) {
             self.check_sandbox()?;
         }
         match self {
+            Self::Local(local) if is_aside => {
+                Box::pin(local.serve_aside(request, &Caller::default())).await.map(Served::keep)
+            }
             Self::Local(local) => local.serve(request, &Caller::default()).await.map(Served::keep),
-            Self::Remote(remote) => Box::pin(remote.call(request)).await,
+            Self::Remote(remote) => Box::pin(remote.call(request, is_aside)).await,
         }
     }
 

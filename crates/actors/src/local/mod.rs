@@ -47,7 +47,7 @@ use crate::clients::Clients;
 use crate::engine::Engine;
 use crate::job::{Exact, Wake};
 use crate::readers::Readers;
-use crate::supervisor::{ClientMsg, ClientName, SessionMsg, SessionPort};
+use crate::supervisor::{ClientMsg, ClientName, SessionMsg, SessionPort, aside_of};
 pub(crate) use crate::undo::Caller;
 use crate::undo::Undo;
 
@@ -81,6 +81,22 @@ impl Local {
         let client = ClientName::from(name);
         self.port.send(SessionMsg::Client(client.clone(), ClientMsg::Arrive));
         Arc::new(Self { client, ..self.clone() })
+    }
+
+    /// As [`serve`](Self::serve), with the news of the client's second inbox. A job that has begun and
+    /// ended within such a call is no news for the first.
+    pub async fn serve_aside(&self, mut request: Request, caller: &Caller) -> Result<Served> {
+        let is_start = request.start().is_some();
+        let served = self.for_client(&aside_of(&self.client)).serve(request, caller).await;
+        let reports = match served.as_ref().map(|served| &served.reply) {
+            Ok(Reply::Report(report)) if is_start => std::slice::from_ref(&**report),
+            Ok(Reply::Reports(reports)) if is_start => &reports.jobs,
+            _ => &[],
+        };
+        for job in reports.iter().map(|it| &it.job).filter(|job| job.status.has_ended()) {
+            self.port.send(SessionMsg::Client(self.client.clone(), ClientMsg::Dismiss(job.id)));
+        }
+        served
     }
 
     /// Dropping the future, or the answer without [`Served::keep`], consumes nothing.
@@ -120,6 +136,10 @@ impl Local {
             Request::AwaitNews => {
                 let news = self.ask_as_client(|reply| ClientMsg::AwaitNews { reply }).await;
                 Ok(Reply::Reports(Box::new(news.ok_or_else(|| self.closed())?)).into())
+            }
+            // What is inside has passed no policy.
+            Request::Aside(_) => {
+                Err(ErrorKind::InvalidArgument.error("a request can be marked as aside only once"))
             }
             Request::Observe => self.observe().await,
             Request::Arrivals(observer) => {

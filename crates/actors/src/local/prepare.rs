@@ -125,6 +125,7 @@ impl Local {
                 let (id, run) = self.earlier_run(&job).await?;
                 let mut spec = run.recipe.spec_for_restart();
                 spec.env.retain(|(old, _)| added_env.iter().all(|(new, _)| new != old));
+                spec.env.retain(|(old, _)| !caller.settings.env_remove.contains(old));
                 spec.env.extend(added_env);
                 if !condition.is_empty() {
                     spec.ready = condition;

@@ -108,7 +108,7 @@ struct Attempt {
 
 impl Remote {
     /// Dropping the future cancels the request.
-    pub async fn call(&self, mut request: Request) -> Result<Reply> {
+    pub async fn call(&self, mut request: Request, is_aside: bool) -> Result<Reply> {
         let link = &self.plan.link;
         if let (Some(start), Route::Socket(_)) = (request.start(), &link.route) {
             start.origin = Some(crate::origin::for_another_process());
@@ -132,7 +132,7 @@ impl Remote {
                     if let Some(left) = left().filter(|_| is_resuming || began.elapsed() > SLOW) {
                         shorten(&mut request, left);
                     }
-                    match self.send(&connection, number, &request).await {
+                    match self.send(&connection, number, &request, is_aside).await {
                         Ok(reply) => return Ok(reply),
                         Err(Failure::Refused(error)) if self.relaunches(&request, &error) => {
                             connection.retire();
@@ -188,6 +188,7 @@ impl Remote {
         connection: &Connection,
         number: u64,
         request: &Request,
+        is_aside: bool,
     ) -> Result<Reply, Failure> {
         if !is_repeatable(request) {
             connection.probe().await?;
@@ -196,6 +197,7 @@ impl Remote {
             Request::Arrivals(observer) => {
                 connection.call(&Request::Arrivals(retag(*observer, number))).await?
             }
+            request if is_aside => connection.call(&Request::Aside(request.clone().into())).await?,
             request => connection.call(request).await?,
         };
         self.closed.fetch_or(matches!(request, Request::Close), Ordering::Relaxed);

@@ -122,7 +122,10 @@ impl ServerConnection {
         if self.calls.contains_key(&id) {
             return Err(ErrorKind::InvalidArgument.error(format!("call {id} is already in flight")));
         }
-        let mut request: Request = frame.decode_request()?;
+        let (mut request, is_aside) = match frame.decode_request()? {
+            Request::Aside(request) => (*request, true),
+            request => (request, false),
+        };
         if let Some(start) = request.start()
             && start.origin.is_none()
         {
@@ -134,7 +137,8 @@ impl ServerConnection {
             return Err(ErrorKind::NotRunning
                 .error("the link that carried this subscription broke: subscribe again"));
         }
-        let task = AbortOnDropHandle::new(tokio::spawn(self.context.clone().run(id, request)));
+        let task =
+            AbortOnDropHandle::new(tokio::spawn(self.context.clone().run(id, request, is_aside)));
         self.calls.insert(id, Call { task, bytes });
         self.request_bytes += bytes;
         self.context.server.count_calls(1);
@@ -165,8 +169,8 @@ impl Drop for ServerConnection {
 }
 
 impl Context {
-    async fn run(self: Arc<Self>, id: u64, request: Request) -> Option<Served> {
-        let served = AssertUnwindSafe(self.serve(request)).catch_unwind().await;
+    async fn run(self: Arc<Self>, id: u64, request: Request, is_aside: bool) -> Option<Served> {
+        let served = AssertUnwindSafe(self.serve(request, is_aside)).catch_unwind().await;
         let served = served.unwrap_or_else(|_| {
             Err(ErrorKind::NotRunning.error("the session's server failed in this call: try again"))
         });
@@ -186,13 +190,20 @@ impl Context {
         }
     }
 
-    async fn serve(&self, request: Request) -> Result<Served> {
+    async fn serve(&self, request: Request, is_aside: bool) -> Result<Served> {
         let (session, local) = (&self.server.session, &self.local);
+        let serve = |request: Request| async move {
+            if is_aside {
+                Box::pin(local.serve_aside(request, &self.caller)).await
+            } else {
+                Box::pin(local.serve(request, &self.caller)).await
+            }
+        };
         match session.admit(request).await? {
             Request::Close => self.server.close().await,
             Request::Send { job, input, wait } => {
                 let job = local.open_to_other_process(job, &input).await?;
-                local.serve(Request::Send { job, input, wait }, &self.caller).await
+                serve(Request::Send { job, input, wait }).await
             }
             // A slow observer of many jobs must not cost a page of memory for each.
             Request::Pull { job, pull } => {
@@ -206,7 +217,7 @@ impl Context {
                 let at_once = Pull { limit: Duration::ZERO, ..pull };
                 local.serve(Request::Pull { job, pull: at_once }, &self.caller).await
             }
-            request => local.serve(request, &self.caller).await,
+            request => serve(request).await,
         }
     }
 

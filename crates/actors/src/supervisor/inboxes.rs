@@ -14,6 +14,11 @@ const ABSENT_CLIENTS_KEPT: usize = 16;
 /// A client's name. The client counts as connected while its handle or connection holds this.
 pub(crate) type ClientName = Arc<str>;
 
+/// The name under which a client has a second inbox, for the calls that it makes aside.
+pub(crate) fn aside_of(client: &str) -> String {
+    format!("{client}, aside")
+}
+
 /// A client, and its news.
 #[derive(Debug)]
 pub(super) struct Recipient {

@@ -153,6 +153,8 @@ pub(crate) enum SessionMsg {
 pub(crate) enum ClientMsg {
     /// From now on, all news goes to this client too.
     Arrive,
+    /// The end of this job is no news to it.
+    Dismiss(JobId),
     /// The jobs that are ready or may yet be, and that no result has reported so to this client.
     ToReportReady { reply: Sender<Vec<JobId>> },
     /// What a wait that names no job is for: all ends that have not been shown, or the next.

@@ -18,7 +18,7 @@ mod wakeups;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-pub(crate) use inboxes::ClientName;
+pub(crate) use inboxes::{ClientName, aside_of};
 use jobwarden_core::{Error, Result, SessionName};
 use jobwarden_process::pool::in_pool;
 use messages::OpenReply;

@@ -7,7 +7,7 @@ use jobwarden_core::{Finished, JobId, MAX_BATCH};
 use jobwarden_store::Progress;
 
 use super::inbox::{FAILURES_KEPT, Inbox, Told, is_bad};
-use super::inboxes::{ClientName, Inboxes, Taken};
+use super::inboxes::{ClientName, Inboxes, Taken, aside_of};
 
 /// How many ended jobs are remembered here. The index on disk has them all.
 const REMEMBERED: usize = 2048;
@@ -87,6 +87,12 @@ impl News {
     /// The coming end of this job is known to the client that has caused it.
     pub(super) fn mark_shown(&mut self, id: JobId, client: &str) {
         self.inboxes.foresee_end(client, id);
+        self.inboxes.foresee_end(&aside_of(client), id);
+        self.hide(id);
+    }
+
+    /// This job's end counts as told, also for a later opening of the session.
+    pub(super) fn hide(&mut self, id: JobId) {
         self.change(id, |seen| {
             seen.progress.shown = true;
             seen.progress.mentioned = true;

@@ -193,6 +193,12 @@ impl OpenSession {
         let Recipient { inbox, wakeups, .. } = self.table.news.inboxes.of(client);
         match message {
             ClientMsg::Arrive => {}
+            ClientMsg::Dismiss(job) => {
+                inbox.take_end(job);
+                if self.table.row(job).is_some_and(|row| row.is_running) {
+                    self.table.news.inboxes.foresee_end(client, job);
+                }
+            }
             ClientMsg::ToReportReady { reply } => {
                 _ = reply.send(self.table.to_report_ready(client))
             }

@@ -236,7 +236,8 @@ impl Table {
 
     /// `entering` is how many jobs wait for their ids.
     pub fn roster(&self, entering: usize) -> Roster {
-        let ended = self.recent.iter().rev().take(LISTED).map(|ended| ended.record.info.id);
+        let ended = self.recent.iter().rev().map(|ended| &ended.record.info);
+        let ended = ended.filter(|job| !job.hidden).take(LISTED).map(|job| job.id);
         let mut jobs: Vec<JobId> = self.rows.keys().copied().chain(ended).collect();
         jobs.sort_unstable();
         let alive = self.counted_rows + self.queued_rows + entering;
@@ -274,7 +275,8 @@ impl Table {
     }
 
     fn unended(&self) -> impl Iterator<Item = JobId> {
-        self.rows.iter().filter(|(_, row)| row.is_running).map(|(id, _)| *id)
+        let is_awaited = |row: &Row| row.is_running && !row.run.recipe.spec.hidden;
+        self.rows.iter().filter(move |(_, row)| is_awaited(row)).map(|(id, _)| *id)
     }
 
     /// How many jobs count against the limit: those that are starting or have processes.
@@ -308,6 +310,10 @@ impl Table {
         if let Some(name) = &run.recipe.spec.name {
             self.names.insert(name.clone(), id);
         }
+        self.news.add(id);
+        if run.recipe.spec.hidden {
+            self.news.hide(id);
+        }
         let place = Place::Queued(Box::new(queued));
         self.rows.insert(
             id,
@@ -322,7 +328,6 @@ impl Table {
         );
         self.counted_rows += usize::from(is_counted);
         self.queued_rows += 1;
-        self.news.add(id);
         self.observers.retain(|observer| observer.send(id).is_ok());
     }
 
@@ -365,7 +370,9 @@ impl Table {
 
     /// The coming end of this job is no news to the client that started it.
     pub fn mark_shown(&mut self, id: JobId) {
-        if let Some(row) = self.rows.get(&id).filter(|row| row.is_running) {
+        if let Some(row) =
+            self.rows.get(&id).filter(|row| row.is_running && !row.run.recipe.spec.hidden)
+        {
             self.news.mark_shown(id, &row.run.caller);
         }
     }
@@ -389,7 +396,9 @@ impl Table {
         };
         self.scheduler.ended(finished.job, ending);
 
-        self.news.announce(finished);
+        if !row.run.recipe.spec.hidden {
+            self.news.announce(finished);
+        }
     }
 
     pub fn note_gone(&mut self, id: JobId) {
@@ -405,9 +414,13 @@ impl Table {
     /// Puts what remains of a job in the place of its actor.
     pub fn retire(&mut self, ended: Arc<Ended>) {
         self.remove(Finished::from(&ended.record.info));
+        // Hidden jobs have places of their own, so that they crowd no other job out.
+        let is_hidden = ended.record.info.hidden;
+        let is_alike = |other: &Arc<Ended>| other.record.info.hidden == is_hidden;
         self.recent.push_back(ended);
-        if self.recent.len() > RECENT
-            && let Some(oldest) = self.recent.pop_front()
+        if self.recent.iter().filter(|it| is_alike(it)).count() > RECENT
+            && let Some(oldest) = self.recent.iter().position(is_alike)
+            && let Some(oldest) = self.recent.remove(oldest)
             && let Some(name) = &oldest.record.info.name
             && self.names.get(name) == Some(&oldest.record.info.id)
         {

@@ -67,6 +67,8 @@ pub enum Request {
     Take(JobId),
     /// Waits for ends and alerts that no result has told, and consumes none. `Reports`.
     AwaitNews,
+    /// Another request, which takes its news from the client's second inbox. Answered as that is.
+    Aside(Box<Request>),
     /// Reads a small text file, as a job could. `File`.
     ReadFile(Box<ReadFile>),
     /// Asks whether the stack with this file has an implied file of variables. `Done` or `NotFound`.

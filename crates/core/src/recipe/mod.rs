@@ -335,6 +335,7 @@ impl Recipe {
         info.cwd.clone_from(&self.directory);
         info.sandboxed = self.protections.sandbox.is_some();
         info.port = self.ports.own;
+        info.hidden = spec.hidden;
         info.split = spec.split;
         info.pty = spec.pty.is_some();
         info.interactive = spec.stdin || info.pty;

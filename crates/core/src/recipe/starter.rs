@@ -47,6 +47,8 @@ pub struct ClientSettings {
     pub heavy_if: Option<String>,
     /// Variables for each job. A job's own wins.
     pub env: Vec<(OsString, OsString)>,
+    /// Variables that no job gets, unless its own `env` has them.
+    pub env_remove: Vec<OsString>,
     /// Labels for each job. They win over a job's own.
     pub labels: BTreeMap<String, String>,
     /// Which variables jobs inherit.
@@ -75,6 +77,11 @@ impl ClientSettings {
             let is_own = spec.env.iter().any(|(own, _)| compare_names(own, name).is_eq());
             if !is_own && !spec.removes(name) {
                 spec.env.push((name.clone(), value.clone()));
+            }
+        }
+        for name in &self.env_remove {
+            if !spec.removes(name) {
+                spec.env_remove.push(name.clone());
             }
         }
     }

@@ -19,6 +19,7 @@ pub(super) async fn roster(session: &Session, floor: u64) -> Result<Roster> {
     let recent = session.list(List::default()).await?.jobs;
     let mut jobs: BTreeMap<_, _> = recent.into_iter().map(|job| (job.id, job)).collect();
     let mut top = jobs.last_key_value().map_or(0, |(id, _)| id.number());
+    jobs.retain(|_, job| !job.hidden);
     // The history only pages forward, and other sessions' numbers lie between this one's.
     let (mut span, mut found) = (MOST_ROWS as u64 + 1, 0);
     while top > floor && found <= MOST_ROWS {
@@ -27,7 +28,7 @@ pub(super) async fn roster(session: &Session, floor: u64) -> Result<Roster> {
         while after.is_some_and(|after| after.number() < top) {
             let page = session.list(List::history(after, MOST_ROWS)).await?;
             after = page.next;
-            for job in page.jobs.into_iter().filter(|job| job.id.number() <= top) {
+            for job in page.jobs.into_iter().filter(|job| job.id.number() <= top && !job.hidden) {
                 found += 1;
                 jobs.insert(job.id, job);
             }

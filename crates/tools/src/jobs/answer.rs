@@ -4,10 +4,12 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
 use jobwarden_core::hint::cut_wait_note;
-use jobwarden_core::{DEFAULT_MAX_BYTES, Folding, Reason, Report, Reports, Result, Status, Wait};
+use jobwarden_core::{
+    Condition, DEFAULT_MAX_BYTES, Folding, Reason, Report, Reports, Result, Status, Wait,
+};
 
 use super::brief::{self, Call};
-use crate::arguments::{arguments, invalid};
+use crate::arguments::{ForHosts, arguments, invalid};
 use crate::schema::Count;
 use crate::{Context, ToolResult, fields, results, screen};
 
@@ -20,6 +22,31 @@ arguments! {
         until: Option<String> => "Wait for a line that matches this regex",
         until_port: Count => "Wait until it listens on this port",
         until_quiet_ms: Count => "Wait for silence",
+        manner: ForHosts<Manner>,
+    }
+
+    /// How a program can have a wait differ from a model's.
+    pub(super) struct Manner {
+        ignore_input: bool => "Go on waiting when the job blocks on input",
+        peeking: Peeking,
+    }
+
+    pub(super) struct Peeking {
+        peek: bool => "Leave the output new, and the job's end unreported",
+    }
+}
+
+impl Conditions {
+    pub fn condition(self) -> Result<Condition> {
+        let port = |port: u64| {
+            u16::try_from(port)
+                .map_err(|_| invalid(format!("until_port must be 1 to 65535, not {port}")))
+        };
+        let mut condition = Condition::default();
+        condition.until = self.until;
+        condition.until_port = self.until_port.get().map(port).transpose()?;
+        condition.until_quiet = self.until_quiet_ms.get().map(Duration::from_millis);
+        Ok(condition)
     }
 }
 
@@ -71,15 +98,10 @@ impl Answer {
         }
         self.is_cut = wait.limit > self.max_wait;
         wait.limit = wait.limit.min(self.max_wait);
-        let port = |port: u64| {
-            u16::try_from(port)
-                .map_err(|_| invalid(format!("until_port must be 1 to 65535, not {port}")))
-        };
-        wait.until = conditions.until;
-        wait.until_port = conditions.until_port.get().map(port).transpose()?;
-        wait.until_quiet = conditions.until_quiet_ms.get().map(Duration::from_millis);
         wait.folding = self.folding;
-        Ok(wait.max_bytes(self.max_bytes))
+        let Manner { ignore_input, peeking } = &conditions.manner.0;
+        (wait.ignore_input, wait.peek) = (*ignore_input, peeking.peek);
+        Ok(wait.with_condition(conditions.condition()?).max_bytes(self.max_bytes))
     }
 
     pub fn of(self, report: Report) -> ToolResult {

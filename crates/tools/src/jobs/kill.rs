@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use jobwarden_core::{Kill, Result, Signal};
 
-use super::answer::Answer;
+use super::answer::{Answer, Peeking};
 use super::{JOB, MAX_BYTES};
-use crate::arguments::{arguments, invalid};
+use crate::arguments::{ForHosts, arguments, invalid};
 use crate::schema::Count;
 use crate::{Context, Risk, Tool, ToolResult};
 
@@ -20,6 +20,7 @@ arguments! {
         grace_ms: Option<Duration> => "Until KILL",
         reason: Option<String> => "For the record",
         max_bytes: Count => MAX_BYTES,
+        peeking: ForHosts<Peeking>,
     }
 }
 
@@ -32,6 +33,7 @@ async fn run(arguments: Arguments, context: Context) -> Result<ToolResult> {
     let mut kill = Kill::default().max_bytes(answer.max_bytes);
     kill.signal = arguments.signal.unwrap_or(kill.signal);
     kill.folding = answer.folding;
+    kill.peek = arguments.peeking.0.peek;
     kill.grace = arguments.grace_ms;
     kill.reason = arguments.reason;
     match (arguments.job, arguments.jobs) {

@@ -40,7 +40,16 @@ async fn run(arguments: Arguments, context: Context) -> Result<ToolResult> {
     let mut list = if is_history { List::history(after, PAGE_ROWS) } else { List::default() };
     list.alerts = true;
     let mut listing = session.list(list.usage()).await?;
+    listing.jobs.retain(|job| !job.hidden);
     if is_history {
+        // Later jobs take the places of the hidden ones.
+        while listing.jobs.len() < PAGE_ROWS && listing.next.is_some() {
+            let more = List::history(listing.next, PAGE_ROWS - listing.jobs.len());
+            let more = session.list(more.usage()).await?;
+            listing.jobs.extend(more.jobs.into_iter().filter(|job| !job.hidden));
+            listing.damaged.extend(more.damaged);
+            listing.next = more.next;
+        }
         return Ok(brief::listing(fields::listing(&fit(listing, context.budget))));
     }
     let mut queued = 0;

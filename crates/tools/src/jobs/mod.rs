@@ -17,6 +17,9 @@ use std::time::Duration;
 use jobwarden_core::{ErrorKind, JobRef, Result};
 
 #[cfg(feature = "mcp")]
+pub(crate) use self::start::piped_spec;
+pub use self::start::{piped_arguments, spec_arguments};
+#[cfg(feature = "mcp")]
 pub(crate) use self::wait::describe_end_wait;
 use crate::arguments::invalid;
 use crate::schema::Count;

@@ -3,10 +3,10 @@
 use jobwarden_core::hint::Hint;
 use jobwarden_core::{Cursor, Part, Read, Result, Stream};
 
-use super::answer::Answer;
+use super::answer::{Answer, Peeking};
 use super::brief::Call;
 use super::{JOB, MAX_BYTES, grep};
-use crate::arguments::{argument_types, arguments, invalid};
+use crate::arguments::{ForHosts, argument_types, arguments, invalid};
 use crate::schema::{Count, Type};
 use crate::{Context, Risk, Tool, ToolResult};
 
@@ -23,6 +23,7 @@ arguments! {
         context: Count => "Lines around a match",
         stream: Option<Stream> => "Of a split job",
         max_bytes: Count => MAX_BYTES,
+        peeking: ForHosts<Peeking>,
     }
 }
 
@@ -39,7 +40,11 @@ async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
     let answer = Answer::new(arguments.max_bytes, &context);
     let mut read = part(&mut arguments)?.max_bytes(answer.max_bytes);
     read.folding = answer.folding;
-    read.stream = arguments.stream;
+    (read.stream, read.peek) = (arguments.stream, arguments.peeking.0.peek);
+    // The read cursor counts both streams, so it tells a program nothing about one of them.
+    if context.strict && read.stream.is_some() && read.part == Part::New {
+        read.part = Part::Page(Cursor::START);
+    }
     let is_new = read.part == Part::New && read.stream.is_none();
     let call = if is_new { Call::ReadNew } else { Call::LookBack };
     let mut report = context.session.read(arguments.job, read).await?;

@@ -7,7 +7,7 @@ use jobwarden_core::{Input, Result, Signal};
 
 use super::answer::{Answer, Conditions};
 use super::{JOB, MAX_BYTES};
-use crate::arguments::{arguments, invalid};
+use crate::arguments::{Bytes, ForHosts, arguments, invalid};
 use crate::schema::Count;
 use crate::{Context, Risk, Tool, ToolResult};
 
@@ -28,6 +28,11 @@ arguments! {
         wait_ms: Option<Duration> => "Longest wait (default 5000)",
         conditions: Conditions,
         max_bytes: Count => MAX_BYTES,
+        binary: ForHosts<Binary>,
+    }
+
+    struct Binary {
+        data: Option<Bytes> => "Bytes to send after text",
     }
 }
 
@@ -39,6 +44,7 @@ async fn run(arguments: Arguments, context: Context) -> Result<ToolResult> {
     let mut answer = Answer::new(arguments.max_bytes, &context);
     let wait = answer.wait(arguments.wait_ms.unwrap_or(WAIT), arguments.conditions)?;
     let mut input = Input::text(arguments.text.unwrap_or_default());
+    input.text.extend(arguments.binary.0.data.into_iter().flat_map(|Bytes(data)| data));
     input.keys = arguments.keys;
     input.eof = arguments.eof;
     input.signal = arguments.signal;

@@ -1,18 +1,24 @@
 //! `job_start`.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::mem::take;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 use std::time::Duration;
 
-use jobwarden_actors::THREAD_LABEL;
+use jobwarden_actors::{Session, THREAD_LABEL};
 use jobwarden_core::terminal::Size;
-use jobwarden_core::{Command, Encoding, ErrorKind, JobRef, JobSpec, Reports, Result, Wait};
+use jobwarden_core::{
+    Command, Encoding, EnvPolicy, ErrorKind, JobRef, JobSpec, Queue, Reports, Result, Wait,
+};
 
 use super::answer::{Answer, Conditions};
 use super::{MAX_BYTES, START_WAIT};
-use crate::arguments::{Given, Script, arguments, invalid};
-use crate::schema::{Count, Field, UNLISTED};
+use crate::arguments::{
+    Arguments as _, Bytes, ForHosts, Given, Script, Variables, WrittenSpec, arguments, invalid,
+};
+use crate::schema::{Count, Field, UNLISTED, flatten};
 use crate::{Context, Risk, Tool, ToolResult};
 
 const DESCRIPTION: &str = "Run a shell command and wait for its end, a condition, a prompt \
@@ -42,7 +48,7 @@ start_arguments! {
     parallel: u32 => "How many commands run at once",
     stack: Option<OsString> => "Procfile, jobwarden.toml or their directory, to start or repair",
     cwd: Option<OsString> => "Working directory" -> cwd,
-    env: Vec<(OsString, OsString)> => "Variables, each NAME=value" -> env,
+    env: Variables => "Variables, each NAME=value",
     env_file: Option<OsString> => "File of variables, such as .env" -> env_file,
     persist: bool => "Keep its directory and variables for later jobs" -> persist,
     fresh: bool => "Ignore what persist kept" -> fresh,
@@ -72,6 +78,63 @@ start_arguments! {
     conditions: Conditions,
     max_bytes: Count => MAX_BYTES,
     shared_bytes: SharedBytes,
+    more: ForHosts<More>,
+}
+
+arguments! {
+    /// The rest of what the library can say about a start.
+    struct More {
+        specs: Vec<WrittenSpec> => "Several jobs, each with its own arguments",
+        input: Option<Bytes> => "Up to 16 MiB for its stdin, which then ends unless stdin is set",
+        env_policy: Option<EnvPolicy> => "Which variables it inherits: inherit, scrub or clean",
+        queue: Option<String> => "Wait for a place in the session's queue of this name",
+        queue_parallel: u32 => "How many jobs of that queue run at once; 1 in a new queue",
+        labels: Option<BTreeMap<String, String>> => "Carried by the job's record and events",
+    }
+}
+
+/// The arguments that are about a call, and not about one of its jobs.
+const OF_CALL: [&str; 8] =
+    ["commands", "specs", "stack", "parallel", "wait_ms", "max_bytes", "peek", "ignore_input"];
+/// The arguments of a job whose exact bytes go to its starter.
+#[rustfmt::skip]
+const OF_PIPED: [&str; 18] = [
+    "command", "argv", "cwd", "env", "env_file", "env_policy", "persist", "fresh", "after", "heavy",
+    "queue", "queue_parallel", "labels", "timeout_ms", "grace_ms", "max_memory_mb", "stdin", "split",
+];
+
+fn arguments_where(is_wanted: fn(&Field) -> bool) -> Vec<Field> {
+    flatten(Arguments::FIELDS).into_iter().filter(is_wanted).collect()
+}
+
+/// The arguments of each of a start's `specs`.
+pub fn spec_arguments() -> &'static [Field] {
+    static FIELDS: LazyLock<Vec<Field>> = LazyLock::new(|| {
+        arguments_where(|it| !OF_CALL.contains(&it.name) && it.description != UNLISTED)
+    });
+    &FIELDS
+}
+
+/// The arguments of the packages' `run` and `spawn`.
+pub fn piped_arguments() -> &'static [Field] {
+    static FIELDS: LazyLock<Vec<Field>> =
+        LazyLock::new(|| arguments_where(|it| OF_PIPED.contains(&it.name)));
+    &FIELDS
+}
+
+/// The job of a `run` or a `spawn`.
+#[cfg(feature = "mcp")]
+pub(crate) fn piped_spec(call: &str, arguments: serde_json::Value) -> Result<JobSpec> {
+    whole_spec(&Given::new(call, piped_arguments(), arguments)?).map(JobSpec::hidden)
+}
+
+/// A job that has its own command and its own condition.
+fn whole_spec(given: &Given) -> Result<JobSpec> {
+    let mut arguments = Arguments::parse(given)?;
+    let spec = spec(&mut arguments, &mut Vec::new())?;
+    let mut ready = arguments.conditions.condition()?;
+    ready.until_ok = arguments.until_ok.map(|Script(script)| script);
+    Ok(spec.ready_when(ready))
 }
 
 /// The size of the arguments that a batch copies for each of its commands.
@@ -91,11 +154,15 @@ pub(super) fn tool() -> Tool {
     Tool::new("job_start", DESCRIPTION, Risk::High, run)
 }
 
-async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
+async fn run(mut arguments: Arguments, mut context: Context) -> Result<ToolResult> {
+    for (key, value) in arguments.more.0.labels.take().unwrap_or_default() {
+        context = context.label(key, value);
+    }
     let mut answer = Answer::new(arguments.max_bytes, &context);
-    let is_batch = !arguments.commands.is_empty();
+    let specs = take(&mut arguments.more.0.specs);
+    let is_batch = !arguments.commands.is_empty() || !specs.is_empty();
     let has_command = arguments.command.is_some() || !arguments.argv.is_empty();
-    if is_batch && has_command {
+    if !arguments.commands.is_empty() && has_command {
         return Err(invalid("give commands alone, with no command or argv"));
     }
     if arguments.stack.is_some() && (is_batch || has_command) {
@@ -104,7 +171,7 @@ async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
     if !is_batch && arguments.parallel > 0 {
         return Err(invalid("parallel goes with commands: give commands, or leave parallel out"));
     }
-    let mut spec = spec(&mut arguments, &mut answer)?;
+    let mut spec = spec(&mut arguments, &mut answer.notes)?;
     let default = context.end_wait.filter(|_| is_batch).unwrap_or(START_WAIT);
     let mut wait = answer.wait(arguments.wait_ms.unwrap_or(default), arguments.conditions)?;
     wait.until_ok = arguments.until_ok.map(|Script(script)| script);
@@ -112,11 +179,24 @@ async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
     if let Some(stack) = arguments.stack {
         return Ok(answer.of_several(run_stack(stack.into(), spec, wait, &context).await?));
     }
+    let parallel = (arguments.parallel > 0).then_some(arguments.parallel);
+    if !specs.is_empty() {
+        if !arguments.commands.is_empty() || spec != JobSpec::argv(None::<OsString>) {
+            return Err(invalid(
+                "specs goes only with parallel, labels and the wait: give each spec its other arguments",
+            ));
+        }
+        let parse =
+            |spec: WrittenSpec| whole_spec(&Given::new("a spec", spec_arguments(), spec.0.into())?);
+        let specs = specs.into_iter().map(parse).collect::<Result<Vec<_>>>()?;
+        return Ok(answer.of_several(session.run_all(specs, parallel, wait).await?));
+    }
     if !is_batch && !has_command {
         let session = match context.thread {
             Some(thread) => session.clone().with_label(THREAD_LABEL, thread),
             None => session.clone(),
         };
+        let session = take(&mut spec.env_remove).into_iter().fold(session, Session::without_env);
         let env = take(&mut spec.env);
         return Ok(
             answer.of_start(session.restart_with_env(name_to_restart(spec)?, env, wait).await?)
@@ -137,7 +217,6 @@ async fn run(mut arguments: Arguments, context: Context) -> Result<ToolResult> {
         spec
     };
     let specs = arguments.commands.into_iter().zip(1_usize..).map(of_batch);
-    let parallel = (arguments.parallel > 0).then_some(arguments.parallel);
     Ok(answer.of_several(session.run_all(specs, parallel, wait).await?))
 }
 
@@ -151,6 +230,7 @@ async fn run_stack(
     let cwd = shared.cwd.take().filter(|_| !path.starts_with("~"));
     let path = PathBuf::from(cwd.unwrap_or_default()).join(path);
     let (env, mut labels) = (take(&mut shared.env), take(&mut shared.labels));
+    let removed = take(&mut shared.env_remove);
     let unsandboxed = take(&mut shared.unsandboxed);
     if shared != JobSpec::new(shared.command.clone()) || wait.has_condition() {
         return Err(invalid(
@@ -163,6 +243,7 @@ async fn run_stack(
     let env_bytes: usize = env.iter().map(|(name, value)| name.len() + value.len()).sum();
     check_copies(env_bytes, specs.len())?;
     for spec in &mut specs {
+        *spec = removed.iter().fold(take(spec), JobSpec::env_remove);
         spec.env.extend(env.iter().cloned());
         spec.labels.extend(labels.clone());
         spec.unsandboxed |= unsandboxed;
@@ -197,7 +278,7 @@ fn name_to_restart(mut spec: JobSpec) -> Result<String> {
     Ok(name)
 }
 
-fn spec(arguments: &mut Arguments, answer: &mut Answer) -> Result<JobSpec> {
+fn spec(arguments: &mut Arguments, notes: &mut Vec<String>) -> Result<JobSpec> {
     let mut spec = match arguments.command.take() {
         Some(_) if !arguments.argv.is_empty() => {
             return Err(invalid("give command or argv, not both"));
@@ -206,13 +287,25 @@ fn spec(arguments: &mut Arguments, answer: &mut Answer) -> Result<JobSpec> {
         None => JobSpec::argv(arguments.argv.drain(..)),
     };
     arguments.move_into(&mut spec);
+    Variables { set: spec.env, removed: spec.env_remove } = take(&mut arguments.env);
+    let ForHosts(more) = &mut arguments.more;
+    if more.queue.is_none() && more.queue_parallel > 0 {
+        return Err(invalid("queue_parallel goes with queue: name one, or leave it out"));
+    }
+    spec.queue = more.queue.take().map(|name| match more.queue_parallel {
+        0 => Queue::new(name),
+        jobs => Queue::new(name).parallel(jobs),
+    });
+    spec.input = more.input.take().map(|Bytes(input)| input);
+    spec.env_policy = more.env_policy.unwrap_or_default();
+    spec.labels = more.labels.take().unwrap_or_default();
     let size = Size::new(
         arguments.cols.get().unwrap_or(Size::default().cols().into()),
         arguments.rows.get().unwrap_or(Size::default().rows().into()),
     )?;
     // A model that fills in every argument sends a size for a pipe job too, so this is no error.
     if !arguments.pty && size != Size::default() {
-        answer.notes.push("cols and rows are ignored without pty".into());
+        notes.push("cols and rows are ignored without pty".into());
     }
     spec.pty = arguments.pty.then_some(size);
     spec.grace = arguments.grace_ms.unwrap_or(spec.grace);

@@ -41,7 +41,7 @@ pub(super) fn tool() -> Tool {
 
 async fn run(arguments: Arguments, context: Context) -> Result<ToolResult> {
     let mut answer = Answer::new(arguments.max_bytes, &context);
-    let Conditions { until, until_port, until_quiet_ms } = &arguments.conditions;
+    let Conditions { until, until_port, until_quiet_ms, .. } = &arguments.conditions;
     // A condition may never be met, so only a wait for the end is long unasked.
     let has_condition = until.is_some()
         || until_port.get().is_some()

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use jobwarden_actors::{CancellationToken, Session};
-use jobwarden_core::{ErrorKind, Result};
+use jobwarden_actors::CancellationToken;
+use jobwarden_core::Result;
 use rmcp::model::{
     self, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock,
     CustomNotification, CustomRequest, CustomResult, Implementation, ListToolsResult, MetaObject,
@@ -17,7 +17,7 @@ use rmcp::model::{
 use rmcp::service::{NotificationContext, RequestContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::{Value, json};
-use tokio::sync::{OnceCell, watch};
+use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use super::Options;
@@ -25,17 +25,14 @@ use super::earlier::Earlier;
 use super::guard::{self, Guard, Guards};
 use super::host::{self, Call, Host};
 use super::incoming::RawArguments;
+use super::opening::{Opening, opened};
 use super::roots;
 use super::terms::Terms;
 use crate::{Context, Risk, Tool, ToolResult, ToolSet, jobs};
 
-/// How long a call waits for a session that is still opening.
-const SESSION_WAIT: Duration = Duration::from_secs(30);
 /// A wait for the session that is shorter than this fits between the longest wait and a client's limit.
 const SPARE_TIME: Duration = Duration::from_secs(2);
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
-
-type Opening = watch::Receiver<Option<Result<Session>>>;
 
 pub(super) struct Handler {
     tools: ToolSet,
@@ -211,18 +208,6 @@ fn cancelled() -> ErrorData {
     ErrorData::internal_error("the call was cancelled", None)
 }
 
-async fn opened(mut session: Opening) -> Result<Session> {
-    let opened = tokio::time::timeout(SESSION_WAIT, session.wait_for(Option::is_some)).await;
-    let Some(session) = opened.ok().and_then(|opened| opened.ok()?.clone()) else {
-        return Err(ErrorKind::NotRunning.error(format!(
-            "the session has not opened after {} s, so nothing ran: it is still being reached, or \
-             waits in a queue; call again",
-            SESSION_WAIT.as_secs()
-        )));
-    };
-    session
-}
-
 async fn context(session: Opening, terms: Terms) -> Result<Context> {
     let began = Instant::now();
     let session = opened(session).await?;
@@ -288,6 +273,8 @@ fn response(result: ToolResult, terms: Terms, fields_only: bool) -> CallToolResp
 
 #[cfg(test)]
 mod tests {
+    use tokio::sync::watch;
+
     use super::*;
 
     #[tokio::test(start_paused = true)]

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 /// The most names and values in one message. Each takes up to some hundred bytes once it is parsed,
 /// however short its text.
-const MOST_VALUES: usize = 100_000;
+pub(super) const MOST_VALUES: usize = 100_000;
 /// The longest message that is no tool call. rmcp copies those several times.
 const MOST_OTHER_BYTES: usize = 4 << 20;
 
@@ -76,7 +76,7 @@ pub(super) fn parse(line: &[u8]) -> Incoming {
 }
 
 /// Counts without parsing: every name or value but the first follows one of `[{,:` outside a string.
-fn has_more_values_than(line: &[u8], most: usize) -> bool {
+pub(super) fn has_more_values_than(line: &[u8], most: usize) -> bool {
     if line.len() <= most {
         return false;
     }

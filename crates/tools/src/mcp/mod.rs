@@ -1,12 +1,16 @@
 //! The MCP server: any [`ToolSet`] over a pair of byte streams. It also has the methods that a
-//! host in another language needs: events, approvals, and every set of tools.
+//! host in another language needs: events, approvals, pipes, and every set of tools.
 
 mod as_text;
 mod earlier;
+mod frame;
 mod guard;
 mod handler;
 mod host;
 mod incoming;
+mod opening;
+mod outbox;
+mod pipes;
 mod question;
 mod roots;
 mod terms;
@@ -98,8 +102,10 @@ pub async fn serve_with(
     let (opened, opening) = watch::channel(None);
     let gone = CancellationToken::new();
     let approver = options.approver.clone();
+    let outbox = outbox::Outbox::new(write, gone.clone());
+    let pipes = pipes::Pipes::new(opening.clone(), outbox.clone(), gone.clone());
     let handler = handler::Handler::new(tools, options, opening, gone.clone());
-    let transport = transport::Lines::new(read, write, gone.clone());
+    let transport = transport::Lines::new(read, outbox, pipes, gone.clone());
     // Unlike the usual entry, this one does not insist on a handshake. Dropping it stops it.
     let service = rmcp::service::serve_directly(handler, transport, None);
     if let Some(approver) = approver {

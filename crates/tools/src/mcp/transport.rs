@@ -1,18 +1,20 @@
-//! Carries messages as lines: bounded on the way in, and whole on the way out.
+//! Carries messages as lines, which are bounded on the way in, and hands the frames between them to
+//! their pipes.
 
-use std::io::{self, Cursor};
+use std::io;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use jobwarden_actors::CancellationToken;
 use rmcp::RoleServer;
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::sync::Mutex;
+use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 
+use super::frame::Frame;
 use super::incoming::{self, Incoming};
+use super::outbox::Outbox;
+use super::pipes::Pipes;
 
 /// Room for the largest send with every byte escaped, so that the tool's own limit is met first.
 const MAX_LINE_BYTES: usize = 100 << 20;
@@ -22,30 +24,32 @@ const KEPT_BYTES: usize = 1024;
 
 type Sending = Pin<Box<dyn Future<Output = io::Result<()>> + Send>>;
 
-pub(super) struct Lines<R, W> {
+pub(super) struct Lines<R> {
     read: BufReader<R>,
     /// The line so far. It is a field because `receive` is dropped whenever anything else happens.
     line: Vec<u8>,
     /// The start of the line, once that has outgrown the limit.
     overlong: Option<Vec<u8>>,
-    outbox: Arc<Mutex<Outbox<W>>>,
+    /// The frame whose body is being read.
+    frame: Option<Frame>,
+    pipes: Pipes,
+    outbox: Outbox,
     gone: CancellationToken,
 }
 
-impl<R, W> Lines<R, W>
-where
-    R: AsyncRead + Send + Unpin,
-    W: AsyncWrite + Send + Unpin + 'static,
-{
-    /// Cancels `gone` when `read` ends or `write` fails.
-    pub fn new(read: R, write: W, gone: CancellationToken) -> Self {
+impl<R: AsyncRead + Send + Unpin> Lines<R> {
+    /// Cancels `gone` when `read` ends.
+    pub fn new(read: R, outbox: Outbox, pipes: Pipes, gone: CancellationToken) -> Self {
         let read = BufReader::with_capacity(BUFFER_BYTES, read);
-        let outbox = Arc::new(Mutex::new(Outbox { write, frame: Cursor::default() }));
-        Self { read, line: Vec::new(), overlong: None, outbox, gone }
+        Self { read, line: Vec::new(), overlong: None, frame: None, pipes, outbox, gone }
     }
 
     async fn next_line(&mut self) -> Option<Incoming> {
         loop {
+            if let Some(frame) = &mut self.frame {
+                self.gone.run_until_cancelled(frame.fill(&mut self.read)).await?.ok()?;
+                self.pipes.receive(self.frame.take()?);
+            }
             let arrived = self.gone.run_until_cancelled(self.read.fill_buf()).await?.ok()?;
             if arrived.is_empty() && self.line.is_empty() {
                 return None;
@@ -61,7 +65,14 @@ where
             if newline.is_some() || taken == 0 {
                 let incoming = match self.overlong.take() {
                     Some(start) => incoming::too_long(&start, &self.line, MAX_LINE_BYTES),
-                    None => incoming::parse(&self.line),
+                    None => {
+                        self.frame = Frame::begin(&self.line);
+                        if self.frame.is_some() {
+                            Incoming::Nothing
+                        } else {
+                            incoming::parse(&self.line)
+                        }
+                    }
                 };
                 self.line.clear();
                 self.line.shrink_to(BUFFER_BYTES);
@@ -73,14 +84,12 @@ where
     /// Writes at once if it can, since rmcp would first pass the future to a new task. That also
     /// fixes the order of messages. Gives the rest of the work, if there is any.
     fn write(&self, message: &ServerJsonRpcMessage) -> Option<Sending> {
-        let mut frame = Vec::with_capacity(1024);
-        serde_json::to_writer(&mut frame, message).ok()?;
-        frame.push(b'\n');
-        let (outbox, gone) = (self.outbox.clone(), self.gone.clone());
+        let mut line = Vec::with_capacity(1024);
+        serde_json::to_writer(&mut line, message).ok()?;
+        line.push(b'\n');
+        let outbox = self.outbox.clone();
         let mut sending: Sending = Box::pin(async move {
-            if outbox.lock().await.send(frame).await.is_err() {
-                gone.cancel();
-            }
+            outbox.send(line, Vec::new()).await;
             Ok(())
         });
         match sending.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
@@ -90,11 +99,7 @@ where
     }
 }
 
-impl<R, W> Transport<RoleServer> for Lines<R, W>
-where
-    R: AsyncRead + Send + Unpin,
-    W: AsyncWrite + Send + Unpin + 'static,
-{
+impl<R: AsyncRead + Send + Unpin> Transport<RoleServer> for Lines<R> {
     type Error = io::Error;
 
     fn send(
@@ -124,28 +129,6 @@ where
 
     async fn close(&mut self) -> io::Result<()> {
         // `serve` does not wait long for a client that has stopped reading.
-        self.outbox.lock().await.finish().await
-    }
-}
-
-/// A send may be dropped half way, so the next one finishes its frame.
-struct Outbox<W> {
-    write: W,
-    frame: Cursor<Vec<u8>>,
-}
-
-impl<W: AsyncWrite + Unpin> Outbox<W> {
-    async fn send(&mut self, frame: Vec<u8>) -> io::Result<()> {
-        if !self.frame.get_ref().is_empty() {
-            self.finish().await?;
-        }
-        self.frame = Cursor::new(frame);
-        self.finish().await
-    }
-
-    async fn finish(&mut self) -> io::Result<()> {
-        self.write.write_all_buf(&mut self.frame).await?;
-        self.frame = Cursor::default();
-        self.write.flush().await
+        self.outbox.finish().await
     }
 }

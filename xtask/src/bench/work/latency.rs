@@ -74,7 +74,7 @@ pub fn frequent_line(bench: &Bench) -> Result<Vec<Row>> {
     stamped_lines(bench, "The same, with lines 1 ms apart", &kinds, bench.size(300, 10), 1)
 }
 
-fn stamped_lines(
+pub(super) fn stamped_lines(
     bench: &Bench,
     work: &str,
     kinds: &[Kind],

@@ -1,11 +1,12 @@
 //! A policy whose decisions are the client's.
 
 use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use jobwarden_actors::Policy;
-use jobwarden_core::{Command, Input, JobInfo, JobSpec, SessionName, Signal};
+use jobwarden_core::{Command, Input, JobInfo, JobSpec, Proposal, SessionName, Signal};
 
 use rmcp::{Peer, RoleServer};
 
@@ -47,16 +48,22 @@ impl Approver {
 
     async fn ask(&self, method: &str, question: Fields) -> Result<(), String> {
         let client = self.client.get().ok_or("there is no client to ask")?;
-        crate::mcp::question::ask(client, method, question.into()).await
+        crate::mcp::question::ask_until_dropped(client, method, question.into()).await
     }
 }
 
 impl Policy for Approver {
-    async fn on_start(&self, _: &SessionName, spec: JobSpec) -> Result<JobSpec, String> {
-        if self.asks_starts {
-            self.ask("jobwarden/approve_start", StartRequest::new(&spec).into()).await?;
+    async fn approve(&self, _: &SessionName, jobs: &[Proposal]) -> Result<(), String> {
+        if jobs.iter().any(|job| job.leaves_sandbox) {
+            return Err("no job may leave its sandbox: leave out unsandboxed".into());
         }
-        Ok(spec)
+        for job in jobs.iter().filter(|_| self.asks_starts) {
+            for spec in [&job.spec].into_iter().chain(&job.probe) {
+                let question = StartRequest::new(spec, &job.directory);
+                self.ask("jobwarden/approve_start", question.into()).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn on_send(&self, job: &JobInfo, input: Input) -> Result<Input, String> {
@@ -70,13 +77,18 @@ impl Policy for Approver {
 // A field that is always `Some` is sent even when it is false or empty.
 results! {
     /// A job that is about to start.
-    struct StartRequest(spec: &JobSpec) {
+    struct StartRequest(spec: &JobSpec, directory: &Path) {
         command: String = spec.command.line() => "The command, as a shell would take it",
         argv: Vec<String> = argv(&spec.command)
             => "The program and its arguments, if no shell runs it",
         cwd: Option<String> = spec.cwd.as_ref().map(text) => "As the call gave it",
+        resolved_cwd: PathBuf = directory.into() => "The absolute directory where it starts",
         env: Option<Texts> = Some(spec.env.iter().map(|it| (text(&it.0), text(&it.1))).collect())
             => "The variables that the call adds",
+        env_remove: Vec<String> = spec.env_remove.iter().map(text).collect()
+            => "The variables that the call removes",
+        input: Option<String> = spec.input.as_ref().map(|it| String::from_utf8_lossy(it).into())
+            => "What its stdin gets at the start",
         env_file: Option<String> = spec.env_file.as_ref().map(text)
             => "The file that adds more, as the call gave it",
         name: Option<String> = spec.name.clone() => "The job's name",

@@ -20,7 +20,7 @@ pub(in crate::mcp) struct Call {
     strict: bool,
     budget: Option<usize>,
     cwd: Option<PathBuf>,
-    env: BTreeMap<String, String>,
+    env: BTreeMap<String, Option<String>>,
     labels: BTreeMap<String, String>,
 }
 
@@ -34,6 +34,9 @@ impl Call {
 
     pub fn apply(self, mut context: Context) -> Context {
         context.strict = self.strict;
+        if self.strict {
+            context.session = context.session.aside();
+        }
         if let Some(bytes) = self.budget {
             context = context.budget(bytes);
         }
@@ -41,7 +44,10 @@ impl Call {
             context = context.cwd(dir);
         }
         for (name, value) in self.env {
-            context = context.env(name, value);
+            context = match value {
+                Some(value) => context.env(name, value),
+                None => context.env_remove(name),
+            };
         }
         for (key, value) in self.labels {
             context = context.label(key, value);
