@@ -1,4 +1,4 @@
-"""Gives jobwarden's tools to an agent of OpenAI's Agents SDK.
+"""Runs the shell tool of OpenAI's Agents SDK through jobwarden.
 
 pip install openai-agents
 OPENAI_API_KEY=... python openai_agents.py "Run the tests, and say what fails"
@@ -8,21 +8,24 @@ from __future__ import annotations
 
 import asyncio
 import sys
-from typing import Any
+from dataclasses import asdict
 
-from agents import Agent, FunctionTool, Model, Runner
-from agents.tool_context import ToolContext
+from agents import Agent, Model, Runner, ShellTool
+from agents.tool import ShellCallOutcome, ShellCommandOutput, ShellCommandRequest, ShellResult
 
 import jobwarden
 
 
-def function_tool(tools: jobwarden.AsyncToolSet, tool: jobwarden.Tool) -> FunctionTool:
-    async def invoke(context: ToolContext[Any], arguments: str) -> str:
-        result = await tools.call(tool.name, arguments, budget=20_000, labels={"call": context.tool_call_id})
-        return result.text
+def shell_tool(tools: jobwarden.AsyncToolSet) -> ShellTool:
+    async def execute(request: ShellCommandRequest) -> ShellResult:
+        result = await tools.call("shell", asdict(request.data.action), labels={"call": request.data.call_id})
+        outputs = [
+            ShellCommandOutput(entry["stdout"], entry["stderr"], ShellCallOutcome(**entry["outcome"]))
+            for entry in result.structured["output"]
+        ]
+        return ShellResult(outputs)
 
-    # Strict mode would make every argument required.
-    return FunctionTool(tool.name, tool.description, tool.schema, invoke, strict_json_schema=False)
+    return ShellTool(executor=execute)
 
 
 def refuse_pushes(start: jobwarden.StartRequest) -> str | None:
@@ -31,13 +34,8 @@ def refuse_pushes(start: jobwarden.StartRequest) -> str | None:
 
 async def run(task: str, model: Model | None = None) -> str:
     async with jobwarden.open_async(on_start=refuse_pushes) as session:
-        tools = await session.tools()
-        agent = Agent(
-            name="engineer",
-            instructions=tools.instructions,
-            tools=[function_tool(tools, tool) for tool in tools],
-            model=model,
-        )
+        tools = await session.tools("openai")
+        agent = Agent(name="engineer", instructions=tools.instructions, tools=[shell_tool(tools)], model=model)
         return str((await Runner.run(agent, task)).final_output)
 
 

@@ -1,29 +1,39 @@
 """Drives the example with a scripted model."""
 
 import unittest
+from typing import Any
 
 from agents import set_tracing_disabled
-from agents.testing import ScriptedModel, assistant_message, function_call
+from agents.testing import ScriptedModel, assistant_message
+from openai.types.responses import ResponseFunctionShellToolCall
 from openai_agents import run
 
 
+def shell_call(call_id: str, **action: Any) -> ResponseFunctionShellToolCall:
+    call = {"type": "shell_call", "id": call_id, "call_id": call_id, "status": "completed", "action": action}
+    return ResponseFunctionShellToolCall.model_validate(call)
+
+
 class Example(unittest.IsolatedAsyncioTestCase):
-    async def test_the_model_is_shown_each_result_and_each_refusal(self) -> None:
+    async def test_the_model_is_shown_both_streams_each_outcome_and_a_refusal(self) -> None:
         set_tracing_disabled(True)
-        server = {"command": "echo up on $((6 * 7)); exec sleep 300", "name": "web", "until": "up on"}
         model = ScriptedModel(
             [
-                [function_call("job_start", server, call_id="1")],
-                [function_call("job_start", {"command": "echo git push"}, call_id="2")],
-                [function_call("job_read", {"jb": "web"}, call_id="3")],
-                [function_call("job_kill", {"job": "web"}, call_id="4")],
+                [shell_call("1", commands=["echo $((6 * 7)); echo oops >&2; exit 3", "echo next"])],
+                [shell_call("2", commands=["sleep 300"], timeout_ms=50)],
+                [shell_call("3", commands=["echo git push"])],
                 [assistant_message("done")],
             ]
         )
-        self.assertEqual(await run("Try the server", model), "done")
-        last = model.calls[-1]
-        self.assertEqual(len(last.tools), 6)
-        shown = [str(item.get("output")) for item in last.input if isinstance(item, dict) and "output" in item]
-        self.assertEqual(len(shown), 4)
-        for text, expected in zip(shown, ["up on 42", "ask the user to push", "is not an argument", "status=killed"]):
-            self.assertIn(expected, text)
+        self.assertEqual(await run("Try the shell", model), "done")
+        items: list[Any] = list(model.calls[-1].input)
+        ran, slow, refused = (item["output"] for item in items if item.get("type") == "shell_call_output")
+        self.assertEqual(
+            ran,
+            [
+                {"stdout": "42\n", "stderr": "oops\n", "outcome": {"type": "exit", "exit_code": 3}},
+                {"stdout": "next\n", "stderr": "", "outcome": {"type": "exit", "exit_code": 0}},
+            ],
+        )
+        self.assertEqual(slow[0]["outcome"], {"type": "timeout"})
+        self.assertIn("ask the user to push", refused[0]["stderr"])
