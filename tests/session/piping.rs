@@ -11,7 +11,7 @@ both! {
 }
 
 async fn a_failure_before_the_last_stage_gives_each_stages_code(rig: &Rig) {
-    let cases: [(&str, &[i32]); 19] = [
+    let cases: [(&str, &[i32]); 26] = [
         ("sh -c 'exit 3' 2>&1 | tail -5", &[3, 0]),
         ("cd / && true | false | cat # why", &[0, 1, 0]),
         ("set -euo pipefail; false | cat", &[1, 0]),
@@ -21,6 +21,13 @@ async fn a_failure_before_the_last_stage_gives_each_stages_code(rig: &Rig) {
         ("grep x /absent | cat", &[2, 0]),
         ("grep x /dev/null | cat; false $(grep x /dev/null | cat) | cat", &[1, 0]),
         ("false | grep x", &[1, 1]),
+        ("false | cat || true", &[1, 0]),
+        ("env false | cat", &[1, 0]),
+        ("true | false || true", &[]),
+        ("echo /dev/null | xargs -n 1 grep x | cat", &[]),
+        ("nice -n 5 grep x /dev/null | cat", &[]),
+        ("git() { return 1; }; git -C . --no-pager grep x | cat", &[]),
+        ("git() { return 1; }; git -C grep push | cat", &[1, 0]),
         ("true | false", &[]),
         ("yes | head -1", &[]),
         ("true | LC_ALL=C /usr/bin/env grep x | cat", &[]),
@@ -48,6 +55,8 @@ async fn a_script_behaves_as_it_does_in_plain_bash(rig: &Rig) {
         "set -eo pipefail; false | cat; echo never | cat",
         "trap 'echo $?; exit 9' EXIT; trap -p; true | sh -c 'exit 4'",
         "trap 'echo ${PIPESTATUS[*]}' EXIT; false | cat",
+        "trap 'echo $_' EXIT; true | cat",
+        "set -e; true | false || echo $?",
         "trap 'echo step' DEBUG; false | true",
         "set -ex; (exit 1) 2>/dev/null | { :; } 2>/dev/null",
         "set -v\nfalse | cat",

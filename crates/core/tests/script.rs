@@ -125,6 +125,10 @@ fn output_is_content_if_the_script_prints_files_or_searches() {
         "cd src && sed -n '1,80p' a.py | head -20; echo done",
         "git -C repo --no-pager diff HEAD",
         "/usr/bin/grep -rn x . 2>/dev/null | sort",
+        "find . -name '*.log' | xargs -n 1 cat",
+        "sudo timeout 5 env A=b tail a.log",
+        "echo \"$(cat a.log)\"",
+        "while read line; do echo \"$line\"; done < a.log",
         "bash -lc 'tail -n 50 \"$LOG\"'",
     ];
     let part = ["pytest > log; cat log", "git diff && cargo test", "pytest -v | grep PASSED"];
@@ -135,6 +139,7 @@ fn output_is_content_if_the_script_prints_files_or_searches() {
         "cat > t.py <<EOF\nx\nEOF\npytest t.py",
         "sed -i s/a/b/ x.py && pytest $(cat list)",
         "git commit -m diff",
+        "timeout 60 pytest | timeout 60 tail",
         "cat 'unclosed",
     ];
     for (scripts, content) in

@@ -1,6 +1,7 @@
 //! Whether a script's output was asked for as content, as that of `cat` or `git diff` is.
 
-use super::{SimpleCommand, Structure};
+use super::program::Program;
+use super::structure::{SimpleCommand, Structure};
 
 /// Programs that print files, or the parts of them that their arguments choose.
 const PRINTERS: &[&str] = &[
@@ -58,6 +59,8 @@ impl Content {
     /// Judges a script for bash.
     pub fn of(script: &str) -> Self {
         match survey(script, DEEPEST_SHELL) {
+            // With nothing else to run, the script can only pass on what it has read.
+            Found { reads: true, runs: false, .. } => Self::All,
             Found { prints: false, .. } => Self::None,
             Found { runs: true, .. } => Self::Part,
             Found { runs: false, .. } => Self::All,
@@ -68,51 +71,51 @@ impl Content {
 #[derive(Default)]
 struct Found {
     prints: bool,
+    /// It takes in a file's text, as `$(cat log)` and `read` do.
+    reads: bool,
     runs: bool,
 }
 
+impl Found {
+    const RUNS: Self = Self { prints: false, reads: false, runs: true };
+}
+
 fn survey(script: &str, depth: usize) -> Found {
-    let Some(structure) = Structure::of(script) else { return Found { prints: false, runs: true } };
+    let Some(structure) = Structure::of(script) else { return Found::RUNS };
     let each = structure.commands.iter().map(|command| survey_command(command, depth));
     each.fold(Found::default(), |all, one| Found {
         prints: all.prints || one.prints,
+        reads: all.reads || one.reads,
         runs: all.runs || one.runs,
     })
 }
 
 fn survey_command(command: &SimpleCommand, depth: usize) -> Found {
-    let words: Vec<&str> = command.arguments.iter().map(String::as_str).collect();
-    let Some((program, arguments)) = words.split_first() else { return Found::default() };
-    let program = program.rsplit('/').next().unwrap_or(program);
-    let printing = |prints: bool| Found { prints: prints && !command.is_captured, runs: false };
-    match arguments {
+    let Some(started) = Program::of(&command.arguments) else { return Found::default() };
+    let program = &*started.name;
+    let arguments: Vec<&str> = started.arguments.iter().map(String::as_str).collect();
+    let reads_pipe = command.reads_pipe && !started.is_under_xargs;
+    let printing =
+        |reads: bool| Found { prints: reads && !command.is_captured, reads, runs: false };
+    match arguments[..] {
         _ if BYSTANDERS.contains(&program) => Found::default(),
+        _ if program == "read" => Found { reads: true, ..Found::default() },
         // After a pipe, `grep -v` takes out noise and `grep -A` cuts out a stretch, as `tail` does.
         _ if SEARCHERS.contains(&program) => {
             let trims =
                 |word: &&str| ["-v", "-A", "-B", "-C"].iter().any(|it| word.starts_with(it));
-            printing(!(command.reads_pipe && arguments.iter().any(trims)))
+            printing(!(reads_pipe && arguments.iter().any(trims)))
         }
         _ if PRINTERS.contains(&program) => {
             let edits = program == "sed" && arguments.iter().any(|it| it.starts_with("-i"));
-            printing(!command.reads_pipe && !edits)
+            printing(!reads_pipe && !edits)
         }
-        _ if program == "git" && GIT_PRINTERS.contains(&git_subcommand(arguments)) => {
+        _ if started.git_subcommand().is_some_and(|it| GIT_PRINTERS.contains(&it)) => {
             printing(true)
         }
         ["-c" | "-lc" | "-ec", script, ..] if SHELLS.contains(&program) && depth > 0 => {
             survey(script, depth - 1)
         }
-        _ => Found { prints: false, runs: true },
-    }
-}
-
-fn git_subcommand<'a>(mut arguments: &[&'a str]) -> &'a str {
-    loop {
-        arguments = match arguments {
-            ["-C" | "-c", _, rest @ ..] => rest,
-            [option, rest @ ..] if option.starts_with('-') => rest,
-            _ => return arguments.first().copied().unwrap_or_default(),
-        };
+        _ => Found::RUNS,
     }
 }

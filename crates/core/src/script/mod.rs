@@ -1,6 +1,7 @@
 //! The scripts that a call would run, and the one reader of their structure.
 
 mod content;
+mod program;
 mod structure;
 mod typed;
 
@@ -8,6 +9,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 pub use content::Content;
+pub(crate) use program::Program;
 pub use structure::{Pipeline, SimpleCommand, Structure};
 pub use typed::TypedLine;
 

@@ -24,7 +24,7 @@ pub struct Structure {
     pub pipelines: Vec<Pipeline>,
     /// How many of those come before its last statement.
     pub pipelines_before_last_statement: usize,
-    /// Its text ends with one of those.
+    /// Its text ends with one of those, or with what `||` runs only if that fails.
     pub ends_in_pipeline: bool,
 }
 
@@ -72,8 +72,11 @@ impl Structure {
             self.has_background |= is_background;
             self.is_complex |= self.has_background;
             let before = self.pipelines.len();
-            for (_, pipeline) in chain {
+            for (operator, pipeline) in chain {
+                let may_end_before =
+                    self.ends_in_pipeline && matches!(operator, ast::PipelineOperator::Or);
                 self.pipeline(pipeline)?;
+                self.ends_in_pipeline |= may_end_before;
             }
             if is_background {
                 self.pipelines.truncate(before);

@@ -5,8 +5,7 @@
 
 use memchr::memmem;
 
-use super::program_name;
-use crate::script::{Pipeline, SimpleCommand, Structure};
+use crate::script::{Pipeline, Program, SimpleCommand, Structure};
 
 /// What `pipeline.bash` writes before its report.
 const MARK: &[u8] = b"\0jobwarden-pipeline\0";
@@ -14,10 +13,10 @@ const MARK: &[u8] = b"\0jobwarden-pipeline\0";
 const BROKEN_PIPE: i32 = 141;
 /// Programs that exit with 1 when they have found nothing.
 const SEARCHES: [&str; 6] = ["grep", "egrep", "fgrep", "zgrep", "pgrep", "rg"];
-/// Words that come before the name that says what a stage does.
-const PRELUDES: [&str; 4] = ["command", "env", "sudo", "git"];
+/// What `xargs` exits with when a search has found nothing, and when a signal such as SIGPIPE has ended it.
+const XARGS_CODES: [i32; 2] = [123, 125];
 /// By these a trap would notice the line after the script.
-const SEEN_BY_TRAPS: [&str; 3] = ["DEBUG", "PIPESTATUS", "BASH_COMMAND"];
+const SEEN_BY_TRAPS: [&str; 5] = ["DEBUG", "PIPESTATUS", "BASH_COMMAND", "$_", "${_}"];
 
 /// A script that ends in a pipeline of several stages.
 #[derive(Debug)]
@@ -41,6 +40,7 @@ pub struct PipeFailure {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Stage {
     Search,
+    SearchUnderXargs,
     Head,
     Other,
 }
@@ -101,6 +101,9 @@ impl PipedScript {
         let has_failed = |at: &usize| match codes[*at] {
             0 | BROKEN_PIPE => false,
             1 => candidates.iter().all(|stages| stages[*at] != Stage::Search),
+            code if XARGS_CODES.contains(&code) => {
+                candidates.iter().all(|stages| stages[*at] != Stage::SearchUnderXargs)
+            }
             _ => true,
         };
         let last_failed = (0..candidates.first()?.len() - 1).rfind(has_failed)?;
@@ -112,11 +115,12 @@ impl PipedScript {
 
 impl Stage {
     fn of(words: &[String]) -> Self {
-        let programs = words.iter().filter(|word| !word.contains('='));
-        let mut names = programs.map(|program| program_name(program.as_ref()));
-        match names.find(|name| !PRELUDES.contains(&name.as_str())).as_deref() {
-            Some("head") => Self::Head,
-            Some(name) if SEARCHES.contains(&name) => Self::Search,
+        let Some(program) = Program::of(words) else { return Self::Other };
+        let name = program.git_subcommand().unwrap_or(&program.name);
+        match (SEARCHES.contains(&name), program.is_under_xargs) {
+            (true, false) => Self::Search,
+            (true, true) => Self::SearchUnderXargs,
+            (false, false) if name == "head" => Self::Head,
             _ => Self::Other,
         }
     }
