@@ -58,7 +58,7 @@ const PYTEST: Runner = Runner {
     heading: "=========== FAILURES ===========\n",
     report: "________ @ ________\n\n    def @():\n~E       AssertionError: @ is off\n\ntests/cart.py:9: AssertionError\n",
     listed: "FAILED tests/cart.py::@ - AssertionError\n",
-    summary: "=========== 2 failed, 30 passed in 0.12s ===========\n",
+    summary: "=========== % failed, $ passed in 0.12s ===========\n",
     name: "tests/cart.py::@",
 };
 
@@ -69,7 +69,7 @@ const RUNNERS: [Runner; 6] = [
         heading: "\n",
         report: "====================\nFAIL: @ (cart.Cart)\n--------------------\n~AssertionError: @ is off\n\n",
         listed: "",
-        summary: "Ran 32 tests in 0.2s\n\nFAILED (failures=2)\n",
+        summary: "Ran ^ tests in 0.2s\n\nFAILED (failures=%)\n",
         name: "@ (cart.Cart)",
     },
     Runner {
@@ -77,7 +77,7 @@ const RUNNERS: [Runner; 6] = [
         heading: "\nfailures:\n\n",
         report: "---- @ stdout ----\n\nthread '@' (71) panicked at src/lib.rs:5:26:\n~@ is off\n\n",
         listed: "",
-        summary: "test result: FAILED. 30 passed; 2 failed; 0 ignored\n",
+        summary: "test result: FAILED. $ passed; % failed; 0 ignored\n",
         name: "@",
     },
     Runner {
@@ -93,7 +93,7 @@ const RUNNERS: [Runner; 6] = [
         heading: "\n",
         report: "  ● cart › @\n\n~    @ is off\n\n      at Object.toBe (cart.spec.js:4:20)\n\n",
         listed: "",
-        summary: "Tests:       2 failed, 30 passed, 32 total\n",
+        summary: "Tests:       % failed, $ passed, 32 total\n",
         name: "cart › @",
     },
     Runner {
@@ -101,7 +101,7 @@ const RUNNERS: [Runner; 6] = [
         heading: "⎯⎯⎯⎯ Failed Tests 2 ⎯⎯⎯⎯\n\n",
         report: " FAIL  cart.test.ts > @\nAssertionError: @ is off\n~ ❯ cart.test.ts:5:20\n\n",
         listed: "",
-        summary: "      Tests  2 failed | 30 passed (32)\n",
+        summary: "      Tests  % failed | $ passed (32)\n",
         name: "cart.test.ts > @",
     },
 ];
@@ -119,7 +119,14 @@ impl Runner {
             output.push_str("=========== short test summary info ===========\n");
             output.extend(names().map(|name| self.listed.replace('@', name)));
         }
-        output + self.summary
+        output + &self.summary(passing, failing.len())
+    }
+
+    fn summary(&self, passed: usize, failed: usize) -> String {
+        let counts = [('$', passed), ('%', failed), ('^', passed + failed)];
+        counts.iter().fold(self.summary.into(), |line, (sign, count)| {
+            line.replace(*sign, &count.to_string())
+        })
     }
 }
 
@@ -129,7 +136,9 @@ fn passing_tests_become_one_line_and_all_else_stays() {
         let (raw, passing) = (runner.output(30, &["test_a", "test_b"]), many(runner.passing, 30));
         let count = passing.lines().count();
         let marker = format!("[{count} lines of passing tests: job_read with cursor=0]\n");
-        assert_eq!(shown(&raw), raw.replace(&passing, &marker));
+        let with_heading = marker.replace(':', ", 1 of boilerplate:");
+        let folded = raw.replace(&(passing.clone() + PYTEST.heading), &with_heading);
+        assert_eq!(shown(&raw), folded.replace(&passing, &marker));
     }
 }
 
@@ -160,7 +169,83 @@ fn a_run_that_did_not_compile_has_mended_no_test() {
     let (mut reader, cargo) = (Reader::default(), &RUNNERS[2]);
     reader.run(&cargo.output(30, &["test_a"]));
     assert_eq!(reader.run("   Compiling shop v0.1.0\nerror[E0425]: no `x`\n  |\n").changes, None);
-    assert_eq!(reader.run(&cargo.output(30, &[""; 0])).changes.unwrap(), "since j1, gone: test_a");
+    assert_eq!(reader.run(&cargo.output(31, &[""; 0])).changes.unwrap(), "since j1, gone: test_a");
+}
+
+#[test]
+fn a_test_that_may_not_have_run_is_not_called_gone() {
+    for runner in RUNNERS {
+        let mut reader = Reader::default();
+        reader.run(&runner.output(30, &["test_b"]));
+        // Go's summary has no counts, and its run is cut short by a panic.
+        let panic = if runner.summary.contains("\tshop") { "panic: no\n" } else { "" };
+        let changes = reader.run(&(runner.output(5, &["test_a"]) + panic)).changes.unwrap();
+        let name = runner.name.replace('@', "test_b");
+        assert!(changes.ends_with(&format!("; perhaps not run this time: {name}")), "{changes}");
+    }
+}
+
+#[test]
+fn runs_are_not_compared_if_a_filter_has_cut_off_some_names() {
+    let last_three = |failing: &[&str]| {
+        let listed = failing[failing.len() - 3..].iter().map(|it| PYTEST.listed.replace('@', it));
+        listed.collect::<String>() + &PYTEST.summary(30 - failing.len(), failing.len())
+    };
+    let names = ["test_adds", "test_subtracts", "test_multiplies", "test_divides", "test_rounds"];
+    let mut reader = Reader::default();
+    assert!(reader.run(&last_three(&names)).shown.is_some());
+    assert_eq!(reader.run(&last_three(&names[..4])).changes, None);
+    assert_eq!(reader.run(&last_three(&names[..3])).changes, None);
+    assert_eq!(
+        reader.run(&last_three(&names[..3])).changes.unwrap(),
+        "the same tests fail as in j3"
+    );
+}
+
+#[test]
+fn each_subtest_is_a_failure_of_its_own() {
+    let run = |count| {
+        many("FAIL: test_a (cart.Cart) (i=#)\nAssertionError: it is off", count)
+            + &RUNNERS[1].summary(0, count)
+    };
+    let mut reader = Reader::default();
+    reader.run(&run(4));
+    assert_eq!(
+        reader.run(&run(5)).changes.unwrap(),
+        "since j1, new failures: test_a (cart.Cart) (i=4)"
+    );
+}
+
+#[test]
+fn what_pytest_says_twice_or_every_time_is_one_fold() {
+    let start = "=== test session starts ===\nrootdir: /shop\ncollected 31 items\n\n";
+    let progress = many(PYTEST.passing, 30) + "tests/cart.py::test_a FAILED [100%]\n\n";
+    let rest = PYTEST.output(0, &["test_a"]);
+    let marker = "[4 lines of boilerplate, 30 of passing tests, 1 of failures named below: job_read with cursor=0]\n";
+    assert_eq!(shown(&[start, &progress, &rest].concat()), rest.replace(PYTEST.heading, marker));
+
+    // Without the list and the summary, nothing else has the name and the count.
+    let cut = shown(&[start, &progress].concat());
+    assert!(cut.contains("collected 31 items\n") && cut.contains("test_a FAILED"), "{cut}");
+}
+
+#[test]
+fn warnings_are_folded_without_their_heading_and_keep_one_of_their_tests() {
+    let warning = "  /shop/a.py:1: UserWarning: it is old\n\n";
+    let end = format!("-- Docs: https://docs.test/warnings\n{}", PYTEST.summary(30, 0));
+    let raw = many("tests/cart.py::test_#", 30) + warning + &end;
+    let marker = "[29 lines of library or repeated warnings: job_read with cursor=22]\n";
+    assert_eq!(shown(&raw), ["tests/cart.py::test_0\n", marker, warning, &end].concat());
+}
+
+#[test]
+fn output_that_has_to_be_fitted_keeps_its_frames_and_its_last_traceback() {
+    let frames = many("  File \"/v/site-packages/pay.py\", line #, in step\n    step()", 4);
+    let traceback = |error| format!("Traceback (most recent call last):\n{frames}{error}\n");
+    let handled = traceback("KeyError: #") + &many("served a request of some length, #", 40);
+    let last = traceback("MemoryError: the end") + "shutting down\nbye\n";
+    let output = shown(&(many(&handled, 12) + &last));
+    assert!(output.ends_with(&last), "{output}");
 }
 
 #[test]
@@ -243,7 +328,7 @@ fn of_a_runners_warnings_the_projects_own_stay_once() {
     let needless =
         warning("/shop/a.py:#", "it is old") + &warning("/v/site-packages/b.py:2", "no #");
     let start = format!("====== warnings summary ======\n{first}");
-    let end = other + PYTEST.summary;
+    let end = other + &PYTEST.summary(30, 2);
     let cursor = start.len();
     let marker =
         format!("[40 lines of library or repeated warnings: job_read with cursor={cursor}]\n");
@@ -256,7 +341,7 @@ fn an_error_that_keeps_many_tests_from_running_has_its_traceback_once() {
     let error = "E   ModuleNotFoundError: No module named 'pay'\n";
     let traceback = many("tests/cart.py:#: in <module>\n    import shop", 5);
     let report = |file| format!("_____ ERROR collecting {file} _____\n{traceback}{error}");
-    let output = shown(&[&report("a.py"), &report("b.py"), PYTEST.summary].concat());
+    let output = shown(&[report("a.py"), report("b.py"), PYTEST.summary(30, 2)].concat());
     let second = "_____ ERROR collecting b.py _____\n[10 lines for the same error as above: ";
     assert!(output.starts_with(&(report("a.py") + second)), "{output}");
     assert_eq!(output.matches(error).count(), 2, "{output}");
@@ -277,7 +362,7 @@ fn failures_that_do_not_all_fit_keep_their_names() {
         assert!(text.output.len() <= 8000 && text.omitted.is_none(), "{}", text.output);
         assert!(
             text.output.contains(&runner.report(&names[0]))
-                && text.output.ends_with(runner.summary)
+                && text.output.ends_with(&runner.summary(5000, 60))
         );
         assert!(names.iter().all(|name| text.output.contains(name)), "{}", text.output);
     }
@@ -286,7 +371,8 @@ fn failures_that_do_not_all_fit_keep_their_names() {
 #[test]
 fn the_cursors_of_folded_and_fitted_output_are_those_of_the_log() {
     let (passing, noise) = (many(PYTEST.passing, 3000), many("\x1b[1mnoise #\x1b[m", 3000));
-    let raw = [&*passing, &noise, "error: in the middle\n", &noise, PYTEST.summary].concat();
+    let raw =
+        [&*passing, &noise, "error: in the middle\n", &noise, &PYTEST.summary(30, 2)].concat();
     let text = Reader::default().run(&raw).text;
     let omitted = text.omitted.unwrap();
     let (start, end) = (omitted.start.offset() as usize, omitted.end.offset() as usize);
@@ -326,7 +412,18 @@ const UNRECOGNISED: &[&str] = &[
 ];
 
 fn any_line() -> impl Strategy<Value = String> {
-    let parts = RUNNERS.iter().flat_map(|it| [it.passing, it.heading, it.report, it.summary]);
+    let parts = RUNNERS.iter().flat_map(|it| [it.passing, it.heading, it.report]);
+    let parts = parts.chain([
+        "=== 2 failed, 30 passed in 0.12s ===",
+        "Ran 32 tests in 0.2s",
+        "FAILED (failures=2)",
+        "test result: FAILED.",
+        "FAIL\tshop\t0.010s",
+        "Tests: 2 failed",
+        "collected 3 items",
+        "Traceback:",
+        "-- Docs: x/warnings",
+    ]);
     let others = ["\x1b[2A", "_ _ _ _ _ _ _ _ _ _", "/v/site-packages/a.py:1: in f", "a.py:2: "];
     let lines = parts.flat_map(str::lines).chain(UNRECOGNISED.iter().copied()).chain(others);
     (select(lines.collect::<Vec<_>>()), 1_usize..5).prop_map(|(line, count)| many(line, count))
@@ -364,7 +461,7 @@ proptest! {
             let output = reader.run(&raw).text.output;
             let first_error = raw.lines().find(|line| line.contains("AssertionError: "));
             prop_assert!(first_error.is_none_or(|line| output.contains(line)), "{}", output);
-            prop_assert!(output.ends_with(runner.summary), "{}", output);
+            prop_assert!(output.ends_with(&runner.summary(passing, names.len())), "{}", output);
             prop_assert!(names.iter().all(|name| output.contains(name)), "{}", output);
             prop_assert!(names.iter().any(|name| output.contains(&runner.report(name))), "{}", output);
         }

@@ -19,6 +19,10 @@ pub(super) enum Kind {
     Progress,
     /// A setting that a test runner prints before it starts.
     Setting,
+    /// How many tests a runner has found, which its summary says again.
+    Found,
+    /// A sentence that a runner adds to every report or list of one kind.
+    Advice,
     /// The place and the message of one of the warnings that a test runner has collected.
     Warning,
     /// A frame of a traceback that has its source on the indented lines under it.
@@ -85,6 +89,13 @@ const RULES: &[(Kind, Signs, &str)] = &[
         NONE,
         r"(?:cachedir|rootdir|configfile|testpaths|plugins|asyncio|benchmark|metadata):\ ",
     ),
+    (Kind::Found, NONE, r"(?:collecting\ \.\.\.\ )?collected\ \d+\ items?(?:\ /\ \d+\ \w+)*$"),
+    (
+        Kind::Advice,
+        NONE,
+        r"ImportError\ while\ importing\ test\ module\ | Hint:\ make\ sure\ your\ test\ modules
+        | Traceback:$ | --\ Docs:\ \S+warnings",
+    ),
     (Kind::Warning, NONE, r"\ \ \S+:\d+:\ (\w*Warning:\ .*)"),
     (Kind::FrameDivider, NONE, r"(?:_\ ){8}"),
     (Kind::Header, NONE, r"_+\ [^_\ ].*\ _+$"),
@@ -95,7 +106,7 @@ const RULES: &[(Kind, Signs, &str)] = &[
     // unittest, and Python's tracebacks
     (Kind::Summary, TESTS, r"Ran\ \d+\ tests?\ in\ "),
     (Kind::Verdict, NONE, r"(?:OK|FAILED)(?:\ \(.*\))?$"),
-    (Kind::Header, TESTS, r"(?:FAIL|ERROR):\ (\w+\ \([\w.]+\))"),
+    (Kind::Header, TESTS, r"(?:FAIL|ERROR):\ (\w+\ \([\w.]+\).*)"),
     (Kind::Passing, TESTS, r"test\w*\ \([\w.]+\)\ \.\.\.\ ok$"),
     (Kind::Crash, TRACEBACK, r"\s*Traceback\ \(most\ recent"),
     (Kind::FrameAbove, TRACEBACK, r#"\s+File\ ".*",\ line\ \d+,\ in\ "#),
@@ -143,7 +154,11 @@ const RULES: &[(Kind, Signs, &str)] = &[
         INSTALL,
         r"Requirement\ already\ satisfied:\ .*\(from\ | Installing\ collected\ packages:",
     ),
-    (Kind::Progress, INSTALL, r"\ *(?:Downloading|Using\ cached)\ \S+\.(?:whl|tar\.gz|zip)\b"),
+    (
+        Kind::Progress,
+        INSTALL,
+        r"\ *(?:Downloading|Using\ cached|Processing)\ \S+\.(?:whl|tar\.gz|zip)\b",
+    ),
     (
         Kind::Other,
         INSTALL,

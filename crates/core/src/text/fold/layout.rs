@@ -82,7 +82,7 @@ impl Layout {
     fn marker(&self, lines: impl Iterator<Item = (Reason, u64)>, cursor: u64) -> Option<String> {
         let mut counts: Vec<(Reason, u64)> = Vec::new();
         let mut jobs = BTreeSet::new();
-        for (reason, count) in lines {
+        for (reason, count) in lines.filter(|(reason, _)| *reason != Reason::Blank) {
             if let Reason::Shown(job) = reason {
                 jobs.insert(job);
             }
@@ -99,7 +99,8 @@ impl Layout {
                 Reason::Passing => format!("{count}{unit} of passing tests"),
                 Reason::Progress => format!("{count}{unit} of install progress"),
                 Reason::Library => format!("{count}{unit} of library frames"),
-                Reason::Setting => format!("{count}{unit} of settings"),
+                Reason::Boilerplate | Reason::Blank => format!("{count}{unit} of boilerplate"),
+                Reason::NamedBelow => format!("{count}{unit} of failures named below"),
                 Reason::Warning => format!("{count}{unit} of library or repeated warnings"),
                 Reason::SameError => format!("{count}{unit} for the same error as above"),
                 Reason::Shown(_) => format!("{count}{unit} as in {jobs}"),

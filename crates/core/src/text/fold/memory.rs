@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::kinds::Signs;
 use super::outline::{Line, hash};
+use super::tally::Tally;
 use crate::JobId;
 
 /// One bit of a `u32` stands for each result.
@@ -41,7 +42,7 @@ pub(super) struct Run {
     pub cursor: u64,
     /// `None` if some output was passed over, or there are too many.
     pub failures: Option<BTreeSet<String>>,
-    pub has_summary: bool,
+    pub tally: Tally,
     pub has_exited: bool,
 }
 
@@ -73,14 +74,17 @@ impl Memory {
     }
 
     /// How the failures of a run differ from those of the last run of its command.
-    pub(super) fn changes(&self, run: &Run) -> Option<String> {
+    pub(super) fn changes(&self, run: &Run, has_failed: bool) -> Option<String> {
         let now = run.verdict()?;
         let earlier = self.runs().filter(|it| it.command == run.command && it.job < run.job);
-        let (job, before) = earlier.filter_map(|it| Some((it.job, it.verdict()?))).next()?;
+        let (Run { job, tally, .. }, before) =
+            earlier.filter_map(|it| Some((it, it.verdict()?))).next()?;
         if now == before {
             return (!now.is_empty()).then(|| format!("the same tests fail as in {job}"));
         }
-        let lists = [("new failures", now.difference(before)), ("gone", before.difference(now))];
+        let is_unsure = (has_failed || !now.is_empty()) && run.tally.may_have_run_less_than(tally);
+        let absent = if is_unsure { "perhaps not run this time" } else { "gone" };
+        let lists = [("new failures", now.difference(before)), (absent, before.difference(now))];
         let lists = lists.into_iter().filter_map(|(label, mut names)| {
             let named: Vec<&str> = names.by_ref().take(NAMED).map(String::as_str).collect();
             let more = match names.count() {
@@ -101,9 +105,12 @@ impl Run {
         self.failures.take_if(|failures| failures.len() > MOST_FAILURES);
     }
 
-    /// The failing tests, if all are known. A run that did not compile says nothing about them.
+    /// The failing tests, if all are known. A run that did not compile says nothing about them,
+    /// and `tail` may have cut off some names.
     fn verdict(&self) -> Option<&BTreeSet<String>> {
-        self.failures.as_ref().filter(|_| self.has_exited && self.has_summary)
+        self.failures
+            .as_ref()
+            .filter(|names| self.has_exited && self.tally.is_covered_by(names.len()))
     }
 }
 

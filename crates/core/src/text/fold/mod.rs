@@ -6,6 +6,7 @@ mod layout;
 mod memory;
 mod outline;
 mod repeats;
+mod tally;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -15,7 +16,8 @@ use self::kinds::{Kind, Rules};
 use self::layout::{Brevity, Layout};
 use self::memory::Run;
 pub use self::memory::{Memory, Shown};
-use self::outline::{Outline, hash};
+use self::outline::{Outline, Reason, hash};
+use self::tally::Tally;
 use super::rows::Rows;
 use super::source::Log;
 use super::{Source, Text, fresh_after, page, tail};
@@ -103,13 +105,14 @@ pub fn folded(
     let mut run = run_so_far(subject, start, memory);
     let Some((rules, mut outline, end)) = read(&log, start, &run) else { return plain().into() };
     (run.signs, run.cursor) = (outline.signs, end);
-    run.has_summary |= outline.lines.iter().any(|line| line.kind == Kind::Summary);
+    outline.lines.iter().for_each(|line| run.tally.add(line.kind, &line.row.text));
     let failing = outline.lines.iter().filter(|line| line.names_failure());
     failing.filter_map(|line| rules.topic(&line.row.text)).for_each(|name| run.add_failure(name));
 
     let layout = (!is_small).then(|| {
         let whole = repeats::mark(&mut outline, &memory.index());
-        lay_out(&outline, &whole, max_bytes)
+        outline.join_folds();
+        lay_out(&mut outline, &whole, max_bytes)
     });
     let lines = &outline.lines;
     let layout = layout.filter(|layout| layout.has_folds);
@@ -134,7 +137,7 @@ pub fn folded(
     }
     // A run of two short lines says all that there is to say.
     let is_brief = start == 0 && is_small && lines.len() <= 2;
-    let changes = memory.changes(&run).filter(|_| !is_brief);
+    let changes = memory.changes(&run, subject.has_failed).filter(|_| !is_brief);
     Folded { text, has_folds, changes, shown: Some(Arc::new(Shown::new(run, lines, &shown))) }
 }
 
@@ -149,7 +152,7 @@ fn run_so_far(subject: Subject, start: u64, memory: &Memory) -> Run {
             signs: 0,
             cursor: start,
             failures,
-            has_summary: false,
+            tally: Tally::default(),
             has_exited,
         };
     };
@@ -181,7 +184,7 @@ fn read(log: &Log, start: u64, run: &Run) -> Option<(&'static Rules, Outline, u6
 }
 
 /// The fullest layout that fits. If none does, one that has the order of the log, for fitting.
-fn lay_out(outline: &Outline, whole: &[Range<usize>], max_bytes: usize) -> Layout {
+fn lay_out(outline: &mut Outline, whole: &[Range<usize>], max_bytes: usize) -> Layout {
     let is_whole =
         |report: &Range<usize>| whole.binary_search_by_key(&report.start, |it| it.start).is_ok();
     // Among reports that follow each other, the new ones go first. The last line has to stay last.
@@ -199,7 +202,9 @@ fn lay_out(outline: &Outline, whole: &[Range<usize>], max_bytes: usize) -> Layou
         return full;
     }
 
+    // A traceback has no name to shrink to, and what follows it may be any part of a log.
     let mut reports = outline.reports.clone();
+    reports.retain(|report| outline.lines[report.start].kind != Kind::Crash);
     reports.sort_by_key(|report| !is_whole(report));
     let counts: Vec<_> = (1..reports.len()).collect();
     for brevity in [Brevity::NameAndError, Brevity::Name] {
@@ -212,6 +217,18 @@ fn lay_out(outline: &Outline, whole: &[Range<usize>], max_bytes: usize) -> Layou
         }
     }
     order.sort_unstable();
+    restore_frames(outline, is_whole);
     let short = if reports.len() > FEW_REPORTS { &reports[1..] } else { &[] };
     Layout::of(outline, &order, short, Brevity::Name)
+}
+
+/// Fitting keeps only a few errors, and has room for their stacks. Old failures stay folded.
+fn restore_frames(outline: &mut Outline, is_whole: impl Fn(&Range<usize>) -> bool) {
+    let mut old = outline.reports.iter().filter(|report| !is_whole(report)).peekable();
+    for (at, line) in outline.lines.iter_mut().enumerate() {
+        while old.next_if(|report| report.end <= at).is_some() {}
+        if !old.peek().is_some_and(|report| report.contains(&at)) {
+            line.fold.take_if(|reason| *reason == Reason::Library);
+        }
+    }
 }

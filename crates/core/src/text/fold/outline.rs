@@ -14,7 +14,12 @@ pub(super) enum Reason {
     Passing,
     Progress,
     Library,
-    Setting,
+    /// A runner's settings, headings and advice.
+    Boilerplate,
+    /// It names a failing test that the runner's last list names again.
+    NamedBelow,
+    /// It is blank, and lies between two folds.
+    Blank,
     /// A library's warning, or one with the message of an earlier one.
     Warning,
     /// It leads to an error that has kept an earlier test from running too.
@@ -36,6 +41,10 @@ pub(super) struct Line {
 }
 
 impl Line {
+    pub fn is_blank(&self) -> bool {
+        self.row.text.trim().is_empty()
+    }
+
     pub fn names_failure(&self) -> bool {
         matches!(self.kind, Kind::Header | Kind::HeaderOfIndented | Kind::Failing)
     }
@@ -75,6 +84,7 @@ impl Outline {
         let mut outline = Self { lines, reports: Vec::new(), signs };
         outline.find_reports();
         outline.mark_routine();
+        outline.mark_named_below(rules);
         outline.mark_library_frames(rules);
         outline.mark_warnings(rules);
         outline.mark_same_errors();
@@ -127,23 +137,39 @@ impl Outline {
         }
     }
 
-    /// Passing tests, settings and progress. What only looks like them, in a failure's report, is left alone.
+    /// Passing tests, boilerplate and progress. What only looks like them, in a failure's report, is left alone.
     fn mark_routine(&mut self) {
         let mut reports = self.reports.iter().rev().peekable();
-        let mut next_passes = false;
+        let (mut next_passes, mut has_verdict) = (false, false);
         for (at, line) in self.lines.iter_mut().enumerate().rev() {
             reports.next_if(|report| report.start > at);
             let is_subtest = line.row.text.trim_start().starts_with("--- PASS");
             let in_report = reports.peek().is_some_and(|report| report.contains(&at));
+            has_verdict |= matches!(line.kind, Kind::Summary | Kind::Verdict);
             line.fold = match line.kind {
+                Kind::Advice if self.signs & TESTS != 0 => Some(Reason::Boilerplate),
                 _ if in_report && !is_subtest => None,
                 Kind::Passing if self.signs & TESTS != 0 => Some(Reason::Passing),
-                Kind::Setting if self.signs & TESTS != 0 => Some(Reason::Setting),
+                Kind::Setting if self.signs & TESTS != 0 => Some(Reason::Boilerplate),
+                Kind::Found if has_verdict && self.signs & TESTS != 0 => Some(Reason::Boilerplate),
                 Kind::Started if next_passes => Some(Reason::Passing),
                 Kind::Progress if self.signs & INSTALL != 0 => Some(Reason::Progress),
                 _ => None,
             };
             next_passes = line.fold == Some(Reason::Passing);
+        }
+    }
+
+    /// pytest names a failing test when it has run, and again in a list before the summary.
+    fn mark_named_below(&mut self, rules: &Rules) {
+        let mut listed = HashSet::new();
+        for line in self.lines.iter_mut().rev().filter(|line| line.kind == Kind::Failing) {
+            let Some(name) = rules.topic(&line.row.text).map(hash) else { continue };
+            if ["FAILED ", "ERROR "].iter().any(|it| line.row.text.starts_with(it)) {
+                listed.insert(name);
+            } else if listed.contains(&name) {
+                line.fold = Some(Reason::NamedBelow);
+            }
         }
     }
 
@@ -190,21 +216,27 @@ impl Outline {
     fn mark_warnings(&mut self, rules: &Rules) {
         let heading =
             |line: &Line| line.kind == Kind::Section && line.row.text.contains(" warnings summary");
-        let Some(start) = self.lines.iter().position(heading) else { return };
-        let rest = &mut self.lines[start + 1..];
+        let start = self.lines.iter().position(heading).map_or(0, |at| at + 1);
+        let rest = &mut self.lines[start..];
         let is_listed =
             |line: &&Line| matches!(line.kind, Kind::Other | Kind::Warning | Kind::PlaceOfSource);
         let count = rest.iter().take_while(is_listed).count();
+        // Where `tail` has cut off the heading, the list is known by its last line.
+        if start == 0 && !rest.get(count).is_some_and(|it| it.row.text.starts_with("-- Docs: ")) {
+            return;
+        }
         let mut messages = HashSet::new();
         for paragraph in rest[..count].split_inclusive_mut(|line| line.row.text.is_empty()) {
-            let Some(warning) = paragraph.iter().find(|it| it.kind == Kind::Warning) else {
+            let Some(at) = paragraph.iter().position(|it| it.kind == Kind::Warning) else {
                 continue;
             };
-            let is_first = messages.insert(hash(rules.topic(&warning.row.text)));
-            let place = warning.row.text.split(": ").next().unwrap_or_default();
-            if !is_first || rules.is_library(place) {
-                paragraph.iter_mut().for_each(|line| line.fold = Some(Reason::Warning));
-            }
+            let warning = &paragraph[at].row.text;
+            let is_first = messages.insert(hash(rules.topic(warning)));
+            let place = warning.split(": ").next().unwrap_or_default();
+            // Of the tests that met a warning which stays, the first is enough.
+            let stays = is_first && !rules.is_library(place);
+            let needless = if stays { at.min(1)..at } else { 0..paragraph.len() };
+            paragraph[needless].iter_mut().for_each(|line| line.fold = Some(Reason::Warning));
         }
     }
 
@@ -236,6 +268,38 @@ impl Outline {
             .take(1)
             .for_each(|it| it.stays = true);
         lines.last_mut().into_iter().for_each(|line| line.stays = true);
+    }
+
+    /// Blank lines and pytest's fixed headings are not worth a marker of their own. Those between two
+    /// folds make one of them, and a heading also joins a fold beside it.
+    pub fn join_folds(&mut self) {
+        const HEADINGS: [&str; 5] = [
+            "test session starts",
+            "FAILURES",
+            "ERRORS",
+            "warnings summary",
+            "short test summary info",
+        ];
+        let is_filler = |line: &&Line| {
+            let is_heading = line.kind == Kind::Section
+                && HEADINGS.contains(&line.row.text.trim_matches(['=', ' ']));
+            line.fold.is_none() && !line.stays && (is_heading || line.is_blank())
+        };
+        let mut start = 0;
+        while start < self.lines.len() {
+            let end = start + self.lines[start..].iter().take_while(is_filler).count();
+            let is_folded =
+                |at: usize| self.lines.get(at).is_some_and(|it| it.fold.is_some() && !it.stays);
+            let (above, below) = (start > 0 && is_folded(start - 1), is_folded(end));
+            let filler = &mut self.lines[start..end];
+            if (above && below) || ((above || below) && !filler.iter().all(Line::is_blank)) {
+                for line in filler {
+                    let reason = if line.is_blank() { Reason::Blank } else { Reason::Boilerplate };
+                    line.fold = Some(reason);
+                }
+            }
+            start = end + 1;
+        }
     }
 
     /// Whether the output lists its failing tests apart from their reports.

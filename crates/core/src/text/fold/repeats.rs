@@ -38,7 +38,8 @@ pub(super) fn mark(outline: &mut Outline, index: &Index) -> Vec<Range<usize>> {
         };
         // One line alone may be equal by chance, unless a fold is all that parts it from others.
         let is_folded = |at: usize| lines.get(at).is_some_and(|line| line.fold.is_some());
-        if count > 1 || is_folded(at + 1) || (at > 0 && is_folded(at - 1)) {
+        let is_repeat = count > 1 || is_folded(at + 1) || (at > 0 && is_folded(at - 1));
+        if is_repeat && !lines[at..at + count].iter().all(Line::is_blank) {
             lines[at..at + count].iter_mut().for_each(|line| line.fold = Some(Reason::Shown(job)));
         }
         at += count;

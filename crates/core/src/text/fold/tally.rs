@@ -1,0 +1,62 @@
+//! What the summaries of a test run say of its size.
+
+use super::kinds::Kind;
+
+/// The sum of a job's summaries.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Tally {
+    /// One for each summary, since Go's have no counts, and one for each test that they count.
+    size: u64,
+    failed: u64,
+    /// A panic has ended a Go package's tests, whose summary does not show that.
+    has_panicked: bool,
+}
+
+impl Tally {
+    pub fn add(&mut self, kind: Kind, line: &str) {
+        match kind {
+            Kind::Summary => self.add_summary(line),
+            // unittest counts its failures on a line of their own.
+            Kind::Verdict => {
+                let parts = line.strip_prefix("FAILED (").unwrap_or_default().split([',', ')']);
+                for (label, count) in parts.filter_map(|part| part.trim().split_once('=')) {
+                    if matches!(label, "failures" | "errors") {
+                        self.failed += number(count);
+                    }
+                }
+            }
+            Kind::Crash => self.has_panicked |= line.starts_with("panic: "),
+            _ => {}
+        }
+    }
+
+    fn add_summary(&mut self, line: &str) {
+        self.size += 1;
+        let words = || line.split_whitespace().map(|word| word.trim_end_matches([',', ';']));
+        for (count, label) in words().map(number).zip(words().skip(1)) {
+            match label {
+                "passed" | "test" | "tests" => self.size += count,
+                "failed" | "error" | "errors" => {
+                    self.size += count;
+                    self.failed += count;
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Whether tests have run, and this many names can be those of all that failed.
+    pub fn is_covered_by(&self, names: usize) -> bool {
+        self.size > 0 && self.failed <= names as u64
+    }
+
+    /// Whether a test of the `earlier` run may have been left out, as by `-x` or a file that does not load.
+    pub fn may_have_run_less_than(&self, earlier: &Self) -> bool {
+        self.has_panicked || self.size < earlier.size
+    }
+}
+
+/// 0 for any other word, and for a number that is too large to be a count of tests.
+fn number(word: &str) -> u64 {
+    word.parse::<u32>().map_or(0, u64::from)
+}
