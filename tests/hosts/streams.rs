@@ -46,3 +46,19 @@ fn a_childs_late_line_is_lost_unless_the_command_waits_or_the_host_reads_a_pipe(
         assert_eq!(pages.flat_map(|page| page.unwrap().bytes()).collect::<Vec<_>>(), b"1\n2\n");
     });
 }
+
+#[test]
+#[cfg_attr(windows, ignore = "needs Unix")]
+fn a_hidden_job_is_fed_once_it_has_started_and_its_end_is_no_news() {
+    crate::both_ways(|session| {
+        let first = session.start(jobwarden::JobSpec::shell("cat").stdin().hidden()).unwrap();
+        let counter = jobwarden::JobSpec::shell("wc -c").stdin().hidden().after(first.id());
+        let counter = session.start(counter).unwrap();
+        first.feed(jobwarden::Input::default().eof()).unwrap();
+        counter.await_start().unwrap();
+        counter.feed(jobwarden::Input::typed(vec![0; 1 << 20]).eof()).unwrap();
+        assert!(counter.await_end().unwrap().success());
+        assert_eq!(session.run("true", crate::long()).unwrap().finished, []);
+        assert_eq!(counter.wait(crate::long()).unwrap().output().trim(), "1048576");
+    });
+}

@@ -99,17 +99,14 @@ impl Job {
     /// Those of [`send`](Self::send), and `NoStdin` if the job closes its stdin before it has it all.
     pub async fn feed(&self, input: Input) -> Result<()> {
         input.validate()?;
-        let request = Request::Send { job: self.id.into(), input, wait: until_running() };
-        match self.session.report(request).await?.sent {
-            None => Ok(()),
-            Some(sent) => Err(ErrorKind::NoStdin
-                .error(format!("{} closed its stdin after it had taken {sent} bytes", self.id))),
-        }
+        self.session.call(Request::Send { job: self.id.into(), input, wait: None }).await.map(drop)
     }
 
     /// Returns when the job is not queued any more, and so can be sent to. It consumes nothing.
     pub async fn await_start(&self) -> Result<JobInfo> {
-        self.await_status(until_running(), |status| status != Status::Queued).await
+        // Any job that runs meets this condition at once.
+        let running = until_end().until_quiet(Duration::ZERO);
+        self.await_status(running, |status| status != Status::Queued).await
     }
 
     /// Returns when the command has ended, however long that takes. It consumes nothing.
@@ -232,11 +229,6 @@ impl Job {
 /// A wait without a limit, which consumes nothing.
 fn until_end() -> Wait {
     Wait::up_to(Duration::MAX).max_bytes(0).peek().ignore_input()
-}
-
-/// The same, but any job that runs meets its condition at once.
-fn until_running() -> Wait {
-    until_end().until_quiet(Duration::ZERO)
 }
 
 const RECONNECT_PAUSE: Duration = Duration::from_secs(2);

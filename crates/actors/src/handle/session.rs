@@ -271,7 +271,7 @@ impl Session {
     pub async fn send(&self, job: impl Into<JobRef>, input: Input, wait: Wait) -> Result<Report> {
         input.validate()?;
         let rest = if input.eof { "the rest and the end-of-file were" } else { "the rest was" };
-        let request = |wait| Request::Send { job: job.into(), input, wait };
+        let request = |wait| Request::Send { job: job.into(), input, wait: Some(wait) };
         let mut report = self.waiting(wait, request).await?;
         report.notes.extend(report.sent.map(|sent| {
             format!("the job took only {sent} bytes, and {rest} dropped: send that again, with a longer wait")

@@ -37,7 +37,7 @@ pub(crate) struct Accepted {
 
 #[derive(Default)]
 struct Outgoing {
-    bytes: Vec<u8>,
+    bytes: Arc<Vec<u8>>,
     taken: Arc<AtomicU64>,
     then_close: bool,
     /// `None` for a start's input, and for an answer of the terminal itself.
@@ -60,7 +60,7 @@ impl Stdin {
     /// The stdin of a job with this spec, if it has one. A start's input is its first send.
     pub fn of(spec: &JobSpec) -> Option<Self> {
         let as_send = |bytes| Outgoing { bytes, then_close: !spec.stdin, ..Outgoing::default() };
-        let first = spec.input.clone().map(as_send);
+        let first = spec.input.clone().map(Arc::new).map(as_send);
         (spec.stdin || spec.pty.is_some() || first.is_some())
             .then(|| Self { queue: first.into_iter().collect(), ..Self::default() })
     }
@@ -94,11 +94,13 @@ impl Stdin {
             return Err(ErrorKind::NoStdin
                 .error(format!("the stdin of {id} is closed: start the job again to send more")));
         }
+        // The sender still shares the text, which is copied only if something is added to it.
         let mut bytes = match modes {
-            Some(modes) if !write.typed => encode_text(&write.text, modes),
-            _ => Arc::unwrap_or_clone(write.text),
+            Some(modes) if !write.typed => Arc::new(encode_text(&write.text, modes)),
+            _ => write.text,
         };
         for key in &write.keys {
+            let bytes = Arc::make_mut(&mut bytes);
             match (modes, key.for_pipe()) {
                 (Some(modes), _) => bytes.extend(key.for_terminal(modes)),
                 (None, PipeKey::Bytes(key)) => bytes.extend(key),
@@ -115,6 +117,7 @@ impl Stdin {
             // After part of a line, the first end-of-file character only hands that part over.
             let count =
                 if write.eof { 1 + usize::from(std::mem::take(&mut self.line) > 0) } else { 0 };
+            let bytes = Arc::make_mut(&mut bytes);
             if mode.eof_is_line && count > 0 {
                 bytes.extend(std::iter::repeat_n(b'\r', count - 1).chain([mode.eof, b'\r']));
             } else {
@@ -153,7 +156,7 @@ impl Stdin {
     /// Queues the terminal's own answer to a question of the job.
     pub fn answer(&mut self, bytes: Vec<u8>) {
         if !bytes.is_empty() && self.queue.len() < MOST_ANSWERS {
-            self.queue.push_back(Outgoing { bytes, ..Outgoing::default() });
+            self.queue.push_back(Outgoing { bytes: Arc::new(bytes), ..Outgoing::default() });
         }
     }
 

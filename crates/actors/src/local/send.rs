@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use jobwarden_core::lifecycle::START_PATIENCE;
+use jobwarden_core::protocol::Reply;
 use jobwarden_core::terminal::{Key, PipeKey, Screen};
 use jobwarden_core::text::Source;
 use jobwarden_core::{
@@ -54,8 +55,14 @@ impl Local {
         Ok(id.into())
     }
 
-    pub(super) async fn send(&self, job: JobRef, input: Input, wait: Wait) -> Result<Served> {
-        let mut watch = Watch::new(self, wait)?;
+    pub(super) async fn send(
+        &self,
+        job: JobRef,
+        input: Input,
+        wait: Option<Wait>,
+    ) -> Result<Served> {
+        let awaits_answer = wait.is_some();
+        let mut watch = Watch::new(self, wait.unwrap_or_else(|| Wait::up_to(Duration::MAX)))?;
         input.validate()?;
         let mut target = self.find(&job).await?;
         let id = target.id;
@@ -107,6 +114,13 @@ impl Local {
                     is_short = !whole;
                 }
             }
+        }
+        if !awaits_answer && is_short {
+            return Err(ErrorKind::NoStdin
+                .error(format!("{id} closed its stdin after it had taken {taken} bytes")));
+        }
+        if !awaits_answer {
+            return Ok(Reply::Done.into());
         }
         let mut outcome = self.watch(target, &watch).await?;
         if holds_back && outcome.reason == Reason::Input && outcome.snapshot.screen.is_some() {

@@ -373,9 +373,9 @@ fn is_repeatable(request: &Request) -> bool {
 fn shorten(request: &mut Request, left: Duration) {
     let limit = match request {
         Request::Start(start) | Request::StartAll(start) => &mut start.wait.limit,
-        Request::Wait { wait, .. } | Request::WaitAll { wait, .. } | Request::Send { wait, .. } => {
-            &mut wait.limit
-        }
+        Request::Wait { wait, .. }
+        | Request::WaitAll { wait, .. }
+        | Request::Send { wait: Some(wait), .. } => &mut wait.limit,
         Request::Pull { pull, .. } => &mut pull.limit,
         _ => return,
     };

@@ -34,8 +34,8 @@ pub enum Request {
     Wait { jobs: Vec<JobRef>, wait: Wait },
     /// Reads cleaned text. `Report`.
     Read { job: JobRef, read: Read },
-    /// Sends, then waits. `Report`.
-    Send { job: JobRef, input: Input, wait: Wait },
+    /// Sends, then waits. `Report`. With no wait, it is `Done` once the job has taken all the input.
+    Send { job: JobRef, input: Input, wait: Option<Wait> },
     /// Ends a job, and records that as a kill or as a cancel. `Report`.
     Kill { job: JobRef, kill: Kill, is_cancel: bool },
     /// Describes a job, with its usage or without. `Info`.

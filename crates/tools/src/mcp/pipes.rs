@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::FusedFuture;
@@ -27,6 +28,8 @@ use crate::{fields, jobs};
 const WINDOW_BYTES: usize = 1 << 20;
 /// How many bytes one `…-taken` frame stands for. No page of output is longer.
 const STEP_BYTES: usize = 256 << 10;
+/// How long after a job has begun to refuse input its end may be announced.
+const END_PATIENCE: Duration = Duration::from_secs(10);
 
 /// The open pipes of one client.
 pub(super) struct Pipes {
@@ -181,11 +184,11 @@ impl Pipe {
         let job = follow.job().clone();
         // This ends what the command leaves. It costs two calls, so it begins only when it is needed.
         let mut sweep = pin!(async { job.await_end().await.and(job.cancel().await) }.fuse());
-        let mut has_ended = false;
+        let mut has_leftovers = false;
         loop {
             let page = tokio::select! {
                 biased;
-                swept = &mut sweep, if has_ended => {
+                swept = &mut sweep, if has_leftovers => {
                     swept?;
                     continue;
                 }
@@ -197,7 +200,7 @@ impl Pipe {
                     format!("{} bytes of output were lost when the session closed", page.skipped);
                 return Err(ErrorKind::NotRunning.error(lost));
             }
-            has_ended = page.job.status.has_ended();
+            has_leftovers |= page.job.leftover > 0;
             for chunk in page.chunks {
                 let (kind, window) = match chunk.stream {
                     Stream::Stderr => ("stderr", &self.windows.stderr),
@@ -263,9 +266,12 @@ async fn feed(job: &Job, input: Input) -> Result<bool> {
     match job.feed(input).await {
         Ok(()) => Ok(true),
         Err(error) if error.kind == ErrorKind::NoStdin => Ok(false),
-        // A link that broke gives this kind too, and then input would be lost in silence.
+        // Only the job's end excuses this kind of error. Otherwise input would be lost in silence.
         Err(error) if error.kind == ErrorKind::NotRunning => {
-            if job.status().await?.status.has_ended() { Ok(false) } else { Err(error) }
+            match tokio::time::timeout(END_PATIENCE, job.await_end()).await {
+                Ok(Ok(_)) => Ok(false),
+                _ => Err(error),
+            }
         }
         Err(error) => Err(error),
     }
