@@ -110,7 +110,8 @@ pub(super) fn peek(pid: u32, also: WaitIdOptions) -> rustix::io::Result<Option<W
 
 pub(super) fn exit_in(status: WaitIdStatus) -> Option<Exit> {
     let signal = status.terminating_signal().map(|signal| Signal::from_number(signal as u8));
-    signal.map(Exit::Signal).or(status.exit_status().map(Exit::Code))
+    // macOS gives all 32 bits of the argument of `exit`, where a shell and Linux give the last 8.
+    signal.map(Exit::Signal).or(status.exit_status().map(|code| Exit::Code(code & 0xff)))
 }
 
 fn wait(pid: u32, flags: i32) -> (i32, Duration) {

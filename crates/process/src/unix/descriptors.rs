@@ -52,13 +52,13 @@ pub fn read_into(fd: impl AsFd, buffer: &mut Vec<u8>) -> io::Result<usize> {
     Ok(rustix::io::retry_on_intr(|| rustix::io::read(&fd, rustix::buffer::spare_capacity(buffer)))?)
 }
 
-/// How many bytes a pipe holds. Either end can be asked.
+/// How many bytes a pipe holds. Either end can be asked, unless the pipe has a name.
 pub fn bytes_waiting(fd: impl AsFd) -> u64 {
-    if cfg!(target_os = "macos") {
-        // Its FIONREAD gives zero at the writing end.
-        return rustix::fs::fstat(fd).map_or(0, |pipe| pipe.st_size as u64);
+    match rustix::io::ioctl_fionread(&fd).unwrap_or(0) {
+        // There FIONREAD gives zero at the writing end. Only a pipe without a name has a size.
+        0 if cfg!(target_os = "macos") => rustix::fs::fstat(fd).map_or(0, |it| it.st_size as u64),
+        count => count,
     }
-    rustix::io::ioctl_fionread(fd).unwrap_or(0)
 }
 
 /// Whether a read would return at once.

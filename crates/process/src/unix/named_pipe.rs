@@ -13,11 +13,15 @@ use crate::pool::on_own_thread;
 use crate::unix;
 
 /// Dropping it removes the path.
-pub(super) struct PipeName(PathBuf);
+pub(super) struct PipeName {
+    path: PathBuf,
+    /// The writing end, where the reader cannot be its own.
+    writer: Option<OwnedFd>,
+}
 
 impl Drop for PipeName {
     fn drop(&mut self) {
-        let path = std::mem::take(&mut self.0);
+        let path = std::mem::take(&mut self.path);
         on_own_thread(move || _ = std::fs::remove_file(path));
     }
 }
@@ -27,8 +31,17 @@ pub(super) fn create(path: &Path) -> io::Result<(AsyncFd<OwnedFd>, PipeName)> {
     if unsafe { libc::mkfifo(c_string(path).as_ptr(), 0o600) } != 0 {
         return Err(io::Error::last_os_error());
     }
-    let name = PipeName(path.into());
-    // Being a writer too, this never reads an end before the shell has come.
-    let flags = OFlags::RDWR | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    Ok((unix::watch(rustix::fs::open(path, flags, Mode::empty())?, Interest::READABLE)?, name))
+    let mut name = PipeName { path: path.into(), writer: None };
+    let open =
+        |access| rustix::fs::open(path, access | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty());
+    // With a writer of our own, the reader never meets an end before the shell has come. macOS says
+    // that the pipe is empty to a descriptor that can also write, so there they are two.
+    let reader = if cfg!(target_os = "macos") {
+        let reader = open(OFlags::RDONLY)?;
+        name.writer = Some(open(OFlags::WRONLY)?);
+        reader
+    } else {
+        open(OFlags::RDWR)?
+    };
+    Ok((unix::watch(reader, Interest::READABLE)?, name))
 }
