@@ -12,7 +12,8 @@ use landlock::{
 /// The rules for a child that may write only to devices and beneath `writable`.
 pub fn write_rules(writable: &[PathBuf]) -> io::Result<OwnedFd> {
     let unsupported = |_| {
-        let cause = "this kernel does not enforce Landlock, which takes Linux 5.13 with it enabled";
+        let cause = "that takes Linux 5.19 with Landlock enabled, since an older Landlock refuses \
+                     every rename between directories: wrap jobs in bubblewrap instead";
         io::Error::new(io::ErrorKind::Unsupported, cause)
     };
     // Version 2 lets files move between directories, and version 3 also covers `truncate`.
@@ -20,7 +21,7 @@ pub fn write_rules(writable: &[PathBuf]) -> io::Result<OwnedFd> {
     let of_files = AccessFs::WriteFile | AccessFs::Truncate;
     let mut rules = Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)
-        .handle_access(AccessFs::from_write(ABI::V1))
+        .handle_access(AccessFs::from_write(ABI::V2))
         .and_then(|rules| rules.set_compatibility(CompatLevel::BestEffort).handle_access(all))
         .and_then(Ruleset::create)
         .map_err(unsupported)?;
