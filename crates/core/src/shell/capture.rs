@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use super::{Changes, Definition, ShellKind, ShellState, assignment, quoted};
+use super::{Changes, Definition, ShellKind, ShellState, assignment, here_documents, quoted};
 
 /// What every shell sets for itself. `TERM` is jobwarden's, and bash makes one up if there is none.
 const SHELLS_OWN: &str = "_ BASH BASHOPTS BASHPID COLUMNS COMP_WORDBREAKS DIRSTACK EPOCHREALTIME \
@@ -60,6 +60,9 @@ fn snapshot<'a>(
     };
     if kind != ShellKind::Sh {
         state.functions = declarations(fields, kind)?;
+    }
+    if kind == ShellKind::Bash {
+        state.functions.values_mut().for_each(|it| it.line = here_documents::mended(&it.line));
     }
     state.extglob = kind == ShellKind::Bash && fields.next()?.starts_with(b"shopt -s");
     state.env = environment(exported, env);

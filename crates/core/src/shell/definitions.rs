@@ -10,7 +10,7 @@ use std::ffi::OsString;
 use memchr::memmem;
 
 use super::script::evaluated;
-use super::{parts, quoted};
+use super::{here_documents, parts, quoted};
 use crate::EnvPolicy;
 use crate::os_text::os_string;
 
@@ -64,7 +64,7 @@ impl Definitions {
         {
             let (name, text) = (name.to_vec(), text.to_vec());
             match kind {
-                b"function" => _ = all.functions.insert(name, text),
+                b"function" => _ = all.functions.insert(name, here_documents::mended(&text)),
                 b"alias" => _ = all.aliases.insert(name, text),
                 b"variable" if is_for_jobs(&name, &text) => _ = all.variables.insert(name, text),
                 b"variable" => {}

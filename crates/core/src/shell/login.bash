@@ -33,6 +33,10 @@ __jobwarden_report() (
     done
     builtin shopt -q extglob && builtin printf 'extglob\0\0\0'
     builtin printf '\0\njobwarden-env-begins\n'
+    # macOS removes these from the environment of /usr/bin/env.
+    for __jobwarden_name in $(builtin compgen -e DYLD_); do
+        builtin printf '%s=%s\0' "$__jobwarden_name" "${!__jobwarden_name}"
+    done
     /usr/bin/env -0
     builtin printf 'jobwarden-env-ends\n'
 ) >&97

@@ -24,8 +24,6 @@ pub const OF_PROCESS: [&str; 6] =
 const SYSTEM_DIRECTORIES: [&str; 6] =
     ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 
-/// Prints the environment, in the syntax that all usual shells share.
-const PRINT_VARIABLES: &str = "echo jobwarden-env-begins; /usr/bin/env -0; echo jobwarden-env-ends";
 const PROFILE_ENDS: &str = "jobwarden-profile-ends";
 
 /// The profile may have set options that change how arrays expand.
@@ -47,27 +45,42 @@ for __name in (functions --names) (abbr --list)
 end
 printf '\0'";
 
+/// These print the variables that macOS removes from the environment of `/usr/bin/env`.
+const ZSH_LOADER_VARIABLES: &str = r#"for __name in ${(k)parameters[(I)DYLD_*]}; do
+    if [[ ${parameters[$__name]} == *export* ]]; then printf '%s=%s\0' $__name "${(P)__name}"; fi
+done;"#;
+const FISH_LOADER_VARIABLES: &str = r#"for __name in (set --names --export | string match 'DYLD_*')
+    printf '%s=%s\0' $__name "$$__name"
+end;"#;
+
+/// Prints the environment, in the syntax that all usual shells share. `more` prints some of it first.
+fn print_variables(more: &str) -> String {
+    format!("echo jobwarden-env-begins; {more} /usr/bin/env -0; echo jobwarden-env-ends")
+}
+
 /// The commands that make `shell` report on its profile. The second is for when the first fails.
 ///
 /// nvm and conda set themselves up in the file of an interactive shell. If that file ends the shell,
 /// the files of a login alone are the next best.
 pub fn login_commands(shell: &OsStr) -> [Vec<OsString>; 2] {
-    let after = |names: &str| format!("{names}\n{PRINT_VARIABLES}; echo {PROFILE_ENDS}");
+    let after = |names: &str, more: &str| {
+        format!("{names}\n{}; echo {PROFILE_ENDS}", print_variables(more))
+    };
     let (flags, script) = match &*program_name(shell) {
         "bash" => (&["--noprofile", "-l", "-i"][..], include_str!("login.bash").to_owned()),
-        "zsh" => (&["-l", "-i"][..], after(ZSH_NAMES)),
-        "fish" => (&["-l", "-i"][..], after(FISH_NAMES)),
-        _ => (&["-l", "-i"][..], after("")),
+        "zsh" => (&["-l", "-i"][..], after(ZSH_NAMES, ZSH_LOADER_VARIABLES)),
+        "fish" => (&["-l", "-i"][..], after(FISH_NAMES, FISH_LOADER_VARIABLES)),
+        _ => (&["-l", "-i"][..], after("", "")),
     };
     // A shell that the profile starts in place of this one reads its commands from stdin. The
     // comment is the answer to a question that the profile may ask first.
-    let launcher = format!("exec \"$@\" <<'END'\n#\n{PRINT_VARIABLES}\nEND");
+    let launcher = format!("exec \"$@\" <<'END'\n#\n{}\nEND", print_variables(""));
     let command = |flags: &[&str], script: &str| {
         let launcher = ["/bin/sh", "-c", &launcher, "sh"].map(OsString::from);
         let arguments = flags.iter().copied().chain(["-c", script]).map(OsString::from);
         launcher.into_iter().chain([shell.to_owned()]).chain(arguments).collect()
     };
-    [command(flags, &script), command(&["-l"], PRINT_VARIABLES)]
+    [command(flags, &script), command(&["-l"], &print_variables(""))]
 }
 
 /// What a login shell has, beyond the environment that it was launched with.

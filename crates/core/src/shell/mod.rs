@@ -8,6 +8,7 @@
 mod capture;
 mod changes;
 mod definitions;
+mod here_documents;
 mod login;
 mod pipeline;
 mod powershell;

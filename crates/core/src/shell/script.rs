@@ -50,6 +50,10 @@ pub fn prepare(
         }
         word
     };
+    let for_loader = loader_exports(whole_env);
+    if !for_loader.is_empty() {
+        first.extend(format!("eval \"{}\"\n", carry(&for_loader)).bytes());
+    }
     if let Some(state) = state {
         let for_any = state.declarations(ShellKind::Sh, own_env);
         let for_bash =
@@ -88,6 +92,18 @@ pub fn prepare(
     first.extend(format!("unset {STATE} {}", names.join(" ")).bytes());
     env.push((STATE.into(), first));
     Prepared { script: format!("eval \"${{{STATE}-}}\"; {script}"), env }
+}
+
+/// The code that exports the variables of macOS's dynamic loader again. The loader removes them from
+/// each of Apple's own programs, and so from the shell before it can pass them on.
+fn loader_exports(env: &[(OsString, OsString)]) -> Vec<u8> {
+    let is_of_loader = |name: &[u8]| {
+        name.starts_with(b"DYLD_")
+            && name.iter().all(|it| it.is_ascii_alphanumeric() || *it == b'_')
+    };
+    let all = env.iter().map(|(name, value)| (name.as_encoded_bytes(), value.as_encoded_bytes()));
+    let removed = all.filter(|(name, _)| is_of_loader(name));
+    removed.flat_map(|(name, value)| export(name, Some(value))).collect()
 }
 
 /// One line that runs `script`, whose errors keep their own line numbers.
