@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -17,7 +16,6 @@ use rmcp::model::{
 use rmcp::service::{NotificationContext, RequestContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::{Value, json};
-use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use super::Options;
@@ -26,7 +24,7 @@ use super::guard::{self, Guard, Guards};
 use super::host::{self, Call, Host};
 use super::incoming::RawArguments;
 use super::opening::{Opening, opened};
-use super::roots;
+use super::roots::{FirstRoot, Roots};
 use super::terms::Terms;
 use crate::{Context, Risk, Tool, ToolResult, ToolSet, jobs};
 
@@ -42,8 +40,7 @@ pub(super) struct Handler {
     earlier: Earlier,
     session: Opening,
     gone: CancellationToken,
-    /// The client's first root, once it has been asked.
-    root: OnceCell<Option<PathBuf>>,
+    roots: Roots,
 }
 
 impl Handler {
@@ -56,7 +53,7 @@ impl Handler {
         let host = Host::new(tools.clone(), gone.clone());
         let guards = Guards::new(&options);
         let earlier = Earlier::default();
-        Self { tools, options, host, guards, earlier, session, gone, root: OnceCell::new() }
+        Self { tools, options, host, guards, earlier, session, gone, roots: Roots::default() }
     }
 
     fn instructions(&self) -> String {
@@ -120,7 +117,10 @@ impl ServerHandler for Handler {
         };
         let arguments = request.extensions.remove().map_or(Value::Null, |RawArguments(raw)| raw);
         let root = if self.options.prefer_root {
-            self.root.get_or_init(|| roots::first(&request)).await.clone()
+            match self.roots.first(&request, &params).await {
+                FirstRoot::Known(root) => root,
+                FirstRoot::Unknown(question) => return Ok(question.into()),
+            }
         } else {
             None
         };
@@ -174,6 +174,10 @@ impl ServerHandler for Handler {
             },
             never = report_progress(&request, tool) => match never {},
         }
+    }
+
+    async fn on_roots_list_changed(&self, _: NotificationContext<RoleServer>) {
+        self.roots.forget().await;
     }
 
     async fn on_custom_request(
