@@ -1,4 +1,4 @@
-# Runs the tests on the three systems, and builds the archives on each.
+# Runs clippy and the tests on the three systems, and builds the archives on each.
 name: CI
 
 on:
@@ -36,12 +36,41 @@ jobs:
         with:
           persist-credentials: false
       - name: Install Rust
-        run: rustup toolchain install stable --profile minimal && rustup default stable
+        run: rustup toolchain install stable --profile minimal --component clippy && rustup default stable
+      - name: Install micromamba, which a test activates
+        if: runner.os != 'Windows'
+        uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+      - name: Install the programs that the tests drive
+        run: |
+          case $RUNNER_OS in
+            Linux)
+              sudo env "PATH=$PATH" "HOME=$HOME" .ci/install
+              sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0 ;;
+            macOS) brew install fish ;;
+            Windows) choco install sqlite --no-progress ;;
+          esac
       - name: Run the README's first command
         run: cargo run --locked -- doctor
-      - name: Run the tests
+      - name: Run clippy
         if: ${{ !cancelled() }}
-        run: cargo test --locked --workspace --no-fail-fast
+        run: cargo clippy --locked --workspace --all-targets -- -D warnings
+      - name: Run the tests, of which none may skip itself
+        if: ${{ !cancelled() }}
+        env:
+          JOBWARDEN_TEST_REQUIRE_ALL: 1
+        # Some tests need root. Linux runs all as root, and macOS only the one that it has.
+        run: |
+          tests=(cargo test --locked --workspace --no-fail-fast)
+          as_root=(sudo env "PATH=$PATH" "HOME=$HOME" CARGO_INCREMENTAL=0 JOBWARDEN_TEST_REQUIRE_ALL=1)
+          case $RUNNER_OS in
+            Linux) "${as_root[@]}" "${tests[@]}" ;;
+            macOS)
+              "${tests[@]}" -- --skip the_cap_holds_after_root
+              "${as_root[@]}" "${tests[@]}" --test cli the_cap_holds_after_root ;;
+            Windows) "${tests[@]}" ;;
+          esac
 
   archives:
     strategy:

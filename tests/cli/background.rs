@@ -91,6 +91,7 @@ fn a_long_wait_spins_on_a_terminal_and_leaves_no_trace() {
 
 /// A sandbox that keeps its caller's process group leaves that group without an id inside.
 #[test]
+#[cfg_attr(target_os = "macos", ignore = "needs namespaces")]
 fn a_wait_works_where_the_process_group_is_outside_the_pid_namespace() {
     let home = Home::new();
     let user = if rustix::process::geteuid().is_root() { "" } else { "-r" };
@@ -108,6 +109,7 @@ fn a_wait_works_where_the_process_group_is_outside_the_pid_namespace() {
 
 /// `start` fails in the server that it launches, so the cause also has to reach the client.
 #[test]
+#[cfg_attr(target_os = "macos", ignore = "needs namespaces")]
 fn a_failure_inside_a_clients_sandbox_says_what_to_allow() {
     let home = Home::new();
     let user = if rustix::process::geteuid().is_root() { "" } else { "-r" };

@@ -136,6 +136,7 @@ fn a_cap_that_cannot_be_applied_is_reported_by_the_job_and_by_doctor() {
 }
 
 #[test]
+#[cfg_attr(target_os = "macos", ignore = "needs namespaces")]
 fn a_full_disk_is_named_as_the_cause_with_the_count_of_all_that_it_lacks() {
     let home = Home::new();
     let on_small_disk = |then: &str| {

@@ -63,7 +63,8 @@ fn sessions_take_a_place_in_order_of_arrival_and_a_light_job_never_waits() {
 #[test]
 fn a_killed_holder_a_killed_waiter_and_a_suspended_waiter_hold_nobody_up() {
     let home = Home::new();
-    let holder = host(&home, &format!("ls -l /dev/fd/ > open; touch began; {WORK}"), "j1");
+    let list = if cfg!(target_os = "macos") { "/usr/sbin/lsof -p $$" } else { "ls -l /dev/fd/" };
+    let holder = host(&home, &format!("{list} > open; touch began; {WORK}"), "j1");
     eventually("the holder runs", || home.path().join("began").exists());
     let open_files = fs::read_to_string(home.path().join("open")).unwrap();
     assert!(!open_files.contains("/heavy/"), "the job has inherited a lock: {open_files}");

@@ -32,7 +32,7 @@ pub struct Running {
 
 impl Home {
     pub fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self(crate::scratch::tempdir().unwrap())
     }
 
     pub fn path(&self) -> &Path {
@@ -150,9 +150,5 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 
 /// A zombie that nobody has reaped yet is not alive.
 pub fn is_alive(pid: impl ToString) -> bool {
-    let pid: u32 = pid.to_string().trim().parse().unwrap();
-    let Ok(stat) = std::fs::read_to_string(format!("/proc/{pid}/stat")) else {
-        return rustix::process::test_kill_process(Pid::from_raw(pid as i32).unwrap()).is_ok();
-    };
-    !stat.contains(") Z ")
+    crate::state::state(pid.to_string().trim().parse().unwrap()).is_some()
 }

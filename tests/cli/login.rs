@@ -207,6 +207,18 @@ fn another_shell_gives_its_variables_and_a_hint_for_its_functions_and_aliases() 
 }
 
 #[test]
+fn each_shell_gives_the_variables_of_the_macos_loader() {
+    let export = "export HAS_PROFILE=1 DYLD_SHOP_PATH='/a b:/c'";
+    for (shell, file) in
+        [("bash", ".bashrc"), ("zsh", ".zshrc"), ("fish", ".config/fish/config.fish")]
+    {
+        if has(shell) {
+            User::of(shell, file, export).prints("echo $DYLD_SHOP_PATH", "/a b:/c");
+        }
+    }
+}
+
+#[test]
 fn gpg_tty_names_the_jobs_own_terminal() {
     let user = bash_user("export GPG_TTY=$(tty)");
     user.prints("echo ${GPG_TTY-unset}", "unset");

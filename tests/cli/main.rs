@@ -18,11 +18,15 @@ mod needs;
 mod news;
 mod picture;
 mod run;
+#[path = "../shared/scratch.rs"]
+mod scratch;
 mod settings;
 mod setup;
 #[path = "../shared/snapshot.rs"]
 mod snapshot;
 mod stacks;
+#[path = "../shared/state.rs"]
+mod state;
 mod terminal;
 mod top;
 mod up;

@@ -16,7 +16,9 @@ fn both_streams_arrive_apart_and_unchanged_with_the_exit_code() {
 
 #[test]
 fn no_byte_is_lost_past_the_logs_cap() {
-    let stdout = Home::new().ok(&["run", "--max-log-bytes", "16KiB", "seq 1000000"]);
+    // Apple's seq would write the last number as 1e+06.
+    let script = "seq 999999; echo 1000000";
+    let stdout = Home::new().ok(&["run", "--max-log-bytes", "16KiB", script]);
     assert!(stdout == (1..=1_000_000).map(|number| format!("{number}\n")).collect::<String>());
 }
 

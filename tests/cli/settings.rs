@@ -126,6 +126,7 @@ fn a_hosts_wrapper_runs_around_a_clients_whatever_the_clients_path() {
 }
 
 #[test]
+#[cfg_attr(target_os = "macos", ignore = "needs bubblewrap")]
 fn wrap_runs_a_job_in_bubblewrap_and_the_record_has_its_own_command() {
     let home = Home::new();
     let wrap = "bwrap --ro-bind / / --dev /dev --unshare-pid";

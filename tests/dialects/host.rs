@@ -41,7 +41,7 @@ impl Host {
     }
 
     pub async fn with(set: &str, change: impl FnOnce(&mut Config)) -> Self {
-        Self::open(set, Arc::new(tempfile::tempdir().unwrap()), change).await
+        Self::open(set, Arc::new(crate::scratch::tempdir().unwrap()), change).await
     }
 
     async fn open(set: &str, dir: Arc<TempDir>, change: impl FnOnce(&mut Config)) -> Self {

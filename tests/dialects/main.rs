@@ -10,6 +10,8 @@ mod host;
 mod mcp;
 mod openai;
 mod process;
+#[path = "../shared/scratch.rs"]
+mod scratch;
 mod shells;
 #[path = "../shared/state.rs"]
 mod state;

@@ -71,7 +71,9 @@ async fn each_job_gets_its_own_clients_directory_environment_and_umask() {
 
 #[tokio::test]
 async fn a_long_odd_home_holds_a_private_socket() {
-    let odd = [b"a b'\"$(x)\n\xff".as_slice(), &[b'x'; 200]].concat();
+    // The file system of macOS takes only UTF-8.
+    let not_ascii: &[u8] = if cfg!(target_os = "macos") { "é".as_bytes() } else { b"\xff" };
+    let odd = [b"a b'\"$(x)\n".as_slice(), not_ascii, &[b'x'; 200]].concat();
     let site = Site::with_home(OsStr::from_bytes(&odd));
     let session = site.launch().await;
     let server = server_pid(&session).await;

@@ -10,6 +10,8 @@ mod listening;
 mod manual;
 #[path = "../shared/needs.rs"]
 mod needs;
+#[path = "../shared/scratch.rs"]
+mod scratch;
 mod servers;
 mod site;
 #[path = "../shared/state.rs"]

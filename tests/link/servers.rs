@@ -148,9 +148,10 @@ async fn ssh_keeps_the_tunnel_of_a_lasting_master_when_the_link_closes() {
         ps.args(["-eo", "pgid=,args="]);
         let processes = String::from_utf8(finish(ps).await.stdout).unwrap();
         let proxy = processes.lines().find(|line| line.contains("ssh -W")).unwrap();
-        let leader = proxy.split_whitespace().next().unwrap();
+        let leader = proxy.split_whitespace().next().unwrap().parse().unwrap();
+        let leader = rustix::process::Pid::from_raw(leader).unwrap();
         drop(session);
-        let is_reaped = async || !std::path::Path::new("/proc").join(leader).exists();
+        let is_reaped = async || rustix::process::test_kill_process(leader).is_err();
         until("the link's command is reaped", is_reaped).await;
 
         let through =

@@ -25,7 +25,7 @@ impl Site {
     }
 
     pub fn with_home(home: impl AsRef<Path>) -> Self {
-        let dir = tempfile::tempdir().unwrap();
+        let dir = crate::scratch::tempdir().unwrap();
         Self { config: Config::at(dir.path().join(home)), dir }
     }
 

@@ -99,7 +99,7 @@ async fn the_oldest_logs_of_any_session_go_first_and_a_live_one_stays(rig: &Rig)
 }
 
 async fn a_live_job_that_fills_the_store_adds_only_its_newest_output(rig: &Rig) {
-    let report = rig.ready("seq 3000000; echo ready; sleep 300").await;
+    let report = rig.ready(steps(&["count", "3000000", "say", "ready", "sleep"])).await;
     assert!(report.text.skipped > 0 && report.output().ends_with("3000000\nready\n"));
     assert_eq!(rig.finish("echo next").await.output(), "next\n");
     rig.kill(report.job.id, Kill::default()).await.unwrap();

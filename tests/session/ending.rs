@@ -32,6 +32,8 @@ both! {
     #[cfg_attr(windows, ignore = "needs Unix")]
     a_signal_is_reported_without_an_exit_code,
     #[cfg_attr(windows, ignore = "needs Unix")]
+    an_exit_code_has_eight_bits,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     kill_zero_ends_that_job_only,
     a_timeout_ends_the_job_unless_it_is_zero: short_timeout,
     #[cfg_attr(windows, ignore = "needs Unix")]
@@ -146,6 +148,12 @@ async fn a_loop_that_forks_escapes_leaves_none(rig: &Rig) {
 async fn a_signal_is_reported_without_an_exit_code(rig: &Rig) {
     let job = rig.finish("ulimit -c 0; kill -SEGV $$").await.job;
     assert_eq!((job.status, job.exit), (Status::Exited, Some(Exit::Signal(Signal::Segv))));
+}
+
+async fn an_exit_code_has_eight_bits(rig: &Rig) {
+    for (given, code) in [("256", 0), ("-1", 255)] {
+        assert_eq!(rig.finish(steps(&["exit", given])).await.job.exit_code(), Some(code));
+    }
 }
 
 async fn kill_zero_ends_that_job_only(rig: &Rig) {

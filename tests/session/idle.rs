@@ -17,7 +17,7 @@ fn idle_jobs_and_a_plain_wait_poll_nothing() {
     runtime.enable_all().on_thread_park(move || _ = counter.fetch_add(1, Ordering::Relaxed));
     runtime.build().unwrap().block_on(async {
         let rig = Rig::new(Transport::Embedded, |_| ()).await;
-        rig.finish(pty("read x")).await;
+        rig.reading(pty("read x")).await;
         rig.finish("sleep 300 &").await;
         let job = rig.start("sleep 300").await.unwrap();
         // The starts' own work dies down at its own pace. A poll never does.

@@ -49,7 +49,9 @@ fn stdin(script: &str) -> JobSpec {
 
 async fn a_prompt_ends_one_wait_and_its_answer_leads_to_the_next(rig: &Rig) {
     let script = "read -p 'Go? ' x; read y; echo got $x $y";
-    for spec in [stdin(script), pty(script)] {
+    // On a terminal, macOS goes by the prompt.
+    let asking = "read -p 'Go? ' x; read -p 'Sure? ' y; echo got $x $y";
+    for spec in [stdin(script), pty(if cfg!(target_os = "macos") { asking } else { script })] {
         let report = rig.finish(spec).await;
         assert_eq!((report.reason, report.job.waiting_for_input), (Some(Reason::Input), true));
         let job = rig.job(report.job.id).await.unwrap();
@@ -74,7 +76,9 @@ async fn a_job_that_sleeps_computes_or_reads_its_own_pipe_is_not_waiting(rig: &R
 }
 
 async fn a_prompt_ends_a_wait_for_something_else_only_after_two_silent_seconds(rig: &Rig) {
-    let report = rig.run(pty("read x"), long().until("ready")).await.unwrap();
+    // macOS is sure only of a prompt for a password.
+    let script = if cfg!(target_os = "macos") { "read -sp 'Password: ' x" } else { "read x" };
+    let report = rig.run(pty(script), long().until("ready")).await.unwrap();
     assert!(report.reason == Some(Reason::Input) && report.job.runtime >= ms(2000));
 }
 
@@ -125,7 +129,7 @@ async fn what_a_job_did_not_take_is_dropped_and_the_count_is_exact(rig: &Rig) {
         job.send(Input::text(vec![b'x'; 1 << 20]), Wait::secs(0)).await.unwrap().sent.unwrap();
     rig.open("go");
     assert_eq!(
-        job.send(Input::default().eof(), long()).await.unwrap().output(),
+        job.send(Input::default().eof(), long()).await.unwrap().output().trim_start(),
         format!("{sent}\n")
     );
 }
@@ -138,7 +142,7 @@ async fn a_large_send_arrives_whole_and_a_larger_one_is_refused(rig: &Rig) {
         &["16 MiB"],
     );
     let report = job.send(Input::text(vec![0; 16 << 20]).eof(), long()).await.unwrap();
-    assert_eq!((report.output(), report.sent), ("16777216\n", None));
+    assert_eq!((report.output().trim_start(), report.sent), ("16777216\n", None));
 }
 
 async fn a_send_needs_an_open_stdin_and_a_live_job(rig: &Rig) {
@@ -155,14 +159,14 @@ async fn a_send_needs_an_open_stdin_and_a_live_job(rig: &Rig) {
 
 async fn control_keys_work_on_pipes_and_terminals(rig: &Rig) {
     for spec in [stdin("cat"), pty("cat")] {
-        let id = rig.finish(spec.clone()).await.job.id;
+        let id = rig.reading(spec.clone()).await.job.id;
         assert_eq!(
             rig.send(id, key("Ctrl+C"), long()).await.unwrap().job.signal(),
             Some(Signal::Int)
         );
-        let id = rig.finish(spec.clone()).await.job.id;
+        let id = rig.reading(spec.clone()).await.job.id;
         assert_eq!(rig.send(id, key("C-d"), long()).await.unwrap().job.exit_code(), Some(0));
-        let id = rig.finish(spec).await.job.id;
+        let id = rig.reading(spec).await.job.id;
         assert_eq!(
             rig.send(id, Input::text("part").eof(), long()).await.unwrap().job.exit_code(),
             Some(0)
@@ -181,16 +185,18 @@ async fn a_signal_is_only_delivered(rig: &Rig) {
 }
 
 async fn a_line_that_a_terminal_would_cut_is_refused(rig: &Rig) {
-    let id = rig.finish(pty("read x; echo length ${#x}")).await.job.id;
+    let most: usize = if cfg!(target_os = "macos") { 1023 } else { 4095 };
+    let id = rig.reading(pty("read x; echo length ${#x}")).await.job.id;
     let line = |length| Input::text("x".repeat(length) + "\n");
     assert_error(
         rig.send(id, line(10_000), long()).await,
         ErrorKind::Limit,
-        &["canonical", "4095"],
+        &["canonical", &most.to_string()],
     );
-    rig.send(id, Input::text("x".repeat(4000)), long()).await.unwrap();
+    rig.send(id, Input::text("x".repeat(most - 95)), until_it_reads()).await.unwrap();
     assert_error(rig.send(id, line(96), long()).await, ErrorKind::Limit, &[]);
-    assert!(rig.send(id, line(95), long()).await.unwrap().output().ends_with("length 4095\n"));
+    let report = rig.send(id, line(95), long()).await.unwrap();
+    assert!(report.output().ends_with(&format!("length {most}\n")));
 }
 
 /// `JOBWARDEN_TEST_ROUNDS=1000` makes this the full field case.
@@ -210,7 +216,7 @@ async fn a_terminal_answers_queries(rig: &Rig) {
 
 async fn keys_and_pastes_follow_the_modes_that_the_program_set(rig: &Rig) {
     let id = rig
-        .finish(pty(r"stty raw -echo; printf '\033[?1h\033[?2004h'; head -c 18 | cat -v"))
+        .reading(pty(r"stty raw -echo; printf '\033[?1h\033[?2004h'; head -c 18 | cat -v"))
         .await
         .job
         .id;
@@ -227,7 +233,7 @@ async fn a_leftover_of_a_terminal_job_is_counted_and_killed(rig: &Rig) {
 }
 
 async fn a_program_sees_a_resize(rig: &Rig) {
-    let id = rig.finish(pty("stty size; echo $TERM; read; stty size")).await;
+    let id = rig.reading(pty("stty size; echo $TERM; read; stty size")).await;
     assert_eq!(id.output(), "40 120\nxterm-256color\n");
     let resize = Input::text("\n").resize(Size::new(80, 24).unwrap());
     assert_eq!(rig.send(id.job.id, resize, long()).await.unwrap().output(), "\n24 80\n");

@@ -63,6 +63,8 @@ mod restarting;
 mod rig;
 #[cfg(target_os = "linux")]
 mod sandboxing;
+#[path = "../shared/scratch.rs"]
+mod scratch;
 mod starting;
 #[path = "../shared/state.rs"]
 mod state;

@@ -31,6 +31,10 @@ both! {
     a_restart_says_that_its_state_is_old_and_takes_variables,
     #[cfg_attr(windows, ignore = "needs Unix")]
     a_script_runs_under_a_wrapper_that_drops_all_variables: wrap_in_empty_env,
+    #[cfg_attr(windows, ignore = "needs Unix")]
+    the_loaders_variables_reach_a_script_though_its_shell_starts_without_them: wrap_as_macos_does,
+    #[cfg_attr(windows, ignore = "needs Unix")]
+    a_function_lasts_whatever_follows_its_here_document,
 }
 
 async fn persist(rig: &Rig, script: &str) -> Report {
@@ -127,7 +131,8 @@ async fn bad_input_is_named_and_leaves_the_state_as_it_was(rig: &Rig) {
         &["argv"],
     );
     let huge = persist(rig, "X=$(head -c 2000000 /dev/zero | tr '\\0' x)").await;
-    assert!(huge.job.detail.unwrap().contains("1 MiB"));
+    let limit = if cfg!(target_os = "macos") { "512 KiB" } else { "1 MiB" };
+    assert!(huge.job.detail.unwrap().contains(limit));
     assert_eq!(persist(rig, "if then").await.job.exit_code(), Some(2));
     assert_eq!(output(rig, "echo $X").await, "1");
     std::fs::remove_dir(rig.path("gone")).unwrap();
@@ -158,10 +163,10 @@ async fn a_slow_job_applies_only_what_it_changed(rig: &Rig) {
     let gate = rig.path("again");
     let slow = format!("until [ -e '{}' ]; do sleep 0.02; done; unset -f f", gate.display());
     let slow = rig.start(JobSpec::shell(slow).persist()).await.unwrap();
-    persist(rig, "cd /etc").await;
+    persist(rig, "cd /usr/lib").await;
     std::fs::write(gate, "").unwrap();
     slow.wait(long()).await.unwrap();
-    assert_eq!(output(rig, "pwd; type -t f").await, "/etc");
+    assert_eq!(output(rig, "pwd; type -t f").await, "/usr/lib");
 }
 
 async fn what_was_persisted_wins_over_bash_env(rig: &Rig) {
@@ -176,9 +181,9 @@ async fn what_was_persisted_wins_over_bash_env(rig: &Rig) {
 async fn the_jobs_own_traps_run_and_cost_it_nothing(rig: &Rig) {
     let cases = [
         ("set -e; trap 'echo tidy $?' EXIT; cd /usr; false", "tidy 1\n", 1, "/usr"),
-        ("set -eu; f() { trap 'echo a' 0 INT; cd /etc; (exit 3); }; f", "a\n", 3, "/etc"),
+        ("set -eu; f() { trap 'echo a' 0 INT; cd /usr/lib; (exit 3); }; f", "a\n", 3, "/usr/lib"),
         ("set -e; trap : EXIT; trap - EXIT; cd /usr; false", "", 1, "/usr"),
-        ("(trap 'echo sub' EXIT; cd /); cd /etc", "sub\n", 0, "/etc"),
+        ("(trap 'echo sub' EXIT; cd /); cd /usr/lib", "sub\n", 0, "/usr/lib"),
         ("trap 'exit 5' EXIT; cd /usr; printf '%s\\n' 'a\\nb'\necho c", "a\\nb\nc\n", 5, "/usr"),
     ];
     for (script, printed, code, cwd) in cases {
@@ -232,4 +237,31 @@ async fn a_script_runs_under_a_wrapper_that_drops_all_variables(rig: &Rig) {
     let report = persist(rig, "echo ran; (exit 3)").await;
     assert_eq!((report.output(), report.job.exit_code()), ("ran\n", Some(3)));
     assert!(report.job.detail.unwrap().contains("wrapper"));
+}
+
+/// macOS removes every such variable from a program of its own, such as its bash.
+fn wrap_as_macos_does(config: &mut Config) {
+    config.wrap = ["env", "-u", "DYLD_OWN", "-u", "DYLD_KEPT"].map(Into::into).into();
+}
+
+async fn the_loaders_variables_reach_a_script_though_its_shell_starts_without_them(rig: &Rig) {
+    let first = JobSpec::shell("export DYLD_KEPT=$DYLD_OWN/lib").env("DYLD_OWN", "/it's");
+    rig.finish(first.persist()).await;
+    let show = "echo ${DYLD_OWN-none} $DYLD_KEPT";
+    for spec in [JobSpec::shell(show), JobSpec::sh(show)] {
+        assert_eq!(output(rig, spec).await, "none /it's/lib");
+    }
+    persist(rig, "unset DYLD_KEPT").await;
+    assert_eq!(output(rig, show).await, "none");
+}
+
+/// bash 3.2 prints these in a form that it cannot read.
+async fn a_function_lasts_whatever_follows_its_here_document(rig: &Rig) {
+    let functions = "a() { cat <<END | tr a b\na\nEND\n}
+        b() { cat <<'END' && echo d\n$c\nEND\n}
+        c() { if grep -q e <<END; then echo e; fi\ne\nEND\n}
+        z() { echo last; }";
+    assert_eq!(persist(rig, functions).await.job.detail, None);
+    persist(rig, "true").await;
+    assert_eq!(output(rig, "a; b; c; z").await, "b\n$c\nd\ne\nlast");
 }

@@ -10,7 +10,7 @@ both! {
     an_undecided_policy_holds_up_no_other_job: rules,
     the_systems_environment_policy_binds_every_job: clean,
     #[cfg_attr(windows, ignore = "needs Unix")]
-    a_policy_approves_a_whole_call_with_its_probes_and_real_directories: not_in_etc,
+    a_policy_approves_a_whole_call_with_its_probes_and_real_directories: not_in_usr,
 }
 
 struct Rules;
@@ -76,11 +76,11 @@ async fn the_systems_environment_policy_binds_every_job(rig: &Rig) {
     assert_eq!(report.output(), "none given path\n");
 }
 
-struct NotInEtc;
+struct NotInUsr;
 
-impl Policy for NotInEtc {
+impl Policy for NotInUsr {
     async fn approve(&self, _: &SessionName, jobs: &[Proposal]) -> Result<(), String> {
-        let Some(job) = jobs.iter().find(|job| job.directory.ends_with("etc")) else {
+        let Some(job) = jobs.iter().find(|job| job.directory.ends_with("usr")) else {
             return Ok(());
         };
         let probe = job.probe.as_ref().map(|probe| probe.command.line());
@@ -88,16 +88,16 @@ impl Policy for NotInEtc {
     }
 }
 
-fn not_in_etc(config: &mut Config) {
-    *config = config.clone().policy(NotInEtc);
+fn not_in_usr(config: &mut Config) {
+    *config = config.clone().policy(NotInUsr);
 }
 
 async fn a_policy_approves_a_whole_call_with_its_probes_and_real_directories(rig: &Rig) {
     assert!(rig.finish(JobSpec::shell("cd /").persist()).await.success());
-    let batch = [rig.gated("touch ran"), JobSpec::shell("true").cwd("etc")];
+    let batch = [rig.gated("touch ran"), JobSpec::shell("true").cwd("usr")];
     let denied = rig.run_all(batch, None, long().until_ok("check")).await;
-    assert_error(denied, ErrorKind::Denied, &[r#"2 jobs, one in /etc with Some("check")"#]);
-    assert!(rig.finish(JobSpec::shell("cd /etc").persist()).await.success());
-    assert_error(rig.start("true").await, ErrorKind::Denied, &["1 jobs, one in /etc"]);
+    assert_error(denied, ErrorKind::Denied, &[r#"2 jobs, one in /usr with Some("check")"#]);
+    assert!(rig.finish(JobSpec::shell("cd /usr").persist()).await.success());
+    assert_error(rig.start("true").await, ErrorKind::Denied, &["1 jobs, one in /usr"]);
     assert!(!rig.path("ran").exists());
 }

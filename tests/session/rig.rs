@@ -59,7 +59,7 @@ impl std::ops::Deref for Rig {
 
 impl Rig {
     pub async fn new(transport: Transport, settings: fn(&mut Config)) -> Self {
-        let dir = tempfile::tempdir().unwrap();
+        let dir = crate::scratch::tempdir().unwrap();
         let mut config = Config::at(dir.path().join("home"));
         settings(&mut config);
         let system = JobSystem::open(config.clone()).await.unwrap();
@@ -98,6 +98,11 @@ impl Rig {
         self.run(spec, long()).await.unwrap()
     }
 
+    /// Runs a job until it reads its input without a prompt. macOS cannot see that on a terminal.
+    pub async fn reading(&self, spec: impl Into<JobSpec>) -> Report {
+        self.run(spec, until_it_reads()).await.unwrap()
+    }
+
     /// Runs a job until it prints `ready`.
     pub async fn ready(&self, spec: impl Into<JobSpec>) -> Report {
         let report = self.run(spec, long().until("ready")).await.unwrap();
@@ -126,6 +131,11 @@ impl Rig {
 
 pub fn long() -> Wait {
     Wait::up_to(LONG)
+}
+
+/// A wait for a job that will read without a prompt.
+pub fn until_it_reads() -> Wait {
+    if cfg!(target_os = "macos") { long().until_quiet(ms(1000)) } else { long() }
 }
 
 pub fn ms(milliseconds: u64) -> Duration {

@@ -84,7 +84,8 @@ async fn a_script_longer_than_one_argument_runs(rig: &Rig) {
     let body = "é ${1} \"$(false)\" \\\n".repeat(45_000);
     for spec in [JobSpec::shell, JobSpec::sh] {
         let report = rig.finish(spec(format!("echo $#; wc -c <<'END'\n{body}END"))).await;
-        assert_eq!(report.output(), format!("0\n{}\n", body.len()));
+        // Apple's wc pads its number.
+        assert_eq!(report.output().replace(' ', ""), format!("0\n{}\n", body.len()));
     }
 }
 
@@ -120,6 +121,11 @@ async fn a_job_sees_no_descriptor_and_no_ignored_signal_of_its_host(rig: &Rig) {
     // The fourth is the listing's own.
     #[cfg(target_os = "linux")]
     assert_eq!(rig.finish("ls /proc/self/fd").await.output(), "0\n1\n2\n3\n");
+    #[cfg(target_os = "macos")]
+    assert_eq!(
+        rig.finish("for n in {0..255}; do [ ! -e /dev/fd/$n ] || echo $n; done").await.output(),
+        "0\n1\n2\n"
+    );
     assert_eq!(rig.finish("yes | head -1").await.output(), "y\n");
 }
 

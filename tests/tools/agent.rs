@@ -25,7 +25,7 @@ impl Agent {
     }
 
     pub async fn with(configure: impl FnOnce(Config) -> Config) -> Self {
-        let dir = tempfile::tempdir().unwrap();
+        let dir = crate::scratch::tempdir().unwrap();
         let system = JobSystem::open(configure(Config::at(dir.path().join("home")))).await.unwrap();
         let session = system.session("agent").await.unwrap();
         Self { context: Context::new(session.clone()), session, system, dir }

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
-use tempfile::{TempDir, tempdir};
+use tempfile::TempDir;
 
 use crate::agent::{PATIENCE_MS, assert_has, assert_shows, eventually, text};
 use crate::client::{Client, Server, program};
+use crate::scratch::tempdir;
 
 const SECRET: &str = "Zq81mVx0Lr7TnB4c";
 

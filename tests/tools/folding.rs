@@ -86,7 +86,7 @@ async fn the_library_a_program_and_a_host_that_says_so_get_it_whole() {
 
 #[tokio::test]
 async fn a_printed_file_is_never_folded_and_with_a_profile_has_more_room() {
-    let dir = tempfile::tempdir().unwrap();
+    let dir = crate::scratch::tempdir().unwrap();
     let (_, output) = test_run(dir.path(), 1200, &["add"]);
     let mut print = start(&format!("cat '{}/output'", dir.path().display()));
     let (mut client, _server) =

@@ -2,10 +2,11 @@
 #![cfg(unix)]
 
 use serde_json::{Value, json};
-use tempfile::{TempDir, tempdir};
+use tempfile::TempDir;
 
 use crate::agent::PATIENCE_MS;
 use crate::client::{Client, Server, program};
+use crate::scratch::tempdir;
 
 /// An adapter that refuses every script with `denied` in it.
 struct Adapter {

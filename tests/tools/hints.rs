@@ -74,6 +74,7 @@ async fn a_probe_is_called_unfinished_only_while_its_job_runs() {
 
 #[tokio::test]
 #[cfg_attr(windows, ignore = "needs Unix")]
+#[cfg_attr(target_os = "macos", ignore = "needs a pgrep that lists its own ancestors")]
 async fn a_loop_that_finds_its_own_shell_is_told_so() {
     let command = "while pgrep -f absent-server >/dev/null; do sleep 0.1; done";
     let start = json!({"command": command, "wait_ms": 300});

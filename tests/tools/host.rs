@@ -56,7 +56,7 @@ async fn nothing_runs_under_a_token_that_is_already_cancelled() {
 async fn the_budget_caps_output_and_screens_whatever_the_model_asks_for() {
     let mut agent = Agent::new().await;
     agent.context = agent.context.clone().budget(100);
-    let start = json!({"command": "seq 9999; read", "pty": true, "max_bytes": 50_000});
+    let start = json!({"command": "seq 9999; read -p '> '", "pty": true, "max_bytes": 50_000});
     let results = [
         (agent.patient("job_start", start).await, "output"),
         (agent.call("job_read", json!({"job": 1, "cursor": 0})).await, "output"),
@@ -79,7 +79,7 @@ async fn equal_calls_run_in_their_own_directories_and_their_events_are_told_apar
         ("openai", "shell", json!({"commands": [SHOW]})),
     ] {
         let (agent, tools) = (Agent::new().await, set.parse::<ToolSet>().unwrap());
-        let dir = tempfile::tempdir().unwrap();
+        let dir = crate::scratch::tempdir().unwrap();
         let mut events = agent.session.subscribe().await.unwrap();
         let call = async |id: &str| {
             std::fs::create_dir(dir.path().join(id)).unwrap();
@@ -106,7 +106,7 @@ async fn equal_calls_run_in_their_own_directories_and_their_events_are_told_apar
 
 #[tokio::test]
 async fn a_call_has_the_last_word_on_its_directory_and_variables() {
-    let (mut agent, dir) = (Agent::new().await, tempfile::tempdir().unwrap());
+    let (mut agent, dir) = (Agent::new().await, crate::scratch::tempdir().unwrap());
     std::fs::create_dir(dir.path().join("sub")).unwrap();
     agent.context = agent.context.clone().cwd(dir.path()).env("WHO", "host");
     let own = json!({"command": SHOW, "cwd": "sub", "env": ["WHO=model"]});

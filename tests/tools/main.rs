@@ -22,6 +22,8 @@ mod profiles;
 mod programs;
 mod protocol;
 mod results;
+#[path = "../shared/scratch.rs"]
+mod scratch;
 mod server;
 mod several;
 #[path = "../shared/snapshot.rs"]

@@ -18,7 +18,8 @@ async fn a_short_command_is_one_call() {
 async fn a_server_until_it_is_ready_is_one_call() {
     let agent = Agent::new().await;
     // The test's own socket keeps the number from being given to anyone else.
-    let reserved = TcpListener::bind("127.0.0.2:0").unwrap();
+    let other_loopback = if cfg!(target_os = "macos") { "[::1]:0" } else { "127.0.0.2:0" };
+    let reserved = TcpListener::bind(other_loopback).unwrap();
     let port = reserved.local_addr().unwrap().port();
     let argv = [env!("CARGO_BIN_EXE_misbehave"), "listen", "v4", &port.to_string(), "sleep"];
     let ready = agent.patient("job_start", json!({"argv": argv, "until_port": port})).await;

@@ -12,7 +12,10 @@ impl Program {
     /// `None` if `name` is not installed.
     async fn find(name: &str) -> Option<Self> {
         let path = std::env::var_os("PATH").unwrap_or_default();
-        if std::env::split_paths(&path).any(|dir| dir.join(name).is_file()) {
+        // Wine has only stand-ins for these programs.
+        let suffix = if cfg!(wine) { "" } else { std::env::consts::EXE_SUFFIX };
+        let files = [name.to_owned(), format!("{name}{suffix}")];
+        if std::env::split_paths(&path).any(|dir| files.iter().any(|it| dir.join(it).is_file())) {
             return Some(Self(Agent::new().await));
         }
         skip_for_lack_of(&format!("the program {name}"));
@@ -21,8 +24,9 @@ impl Program {
 
     async fn start(&self, command: &str) -> Value {
         let dir = self.0.path("");
+        let locale = if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" };
         let env = json!({
-            "HOME": dir, "LC_ALL": "C.UTF-8", "PROMPT_COMMAND": "", "LESS": "",
+            "HOME": dir, "LC_ALL": locale, "PROMPT_COMMAND": "", "LESS": "",
             "LESSOPEN": "", "npm_config_update_notifier": false, "npm_config_offline": true,
         });
         let start = json!({"command": command, "pty": true, "cwd": dir, "env": env});

@@ -54,11 +54,11 @@ async fn start_arguments_reach_the_job() {
 #[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_send_resizes_signals_and_ends_input_and_says_what_was_not_taken() {
     let agent = Agent::new().await;
-    agent.patient("job_start", json!({"command": "read; stty size", "pty": true})).await;
+    agent.patient("job_start", json!({"command": "read -p '> '; stty size", "pty": true})).await;
     let resize = json!({"job": 1, "cols": 33, "rows": 7, "keys": ["Enter"]});
     assert_shows(&agent.patient("job_send", resize).await, "output", "7 33");
 
-    agent.patient("job_start", json!({"command": "wc -c", "stdin": true})).await;
+    agent.patient("job_start", json!({"command": "wc -c | tr -d ' '", "stdin": true})).await;
     let counted = agent.patient("job_send", json!({"job": 2, "text": "abc", "eof": true})).await;
     assert_has(&counted, json!({"output": "3\n", "exit_code": 0, "sent": null}));
 
