@@ -45,6 +45,11 @@ async fn output(rig: &Rig, spec: impl Into<JobSpec>) -> String {
     rig.finish(spec).await.output().trim_end().into()
 }
 
+/// Whether scripts run in bash 3.2, which is the one that macOS has.
+async fn has_old_bash(rig: &Rig) -> bool {
+    output(rig, "echo $BASH_VERSION").await.starts_with("3.")
+}
+
 async fn the_directory_variables_functions_and_umask_last(rig: &Rig) {
     let dir = rig.path("größe x");
     std::fs::create_dir_all(dir.join("sub")).unwrap();
@@ -109,9 +114,16 @@ async fn the_calls_own_env_is_left_out_and_fresh_resets(rig: &Rig) {
 async fn a_later_job_is_still_its_own_command(rig: &Rig) {
     persist(rig, "f() { :; }; X=1").await;
     let report = rig.finish("sh -c 'echo $$; kill -SEGV $$'").await;
-    assert_eq!(pids(report.output()), [report.job.pid.unwrap()]);
-    assert_eq!(report.job.signal(), Some(Signal::Segv));
-    assert!(output(rig, "true\nno-such-command").await.contains("line 2"));
+    if has_old_bash(rig).await {
+        // It becomes only a command that is the whole script, so it stays and reports the signal.
+        assert_eq!(report.job.exit_code(), Some(139));
+    } else {
+        assert_eq!(pids(report.output()), [report.job.pid.unwrap()]);
+        assert_eq!(report.job.signal(), Some(Signal::Segv));
+    }
+    // bash 3.2 counts the lines of a script from 0.
+    let line = if has_old_bash(rig).await { "line 1:" } else { "line 2:" };
+    assert!(output(rig, "true\nno-such-command").await.contains(line));
 }
 
 async fn a_job_takes_the_state_at_its_call_and_the_last_to_change_a_variable_wins(rig: &Rig) {
@@ -133,7 +145,8 @@ async fn bad_input_is_named_and_leaves_the_state_as_it_was(rig: &Rig) {
     let huge = persist(rig, "X=$(head -c 2000000 /dev/zero | tr '\\0' x)").await;
     let limit = if cfg!(target_os = "macos") { "512 KiB" } else { "1 MiB" };
     assert!(huge.job.detail.unwrap().contains(limit));
-    assert_eq!(persist(rig, "if then").await.job.exit_code(), Some(2));
+    let syntax_error = if has_old_bash(rig).await { 1 } else { 2 };
+    assert_eq!(persist(rig, "if then").await.job.exit_code(), Some(syntax_error));
     assert_eq!(output(rig, "echo $X").await, "1");
     std::fs::remove_dir(rig.path("gone")).unwrap();
     let elsewhere = rig.finish("echo $X").await;

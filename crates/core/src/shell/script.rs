@@ -71,6 +71,11 @@ pub fn prepare(
         first.extend([b"__jobwarden_pipe=", &pipe[..], b"\n"].concat());
         if saves_state {
             first.extend(include_bytes!("save.sh"));
+            // bash 3.2 puts these two traps back when any function returns, so through the stand-in
+            // for `trap` a script could not change them.
+            if script.contains("trap") && (script.contains("ERR") || script.contains("DEBUG")) {
+                first.extend(b"case ${BASH_VERSION-} in 3.*) unset -f trap ;; esac\n");
+            }
             if cfg!(windows) {
                 first.extend(include_bytes!("save-windows.sh"));
             }
