@@ -20,6 +20,7 @@
 //! # system.shutdown().await; Ok(()) }
 //! ```
 
+mod api;
 mod arguments;
 mod dialects;
 pub mod fields;
@@ -38,8 +39,9 @@ mod screen;
 mod set;
 mod tool;
 
+pub use api::Api;
 #[doc(hidden)]
 pub use jobs::{piped_arguments, spec_arguments};
 pub use profile::Profile;
-pub use set::{Api, ToolSet};
+pub use set::ToolSet;
 pub use tool::{Context, Risk, Tool, ToolResult};

@@ -8,7 +8,7 @@ use jobwarden_core::{Error, Result, shell};
 use serde_json::{Value, json};
 
 use crate::arguments::{invalid, quoted};
-use crate::{Context, Tool, ToolResult};
+use crate::{Api, Context, Tool, ToolResult};
 
 type Make = fn() -> ToolSet;
 
@@ -34,20 +34,6 @@ pub struct ToolSet {
     /// The shell that the tools name.
     #[cfg_attr(not(feature = "mcp"), expect(dead_code, reason = "only a server makes siblings"))]
     shell: Option<Arc<OsStr>>,
-}
-
-/// A model API, each of which takes tool definitions in a form of its own.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Api {
-    /// Anthropic's Messages API.
-    Anthropic,
-    /// OpenAI's Chat Completions API.
-    OpenAiChat,
-    /// OpenAI's Responses API.
-    OpenAiResponses,
-    /// Google's Gemini API.
-    Gemini,
 }
 
 impl ToolSet {
