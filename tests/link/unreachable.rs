@@ -3,7 +3,7 @@
 use std::process::Output;
 use std::time::{Duration, Instant};
 
-use jobwarden::{ErrorKind, Link, Status, Wait};
+use jobwarden::{ErrorKind, Link, Session, Status, Wait};
 use rustix::process::Signal;
 
 use crate::site::*;
@@ -75,6 +75,22 @@ async fn a_suspended_server_fails_every_call_in_time_and_loses_nothing() {
     let end = job.wait(long()).await.unwrap();
     assert_eq!((end.output(), end.job.status), ("done\n", Status::Exited));
     assert_eq!(far.status(job.id()).await.unwrap().status, Status::Exited);
+}
+
+#[tokio::test]
+async fn a_suspended_far_end_fails_a_call_in_time() {
+    let site = Site::new();
+    let session = Session::connect_new("own", site.via(""), &site.config).await.unwrap();
+    let far_end = site.links()[0];
+    let _continues = Finally(far_end, Signal::CONT);
+    let job = session.start("sleep 600").await.unwrap();
+    suspend(far_end).await;
+
+    let began = Instant::now();
+    let error = job.wait(Wait::secs(1)).await.unwrap_err();
+    assert!(began.elapsed() < BOUND - Duration::from_secs(1), "{:?}", began.elapsed());
+    assert_eq!(error.kind, ErrorKind::NotRunning);
+    assert_says(error, &["went silent"]);
 }
 
 #[tokio::test]

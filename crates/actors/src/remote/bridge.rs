@@ -10,8 +10,9 @@ use tokio::sync::Notify;
 
 use super::frame::{self, Channel, Kind};
 
-/// With the 5 s until a client's first ping, a suspended server is reported within 15 s.
-const PING_PATIENCE: Duration = Duration::from_secs(10);
+/// A client gives its link up 10.5 s after its first unanswered ping at the earliest. It must hear
+/// before then that only the server is silent.
+const PING_PATIENCE: Duration = Duration::from_secs(8);
 
 /// Frames pass unchanged, so acknowledgements and heartbeats hold from end to end. Neither side has
 /// spoken since its first frame, so the readers hold nothing.

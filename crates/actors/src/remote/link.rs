@@ -44,11 +44,14 @@ impl Via {
     }
 }
 
+/// A silence is found by the fifth check at the latest, and so within the promised 20 s.
+const HEARTBEAT: Duration = Duration::from_millis(3500);
+
 pub(super) type Relay = Arc<dyn Fn(&str) + Send + Sync>;
 
 impl Link {
     fn new(route: Route, if_unserved: IfUnserved) -> Self {
-        let (patience, heartbeat) = (Duration::from_secs(45), Duration::from_secs(5));
+        let (patience, heartbeat) = (Duration::from_secs(45), HEARTBEAT);
         Self { route, if_unserved, patience, heartbeat, lazy: false, prompts: false, relay: None }
     }
 
@@ -112,7 +115,7 @@ impl Link {
         Self { patience, ..self }
     }
 
-    /// Sets how often the link is checked while a call is in flight: every 5 s by default, on a
+    /// Sets how often the link is checked while a call is in flight: every 3.5 s by default, on a
     /// socket at least every 3 s, and at most every 10 ms. After four checks without an answer a
     /// link through a command counts as broken, and a call on a socket fails.
     pub fn heartbeat(self, heartbeat: Duration) -> Self {
