@@ -31,7 +31,9 @@ impl Job {
         if let (Some(reader), Some(up_to)) = (&mut self.output.reader, request.read_up_to) {
             *reader = up_to.max(*reader);
         }
-        if matches!(request.wake, Wake::Now | Wake::Spawned | Wake::Judged) {
+        if !request.skips_catch_up
+            && matches!(request.wake, Wake::Now | Wake::Spawned | Wake::Judged)
+        {
             self.output.catch_up(waker);
         }
         let watching = self.watching.as_mut().filter(|_| matches!(request.wake, Wake::Judged));

@@ -24,6 +24,8 @@ pub(crate) struct SnapshotRequest {
     pub awaits_verdict: bool,
     /// Include the screen, even if no full-screen program is showing.
     pub screen: bool,
+    /// The caller does not need the output that is still in the job's pipes, so they are not read.
+    pub skips_catch_up: bool,
 }
 
 impl From<Wake> for SnapshotRequest {

@@ -36,6 +36,8 @@ impl Local {
             wake,
             past_milestones: milestones,
             read_up_to: piped.then_some(from),
+            // The reader of a piped job waits until it has been given all output.
+            skips_catch_up: piped,
             ..SnapshotRequest::default()
         };
         let exact = piped.then(|| locked(&self.exact).get(&id).cloned()).flatten();

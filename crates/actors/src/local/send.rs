@@ -70,7 +70,8 @@ impl Local {
             return Err(ErrorKind::NotRunning
                 .error(format!("{id} is queued, so nothing was sent: wait until it has started")));
         }
-        let spawned = self.snapshot(&mut target, Wake::Spawned.into());
+        let request = SnapshotRequest { skips_catch_up: !awaits_answer, ..Wake::Spawned.into() };
+        let spawned = self.snapshot(&mut target, request);
         let before = tokio::time::timeout(START_PATIENCE, spawned).await.map_err(|_| {
             ErrorKind::NotRunning
                 .error(format!("{id} is still starting, so nothing was sent: send it again"))
