@@ -17,7 +17,7 @@ from ._connection import Connection
 from ._pipe import Completed, Input, Output, Pipe, Spawned
 from ._record import JobRef, Json
 from ._requests import Request
-from ._steps import Steps, T, wait_until
+from ._steps import Awaited, Steps, T, wait_until
 from ._subscription import Subscription
 from ._tools import CallOptions, Described, SetName, ToolResult, describe
 from .types import (
@@ -113,7 +113,7 @@ async def _await(steps: Steps[T]) -> T:
         steps.close()
 
 
-async def _wait(future: futures.Future[Any], deadline: float) -> None:
+async def _wait(future: Awaited, deadline: float) -> None:
     """Unlike `asyncio.wrap_future`, cancelling this leaves `future` as it is."""
     loop = asyncio.get_running_loop()
     woken = loop.create_future()

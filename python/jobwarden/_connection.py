@@ -203,7 +203,7 @@ class Connection:
                     for part in self._unsent[0]:
                         rest = memoryview(part)
                         while rest:
-                            rest = rest[pipe.write(rest) :]
+                            rest = rest[_write_some(pipe, rest) :]
                     self._unsent.popleft()
         with contextlib.suppress(OSError), self._writing:
             pipe.close()
@@ -319,6 +319,9 @@ def _spawn(argv: Sequence[str], env: Mapping[str, str] | None) -> subprocess.Pop
         process = subprocess.Popen(argv, bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe, env=env, **apart)
     except OSError as cause:
         raise ServerError(f"{argv[0]} could not be started: {cause.strerror}") from cause
+    if sys.platform != "win32":
+        assert process.stdin
+        os.set_blocking(process.stdin.fileno(), False)
     if sys.platform == "linux":
         import fcntl
 
@@ -330,16 +333,25 @@ def _spawn(argv: Sequence[str], env: Mapping[str, str] | None) -> subprocess.Pop
 
 
 def _write_whole(pipe: IO[bytes], message: Bytes) -> bool:
-    """A pipe that has room takes up to PIPE_BUF bytes at once. Says whether they were written."""
+    """A pipe takes up to PIPE_BUF bytes whole or not at all. Says whether they were written."""
     if sys.platform != "win32" and len(message) <= select.PIPE_BUF and not pipe.closed:
-        room = select.poll()
-        room.register(pipe, select.POLLOUT)
-        if signal.getsignal(signal.SIGPIPE) == signal.SIG_IGN and room.poll(0):
-            # If the server has gone, its exit says why.
-            with contextlib.suppress(OSError):
-                pipe.write(message)
+        is_safe = signal.getsignal(signal.SIGPIPE) == signal.SIG_IGN
+        try:
+            return is_safe and bool(pipe.write(message))
+        except OSError:
+            # The server has gone, and its exit says why.
             return True
     return False
+
+
+def _write_some(pipe: IO[bytes], data: memoryview) -> int:
+    """Waits until the pipe has room, and says how many bytes it took."""
+    while not (count := pipe.write(data)):
+        if sys.platform != "win32":
+            room = select.poll()
+            room.register(pipe, select.POLLOUT)
+            room.poll()
+    return count
 
 
 def _thread(work: Callable[..., None], *arguments: object) -> threading.Thread:

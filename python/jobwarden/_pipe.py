@@ -11,22 +11,23 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
-from concurrent import futures
 from dataclasses import dataclass
 from typing import Any, AnyStr, Generic, Union
 
 from . import _requests as requests
 from ._connection import Connection, encode
 from ._record import Json
-from ._steps import Steps, wait_until
-from .errors import CommandError, Error, NotRunningError, TimeoutError, error_of
-from .types import Exit
+from ._steps import Steps, Wakeup, wait_until
+from .errors import CommandError, Error, InvalidArgumentError, NotRunningError, TimeoutError, error_of
+from .types import Exit, RunArguments
 
 _WINDOW_BYTES = 1 << 20
 """How many bytes of a stream may be on their way, or wait to be taken."""
 _STEP_BYTES = 256 << 10
 """How many bytes one `…-taken` frame stands for."""
 _QUOTED_BYTES = 1000
+_SPAWN_NAMES = (*RunArguments.__annotations__,)
+_RUN_NAMES = ("input", "text", "check", *_SPAWN_NAMES)
 
 Input = Union[bytes, bytearray, memoryview, str]
 
@@ -59,8 +60,8 @@ class Pipe:
         self._connection = connection
         self._number = 0
         self._end: Exit | Error | None = None
-        self._output_waiters: set[futures.Future[None]] = set()
-        self._other_waiters: set[futures.Future[None]] = set()
+        self._output_waiters: set[Wakeup] = set()
+        self._other_waiters: set[Wakeup] = set()
         self._lock = threading.RLock()
         """Guards the input, and the counts of bytes taken. Nothing waits while it holds this."""
         self._input: deque[memoryview] = deque()
@@ -69,6 +70,7 @@ class Pipe:
         self.is_input_closed = False
 
     def run(self, command: object, arguments: Mapping[str, Any]) -> Steps[Completed[Any]]:
+        _check_names("run", arguments, _RUN_NAMES)
         given = dict(arguments)
         data, check, text = given.pop("input", None), given.pop("check", False), given.pop("text", False)
         view = None if data is None else _view(data)
@@ -90,6 +92,7 @@ class Pipe:
         return done
 
     def spawn(self, command: object, arguments: Mapping[str, Any]) -> Steps[None]:
+        _check_names("spawn", arguments, _SPAWN_NAMES)
         try:
             self._begin(b"spawn", command, {**arguments, "stdin": True})
             yield from self._until(self._other_waiters, lambda: self.started)
@@ -207,12 +210,10 @@ class Pipe:
             raise copy.copy(self._end)
         return self._end
 
-    def _until(
-        self, waiters: set[futures.Future[None]], holds: Callable[[], object], deadline: float = math.inf
-    ) -> Steps[bool]:
+    def _until(self, waiters: set[Wakeup], holds: Callable[[], object], deadline: float = math.inf) -> Steps[bool]:
         """Waits until that holds or the pipe is over, and says whether that was in time."""
         while not (holds() or self._end):
-            woken: futures.Future[None] = futures.Future()
+            woken = Wakeup()
             waiters.add(woken)
             try:
                 if not (holds() or self._end or (yield from wait_until(woken, deadline))):
@@ -257,13 +258,20 @@ class Spawned:
         "The command's process, or None if the job was queued at first"
 
 
-def _wake(waiters: set[futures.Future[None]]) -> None:
+def _check_names(call: str, arguments: Mapping[str, Any], names: tuple[str, ...]) -> None:
+    """The server cannot do this: it never sees `input`, and takes a `stdin` that only this package may give."""
+    for name in arguments:
+        if name not in names:
+            raise InvalidArgumentError(f'"{name}" is not an argument; {call} takes {", ".join(names)}')
+
+
+def _wake(waiters: set[Wakeup]) -> None:
     while waiters:
         try:
             woken = waiters.pop()
         except KeyError:
             return
-        woken.set_result(None)
+        woken.wake()
 
 
 def _view(data: Input) -> memoryview:

@@ -43,6 +43,26 @@ class Run(Case):
             self.assertTrue(done.stdout == LARGE)
             self.assertEqual((done.stderr, done.exit_code, done.signal), (b"e\r\n", 3, None))
 
+    def test_a_diff_with_crlf_and_a_form_feed_applies(self) -> None:
+        session, work = self.open(), scratch(self)
+        before, after = b"one\r\n\f\ntwo\r\n", b"one\r\n\f\n\x1b[31m\xff\r\nno end"
+        (work / "file").write_bytes(before)
+        session.run("git init -q && git config core.autocrlf false && git add file", cwd=work, check=True)
+        (work / "file").write_bytes(after)
+        diff = session.run(["git", "diff"], cwd=work, check=True).stdout
+        (work / "file").write_bytes(before)
+        session.run(["git", "apply"], input=diff, cwd=work, check=True)
+        self.assertEqual((work / "file").read_bytes(), after)
+
+    def test_an_argument_of_subprocess_or_of_the_protocol_is_refused_with_the_right_names(self) -> None:
+        session = self.open()
+        for name in ("stdin", "split", "timeout"):
+            wrong: dict[str, Any] = {name: True}
+            with self.assertRaisesRegex(jobwarden.InvalidArgumentError, f'"{name}" is not .* takes input, .*merge'):
+                session.run(["cat"], **wrong)
+            with self.assertRaisesRegex(jobwarden.InvalidArgumentError, f'"{name}" is not .* spawn takes cwd, '):
+                session.spawn(["cat"], **wrong)
+
     def test_text_is_decoded_and_merged_streams_keep_their_order(self) -> None:
         done = self.open().run("cat; echo b >&2; echo c", input="é\r\n", text=True, merge=True)
         self.assertEqual((done.stdout, done.stderr), ("é\r\nb\nc\n", ""))
@@ -78,7 +98,7 @@ class Run(Case):
         session = self.open()
         self.assertRaises(jobwarden.SpawnFailedError, session.run, ["/no/such/program"])
         self.assertRaises(jobwarden.SpawnFailedError, session.spawn, ["/no/such/program"])
-        self.assertRaises(jobwarden.InvalidArgumentError, session.run, "echo \udc80")
+        self.assertRaisesRegex(jobwarden.InvalidArgumentError, "valid Unicode", session.run, "echo \udc80")
         self.assertRaises(jobwarden.InvalidArgumentError, session.run, "true", timeout_ms="5")
         self.assertRaises(jobwarden.LimitError, session.run, "#" * (9 << 20))
         self.assertRaises(TypeError, session.run, "cat", input=5)
@@ -143,6 +163,18 @@ class Spawn(Case):
         session = self.open(on_send=lambda send: "rm" not in send.text)
         self.assertEqual(session.run(["sh"], input="echo hi").stdout, b"hi\n")
         self.assertRaises(jobwarden.DeniedError, session.run, ["cat"], input="rm")
+
+    def test_writes_keep_their_order_while_the_server_takes_none(self) -> None:
+        session = self.open()
+        cats = [session.spawn(["cat"]) for _ in range(2)]
+        lines = [b"%3999d\n" % number for number in range(200)]
+        os.kill(session.pid, signal.SIGSTOP)
+        for cat in cats:
+            cat.stdin.writelines(lines)
+            cat.stdin.close()
+        os.kill(session.pid, signal.SIGCONT)
+        for cat in cats:
+            self.assertTrue(cat.stdout.readlines() == lines)
 
     def test_a_dead_server_fails_a_read(self) -> None:
         session = self.open()

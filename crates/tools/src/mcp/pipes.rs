@@ -286,7 +286,11 @@ fn spec_of(start: Frame) -> Result<JobSpec> {
             MOST_BODY_BYTES >> 20
         )));
     }
-    let arguments = serde_json::from_slice(&body)
-        .map_err(|cause| invalid(format!("the arguments of {kind} are not JSON: {cause}")))?;
+    let arguments = serde_json::from_slice(&body).map_err(|cause| {
+        invalid(format!(
+            "the arguments of {kind} are not JSON with valid Unicode in each string ({cause}): \
+             pass other bytes as input, or have a script make them with printf"
+        ))
+    })?;
     jobs::piped_spec(&kind, arguments)
 }
