@@ -3,6 +3,7 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import type { Socket } from "node:net";
 
+import { unlessAborted } from "./abort.js";
 import { errorOf, JobwardenError, ServerError } from "./errors.js";
 import { Splitter } from "./frames.js";
 import type { Json } from "./record.js";
@@ -260,24 +261,6 @@ export class Connection {
     clearInterval(this.#heartbeat);
     this.#failAll(failure);
     for (const question of this.#questions.values()) question.abort();
-  }
-}
-
-/** Rejects with the signal's reason once it aborts, and leaves `promise` as it is. */
-export async function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
-  if (!signal) return promise;
-  signal.throwIfAborted();
-  let abort: () => void = ignore;
-  const aborted = new Promise<never>((_, reject) => {
-    abort = () => {
-      reject(signal.reason as Error);
-    };
-  });
-  signal.addEventListener("abort", abort);
-  try {
-    return await Promise.race([promise, aborted]);
-  } finally {
-    signal.removeEventListener("abort", abort);
   }
 }
 

@@ -1,6 +1,7 @@
 // A stream of events, pulled from the server a batch at a time.
 
-import { type Connection, ignore, unlessAborted } from "./connection.js";
+import { unlessAborted } from "./abort.js";
+import { type Connection, ignore } from "./connection.js";
 import { errorOf } from "./errors.js";
 import type { Json } from "./record.js";
 import { type Event, EVENTS } from "./types.js";

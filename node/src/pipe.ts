@@ -2,6 +2,7 @@
 
 import { Readable, Writable } from "node:stream";
 
+import { onAbort } from "./abort.js";
 import { type Connection, ignore, type Receiver } from "./connection.js";
 import { errorOf } from "./errors.js";
 import type { Json } from "./record.js";
@@ -44,12 +45,12 @@ export class Pipe implements Receiver {
     const abort = () => {
       connection.closePipe(this.#number, signal?.reason as Error);
     };
+    const stopListening = signal && onAbort(signal, abort);
     const release = () => {
-      signal?.removeEventListener("abort", abort);
+      stopListening?.();
       this.#waiting?.done();
       this.#waiting = undefined;
     };
-    signal?.addEventListener("abort", abort);
     this.ended.then(release, release);
     this.send(kind, body);
   }

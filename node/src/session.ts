@@ -1,6 +1,7 @@
 // A session: the jobs of one agent.
 
-import { Connection, ignore, type Question, unlessAborted } from "./connection.js";
+import { unlessAborted } from "./abort.js";
+import { Connection, ignore, type Question } from "./connection.js";
 import { CommandError, type Completed, errorOf, JobwardenError, ServerError, TimeoutError } from "./errors.js";
 import { Events } from "./events.js";
 import { Subprocess, runToEnd } from "./pipe.js";
@@ -149,7 +150,7 @@ export class Session implements AsyncDisposable {
       throw new JobwardenError("invalid_argument", "input must be a string or a Uint8Array: for a stream, use spawn");
     }
     await this.#subscribed(abortSignal);
-    const ran = await runToEnd(this.#connection, pipedSpec(command, options), bytes, abortSignal);
+    const ran = await runToEnd(this.#connection, pipedSpec("run", command, options), bytes, abortSignal);
     const done = text ? { ...ran, stdout: ran.stdout.toString(), stderr: ran.stderr.toString() } : ran;
     if (done.status === "timed_out") throw new TimeoutError(done);
     if (check && !done.success) throw new CommandError(done);
@@ -163,7 +164,7 @@ export class Session implements AsyncDisposable {
   ): Promise<Subprocess> {
     await this.#subscribed(abortSignal);
     const kill = (job: string, how: KillArguments) => this.kill(job, { ...how, peek: true, maxBytes: 1 });
-    const spawned = new Subprocess(this.#connection, pipedSpec(command, options), kill, abortSignal);
+    const spawned = new Subprocess(this.#connection, pipedSpec("spawn", command, options), kill, abortSignal);
     await spawned.started;
     return spawned;
   }
@@ -300,7 +301,33 @@ function valueForServer(name: string, value: unknown): unknown {
   return name === "jobs" || name === "after" ? (value as JobRef[]).map(idOf) : value;
 }
 
-function pipedSpec(command: string | readonly string[], { merge, ...options }: RunArguments): Json {
+/** The compiler checks that these are all of them. */
+const PIPED_NAMES = Object.keys({
+  cwd: true,
+  env: true,
+  envFile: true,
+  persist: true,
+  fresh: true,
+  after: true,
+  heavy: true,
+  timeoutMs: true,
+  graceMs: true,
+  maxMemoryMb: true,
+  envPolicy: true,
+  queue: true,
+  queueParallel: true,
+  labels: true,
+  merge: true,
+} satisfies Record<keyof RunArguments, true>);
+
+function pipedSpec(call: "run" | "spawn", command: string | readonly string[], given: RunArguments): Json {
+  // The server cannot check this: it never sees `input`, and takes a `stdin` that only this package may give.
+  const unknown = Object.entries(given).find(([name, value]) => value !== undefined && !PIPED_NAMES.includes(name));
+  if (unknown) {
+    const names = [...(call === "run" ? ["input", "text", "check"] : []), "abortSignal", ...PIPED_NAMES].join(", ");
+    throw new JobwardenError("invalid_argument", `"${unknown[0]}" is not an option; ${call} takes ${names}`);
+  }
+  const { merge, ...options } = given;
   return forServer({ ...options, [typeof command === "string" ? "command" : "argv"]: command, split: !merge });
 }
 

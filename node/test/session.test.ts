@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
-import { once } from "node:events";
+import { getEventListeners, once } from "node:events";
 import { mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
@@ -270,6 +270,44 @@ test("run decodes, checks, times out, ends what is left, and is in no list", asy
   await assert.rejects(session.spawn(["/no/such/program"]), { kind: "spawn_failed" });
   assert(!isAlive(Number((await session.run("sleep 300 & echo $!", { text: true })).stdout)));
   assert.deepEqual((await session.list({ all: true })).jobs, []);
+});
+
+test("a diff with CRLF and a form feed applies", async () => {
+  await using session = await open();
+  const there = { cwd: mkdtempSync(join(scratch, "git-")), check: true };
+  const [file, before] = [join(there.cwd, "file"), "one\r\n\f\ntwo\r\n"];
+  const changed = Buffer.from("one\r\n\f\n\xff\r\nno end", "latin1");
+  writeFileSync(file, before);
+  await session.run("git init -q && git config core.autocrlf false && git add file", there);
+  writeFileSync(file, changed);
+  const { stdout } = await session.run(["git", "diff"], there);
+  writeFileSync(file, before);
+  await session.run(["git", "apply"], { ...there, input: stdout });
+  assert.deepEqual(readFileSync(file), changed);
+});
+
+test("an option of child_process or of the protocol is refused with the right names", async () => {
+  await using session = await open();
+  for (const name of ["stdin", "split", "signal"]) {
+    const wrong: object = { [name]: true };
+    await assert.rejects(session.run(["cat"], wrong), { message: /run takes input, .*abortSignal, .*timeoutMs/ });
+    await assert.rejects(session.spawn(["cat"], wrong), { kind: "invalid_argument", message: new RegExp(`"${name}"`) });
+  }
+});
+
+test("many calls share one listener on their signal, and an abort reaches each", async () => {
+  await using session = await open();
+  const controller = new AbortController();
+  const cancel = { abortSignal: controller.signal };
+  await session.run("true", cancel);
+  assert.equal(getEventListeners(controller.signal, "abort").length, 0);
+  const cats = await Promise.all(Array.from({ length: 12 }, () => session.spawn(["cat"], cancel)));
+  const calls = cats.flatMap((cat) => [cat.wait(), session.wait(cat, { ...patiently, ignoreInput: true, ...cancel })]);
+  await session.run("true", cancel);
+  assert.equal(getEventListeners(controller.signal, "abort").length, 1);
+  controller.abort();
+  await Promise.all(calls.map((call) => assert.rejects(call, { name: "AbortError" })));
+  for (const cat of cats) await gone(cat.pid);
 });
 
 test("spawn has Node's own streams, through which large input and output flow at once", async () => {
