@@ -1,6 +1,7 @@
 //! What a session remembers for each of its clients. All of it is in memory only.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use jobwarden_core::JobSpec;
@@ -48,6 +49,7 @@ pub(crate) struct Client {
     lost_state: Mutex<LostState>,
     pub logins: Logins,
     last_origin: Mutex<Option<Arc<Origin>>>,
+    knows_of_tie: AtomicBool,
 }
 
 impl Client {
@@ -57,7 +59,20 @@ impl Client {
             lost_state: Mutex::default(),
             logins: Logins::default(),
             last_origin: Mutex::default(),
+            knows_of_tie: AtomicBool::new(false),
         }
+    }
+
+    /// Says, once, that the session will not outlast the program that launched its server.
+    pub fn take_note_on_tie(&self) -> Option<String> {
+        let is_news = jobwarden_process::is_tied_to_launcher()
+            && !self.knows_of_tie.swap(true, Ordering::Relaxed);
+        is_news.then(|| {
+            "this session and its jobs may end with the program that launched its server, since \
+             Windows does not let the server leave that program's job object: to keep a session, \
+             first run `jobwarden serve --session NAME` in a terminal of its own"
+                .into()
+        })
     }
 
     /// Jobs keep their origin, which is mostly the same from one start to the next.

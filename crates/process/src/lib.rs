@@ -26,7 +26,7 @@ pub use buffers::recycle;
 pub use host::HostId;
 pub use interface::*;
 pub use jobwarden_core::os_text::os_string;
-pub use regular_file::read_regular_file;
+pub use regular_file::{read_regular_file, real_directory};
 pub use system::{
     adopt_orphans, is_exhaustion, is_in_front, native, raise_open_file_limit, state_dir, umask,
 };
@@ -35,7 +35,7 @@ use unix as system;
 #[cfg(windows)]
 use windows as system;
 #[cfg(windows)]
-pub use windows::usual_shell;
+pub use windows::{detach::is_tied_to_launcher, user_variables, usual_shell};
 
 /// The most daemons that a [`Tree`] lists.
 pub const MOST_DAEMONS: usize = 4;
@@ -44,6 +44,18 @@ pub const MOST_DAEMONS: usize = 4;
 #[cfg(unix)]
 pub fn usual_shell() -> Option<std::path::PathBuf> {
     None
+}
+
+/// The variables that the system keeps for this user. On Unix only a login shell knows them.
+#[cfg(unix)]
+pub fn user_variables() -> &'static [(std::ffi::OsString, std::ffi::OsString)] {
+    &[]
+}
+
+/// Whether this is a detached server that ends with its launcher all the same. On Unix none does.
+#[cfg(unix)]
+pub fn is_tied_to_launcher() -> bool {
+    false
 }
 
 /// What a program, unlike a library, may do to its own process on this system.

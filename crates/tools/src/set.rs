@@ -57,6 +57,12 @@ impl ToolSet {
         }
     }
 
+    /// The shell that its tools name, unless that is the usual one of Unix.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn shell(&self) -> Option<&OsStr> {
+        self.shell.as_deref()
+    }
+
     /// A new set of this name, for the same shell.
     #[cfg(feature = "mcp")]
     pub(crate) fn sibling(&self, name: &str) -> Result<Self> {

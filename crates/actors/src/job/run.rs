@@ -163,11 +163,13 @@ impl Run {
         Self { previous: Some(id), port_lease, restarts, used_restarts, circumstances, ..first }
     }
 
-    /// What the result of its start has to say about the persisted state.
+    /// What the result of its start has to say about the persisted state, its file and its session.
     pub fn take_state_notes(&self) -> impl Iterator<Item = String> {
         let loss = self.previous.is_none().then(|| self.client.persisted.take_loss()).flatten();
         let loss = loss.filter(|_| !self.recipe.spec.fresh);
-        [loss, self.state_note.clone(), self.recipe.env_file_note()].into_iter().flatten()
+        [loss, self.state_note.clone(), self.recipe.env_file_note(), self.client.take_note_on_tie()]
+            .into_iter()
+            .flatten()
     }
 
     pub fn name(&self) -> Option<&str> {

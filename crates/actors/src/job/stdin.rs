@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Context, Poll};
 
-use jobwarden_core::terminal::{Key, Modes, PipeKey, Size, encode_text};
+use jobwarden_core::terminal::{Key, Modes, PipeKey, Size, encode_text, with_carriage_returns};
 use jobwarden_core::{ErrorKind, JobId, JobSpec, Result};
 use jobwarden_process::Input;
 use tokio::sync::oneshot;
@@ -96,6 +96,9 @@ impl Stdin {
         }
         // The sender still shares the text, which is copied only if something is added to it.
         let mut bytes = match modes {
+            Some(modes) if !write.typed && cfg!(windows) => {
+                Arc::new(encode_text(&with_carriage_returns(&write.text), modes))
+            }
             Some(modes) if !write.typed => Arc::new(encode_text(&write.text, modes)),
             _ => write.text,
         };

@@ -8,7 +8,8 @@ use jobwarden_core::hint::Circumstances;
 use jobwarden_core::protocol::{Jobs, ReadFile, Reply, Start};
 use jobwarden_core::recipe::{ClientSettings, Compiled, Inheritance, Recipe, Sources, Starter};
 use jobwarden_core::schedule::{BatchOrder, Dependency};
-use jobwarden_core::{ErrorKind, JobId, JobRef, Result};
+use jobwarden_core::{EnvPolicy, ErrorKind, JobId, JobRef, Result};
+use jobwarden_process::{real_directory, user_variables};
 
 use super::Local;
 use crate::clients::Client;
@@ -112,7 +113,11 @@ impl Local {
         } = start;
         self.settle_sandbox(&mut settings, host.as_mut());
         let mut client = self.clients.get(&settings.name);
-        let origin = client.share(origin.unwrap_or_else(origin::of_this_process));
+        let mut origin = origin.unwrap_or_else(origin::of_this_process);
+        // MCP clients pass a server only a few variables, and Windows programs need more than those.
+        let wanted = if settings.login { EnvPolicy::Inherit } else { EnvPolicy::Clean };
+        origin.fill_in(user_variables(), wanted);
+        let origin = client.share(origin);
         let (caller, condition) = (Starter { settings, origin }, wait.condition());
         let (specs, earlier, login) = match jobs {
             Jobs::New(mut specs) => {
@@ -181,7 +186,7 @@ impl Local {
 
     /// What the client's login shell adds, if it wants one. The first call starts that.
     pub async fn login(&self, Starter { settings, origin }: &Starter) -> Option<Login> {
-        // On Windows every program gets the variables of its user, and no profile adds to them.
+        // On Windows the variables of a login come from the system, and not from a profile.
         if !settings.login || cfg!(windows) {
             return None;
         }
@@ -218,11 +223,9 @@ impl Local {
     }
 }
 
-/// One spelling for a file, by whatever way its directory was reached. On Windows that would be a
-/// spelling which many programs do not take.
+/// One spelling for a file, by whatever way its directory was reached.
 fn in_real_directory(path: &Path) -> Option<PathBuf> {
-    let directory = path.parent().filter(|_| cfg!(unix))?.canonicalize().ok()?;
-    Some(directory.join(path.file_name()?))
+    Some(real_directory(path.parent()?)?.join(path.file_name()?))
 }
 
 /// A job that is started again keeps the state that it had, which its caller may have changed since.

@@ -134,6 +134,18 @@ pub struct Origin {
     pub home: Option<OsString>,
 }
 
+impl Origin {
+    /// Adds those of `variables` that it lacks and that `policy` keeps.
+    pub fn fill_in(&mut self, variables: &[(OsString, OsString)], policy: crate::EnvPolicy) {
+        for (name, value) in variables {
+            let is_set = self.env.iter().any(|(own, _)| crate::compare_names(own, name).is_eq());
+            if !is_set && policy.keeps(name, value) {
+                self.env.push((name.clone(), value.clone()));
+            }
+        }
+    }
+}
+
 impl Default for Origin {
     fn default() -> Self {
         Self { cwd: Err("none was given".into()), env: Vec::new(), umask: None, home: None }

@@ -139,6 +139,16 @@ impl Emulator {
         self.grid.is_full_screen()
     }
 
+    /// The cursor's row and column, from 0. `None` unless the output is plain lines: in a
+    /// full-screen program, with a scrolling region, or in the middle of an escape sequence.
+    pub(super) fn cursor_among_lines(&self) -> Option<(usize, usize)> {
+        let is_plain = !self.is_full_screen()
+            && self.grid.settings.region.is_none()
+            && self.parser.state == ParserState::Ground;
+        let cursor = self.grid.terminal.cursor();
+        is_plain.then_some((cursor.row, cursor.col))
+    }
+
     /// Whether there is a sign of a prompt: the cursor follows text on its row or is hidden, or
     /// the alternate screen is showing.
     pub fn shows_prompt(&self) -> bool {

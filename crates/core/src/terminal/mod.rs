@@ -7,6 +7,7 @@ mod grid;
 mod key;
 mod paste;
 mod query;
+mod relative_moves;
 mod repaint;
 mod screen;
 mod sequence;
@@ -17,7 +18,8 @@ mod utf8;
 
 pub use emulator::Emulator;
 pub use key::{Key, PipeKey};
-pub use paste::encode_text;
+pub use paste::{encode_text, with_carriage_returns};
+pub use relative_moves::RelativeMoves;
 pub use screen::{Highlight, Screen};
 pub use settings::Modes;
 pub use size::Size;

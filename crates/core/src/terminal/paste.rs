@@ -32,3 +32,10 @@ pub fn encode_text(text: &[u8], modes: Modes) -> Vec<u8> {
     paste.extend_from_slice(submit);
     paste
 }
+
+/// A text for a console of Windows, where only a carriage return ends a line.
+pub fn with_carriage_returns(text: &[u8]) -> Vec<u8> {
+    let line_feed_of_pair = |at: usize| text[..=at].ends_with(b"\r\n");
+    let kept = text.iter().enumerate().filter(|(at, _)| !line_feed_of_pair(*at));
+    kept.map(|(_, &byte)| if byte == b'\n' { b'\r' } else { byte }).collect()
+}

@@ -3,6 +3,7 @@
 mod input;
 mod properties;
 mod queries;
+mod relative_moves;
 mod screen;
 
 use jobwarden_core::terminal::{Emulator, Size};

@@ -39,7 +39,11 @@ pub(super) fn for_batch(script: &OsStr, arguments: &[OsString]) -> io::Result<Os
             return Err(io::Error::new(io::ErrorKind::InvalidInput, why));
         }
         let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || PLAIN_IN_BATCH.contains(byte);
-        let is_quoted = position == 0 || bytes.is_empty() || !bytes.iter().all(is_plain);
+        // A batch file that passes on `"%~1"` would have a last backslash escape its own quote.
+        let is_quoted = position == 0
+            || bytes.is_empty()
+            || bytes.ends_with(b"\\")
+            || !bytes.iter().all(is_plain);
         line.extend((position > 0).then_some(u16::from(b' ')));
         append(&mut line, word, is_quoted, |unit| match unit {
             // A doubled quote leaves `cmd` inside the quotes, where `&` and `|` are text.

@@ -110,7 +110,7 @@ pub(super) fn find(name: &OsStr, path: Option<&OsStr>, cwd: &Path) -> io::Result
 }
 
 /// A path without the `\\?\` before its drive, which `cmd` and many programs cannot use.
-pub(super) fn plain(path: &Path) -> &Path {
+pub(crate) fn plain(path: &Path) -> &Path {
     let rest = path.to_str().and_then(|path| path.strip_prefix(r"\\?\"));
     rest.filter(|rest| rest.get(1..3) == Some(r":\")).map_or(path, Path::new)
 }

@@ -8,7 +8,7 @@ use std::os::windows::io::AsRawHandle;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use jobwarden_core::terminal::Size;
+use jobwarden_core::terminal::{RelativeMoves, Size};
 use tokio_util::sync::CancellationToken;
 use windows_sys::Win32::System::Console::*;
 
@@ -21,6 +21,7 @@ pub(super) struct Console {
     /// `None` once it is being closed.
     handle: Mutex<Option<HPCON>>,
     is_closing: AtomicBool,
+    moves: Mutex<RelativeMoves>,
     /// Its output has been read to the end, or is no longer read.
     pub output_ended: CancellationToken,
 }
@@ -33,7 +34,8 @@ impl Console {
         // SAFETY: both handles are open, and the console makes copies of them.
         outcome(unsafe { CreatePseudoConsole(coordinates(size), keys, picture, 0, &mut handle) })?;
         let (is_closing, output_ended) = Default::default();
-        let console = Self { handle: Mutex::new(Some(handle)), is_closing, output_ended };
+        let moves = Mutex::new(RelativeMoves::new(size));
+        let console = Self { handle: Mutex::new(Some(handle)), is_closing, moves, output_ended };
         Ok((Arc::new(console), reader, writer))
     }
 
@@ -44,8 +46,14 @@ impl Console {
     pub fn resize(&self, size: Size) -> io::Result<()> {
         let handle = locked(&self.handle);
         let handle = handle.as_ref().ok_or(io::ErrorKind::BrokenPipe)?;
+        locked(&self.moves).resize(size);
         // SAFETY: the console stays open while the lock is held.
         outcome(unsafe { ResizePseudoConsole(*handle, coordinates(size)) })
+    }
+
+    /// What goes in the log for the next of its output.
+    pub fn for_log(&self, output: &[u8]) -> Vec<u8> {
+        locked(&self.moves).rewrite(output)
     }
 
     /// Like a terminal's hang-up, this ends the programs that still use it.

@@ -16,28 +16,47 @@ use windows_sys::Win32::System::LibraryLoader::*;
 use windows_sys::Win32::System::Threading::*;
 
 use super::command::CommandLine;
+use super::ctrl_c::ignores_ctrl_c;
 use super::job::{self, JobObject, Member};
 use super::spawn::{Spawn, Streams};
 
 /// The helper's command line is this, the event and the job's tag.
 const HELPER_NAME: &str = "jobwarden-interrupt";
 const HELPER_PATIENCE: Duration = Duration::from_secs(10);
-/// Not zero, which a program that knew nothing of this might give.
-const DELIVERED: u32 = 73;
+
+/// What has come of a console event. The numbers are the helper's exit codes. None is zero, which a
+/// program that knew nothing of this might give.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Delivery {
+    /// No console of the job can be reached.
+    Unreachable = 71,
+    /// It was Ctrl+C, and every process that it could reach is set to ignore that.
+    Ignored = 72,
+    Delivered = 73,
+}
 
 /// The C runtime calls what is in this section before `main`, and before C++ constructors.
 #[used]
 #[unsafe(link_section = ".CRT$XCT")]
 static BEFORE_MAIN: extern "C" fn() = before_main;
 
-/// Delivers a console event, and says whether it reached any process. This blocks.
-pub(super) fn send(tag: u64, event: u32) -> bool {
-    run_helper(tag, event).unwrap_or(false)
+/// Delivers a console event. This blocks.
+pub(super) fn send(tag: u64, event: u32) -> Delivery {
+    run_helper(tag, event).unwrap_or(Delivery::Unreachable)
 }
 
-fn run_helper(tag: u64, event: u32) -> io::Result<bool> {
+/// As [`send`], with Ctrl+Break for a job that ignores Ctrl+C. Git Bash does so unless one of its
+/// standard streams is a console, and hands that down to every program that it starts.
+pub(super) fn ask_to_end(tag: u64, event: u32) -> Delivery {
+    match send(tag, event) {
+        Delivery::Ignored => send(tag, CTRL_BREAK_EVENT),
+        delivery => delivery,
+    }
+}
+
+fn run_helper(tag: u64, event: u32) -> io::Result<Delivery> {
     if !is_in_program() {
-        return Ok(false);
+        return Ok(Delivery::Unreachable);
     }
     let line = format!("{HELPER_NAME} {event} {tag}").into();
     let job = JobObject::create(None, job::CONTAINED)?;
@@ -51,7 +70,9 @@ fn run_helper(tag: u64, event: u32) -> io::Result<bool> {
     }
     .start()?;
     helper.ends_within(HELPER_PATIENCE);
-    Ok(helper.exit() == Some(Exit::Code(DELIVERED as i32)))
+    let is_reported = |delivery: &Delivery| helper.exit() == Some(Exit::Code(*delivery as i32));
+    let reported = [Delivery::Delivered, Delivery::Ignored].into_iter().find(is_reported);
+    Ok(reported.unwrap_or(Delivery::Unreachable))
 }
 
 /// False in a DLL, whose host would start as usual, and know nothing of the helper's task.
@@ -79,20 +100,20 @@ extern "C" fn before_main() {
     if let [_, event, tag] = &words[..]
         && let (Some(event), Some(tag)) = (number(event), number(tag))
     {
-        let is_delivered = deliver(tag, event as u32).unwrap_or(false);
+        let delivery = deliver(tag, event as u32).unwrap_or(Delivery::Unreachable);
         // SAFETY: this takes no pointer.
-        unsafe { ExitProcess(if is_delivered { DELIVERED } else { 1 }) };
+        unsafe { ExitProcess(delivery as u32) };
     }
 }
 
 /// In the helper: visits each console of the job once. An event reaches all processes of a console,
 /// so one that a stranger shares is left alone.
-fn deliver(tag: u64, event: u32) -> io::Result<bool> {
+fn deliver(tag: u64, event: u32) -> io::Result<Delivery> {
     unsafe extern "system" fn survive(_event: u32) -> i32 {
         1
     }
     let job = JobObject::open(tag, job::QUERY)?;
-    let (mut visited, mut is_delivered) = (HashSet::new(), false);
+    let (mut visited, mut best) = (HashSet::new(), Delivery::Unreachable);
     for member in job.members()? {
         // SAFETY: these take no pointer but to a function. Attaching forgets earlier handlers.
         let is_attached = !visited.contains(&member.pid)
@@ -107,14 +128,22 @@ fn deliver(tag: u64, event: u32) -> io::Result<bool> {
             let is_stranger = |pid: &u32| {
                 *pid != std::process::id() && !ours.contains(pid) && Member::open(*pid).is_some()
             };
+            let heeds = |pid: &u32| ours.contains(pid) && ignores_ctrl_c(*pid) != Some(true);
             if !sharers.iter().any(is_stranger) {
-                // SAFETY: this takes no pointer.
-                is_delivered |= unsafe { GenerateConsoleCtrlEvent(event, 0) } != 0;
+                let is_heeded = event != CTRL_C_EVENT || sharers.iter().any(heeds);
+                best = best.max(if is_heeded { raise(event) } else { Delivery::Ignored });
             }
             visited.extend(sharers);
         }
     }
-    Ok(is_delivered)
+    Ok(best)
+}
+
+/// Sends an event to every process of this one's console.
+fn raise(event: u32) -> Delivery {
+    // SAFETY: this takes no pointer.
+    let is_sent = unsafe { GenerateConsoleCtrlEvent(event, 0) } != 0;
+    if is_sent { Delivery::Delivered } else { Delivery::Unreachable }
 }
 
 /// The processes of this one's console. There are none if it has no console.

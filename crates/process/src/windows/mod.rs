@@ -5,8 +5,9 @@
 
 mod arguments;
 pub(crate) mod carrier;
-mod command;
+pub(crate) mod command;
 mod console;
+mod ctrl_c;
 pub(crate) mod detach;
 mod event;
 mod input;
@@ -26,6 +27,7 @@ mod spawn;
 mod state_file;
 mod transfer;
 mod tree;
+mod variables;
 
 use std::ffi::OsStr;
 use std::io;
@@ -35,6 +37,7 @@ use std::path::PathBuf;
 
 pub use platform::native;
 pub use shell::usual_shell;
+pub use variables::user_variables;
 use windows_sys::Win32::Foundation::*;
 
 /// Whether the machine or this process has run out of handles, memory or quota.

@@ -32,7 +32,10 @@ impl Readers {
     }
 }
 
-fn accept(sink: &mut dyn Sink, stream: Stream, bytes: Vec<u8>) {
+fn accept(sink: &mut dyn Sink, console: Option<&Console>, stream: Stream, mut bytes: Vec<u8>) {
+    if let Some(console) = console {
+        bytes = console.for_log(&bytes);
+    }
     if !bytes.is_empty() {
         sink.accept(stream, bytes);
     }
@@ -52,7 +55,7 @@ impl Output for Readers {
                 Poll::Pending => pending += 1,
                 Poll::Ready(Ok(bytes)) => {
                     pending = 0;
-                    accept(sink, *stream, bytes);
+                    accept(sink, self.console.as_deref(), *stream, bytes);
                 }
                 Poll::Ready(Err(_)) => {
                     self.pipes.remove(0);
@@ -69,7 +72,7 @@ impl Output for Readers {
     fn catch_up(&mut self, sink: &mut dyn Sink) {
         // A read that waits is left alone, or each look at a quiet job would wake its actor.
         for (pipe, stream) in &mut self.pipes {
-            accept(sink, *stream, pipe.take_finished());
+            accept(sink, self.console.as_deref(), *stream, pipe.take_finished());
         }
     }
 
@@ -85,7 +88,9 @@ impl Output for Readers {
         taken
             .sort_by_key(|(_, pieces)| pieces.iter().map(Vec::len).sum::<usize>() < READ_BYTES / 2);
         for (stream, pieces) in taken {
-            pieces.into_iter().for_each(|bytes| accept(sink, stream, bytes));
+            pieces
+                .into_iter()
+                .for_each(|bytes| accept(sink, self.console.as_deref(), stream, bytes));
         }
     }
 }

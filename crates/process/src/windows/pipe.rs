@@ -61,7 +61,7 @@ fn pair(direction: u32, access: u32) -> io::Result<(Arc<OwnedHandle>, OwnedHandl
     Ok((Arc::new(ours), OpenOptions::new().access_mode(access).open(name)?.into()))
 }
 
-/// Reads end-of-file, and swallows what is written.
-pub(super) fn null_device() -> io::Result<OwnedHandle> {
-    Ok(OpenOptions::new().read(true).write(true).open(r"\\.\NUL")?.into())
+/// A stdin that is at its end. It is not writable, or Git Bash would take it for `/dev/stderr`.
+pub(super) fn no_input() -> io::Result<OwnedHandle> {
+    Ok(OpenOptions::new().read(true).open(r"\\.\NUL")?.into())
 }

@@ -212,7 +212,7 @@ impl Ends {
             let (pipe, stdin) = pipe::to_child()?;
             (Some(Writer { pipe, console: None }), stdin)
         } else {
-            (None, pipe::null_device()?)
+            (None, pipe::no_input()?)
         };
         let mut readers = Vec::new();
         let mut output_pipe = || {

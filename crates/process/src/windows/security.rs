@@ -12,6 +12,9 @@ use windows_sys::Win32::System::Threading::*;
 
 use super::{check, owned, wide};
 
+/// The integrity level of a process that is neither elevated nor sandboxed.
+const USUAL_INTEGRITY: u32 = 0x2000;
+
 /// What a process's token says.
 #[derive(Debug)]
 pub(super) struct Account {
@@ -70,7 +73,13 @@ pub(super) struct OwnerOnly(*mut c_void);
 
 impl OwnerOnly {
     pub fn new() -> io::Result<Self> {
-        let (text, mut made) = (wide(format!("D:P(A;;GA;;;{})", Account::own()?.user)), null_mut());
+        let Account { user, integrity } = Account::own()?;
+        let mut text = format!("D:P(A;;GA;;;{user})");
+        if integrity > USUAL_INTEGRITY {
+            // Without this label, the user's other programs could open the pipe and add instances.
+            text += &format!("S:(ML;;NWNR;;;S-1-16-{integrity})");
+        }
+        let (text, mut made) = (wide(text), null_mut());
         // SAFETY: the text ends with a NUL, and the size may be null.
         check(unsafe {
             ConvertStringSecurityDescriptorToSecurityDescriptorW(

@@ -20,6 +20,10 @@ use crate::{Program, Stdio, os_string};
 const SCRIPT: &str = "JOBWARDEN_SCRIPT_";
 /// The variable that holds `run.ps1`.
 const RUNNER: &str = "JOBWARDEN_RUNNER";
+/// Git's `bin\bash.exe` puts three directories in front of `PATH`, and then starts the real bash.
+/// This takes them off again if they also come later, as they do in a `PATH` that was persisted.
+const KEEP_PATH: &str =
+    r#"case :${PATH#*:*:*:} in *:"${PATH%"${PATH#*:*:*:}"}"*) PATH=${PATH#*:*:*:};; esac; "#;
 
 /// Git Bash if it is installed, else PowerShell 7, else the PowerShell that comes with Windows.
 /// It is looked for once, so that what the tools say of it stays true.
@@ -63,6 +67,7 @@ pub(super) fn resolve(program: &mut Program) -> io::Result<()> {
         (Command::Sh(script), _) => (script.clone(), git_bash()?),
         _ => return Ok(()),
     };
+    let script = if is_launcher_of_git(&shell) { format!("{KEEP_PATH}{script}") } else { script };
     let arguments = match ShellKind::of(shell.as_os_str()) {
         ShellKind::Bash => vec!["--norc".into(), "-c".into(), for_sh(&script, program)],
         ShellKind::Sh => vec!["-c".into(), for_sh(&script, program)],
@@ -82,6 +87,12 @@ pub(super) fn resolve(program: &mut Program) -> io::Result<()> {
     let arguments = arguments.into_iter().map(OsString::from);
     program.command = Command::Argv([shell.into()].into_iter().chain(arguments).collect());
     Ok(())
+}
+
+fn is_launcher_of_git(shell: &Path) -> bool {
+    let real_bash = shell.ancestors().nth(2).map(|git| git.join(r"usr\bin\bash.exe"));
+    (shell.ends_with(r"bin\bash.exe") || shell.ends_with(r"bin\sh.exe"))
+        && real_bash.is_some_and(|bash| bash.is_file())
 }
 
 /// A plain `bash` is Git's if that is installed, since WSL's would get neither variables nor paths.

@@ -158,6 +158,10 @@ pub async fn connect(directory: &Path) -> io::Result<Socket> {
     options.read(true).write(true).security_qos_flags(SECURITY_IDENTIFICATION);
     let pipe = match options.custom_flags(FILE_FLAG_OVERLAPPED).open(name) {
         Err(error) if is_code(&error, ERROR_PIPE_BUSY) => Err(io::ErrorKind::WouldBlock)?,
+        Err(error) if is_code(&error, ERROR_ACCESS_DENIED) => Err(io::Error::new(
+            io::ErrorKind::PermissionDenied,
+            "its server is another user's, or was started with \"Run as administrator\"",
+        ))?,
         opened => OwnedHandle::from(opened?),
     };
     let mut pid = 0;

@@ -2,6 +2,9 @@
 //!
 //! `std` and command-group can only move a suspended process into a job afterwards, so a host that
 //! dies in between leaves it behind. They also hand it every inheritable handle of the host.
+//!
+//! A program of a Store package is the exception. Windows puts it in its package's job object, and
+//! can nest another job object only below that one, so it is moved in while it is suspended.
 
 use std::ffi::{OsString, c_void};
 use std::io;
@@ -10,14 +13,17 @@ use std::path::Path;
 use std::ptr::{null, null_mut};
 
 use jobwarden_core::compare_names;
-use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation};
+use windows_sys::Win32::Foundation::{
+    ERROR_ACCESS_DENIED, HANDLE_FLAG_INHERIT, SetHandleInformation,
+};
 use windows_sys::Win32::System::Console::HPCON;
+use windows_sys::Win32::System::JobObjects::AssignProcessToJobObject;
 use windows_sys::Win32::System::Threading::*;
 
 use super::command::CommandLine;
-use super::job::JobObject;
+use super::job::{JobObject, TERMINATED};
 use super::process::Process;
-use super::{check, owned, wide};
+use super::{check, is_code, owned, wide};
 
 pub(super) struct Spawn<'a> {
     pub command: &'a CommandLine,
@@ -40,13 +46,39 @@ pub(super) enum Streams {
 
 impl Spawn<'_> {
     pub fn start(&self) -> io::Result<Process> {
+        let Some(job) = self.job else { return Ok(self.create(None, 0)?.0) };
+        if !is_in_store_directory(&self.command.program) {
+            match self.create(Some(job), 0) {
+                // A package can be installed elsewhere, too.
+                Err(error) if is_code(&error, ERROR_ACCESS_DENIED) => {}
+                created => return Ok(created?.0),
+            }
+        }
+        let (process, thread) = self.create(None, CREATE_SUSPENDED)?;
+        // SAFETY: these take no pointer, and all three handles are open.
+        unsafe {
+            let running = check(AssignProcessToJobObject(job.raw(), process.raw()))
+                .and_then(|()| check((ResumeThread(thread.as_raw_handle()) != u32::MAX).into()));
+            if running.is_err() {
+                TerminateProcess(process.raw(), TERMINATED);
+            }
+            running.map(|()| process)
+        }
+    }
+
+    /// The new process, and its first thread.
+    fn create(
+        &self,
+        job: Option<&JobObject>,
+        more_flags: PROCESS_CREATION_FLAGS,
+    ) -> io::Result<(Process, OwnedHandle)> {
         let mut startup = STARTUPINFOEXW::default();
         let info = &mut startup.StartupInfo;
         info.cb = size_of::<STARTUPINFOEXW>() as u32;
         // Even with none to give: a child of a pseudoconsole would get the host's redirected stdio.
         info.dwFlags = STARTF_USESTDHANDLES;
 
-        let (job, inherited) = (self.job.map(JobObject::raw), self.streams.inherited()?);
+        let (job, inherited) = (job.map(JobObject::raw), self.streams.inherited()?);
         let mut attributes = Attributes::new()?;
         if let Some(job) = &job {
             attributes.point_to(PROC_THREAD_ATTRIBUTE_JOB_LIST, job)?;
@@ -76,16 +108,20 @@ impl Spawn<'_> {
                 null(),
                 null(),
                 inherited.is_some().into(),
-                self.flags | EXTENDED_STARTUPINFO_PRESENT | CREATE_UNICODE_ENVIRONMENT,
+                self.flags | more_flags | EXTENDED_STARTUPINFO_PRESENT | CREATE_UNICODE_ENVIRONMENT,
                 env.as_ref().map_or(null(), |block| block.as_ptr().cast()),
                 cwd.as_ref().map_or(null(), Vec::as_ptr),
                 (&raw const startup).cast(),
                 &mut made,
             ))?;
-            drop(owned(made.hThread));
-            Ok(Process::new(made.dwProcessId, owned(made.hProcess)?))
+            Ok((Process::new(made.dwProcessId, owned(made.hProcess)?), owned(made.hThread)?))
         }
     }
+}
+
+/// Packages, and the aliases that start them, are in directories of this name.
+fn is_in_store_directory(program: &Path) -> bool {
+    program.iter().any(|name| name.eq_ignore_ascii_case("WindowsApps"))
 }
 
 impl Streams {

@@ -15,9 +15,10 @@ use windows_sys::Win32::System::Console::{CTRL_BREAK_EVENT, CTRL_C_EVENT};
 use super::console::Console;
 use super::event::Waitable;
 use super::inspector::JobInspector;
+use super::interrupt::{self, Delivery};
 use super::job::{self, JobObject, Member};
+use super::on_thread;
 use super::process::Process;
-use super::{interrupt, on_thread};
 use crate::{Inspector, Tree};
 
 /// How often to look where Windows gives no event.
@@ -91,19 +92,21 @@ impl JobTree {
 
     /// Says whether the signal has reached a process. With `must_end`, a job that it cannot reach is
     /// terminated, as there is nothing to give a grace for.
-    fn send(&self, signal: Signal, must_end: bool) -> Result<oneshot::Receiver<bool>> {
-        let (event, (reply, is_delivered)) = (event_of(signal)?, oneshot::channel());
+    fn send(&self, signal: Signal, must_end: bool) -> Result<oneshot::Receiver<Delivery>> {
+        let (event, (reply, delivery)) = (event_of(signal)?, oneshot::channel());
         match (event, &self.held) {
             (Some(event), Some(Held { job, .. }))
                 if !job.members().is_ok_and(|it| it.is_empty()) =>
             {
                 let (tag, weak) = (self.tag, Arc::downgrade(job));
                 let sending = on_thread("interrupt", move || {
-                    let is_delivered = interrupt::send(tag, event);
-                    if let Some(job) = weak.upgrade().filter(|_| must_end && !is_delivered) {
+                    let send = if must_end { interrupt::ask_to_end } else { interrupt::send };
+                    let delivery = send(tag, event);
+                    let needs_force = must_end && delivery != Delivery::Delivered;
+                    if let Some(job) = weak.upgrade().filter(|_| needs_force) {
                         job.terminate();
                     }
-                    let _ = reply.send(is_delivered || must_end);
+                    let _ = reply.send(if must_end { Delivery::Delivered } else { delivery });
                 });
                 if sending.is_err() && must_end {
                     job.terminate();
@@ -111,11 +114,11 @@ impl JobTree {
             }
             (None, Some(held)) => {
                 held.job.terminate();
-                let _ = reply.send(true);
+                let _ = reply.send(Delivery::Delivered);
             }
-            _ => _ = reply.send(true),
+            _ => _ = reply.send(Delivery::Delivered),
         }
-        Ok(is_delivered)
+        Ok(delivery)
     }
 }
 
@@ -191,12 +194,15 @@ impl Tree for JobTree {
     fn signal(&mut self, signal: Signal) -> BoxFuture<'static, Result<()>> {
         let sent = self.send(signal, signal == Signal::Term);
         Box::pin(async move {
-            if sent?.await == Ok(true) {
-                return Ok(());
-            }
-            Err(ErrorKind::Unsupported.error(format!(
-                "{signal} cannot be delivered, as no console of the job can be reached: use KILL"
-            )))
+            let why = match sent?.await {
+                Ok(Delivery::Delivered) => return Ok(()),
+                Ok(Delivery::Ignored) => {
+                    "the job is set to ignore Ctrl+C, as Git Bash and its programs are without a \
+                     terminal: use QUIT for Ctrl+Break or KILL, or start the job with pty"
+                }
+                _ => "no console of the job can be reached: use KILL",
+            };
+            Err(ErrorKind::Unsupported.error(format!("{signal} cannot be delivered, as {why}")))
         })
     }
 
@@ -233,7 +239,8 @@ impl Drop for JobTree {
 /// Ends a job gently, and by force after `grace`. Says whether all of it is gone. This blocks.
 pub(super) fn end(job: &JobObject, tag: u64, grace: Duration) -> bool {
     if empties_within(job, Duration::ZERO)
-        || (interrupt::send(tag, CTRL_C_EVENT) && empties_within(job, grace))
+        || (interrupt::ask_to_end(tag, CTRL_C_EVENT) == Delivery::Delivered
+            && empties_within(job, grace))
     {
         return true;
     }

@@ -98,3 +98,39 @@ fn a_host_lives_in_its_home_and_is_dead_once_its_pid_has_another_start() {
     assert!(!platform.has_died(host));
     assert!(platform.has_died(jobwarden_process::HostId(host.0 ^ 1 << 40)));
 }
+
+#[tokio::test]
+async fn int_is_refused_for_a_job_that_has_inherited_the_ignoring_of_ctrl_c() {
+    let mut job = Job::start(program(&["deaf", "tidy"]));
+    job.says("ready").await;
+    let refusal = soon(job.started.tree.signal(Signal::Int)).await.unwrap_err();
+    assert_eq!(refusal.kind, ErrorKind::Unsupported);
+    assert!(refusal.message.contains("set to ignore Ctrl+C"), "{refusal}");
+    job.started.tree.sweep(Signal::Kill);
+    assert_eq!(job.exit().await, Some(Exit::Signal(Signal::Kill)));
+}
+
+#[tokio::test]
+#[cfg_attr(wine, ignore = "Wine runs no handler for Ctrl+Break")]
+async fn term_is_ctrl_break_for_a_job_that_ignores_ctrl_c() {
+    let mut job = Job::start(program(&["deaf", "tidy"]));
+    job.says("ready").await;
+    job.started.tree.sweep(Signal::Term);
+    job.says("tidied").await;
+}
+
+#[tokio::test]
+async fn a_program_of_a_store_package_is_in_its_job_with_all_that_it_starts() {
+    let own = std::env::current_exe().unwrap();
+    let dir = tempfile::tempdir_in(own.parent().unwrap()).unwrap();
+    let packaged = dir.path().join(r"WindowsApps\puppet.exe");
+    std::fs::create_dir(packaged.parent().unwrap()).unwrap();
+    std::fs::hard_link(own, &packaged).unwrap();
+    let mut words = argv(&["leave", "stay"]);
+    words[0] = packaged.into();
+    let command = jobwarden_core::Command::Argv(words);
+    let mut job = Job::start(Program { command, ..program(&[]) });
+    let pid = job.number_after("ready").await;
+    job.started.tree.sweep(Signal::Kill);
+    assert!(ends(pid));
+}

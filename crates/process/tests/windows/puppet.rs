@@ -59,6 +59,18 @@ fn act(part: &str, rest: &[&str]) -> i32 {
             };
             stay();
         }
+        // As Git Bash does on pipes.
+        "deaf" => {
+            // SAFETY: no handler is given.
+            unsafe { SetConsoleCtrlHandler(None, 1) };
+            let child = std::process::Command::new(&argv(&[])[0]).arg("puppet").args(rest).status();
+            return child.map_or(1, |status| status.code().unwrap_or(1));
+        }
+        "write-stdin" => {
+            let stdin =
+                std::os::windows::io::AsHandle::as_handle(&std::io::stdin()).try_clone_to_owned();
+            print!("{}", File::from(stdin.unwrap()).write(b"x").is_ok());
+        }
         "leave" => {
             let child = std::process::Command::new(&argv(&[])[0]).arg("puppet").args(rest).spawn();
             return child.map_or(1, |_| 0);

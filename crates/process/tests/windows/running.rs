@@ -86,3 +86,8 @@ async fn the_cpu_time_of_an_ended_job_is_known() {
     job.count().await;
     assert!(job.started.tree.cpu() > Duration::ZERO);
 }
+
+#[tokio::test]
+async fn the_stdin_of_a_job_without_input_cannot_be_written() {
+    assert_eq!(output_of(program(&["write-stdin"])).await, "false");
+}

@@ -82,3 +82,12 @@ async fn of_two_variables_that_differ_by_case_the_later_counts() {
     let said = output_of(Program { env: env.into(), ..program(&["variable", "name"]) }).await;
     assert_eq!(said, r#"Some("new")"#);
 }
+
+#[tokio::test]
+async fn a_last_backslash_does_not_escape_a_quote_that_a_batch_file_adds() {
+    let dir = tempfile::tempdir().unwrap();
+    let npm = npm(dir.path(), &[r"c:\a\", "b"]);
+    let script = format!("@\"{}\" puppet arguments \"%~1\" \"%~2\"\r\n", argv(&[])[0].display());
+    std::fs::write(dir.path().join("npm.cmd"), script).unwrap();
+    assert_eq!(output_of(npm).await, format!("{:?}", [r"c:\a\", "b"]));
+}

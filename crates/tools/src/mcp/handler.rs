@@ -51,7 +51,7 @@ impl Handler {
         gone: CancellationToken,
     ) -> Self {
         let host = Host::new(tools.clone(), gone.clone());
-        let guards = Guards::new(&options);
+        let guards = Guards::new(&options, tools.shell());
         let earlier = Earlier::default();
         Self { tools, options, host, guards, earlier, session, gone, roots: Roots::default() }
     }

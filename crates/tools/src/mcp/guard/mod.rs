@@ -9,11 +9,13 @@ mod lent;
 mod opencode;
 mod typing;
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jobwarden_actors::{Policy, Sandbox, Session};
 use jobwarden_core::script::{Script, scripts};
+use jobwarden_core::shell::{self, ShellKind};
 use jobwarden_core::{Command, Input, JobInfo, Proposal, SessionName};
 use rmcp::RoleServer;
 use rmcp::model::{CallToolRequestParams, InputRequiredResult};
@@ -33,6 +35,7 @@ pub(super) struct Guards {
     decisions: Decisions,
     program: PathBuf,
     is_far: bool,
+    foreign_shell: Option<String>,
 }
 
 /// The guard of one call.
@@ -48,6 +51,8 @@ struct Call {
     program: PathBuf,
     /// Jobs run on another machine, and so outside any sandbox of the client.
     is_far: bool,
+    /// The name of the jobs' shell, if a judge would misread its scripts as those of bash.
+    foreign_shell: Option<String>,
 }
 
 /// Who decides whether a script may run.
@@ -60,8 +65,14 @@ enum Judge {
 }
 
 impl Guards {
-    pub fn new(options: &Options) -> Self {
+    /// `shell` runs the jobs' commands, if that is known.
+    pub fn new(options: &Options, shell: Option<&OsStr>) -> Self {
+        // To PowerShell `echo a\; rm b` is two commands, and to `cmd` so is `echo 'a & del b'`.
+        let is_foreign = |shell: &&OsStr| {
+            cfg!(windows) && !matches!(ShellKind::of(shell), ShellKind::Bash | ShellKind::Sh)
+        };
         Self {
+            foreign_shell: shell.filter(is_foreign).map(shell::title),
             typed: TypedLines::default(),
             decisions: Decisions::default(),
             program: options.program.clone().unwrap_or_else(|| "jobwarden".into()),
@@ -103,6 +114,7 @@ impl Guards {
             program: self.program.clone(),
             typing: self.typed.for_call(),
             is_far: self.is_far,
+            foreign_shell: self.foreign_shell.clone(),
         })))
     }
 }
@@ -153,6 +165,16 @@ impl Guard {
 impl Policy for Guard {
     async fn approve(&self, _: &SessionName, jobs: &[Proposal]) -> Result<(), String> {
         let mut scripts = scripts(jobs);
+        if let (Some(shell), Judge::Adapter(_) | Judge::Codex(_)) =
+            (&self.0.foreign_shell, &self.0.judge)
+            && scripts.iter().any(|script| matches!(script.command, Command::Shell(_)))
+        {
+            return Err(format!(
+                "nothing ran, as this client's rules would read the script as bash, and it would \
+                 run in {shell}: give argv instead, or ask the user to install Git for Windows \
+                 and to set no other --shell"
+            ));
+        }
         for script in &mut scripts {
             script.unsandboxed = self.has_sandbox() && (script.unsandboxed || self.0.is_far);
         }

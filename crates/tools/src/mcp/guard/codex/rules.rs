@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 use super::turn::{Turn, codex_home};
 
-const SYSTEM: &str = "/etc/codex";
+const SYSTEM: &str = if cfg!(windows) { r"C:\ProgramData\OpenAI\Codex" } else { "/etc/codex" };
 const PATIENCE: Duration = Duration::from_secs(20);
 const MOST_REMEMBERED: usize = 4096;
 
