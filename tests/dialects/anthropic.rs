@@ -1,5 +1,3 @@
-#![cfg(unix)]
-
 use std::time::Duration;
 
 use jobwarden::tools::{Api, ToolSet};
@@ -24,6 +22,7 @@ fn its_own_api_gets_the_built_in_tool_and_the_others_a_schema() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn the_state_lasts_through_a_failure_and_both_streams_come_in_order() {
     let host = Host::new("anthropic").await;
     let first = "cd /usr; A=1; f() { echo f$A; }; echo a; echo b >&2; printf c; exit 3";
@@ -33,6 +32,7 @@ async fn the_state_lasts_through_a_failure_and_both_streams_come_in_order() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_restart_forgets_the_state_and_ends_only_what_the_tool_left_running() {
     let host = Host::new("anthropic").await;
     let (began_in, own) =
@@ -48,6 +48,7 @@ async fn a_restart_forgets_the_state_and_ends_only_what_the_tool_left_running() 
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn the_model_is_told_when_the_state_is_not_what_it_expects() {
     let host = Host::new("anthropic").await;
     let said = bash(&host, "cd /usr; exec true").await;
@@ -60,6 +61,7 @@ async fn the_model_is_told_when_the_state_is_not_what_it_expects() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_command_that_outlasts_the_longest_wait_is_ended_and_is_an_error() {
     let host = Host::with("anthropic", |it| it.max_wait = Some(Duration::from_millis(50))).await;
     let text = host.refusal("bash", json!({"command": "sleep 300"})).await;
@@ -68,6 +70,7 @@ async fn a_command_that_outlasts_the_longest_wait_is_ended_and_is_an_error() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_mistake_is_a_block_too_and_long_output_keeps_both_ends_within_the_budget() {
     let host = Host::new("anthropic").await;
     let content = "invalid_argument: command is required, unless restart is true";

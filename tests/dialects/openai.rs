@@ -1,5 +1,3 @@
-#![cfg(unix)]
-
 use std::time::Duration;
 
 use jobwarden::tools::{Api, ToolSet};
@@ -22,6 +20,7 @@ fn its_own_api_gets_the_built_in_tool_and_the_others_a_schema() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn commands_run_in_order_in_new_shells_past_a_failure_and_a_leftover() {
     let host = Host::new("openai").await;
     let file = host.path("file").display().to_string();
@@ -43,6 +42,7 @@ async fn commands_run_in_order_in_new_shells_past_a_failure_and_a_leftover() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn each_command_has_the_timeout_to_itself() {
     let host = Host::new("openai").await;
     let call = json!({"commands": ["sleep 300", "sleep 300"], "timeout_ms": 50});
@@ -52,6 +52,7 @@ async fn each_command_has_the_timeout_to_itself() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn at_the_longest_wait_the_command_is_ended_and_the_later_ones_never_run() {
     let host = Host::with("openai", |it| it.max_wait = Some(Duration::from_millis(50))).await;
     let result = host.json("shell", json!({"commands": ["sleep 300", "echo late"]})).await;
@@ -64,6 +65,7 @@ async fn at_the_longest_wait_the_command_is_ended_and_the_later_ones_never_run()
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn all_streams_share_max_output_length_and_a_flood_hides_no_other() {
     let host = Host::new("openai").await;
     let commands = ["seq 400000; echo err >&2", "echo short", "seq 9999 >&2"];
@@ -91,6 +93,7 @@ impl Policy for NoPushes {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn one_refused_command_keeps_all_from_running_and_the_error_has_the_apis_shape() {
     let host = Host::with("openai", |it| *it = it.clone().policy(NoPushes)).await;
     for (call, words) in [

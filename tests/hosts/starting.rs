@@ -93,8 +93,8 @@ fn a_job_id_parses_from_what_it_prints_and_from_nothing_else() {
     }
 }
 
-#[cfg(unix)]
 #[test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 fn a_failed_start_keeps_its_kind_and_has_the_errno() {
     use std::io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
     both_ways(|session| {

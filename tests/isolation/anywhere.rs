@@ -8,12 +8,12 @@ use crate::host::{Host, MISBEHAVE, SESSION, open, start, temp, to_the_end, until
 use crate::state::state;
 
 /// A command, its child, and a child that has left its session or console. Each prints its pid.
-fn family() -> JobSpec {
+pub fn family() -> JobSpec {
     let steps = [MISBEHAVE, "spawn", "pid sleep", "detach", "pid sleep", "pid", "sleep"];
     JobSpec::argv(steps).grace(Duration::from_millis(200))
 }
 
-fn printed_pids(job: &JobInfo, count: usize) -> Vec<u32> {
+pub fn printed_pids(job: &JobInfo, count: usize) -> Vec<u32> {
     until("all have printed their pids", || {
         let log = std::fs::read_to_string(&job.log_path).ok().filter(|log| log.ends_with('\n'))?;
         let pids: Vec<u32> = log.lines().map(|line| line.parse().unwrap()).collect();
@@ -21,11 +21,11 @@ fn printed_pids(job: &JobInfo, count: usize) -> Vec<u32> {
     })
 }
 
-fn living(pids: &[u32]) -> usize {
+pub fn living(pids: &[u32]) -> usize {
     pids.iter().filter(|pid| state(**pid).is_some()).count()
 }
 
-fn await_end(pids: &[u32]) {
+pub fn await_end(pids: &[u32]) {
     until("all have ended", || (living(pids) == 0).then_some(()));
 }
 

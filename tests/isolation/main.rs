@@ -32,11 +32,9 @@ mod host_state;
 mod nesting;
 #[cfg(target_os = "linux")]
 mod ownership;
-#[cfg(target_os = "linux")]
 mod panics;
 #[cfg(target_os = "linux")]
 mod ports;
-#[cfg(target_os = "linux")]
 mod records;
 #[cfg(target_os = "linux")]
 mod recovery;

@@ -1,18 +1,19 @@
 //! A panic in one actor costs its job, and one in the supervisor leaves nothing behind.
 
-use jobwarden::{ErrorKind, EventKind, Input, Outcome, Reason, Status};
+use jobwarden::{ErrorKind, EventKind, Input, JobSpec, Outcome, Reason, Status};
 
-use crate::host::{open, start, temp, to_the_end};
-use crate::processes::{Family, escapers, script};
+use crate::anywhere::{await_end, family, living, printed_pids};
+use crate::host::{MISBEHAVE, open, start, temp, to_the_end};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_actors_panic_fails_its_job_keeps_its_log_wakes_its_waiters_and_spares_its_neighbour() {
     let home = temp();
     let (_system, session) = open(&home).await;
-    let neighbour = script("seq 200000; read -r _; seq 200001 400000").stdin();
+    let neighbour =
+        JobSpec::argv([MISBEHAVE, "count", "200000", "ask", "", "count", "200000"]).stdin();
     let neighbour = session.start(neighbour).await.unwrap();
-    let job = session.start(escapers()).await.unwrap();
-    let family = Family::of_escapers(&job.status().await.unwrap());
+    let job = session.start(family()).await.unwrap();
+    let pids = printed_pids(&job.status().await.unwrap(), 3);
 
     let (report, ()) = tokio::join!(job.wait(to_the_end()), async {
         job.status().await.unwrap();
@@ -21,13 +22,15 @@ async fn an_actors_panic_fails_its_job_keeps_its_log_wakes_its_waiters_and_spare
     let report = report.unwrap();
     assert_eq!((report.job.status, report.reason), (Status::Failed, Some(Reason::Exit)));
     assert!(report.job.detail.as_ref().unwrap().contains("panicked"));
-    assert_eq!(report.output().lines().count(), family.0.len());
-    family.assert_gone();
+    assert_eq!(report.output().lines().count(), pids.len());
+    assert_eq!(living(&pids), 0);
 
     let ended = neighbour.send(Input::text("\n"), to_the_end()).await.unwrap().job;
     assert_eq!(ended.exit_code(), Some(0));
-    let written: String = (1..=400_000).map(|number| format!("{number}\n")).collect();
-    assert!(std::fs::read_to_string(ended.log_path).unwrap() == written);
+    let written: String = (1..=200_000).map(|number| format!("{number}\n")).collect();
+    assert!(
+        std::fs::read_to_string(ended.log_path).unwrap() == format!("{written}got \n{written}")
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -35,14 +38,14 @@ async fn a_job_whose_actors_keep_panicking_still_ends_once_and_frees_its_name() 
     let home = temp();
     let (system, session) = open(&home).await;
     let mut events = session.subscribe().await.unwrap();
-    let job = session.start(escapers().name("server")).await.unwrap();
-    let family = Family::of_escapers(&job.status().await.unwrap());
-    while !family.living().is_empty() {
+    let job = session.start(family().name("server")).await.unwrap();
+    let pids = printed_pids(&job.status().await.unwrap(), 3);
+    while living(&pids) > 0 {
         job.inject_panic();
         job.status().await.unwrap();
     }
     assert_eq!(job.wait(to_the_end()).await.unwrap().job.status, Status::Failed);
-    session.run(script("true").name("server"), to_the_end()).await.unwrap();
+    session.run(JobSpec::argv([MISBEHAVE]).name("server"), to_the_end()).await.unwrap();
     system.shutdown().await;
 
     let mut ends = Vec::new();
@@ -59,10 +62,10 @@ async fn a_job_whose_actors_keep_panicking_still_ends_once_and_frees_its_name() 
 async fn a_panic_ends_the_leftovers_of_a_job_and_leaves_its_status() {
     let home = temp();
     let (_system, session) = open(&home).await;
-    let job = session.start(script("$M setsid pid sleep &")).await.unwrap();
-    let family = Family::printed_by(&job.wait(to_the_end()).await.unwrap().job, 1);
+    let job = session.start(JobSpec::argv([MISBEHAVE, "detach", "pid sleep"])).await.unwrap();
+    let pids = printed_pids(&job.wait(to_the_end()).await.unwrap().job, 1);
     job.inject_panic();
-    family.await_end();
+    await_end(&pids);
     assert_eq!(job.status().await.unwrap().outcome(), Some(Outcome::Ok));
 }
 
@@ -70,8 +73,8 @@ async fn a_panic_ends_the_leftovers_of_a_job_and_leaves_its_status() {
 async fn a_supervisors_panic_ends_every_job_answers_every_call_and_frees_the_session() {
     let home = temp();
     let (system, session) = open(&home).await;
-    let job = start(&session, escapers()).await;
-    let family = Family::of_escapers(&job);
+    let job = start(&session, family()).await;
+    let pids = printed_pids(&job, 3);
     let (woken, ()) = tokio::join!(session.wait(job.id, to_the_end()), async {
         session.status(job.id).await.unwrap();
         system.inject_panic();
@@ -79,11 +82,11 @@ async fn a_supervisors_panic_ends_every_job_answers_every_call_and_frees_the_ses
     assert_eq!(woken.unwrap().reason, Some(Reason::Exit));
     assert_eq!(session.start("true").await.unwrap_err().kind, ErrorKind::NotRunning);
     system.shutdown().await;
-    family.assert_gone();
+    assert_eq!(living(&pids), 0);
 
     let (_system, session) = open(&home).await;
     let report = session.wait(job.id, to_the_end().peek()).await.unwrap();
     assert_eq!(report.job.status, Status::Killed);
     let log = std::fs::read_to_string(report.job.log_path).unwrap();
-    assert_eq!(log.lines().count(), family.0.len());
+    assert_eq!(log.lines().count(), pids.len());
 }

@@ -16,6 +16,7 @@ async fn assert_remembered(session: &Session, jobs: &[JobInfo]) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn restarts_readiness_alerts_and_the_persisted_directory_outlast_memory_and_the_server() {
     let (home, dir) = (temp(), temp());
     let (system, session) = open(&home).await;

@@ -9,12 +9,11 @@ both! {
     a_flood_is_logged_whole_and_its_streams_stay_apart,
     input_arrives_whole_before_its_end,
     a_port_counts_only_for_the_job_that_listens_on_it,
-    a_kill_asks_first_and_returns_the_last_words,
-    a_job_that_does_not_heed_a_kill_is_ended_after_its_grace,
     a_timeout_ends_a_detached_child_too,
     a_leftover_is_counted_and_its_late_output_is_kept,
     a_job_runs_after_another_has_succeeded,
     a_memory_limit_counts_a_child,
+    a_heavy_job_waits_for_the_place_that_another_session_holds: one_place,
     #[cfg_attr(wine, ignore = "under Wine a child of a pseudoconsole gets no standard handles")]
     a_program_on_a_terminal_takes_keys,
 }
@@ -56,19 +55,6 @@ async fn a_port_counts_only_for_the_job_that_listens_on_it(rig: &Rig) {
     assert_eq!(reason(other, Wait::up_to(ms(200))).await, Some(Reason::Deadline));
 }
 
-async fn a_kill_asks_first_and_returns_the_last_words(rig: &Rig) {
-    let id = rig.ready(steps(&["catch"]).grace(10 * LONG)).await.job.id;
-    let report = rig.kill(id, Kill::default()).await.unwrap();
-    assert_eq!((report.job.status, report.job.exit_code()), (Status::Killed, Some(0)));
-    assert_eq!(report.output(), "caught\n");
-}
-
-async fn a_job_that_does_not_heed_a_kill_is_ended_after_its_grace(rig: &Rig) {
-    let id = rig.ready(steps(&["catch", "sleep"])).await.job.id;
-    let job = rig.kill(id, Kill::default().grace(ms(200))).await.unwrap().job;
-    assert_eq!((job.status, job.signal()), (Status::Killed, Some(Signal::Kill)));
-}
-
 async fn a_timeout_ends_a_detached_child_too(rig: &Rig) {
     let spec = steps(&["detach", "pid say ready sleep", "sleep"]).timeout(ms(5000)).grace(ms(200));
     let report = rig.ready(spec).await;
@@ -92,6 +78,22 @@ async fn a_job_runs_after_another_has_succeeded(rig: &Rig) {
     assert_eq!(second.wait(long()).await.unwrap().output(), "second\n");
 }
 
+fn one_place(config: &mut Config) {
+    config.max_heavy = Some(1);
+}
+
+async fn a_heavy_job_waits_for_the_place_that_another_session_holds(rig: &Rig) {
+    let other = rig.system.session("other").await.unwrap();
+    // It keeps its place for as long as it uses the CPU.
+    let holder = steps(&["repeat", "100000000000", "busy"]).heavy();
+    let holder = other.start(holder).await.unwrap();
+    assert!(holder.status().await.unwrap().holds_place);
+    let waiter = rig.start(steps(&["say", "ran"]).heavy()).await.unwrap();
+    assert_eq!(waiter.status().await.unwrap().status, Status::Queued);
+    holder.kill(Kill::default()).await.unwrap();
+    assert_eq!(waiter.wait(long()).await.unwrap().output(), "ran\n");
+}
+
 async fn a_memory_limit_counts_a_child(rig: &Rig) {
     let job =
         rig.finish(steps(&["spawn", "hold 256 sleep", "sleep"]).max_memory(200 << 20)).await.job;
@@ -101,7 +103,7 @@ async fn a_memory_limit_counts_a_child(rig: &Rig) {
 
 async fn a_program_on_a_terminal_takes_keys(rig: &Rig) {
     let asked = rig.run(pty(steps(&["ask", "Name: "])), long().until("Name:")).await.unwrap();
-    let answer = Input::text("Ada").key("Enter".parse().unwrap());
+    let answer = Input::text("Ada\n");
     let report = rig.send(asked.job.id, answer, long().ignore_input()).await.unwrap();
     assert!(report.output().contains("got Ada"), "{report:?}");
     assert_eq!(report.job.exit_code(), Some(0));

@@ -5,11 +5,9 @@ use jobwarden::*;
 use crate::rig::*;
 
 both! {
-    #[cfg_attr(wine, ignore = "needs Git Bash")]
     a_flood_runs_on_within_the_cap_and_its_tail_is_current: log_cap,
     #[cfg_attr(wine, ignore = "needs Git Bash")]
     a_flood_past_the_cap_does_not_rewrite_the_disk_at_its_own_speed: log_cap,
-    #[cfg_attr(wine, ignore = "needs Git Bash")]
     a_pattern_is_found_in_what_the_cap_drops: log_cap,
     #[cfg_attr(windows, ignore = "needs Unix")]
     a_job_that_feeds_on_its_own_log_stops_growing_at_the_cap: log_cap,
@@ -21,6 +19,7 @@ both! {
 }
 
 const CAP: u64 = 8 << 20;
+const LINE: &str = "0123456789012345678901234567890123456789";
 
 fn log_cap(config: &mut Config) {
     config.max_log_bytes = CAP;
@@ -31,11 +30,7 @@ fn store_cap(config: &mut Config) {
 }
 
 async fn a_flood_runs_on_within_the_cap_and_its_tail_is_current(rig: &Rig) {
-    let report = rig
-        .ready(
-            "yes 0123456789012345678901234567890123456789 | head -n 1000000; echo ready; sleep 300",
-        )
-        .await;
+    let report = rig.ready(steps(&["repeat", "1000000", LINE, "say", "ready", "sleep"])).await;
     assert!(report.text.skipped > 41_000_000 - CAP);
     let id = report.job.id;
     assert_eq!(rig.read(id, Read::tail(1)).await.unwrap().output(), "ready\n");
@@ -65,8 +60,8 @@ async fn a_flood_past_the_cap_does_not_rewrite_the_disk_at_its_own_speed(rig: &R
 }
 
 async fn a_pattern_is_found_in_what_the_cap_drops(rig: &Rig) {
-    let flood = "yes 0123456789012345678901234567890123456789 | head -n 500000";
-    assert_eq!(rig.ready(format!("{flood}; echo ready; {flood}")).await.matched.unwrap(), "ready");
+    let floods = steps(&["repeat", "500000", LINE, "say", "ready", "repeat", "500000", LINE]);
+    assert_eq!(rig.ready(floods).await.matched.unwrap(), "ready");
 }
 
 async fn a_job_that_feeds_on_its_own_log_stops_growing_at_the_cap(rig: &Rig) {

@@ -5,12 +5,8 @@ use jobwarden::*;
 use crate::rig::*;
 
 both! {
-    #[cfg_attr(windows, ignore = "needs Unix")]
     a_leftover_does_not_hold_up_the_result_and_a_kill_ends_it,
-    #[cfg_attr(wine, ignore = "needs Git Bash")]
     a_leftover_that_floods_the_pipe_does_not_hold_up_the_result_and_is_logged,
-    #[cfg_attr(wine, ignore = "needs Git Bash")]
-    a_job_is_over_when_its_last_leftover_ends_by_itself,
     #[cfg_attr(target_os = "macos", ignore = "needs a tag, and the setsid program")]
     #[cfg_attr(windows, ignore = "needs Unix")]
     every_escape_is_gone_when_a_kill_returns,
@@ -20,9 +16,7 @@ both! {
     #[cfg_attr(target_os = "macos", ignore = "needs a tag, and the setsid program")]
     #[cfg_attr(windows, ignore = "needs Unix")]
     every_escape_is_gone_when_a_token_has_cancelled_the_job,
-    #[cfg_attr(windows, ignore = "needs Unix")]
     a_job_that_ignores_term_is_killed_after_its_grace,
-    #[cfg_attr(windows, ignore = "needs Unix")]
     a_kill_returns_the_last_words_and_keeps_its_reason,
     #[cfg_attr(windows, ignore = "needs Unix")]
     a_stopped_job_does_not_sit_out_its_grace,
@@ -40,7 +34,6 @@ both! {
     the_timeout_ends_with_the_command_and_the_name_is_free,
     #[cfg_attr(windows, ignore = "needs Unix")]
     closed_pipes_do_not_end_a_job,
-    #[cfg_attr(windows, ignore = "needs Unix")]
     a_dead_command_is_not_running_while_its_child_sits_out_the_grace,
     #[cfg_attr(windows, ignore = "needs Unix")]
     release_lets_a_daemon_go,
@@ -55,25 +48,19 @@ fn short_timeout(config: &mut Config) {
 }
 
 async fn a_leftover_does_not_hold_up_the_result_and_a_kill_ends_it(rig: &Rig) {
-    let report = rig.finish("sleep 300 & echo $!").await;
-    assert_eq!((report.job.exit_code(), report.job.leftover), (Some(0), 1));
-    assert!(pids(report.output()).iter().all(is_alive));
-    let killed = rig.kill(report.job.id, Kill::default()).await.unwrap().job;
+    let job = rig.finish(steps(&["spawn", "pid sleep"])).await.job;
+    assert_eq!((job.exit_code(), job.leftover), (Some(0), 1));
+    let pid = rig.printed_pid(job.id).await;
+    assert!(is_alive(&pid));
+    let killed = rig.kill(job.id, Kill::default()).await.unwrap().job;
     assert_eq!((killed.status, killed.exit_code(), killed.leftover), (Status::Exited, Some(0), 0));
-    assert!(!pids(report.output()).iter().any(is_alive));
+    assert!(!is_alive(&pid));
 }
 
 async fn a_leftover_that_floods_the_pipe_does_not_hold_up_the_result_and_is_logged(rig: &Rig) {
-    let report = rig.finish("(while :; do echo tick; done) & echo hi").await;
+    let report = rig.finish(steps(&["spawn", "repeat 100000000000 tick", "say", "hi"])).await;
     assert_eq!((report.reason, report.job.leftover), (Some(Reason::Exit), 1));
     rig.has_written(report.job.id, report.job.bytes + 1000).await;
-}
-
-async fn a_job_is_over_when_its_last_leftover_ends_by_itself(rig: &Rig) {
-    let id = rig.finish(rig.gated("(gate go; echo late) &")).await.job.id;
-    rig.open("go");
-    eventually(async || !rig.status(id).await.unwrap().is_alive()).await;
-    assert_eq!(rig.read(id, Read::new_output()).await.unwrap().output(), "late\n");
 }
 
 const ESCAPES: &str = "setsid sleep 300 & echo $!; (env -i setsid sleep 300 >/dev/null 2>&1 & echo $!); \
@@ -108,22 +95,18 @@ async fn every_escape_is_gone_when_a_token_has_cancelled_the_job(rig: &Rig) {
 }
 
 async fn a_job_that_ignores_term_is_killed_after_its_grace(rig: &Rig) {
-    let id = rig
-        .ready(JobSpec::shell("trap '' TERM; echo ready; sleep 300").grace(10 * LONG))
-        .await
-        .job
-        .id;
+    let id = rig.ready(steps(&["catch", "sleep"]).grace(10 * LONG)).await.job.id;
     let job = rig.kill(id, Kill::default().grace(ms(200))).await.unwrap().job;
     assert_eq!((job.status, job.signal()), (Status::Killed, Some(Signal::Kill)));
     assert!(job.runtime >= ms(200));
 }
 
 async fn a_kill_returns_the_last_words_and_keeps_its_reason(rig: &Rig) {
-    let id = rig.ready("trap 'echo bye; exit 0' TERM; sleep 300 & echo ready; wait").await.job.id;
+    let id = rig.ready(steps(&["catch"]).grace(10 * LONG)).await.job.id;
     let report = rig.kill(id, Kill::default().reason("done with it")).await.unwrap();
     assert_eq!(
         (report.job.status, report.job.exit_code(), report.output()),
-        (Status::Killed, Some(0), "bye\n")
+        (Status::Killed, Some(0), "caught\n")
     );
     assert!(report.job.detail.unwrap().contains("done with it"));
     let again = rig.kill(id, Kill::default().reason("again")).await.unwrap().job;
@@ -191,10 +174,7 @@ async fn closed_pipes_do_not_end_a_job(rig: &Rig) {
 }
 
 async fn a_dead_command_is_not_running_while_its_child_sits_out_the_grace(rig: &Rig) {
-    let job = rig
-        .ready(JobSpec::shell("(trap '' TERM; echo ready; exec sleep 300) & wait").grace(10 * LONG))
-        .await
-        .job;
+    let job = rig.ready(steps(&["spawn", "catch sleep", "sleep"]).grace(10 * LONG)).await.job;
     tokio::select! {
         report = rig.kill(job.id, Kill::default()) => panic!("{report:?}"),
         () = eventually(async || rig.status(job.id).await.unwrap().status == Status::Killed) => {}

@@ -11,15 +11,18 @@ both! {
     a_job_and_its_probe_get_the_file_under_env_and_with_its_secrets_masked,
     #[cfg_attr(windows, ignore = "needs Unix")]
     each_restart_reads_the_file_again,
-    #[cfg_attr(windows, ignore = "needs Unix")]
     a_port_that_a_job_is_given_wins_over_the_file,
-    #[cfg_attr(windows, ignore = "needs Unix")]
     references_get_the_jobs_port_and_env_and_one_that_stays_is_noted,
     #[cfg_attr(windows, ignore = "needs Unix")]
     a_job_that_a_policy_approved_gets_only_the_variables_that_the_policy_saw,
-    #[cfg_attr(windows, ignore = "needs Unix")]
     a_pipe_or_a_device_is_refused_without_a_wait,
     a_file_that_cannot_be_taken_starts_nothing,
+}
+
+/// A job that prints these variables, each on a line, and has the rig's `.env`.
+fn printing(rig: &Rig, names: &[&str]) -> JobSpec {
+    let words: Vec<&str> = names.iter().flat_map(|name| ["variable", name]).collect();
+    steps(&words).cwd(rig.path("")).env_file(".env")
 }
 
 fn write(rig: &Rig, text: impl AsRef<[u8]>) {
@@ -39,17 +42,17 @@ async fn a_job_and_its_probe_get_the_file_under_env_and_with_its_secrets_masked(
 
 async fn a_port_that_a_job_is_given_wins_over_the_file(rig: &Rig) {
     write(rig, "PORT=1\nDB_PORT=2");
-    let report = rig.finish(rig.gated("echo $PORT $DB_PORT").env_file(".env").port()).await;
-    assert_eq!(report.output(), format!("{} 2\n", report.job.port.unwrap()));
+    let report = rig.finish(printing(rig, &["PORT", "DB_PORT"]).port()).await;
+    assert_eq!(report.output(), format!("{}\n2\n", report.job.port.unwrap()));
 }
 
 async fn references_get_the_jobs_port_and_env_and_one_that_stays_is_noted(rig: &Rig) {
     let url = "PORT=1\nHOST=file\nAT=${HOST}:${PORT}\nURL=http://$AT/";
     write(rig, format!("{url}\nAPI_KEY=Zq81${{PORT}}mVx0Lr7TnB4c\nDATA=$HOME/x\nODD=pa$word"));
-    let job = rig.gated("echo $URL $API_KEY $DATA").env_file(".env").env("HOST", "call");
+    let job = printing(rig, &["URL", "API_KEY", "DATA"]).env("HOST", "call");
     let report = rig.finish(job.port()).await;
     let port = report.job.port.unwrap();
-    assert_eq!(report.output(), format!("http://call:{port}/ [redacted] $HOME/x\n"));
+    assert_eq!(report.output(), format!("http://call:{port}/\n[redacted]\n$HOME/x\n"));
     let notes = report.notes.join("; ");
     assert!(notes.contains("in the value of DATA stays as written"), "{notes}");
 }
@@ -101,8 +104,8 @@ async fn a_job_that_a_policy_approved_gets_only_the_variables_that_the_policy_sa
 }
 
 async fn a_pipe_or_a_device_is_refused_without_a_wait(rig: &Rig) {
-    assert!(rig.finish(rig.gated("mkfifo pipe")).await.job.success());
-    for path in ["pipe", "/dev/zero"] {
+    assert!(cfg!(windows) || rig.finish(rig.gated("mkfifo pipe")).await.job.success());
+    for path in if cfg!(windows) { [r"\\.\pipe\absent", "NUL"] } else { ["pipe", "/dev/zero"] } {
         let start = rig.start(rig.gated("true").env_file(path)).await;
         assert_error(start, ErrorKind::InvalidArgument, &[path, "regular file"]);
     }

@@ -9,7 +9,6 @@ use crate::rig::*;
 
 /// The runtime goes to sleep once after each time that something has woken it.
 #[test]
-#[cfg_attr(windows, ignore = "needs Unix")]
 fn idle_jobs_and_a_plain_wait_poll_nothing() {
     let sleeps = Arc::new(AtomicUsize::new(0));
     let counter = sleeps.clone();
@@ -17,9 +16,12 @@ fn idle_jobs_and_a_plain_wait_poll_nothing() {
     runtime.enable_all().on_thread_park(move || _ = counter.fetch_add(1, Ordering::Relaxed));
     runtime.build().unwrap().block_on(async {
         let rig = Rig::new(Transport::Embedded, |_| ()).await;
-        rig.reading(pty("read x")).await;
-        rig.finish("sleep 300 &").await;
-        let job = rig.start("sleep 300").await.unwrap();
+        // Wine gives the program of a terminal no stdin to wait for.
+        if !cfg!(wine) {
+            rig.reading(pty(steps(&["ask", "Name: "]))).await;
+        }
+        rig.finish(steps(&["spawn", "sleep"])).await;
+        let job = rig.start(steps(&["sleep"])).await.unwrap();
         // The starts' own work dies down at its own pace. A poll never does.
         let settled = eventually(async || {
             let before = sleeps.load(Ordering::Relaxed);

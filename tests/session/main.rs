@@ -54,7 +54,6 @@ mod lines;
 mod ordering;
 mod owning;
 mod persisting;
-#[cfg(unix)]
 mod piping;
 mod policy;
 mod ports;

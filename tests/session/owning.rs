@@ -10,7 +10,6 @@ both! {
     another_sessions_job_is_out_of_reach_alive_or_on_disk,
     a_list_has_the_live_and_the_last_ten_and_the_history_has_all,
     a_session_that_is_opened_again_knows_what_was_unread_and_unreported,
-    #[cfg_attr(windows, ignore = "needs Unix")]
     two_systems_share_a_home_but_not_a_session_or_an_ending,
 }
 
@@ -76,12 +75,12 @@ async fn a_session_that_is_opened_again_knows_what_was_unread_and_unreported(rig
 }
 
 async fn two_systems_share_a_home_but_not_a_session_or_an_ending(rig: &Rig) {
-    let mine = rig.ready("echo $$ ready; sleep 300").await;
+    let mine = rig.ready(steps(&["pid", "say", "ready", "sleep"])).await;
     let system = JobSystem::open(rig.config.clone()).await.unwrap();
     assert_error(system.session("test").await, ErrorKind::NameInUse, &["test"]);
     let session = system.session("other").await.unwrap();
-    let daemon = concat!(env!("CARGO_BIN_EXE_misbehave"), " setsid sleep & echo $!");
-    let theirs = session.run(daemon, long()).await.unwrap();
+    let daemon = steps(&["detach", "pid say ready sleep", "sleep"]).grace(ms(200));
+    let theirs = session.run(daemon, long().until("ready")).await.unwrap();
     assert!(theirs.job.id > mine.job.id);
     drop(system);
     eventually(async || !pids(theirs.output()).iter().any(is_alive)).await;

@@ -5,8 +5,11 @@ use jobwarden::*;
 use crate::rig::*;
 
 both! {
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_failure_before_the_last_stage_gives_each_stages_code,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     a_script_behaves_as_it_does_in_plain_bash,
+    #[cfg_attr(windows, ignore = "needs Unix")]
     the_codes_come_with_persist_on_a_terminal_and_in_news,
 }
 

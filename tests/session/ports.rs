@@ -10,11 +10,8 @@ both! {
     a_job_keeps_its_port_through_a_replacement_a_restart_and_a_new_start,
     #[cfg_attr(windows, ignore = "needs Unix")]
     jobs_and_probes_get_the_ports_of_their_stack_and_of_what_they_come_after,
-    #[cfg_attr(windows, ignore = "needs Unix")]
     a_port_that_a_stranger_listens_on_is_not_given_and_the_stranger_is_named,
-    #[cfg_attr(windows, ignore = "needs Unix")]
     the_news_of_a_failure_names_the_holder_of_its_port,
-    #[cfg_attr(windows, ignore = "needs Unix")]
     a_job_that_listens_elsewhere_than_on_its_port_gets_a_hint,
 }
 
@@ -63,7 +60,9 @@ async fn jobs_and_probes_get_the_ports_of_their_stack_and_of_what_they_come_afte
 }
 
 async fn a_port_that_a_stranger_listens_on_is_not_given_and_the_stranger_is_named(rig: &Rig) {
-    let given = async || rig.finish(rig.gated("true").name("web").port()).await.job.port.unwrap();
+    let given = async || {
+        rig.finish(steps(&[]).cwd(rig.path("")).name("web").port()).await.job.port.unwrap()
+    };
     let usual = given().await;
     // Some machines have no IPv6.
     let _stranger = TcpListener::bind(("::1", usual))
@@ -83,9 +82,8 @@ async fn a_port_that_a_stranger_listens_on_is_not_given_and_the_stranger_is_name
 
 async fn the_news_of_a_failure_names_the_holder_of_its_port(rig: &Rig) {
     let port = rig.finish(server(rig, "web")).await.job.port.unwrap();
-    let listen = format!("{} listen v4 {port}", env!("CARGO_BIN_EXE_misbehave"));
-    let late = rig
-        .run(rig.gated(&format!("until [ -e go ]; do sleep 0.01; done; {listen}")), Wait::secs(0));
+    let late = steps(&["gate", "go", "listen", "v4", &port.to_string()]).cwd(rig.path(""));
+    let late = rig.run(late, Wait::secs(0));
     let late = late.await.unwrap().job.id;
     std::fs::write(rig.path("go"), "").unwrap();
     rig.wait(late, long().peek()).await.unwrap();

@@ -110,6 +110,13 @@ impl Rig {
         report
     }
 
+    /// The pid that a job or its leftover prints as its only line.
+    pub async fn printed_pid(&self, job: JobId) -> u32 {
+        let line = async || self.read(job, Read::tail(1)).await.unwrap().text.output;
+        eventually(async || line().await.ends_with('\n')).await;
+        pids(&line().await)[0]
+    }
+
     pub async fn has_written(&self, job: JobId, bytes: u64) {
         eventually(async || self.status(job).await.unwrap().bytes >= bytes).await;
     }

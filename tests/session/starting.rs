@@ -22,9 +22,7 @@ both! {
     a_job_without_stdin_reads_its_end,
     #[cfg_attr(windows, ignore = "needs Unix")]
     a_job_sees_no_descriptor_and_no_ignored_signal_of_its_host,
-    #[cfg_attr(wine, ignore = "needs Git Bash")]
     max_jobs_refuses_and_never_evicts: two_jobs,
-    #[cfg_attr(windows, ignore = "needs Unix")]
     a_name_has_one_running_job_and_replace_restarts_it,
     of_many_starts_that_race_for_a_name_one_wins,
     a_cancelled_start_ends_its_job,
@@ -130,8 +128,8 @@ async fn a_job_sees_no_descriptor_and_no_ignored_signal_of_its_host(rig: &Rig) {
 }
 
 async fn max_jobs_refuses_and_never_evicts(rig: &Rig) {
-    let first = rig.start("sleep 300").await.unwrap();
-    let second = rig.finish("sleep 300 &").await.job;
+    let first = rig.start(steps(&["sleep"])).await.unwrap();
+    let second = rig.finish(steps(&["spawn", "sleep"])).await.job;
     assert_error(rig.start("true").await, ErrorKind::Limit, &["max-jobs"]);
     assert_eq!(first.status().await.unwrap().status, Status::Running);
     rig.kill(second.id, Kill::default()).await.unwrap();
@@ -139,13 +137,13 @@ async fn max_jobs_refuses_and_never_evicts(rig: &Rig) {
 }
 
 async fn a_name_has_one_running_job_and_replace_restarts_it(rig: &Rig) {
-    let web = || JobSpec::shell("echo $$ ready; exec sleep 300").name("web");
+    let web = || steps(&["pid", "say", "ready", "sleep"]).name("web");
     let first = rig.ready(web()).await;
     assert_error(rig.start(web()).await, ErrorKind::NameInUse, &["web", &first.job.id.to_string()]);
-    let second = rig.start(web().replace()).await.unwrap();
+    let second = rig.ready(web().replace()).await.job;
     assert!(!pids(first.output()).iter().any(is_alive));
     assert_eq!(rig.status(first.job.id).await.unwrap().status, Status::Killed);
-    assert_eq!(rig.status("web").await.unwrap().id, second.id());
+    assert_eq!(rig.status("web").await.unwrap().id, second.id);
 }
 
 async fn of_many_starts_that_race_for_a_name_one_wins(rig: &Rig) {

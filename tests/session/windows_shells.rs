@@ -43,6 +43,9 @@ powershells! {
 both! {
     git_bash_gets_any_script_unchanged_and_gives_its_exit_code,
     git_bash_persists_for_later_scripts_and_programs,
+    git_bash_gives_the_exit_codes_of_a_pipeline,
+    #[cfg_attr(wine, ignore = "needs Git Bash")]
+    git_bash_keeps_a_persisted_path_as_it_is_and_can_write_to_dev_stderr,
 }
 
 async fn output(rig: &Rig, spec: impl Into<JobSpec>) -> String {
@@ -114,6 +117,17 @@ async fn git_bash_persists_for_later_scripts_and_programs(rig: &Rig) {
     assert!(is_same_directory(output(rig, steps(&["cwd"])).await, &dir));
     // It is found only if the path is still one that Windows can read.
     assert_eq!(output(rig, JobSpec::argv(["cmd", "/c", "echo", "%V%"])).await, "20");
+}
+
+async fn git_bash_gives_the_exit_codes_of_a_pipeline(rig: &Rig) {
+    let program = std::path::absolute(MISBEHAVE).unwrap();
+    let job = rig.finish(JobSpec::shell(r#""$M" exit 3 | "$M" copy"#).env("M", program)).await.job;
+    assert_eq!(job.pipe_codes, [3, 0]);
+}
+
+async fn git_bash_keeps_a_persisted_path_as_it_is_and_can_write_to_dev_stderr(rig: &Rig) {
+    let persisted = output(rig, JobSpec::shell("PATH=/c/tool:$PATH; echo $PATH").persist()).await;
+    assert_eq!(output(rig, "echo $PATH > /dev/stderr").await, persisted);
 }
 
 #[test]

@@ -104,3 +104,27 @@ fn a_windows_client_drives_a_linux_server() {
     stdout(run(&["kill", "nap"]));
     assert!(stdout(run(&["status", "nap"])).contains("SIGTERM"));
 }
+
+#[cfg(windows)]
+#[test]
+fn a_job_gets_the_variables_that_windows_needs_and_with_login_all_of_its_users() {
+    let home = tempdir().unwrap();
+    let value = |flags: &[&str], name: &str| {
+        let mut run = program(home.path());
+        run.env_remove(name).arg("run").args(flags).args(["--", MISBEHAVE, "variable", name]);
+        stdout(run.output().unwrap())
+    };
+    assert!(value(&[], "PATHEXT").to_uppercase().contains(".EXE"));
+    assert_eq!(value(&[], "PROCESSOR_LEVEL"), "unset\n");
+    assert_ne!(value(&["--login"], "PROCESSOR_LEVEL"), "unset\n");
+}
+
+#[cfg(windows)]
+#[test]
+fn a_start_says_that_its_server_cannot_leave_the_job_object_of_its_launcher() {
+    let home = tempdir().unwrap();
+    let inner = std::path::absolute(env!("CARGO_BIN_EXE_jobwarden")).unwrap();
+    let start = [inner.to_str().unwrap(), "start", "--session", "inner", "--", MISBEHAVE, "pid"];
+    let output = jobwarden(home.path(), &[&["run", "--"], &start[..]].concat());
+    assert!(String::from_utf8_lossy(&output.stderr).contains("job object"), "{output:?}");
+}

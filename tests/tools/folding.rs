@@ -27,6 +27,7 @@ fn start(command: &str) -> Value {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_set_of_tools_is_told_what_changed_and_can_read_what_was_folded() {
     let (agent, tools) = (Agent::new().await, ToolSet::jobs());
     let call = async |tool, arguments| tools.call(tool, arguments, &agent.context).await.unwrap();
@@ -47,6 +48,7 @@ async fn a_set_of_tools_is_told_what_changed_and_can_read_what_was_folded() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn batches_waits_reads_and_kills_are_folded_too() {
     let agent = Agent::new().await;
     let (command, _) = test_run(&agent.path(""), 900, &["add"]);
@@ -64,6 +66,7 @@ async fn batches_waits_reads_and_kills_are_folded_too() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn the_library_a_program_and_a_host_that_says_so_get_it_whole() {
     let agent = Agent::new().await;
     let (command, output) = test_run(&agent.path(""), 40, &["add"]);
@@ -85,6 +88,7 @@ async fn the_library_a_program_and_a_host_that_says_so_get_it_whole() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_printed_file_is_never_folded_and_with_a_profile_has_more_room() {
     let dir = crate::scratch::tempdir().unwrap();
     let (_, output) = test_run(dir.path(), 1200, &["add"]);

@@ -1,5 +1,4 @@
 //! The guard of a known client, with the test in the place of its adapter.
-#![cfg(unix)]
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -70,6 +69,7 @@ async fn every_form_of_a_script_is_judged_before_any_job_of_the_call_runs() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn the_files_of_a_stack_and_all_its_scripts_are_judged_before_any_runs() {
     let mut adapter = Adapter::new(&[]);
     let dir = adapter.dir.path().canonicalize().unwrap();
@@ -85,6 +85,7 @@ async fn the_files_of_a_stack_and_all_its_scripts_are_judged_before_any_runs() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_persisted_directory_is_put_in_front_and_a_start_by_name_is_judged_again() {
     let mut adapter = Adapter::new(&[]);
     adapter.start(json!({"command": "cd /usr", "persist": true})).await;
@@ -101,6 +102,7 @@ async fn a_persisted_directory_is_put_in_front_and_a_start_by_name_is_judged_aga
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_typed_line_is_judged_whole_and_a_failed_send_is_no_part_of_it() {
     let mut adapter = Adapter::new(&[]);
     adapter.start(json!({"command": "sh", "stdin": true, "name": "sh"})).await;
@@ -150,6 +152,7 @@ async fn a_known_client_without_its_guard_runs_nothing_unless_the_server_is_ungu
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn an_env_file_is_judged_as_a_read_and_then_as_variables_with_its_secrets_masked() {
     let mut adapter = Adapter::new(&[]);
     let directory = adapter.dir.path().canonicalize().unwrap();
@@ -166,4 +169,15 @@ async fn an_env_file_is_judged_as_a_read_and_then_as_variables_with_its_secrets_
     assert_eq!(start(".env", "BASH_ENV=denied").await.1["error"], "denied");
     let (judged, result) = start("denied", "not even variables").await;
     assert_eq!((judged.len(), &result["message"]), (0, &"env_file: a rule".into()));
+}
+
+#[cfg(windows)]
+#[tokio::test]
+async fn a_script_that_would_not_run_in_bash_is_refused_and_an_argv_is_still_judged() {
+    for shell in ["pwsh", "cmd"] {
+        let mut adapter = Adapter::new(&["--shell", shell]);
+        let (judged, result) = adapter.start(json!({"command": r"echo a\; touch ran"})).await;
+        assert_eq!((judged.len(), &result["error"]), (0, &"denied".into()));
+        assert_eq!(adapter.start(json!({"argv": ["touch", "denied"]})).await.0, ["touch denied"]);
+    }
 }

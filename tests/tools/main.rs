@@ -8,7 +8,6 @@ mod client;
 mod definitions;
 mod directory;
 mod earlier;
-#[cfg(unix)]
 mod folding;
 mod guard;
 mod hints;
@@ -29,12 +28,9 @@ mod several;
 #[path = "../shared/snapshot.rs"]
 mod snapshot;
 mod snapshots;
-#[cfg(unix)]
 mod stack_files;
-#[cfg(unix)]
 mod stacks;
 #[path = "../shared/state.rs"]
 mod state;
 mod text_form;
-#[cfg(unix)]
 mod verdicts;

@@ -14,7 +14,9 @@ const MISBEHAVE: &str = env!("CARGO_BIN_EXE_misbehave");
 fn write(agent: &Agent, name: &str, content: &str) {
     let path = agent.path(name);
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-    std::fs::write(path, content.replace("misbehave", MISBEHAVE)).unwrap();
+    // Git Bash would take a backslash for an escape.
+    let program = std::path::absolute(MISBEHAVE).unwrap().to_str().unwrap().replace('\\', "/");
+    std::fs::write(path, content.replace("misbehave", &program)).unwrap();
 }
 
 async fn up(agent: &Agent, directory: &str) -> Value {
@@ -51,6 +53,7 @@ after = ['api']
 ";
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_procfile_comes_up_with_its_ports_and_its_env_and_follows_a_change_of_that() {
     let agent = Agent::new().await;
     let procfile = "web: misbehave variable GREETING listen v4 $PORT sleep\n\
@@ -65,6 +68,7 @@ async fn a_procfile_comes_up_with_its_ports_and_its_env_and_follows_a_change_of_
     assert_prints(&agent, "worker", &format!("^to {} in app$", web["port"])).await;
 
     // The file is the same by any path.
+    #[cfg(unix)]
     std::os::unix::fs::symlink(agent.path("app"), agent.path("link")).unwrap();
     assert_eq!(ids(&up(&agent, "app/../link/Procfile").await), ["j1", "j2"]);
     write(&agent, "app/.env", "GREETING=hello");
@@ -82,7 +86,7 @@ async fn calling_again_repairs_only_what_is_down_or_has_changed() {
     assert_prints(&agent, "api", &format!("^{}$", first["jobs"][1]["port"])).await;
 
     write(&agent, "app/jobwarden.toml", &THREE_JOBS.replace("say one", "say two"));
-    let changed = up(&agent, "app").await;
+    let changed = up(&agent, if cfg!(windows) { "APP" } else { "app" }).await;
     assert_eq!(ids(&changed), ["j1", "j2", "j4"]);
     assert_shows(
         &changed,
@@ -107,6 +111,7 @@ async fn calling_again_repairs_only_what_is_down_or_has_changed() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_port_that_has_changed_replaces_the_jobs_that_were_given_it() {
     let agent = Agent::new().await;
     write(&agent, "app/jobwarden.toml", THREE_JOBS);
@@ -122,6 +127,7 @@ async fn a_port_that_has_changed_replaces_the_jobs_that_were_given_it() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_stack_replaces_no_job_of_another_file_and_none_that_was_started_by_hand() {
     let agent = Agent::new().await;
     agent.call("job_start", json!({"name": "db", "command": "sleep 300", "wait_ms": 0})).await;
@@ -154,6 +160,7 @@ async fn a_stack_replaces_no_job_of_another_file_and_none_that_was_started_by_ha
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_job_that_fails_while_others_are_awaited_is_reported_as_ended() {
     let agent = Agent::new().await;
     let file = "[jobs.early]\ncommand = 'misbehave say up gate go exit 3'\nuntil = 'up'\n\
@@ -189,6 +196,7 @@ impl Policy for Reviewer {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn the_policy_sees_every_script_first_and_what_it_approves_is_what_runs() {
     let mut agent = Agent::new().await;
     let file = "[jobs.a]\ncommand = 'echo approved'\n[jobs.b]\ncommand = 'touch b'\nuntil_ok = 'test -e b'";
@@ -203,6 +211,7 @@ async fn the_policy_sees_every_script_first_and_what_it_approves_is_what_runs() 
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_stack_that_cannot_be_read_is_refused_before_anything_runs() {
     let agent = Agent::new().await;
     write(&agent, "bad/Procfile", "a: true\nb:");

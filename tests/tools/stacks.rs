@@ -26,6 +26,7 @@ fn listener(port: u16) -> String {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_stack_that_was_not_awaited_is_reported_ready_once() {
     let agent = Agent::new().await;
     start(
@@ -49,6 +50,7 @@ async fn a_stack_that_was_not_awaited_is_reported_ready_once() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_job_that_was_ready_and_has_crashed_is_reported_as_ended() {
     let agent = Agent::new().await;
     start(&agent, "gate go; echo up; exit 3", json!({"until": "up", "wait_ms": 0})).await;
@@ -59,6 +61,7 @@ async fn a_job_that_was_ready_and_has_crashed_is_reported_as_ended() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn an_alert_ends_a_wait_for_a_port_once() {
     let agent = Agent::new().await;
     let script =
@@ -76,6 +79,7 @@ async fn an_alert_ends_a_wait_for_a_port_once() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_probe_that_passed_before_the_start_counts_only_once_it_can_be_the_jobs() {
     let agent = Agent::new().await;
     for (at, script) in
@@ -98,6 +102,7 @@ async fn a_probe_that_passed_before_the_start_counts_only_once_it_can_be_the_job
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn dependents_wait_for_the_probe_of_a_starter_that_has_left_nothing() {
     let agent = Agent::new().await;
     let db = start(&agent, "true", json!({"name": "db", "until_ok": "test -e up", "wait_ms": 400}))
@@ -115,6 +120,7 @@ async fn dependents_wait_for_the_probe_of_a_starter_that_has_left_nothing() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_server_that_has_died_under_its_watcher_is_not_ready_until_it_is_back() {
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     for (mut condition, is_listed) in
@@ -141,6 +147,7 @@ async fn a_server_that_has_died_under_its_watcher_is_not_ready_until_it_is_back(
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_kill_of_several_and_a_close_end_a_stack_in_reverse_order() {
     for is_closed in [false, true] {
         let agent = Agent::new().await;
@@ -160,6 +167,7 @@ async fn a_kill_of_several_and_a_close_end_a_stack_in_reverse_order() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_kill_ends_every_run_that_a_name_or_a_first_id_stands_for() {
     let agent = Agent::new().await;
     let status =
@@ -179,6 +187,7 @@ async fn a_kill_ends_every_run_that_a_name_or_a_first_id_stands_for() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_replacement_that_does_not_wait_is_queued_during_the_old_jobs_grace() {
     let agent = Agent::new().await;
     let old = json!({"name": "web", "until": "up", "grace_ms": 600_000});
@@ -191,6 +200,7 @@ async fn a_replacement_that_does_not_wait_is_queued_during_the_old_jobs_grace() 
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_batch_follows_a_member_that_fails_once_to_its_next_run() {
     let agent = Agent::new().await;
     let flaky = JobSpec::shell("mkdir tried && exit 1; echo up; sleep 600").cwd(agent.path(""));
@@ -201,6 +211,7 @@ async fn a_batch_follows_a_member_that_fails_once_to_its_next_run() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn queued_jobs_that_fail_together_take_no_room_and_their_hooks_take_turns() {
     let hook = "echo + >> trace; sleep 0.05; echo - >> trace";
     let agent = Agent::with(|mut config| {

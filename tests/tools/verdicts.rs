@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::agent::{Agent, PATIENCE, PATIENCE_MS, assert_has, assert_shows};
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_failure_behind_a_filter_is_on_the_first_line_and_in_rows() {
     let agent = Agent::new().await;
     let start = json!({"command": "false | tail", "wait_ms": PATIENCE_MS});
@@ -41,6 +42,7 @@ async fn verdict(agent: &Agent, job: &str) -> Value {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn the_old_verdict_of_a_watcher_at_rest_comes_with_its_age() {
     let agent = Agent::new().await;
     let result = verdict(&agent, &watcher(&agent, "true").await).await;
@@ -58,6 +60,7 @@ async fn a_watcher_that_works_in_silence_is_awaited_for_its_next_verdict() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn an_old_verdict_is_no_answer_at_the_deadline_while_the_watcher_says_that_it_works() {
     let agent = Agent::new().await;
     let job = watcher(&agent, "echo File change detected; sleep 300").await;
