@@ -26,6 +26,10 @@ pub const SEARCH_GRACE: Duration = Duration::from_millis(100);
 pub const SHORTEST_PROBE_INTERVAL: Duration = Duration::from_millis(5);
 /// The interval at which polling levels off.
 pub const LONGEST_PROBE_INTERVAL: Duration = Duration::from_millis(80);
+/// How many times a wait for the answer to a send looks for the next prompt early.
+const EARLY_LOOKS: u8 = 4;
+/// Such a look follows new output, or else this pause.
+const EARLY_PAUSE: Duration = Duration::from_millis(1);
 /// Longer spans are cut to this, since an `Instant` cannot hold every sum.
 const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
@@ -159,6 +163,8 @@ pub struct Waiter {
     deadline: Instant,
     next_probe: Instant,
     probe_interval: Duration,
+    /// How many early looks for a prompt are left.
+    early_looks: u8,
 }
 
 impl Waiter {
@@ -179,6 +185,7 @@ impl Waiter {
             deadline: began + wait.limit.min(FOREVER),
             next_probe: began,
             probe_interval: SHORTEST_PROBE_INTERVAL,
+            early_looks: 0,
         }
         .beside(&wait.condition())
     }
@@ -188,6 +195,15 @@ impl Waiter {
     pub fn beside(mut self, other: &Condition) -> Self {
         self.awaits_readiness |=
             other.until.is_some() || other.until_port.is_some() || other.until_ok.is_some();
+        self
+    }
+
+    /// The same wait, for the answer to a send. Most programs answer at once and then read again, so
+    /// their first output is the time to look for a prompt, if a prompt can end this wait.
+    pub fn after_send(mut self) -> Self {
+        if !self.awaits_readiness && self.triggers.contains(&Trigger::Input) {
+            self.early_looks = EARLY_LOOKS;
+        }
         self
     }
 
@@ -218,13 +234,17 @@ impl Waiter {
                 Verdict::NotYet(again) => until = again.map_or(until, |again| until.min(again)),
             }
         }
-        if now >= self.next_probe {
+        let looks_early = self.early_looks > 0 && facts.takes_input;
+        if looks_early {
+            self.early_looks -= 1;
+            until = until.min(now + EARLY_PAUSE);
+        } else if now >= self.next_probe {
             self.next_probe = self.probe_after(now);
             self.probe_interval = LONGEST_PROBE_INTERVAL.min(self.probe_interval * 3 / 2);
         }
         Step::Sleep(Sleep {
             until,
-            on_output: self.triggers.contains(&Trigger::Pattern),
+            on_output: looks_early || self.triggers.contains(&Trigger::Pattern),
             on_end: facts.phase == Phase::Running,
         })
     }

@@ -153,6 +153,26 @@ fn a_flood_of_output_does_not_make_probes_more_frequent() {
 }
 
 #[test]
+fn the_first_output_after_a_send_brings_a_look_for_the_prompt_but_a_flood_does_not() {
+    let looks = |wait: &Wait| {
+        let mut waiter = Waiter::new(wait, at(0)).after_send();
+        let mut facts = Facts::new(Phase::Running, at(0), true);
+        let mut wakes_on_output = Vec::new();
+        // Output keeps coming while the clock stands still.
+        while waiter.decide(&Facts { new_prompt: Probed::Unasked, ..facts }, at(0))
+            == Step::Probe(Probe::Prompt)
+        {
+            facts.new_prompt = Probed::Answer(None);
+            let Step::Sleep(sleep) = waiter.decide(&facts, at(0)) else { panic!("it ended") };
+            wakes_on_output.push(sleep.on_output);
+        }
+        wakes_on_output
+    };
+    assert_eq!(looks(&Wait::up_to(ms(99))), [true, true, true, true, false]);
+    assert_eq!(looks(&for_pattern(99)).len(), 1);
+}
+
+#[test]
 fn leftovers_of_a_success_are_awaited_only_for_a_pattern_or_a_port() {
     let mut job = Job { matches: Some(30), ends: Some((10, Phase::Lingering)), ..Job::default() };
     assert_eq!(outcome(&for_pattern(99), &job), (Reason::Pattern, ms(30)));

@@ -186,6 +186,9 @@ impl Local {
         }
         let own = own.unwrap_or_default();
         let mut waiter = Waiter::new(&wait, watch.began.into_std()).beside(&own);
+        if watch.sent.is_some() {
+            waiter = waiter.after_send();
+        }
         let from = watch.search_start(&target);
         let search = |pattern| Search::new(pattern, from, watch.sent.clone(), Arc::default());
         let mut search = watch.pattern().cloned().map(search);
