@@ -46,6 +46,8 @@ struct Stored {
     log_bytes: u64,
     record_bytes: u64,
     changed: SystemTime,
+    /// Whether it has more than a log and a record. Few do, and to try for a file is slow.
+    has_other_files: bool,
 }
 
 /// The jobs whose slots say that they may have processes.
@@ -166,6 +168,7 @@ impl Store {
         let target = if total > self.room() { self.room() / 10 * 9 } else { u64::MAX };
         let mut record_bytes: u64 = ended.iter().map(|job| job.record_bytes).sum();
         let mut oldest = spared.iter().map(|job| job.id).chain(live).map(JobId::number).min();
+        let mut removed = HashSet::new();
         for (position, job) in ended.iter().enumerate() {
             let files = self.files(job.id);
             // Its record may be all that can lead to its processes.
@@ -174,21 +177,24 @@ impl Store {
             let crowded = swept.kept_bytes > target;
             let surplus = record_bytes > self.room() / 4 && ended.len() - position > RECORDS_KEPT;
             let log_is_gone = (expired || crowded)
-                && disk::remove_all(&[files.log(), files.marks(), files.tail()]);
+                && disk::remove_all(&[files.log()])
+                && (!job.has_other_files || disk::remove_all(&[files.marks(), files.tail()]));
             if log_is_gone {
                 swept.kept_bytes -= job.log_bytes;
             }
             if log_is_gone
                 && (expired || (surplus && !is_needed))
-                && disk::remove_all(&[files.draft(), files.record()])
+                && (!job.has_other_files || disk::remove_all(&[files.draft()]))
+                && disk::remove_all(&[files.record()])
             {
                 swept.kept_bytes -= job.record_bytes;
                 record_bytes -= job.record_bytes;
-                swept.jobs += 1;
+                removed.insert(job.id);
             } else {
                 oldest = Some(oldest.unwrap_or(u64::MAX).min(job.id.number()));
             }
         }
+        swept.jobs = removed.len() as u64;
         swept.freed_bytes = total - swept.kept_bytes;
         // The newest bucket stays, as a start may be about to use it.
         for bucket in buckets.iter().rev().skip(1) {
@@ -200,7 +206,7 @@ impl Store {
         });
         self.expire_named_jobs(keep);
         if swept.jobs > 0 {
-            self.remove_empty_sessions();
+            self.remove_empty_sessions(&removed);
         }
         Ok(swept)
     }
@@ -224,9 +230,9 @@ impl Store {
     }
 
     /// Removes the sessions that are known to have no job and no server. Any in doubt stays.
-    fn remove_empty_sessions(&self) {
+    fn remove_empty_sessions(&self, removed: &HashSet<JobId>) {
         for name in self.sessions() {
-            let is_empty = || self.has_jobs(&name).is_ok_and(|has_jobs| !has_jobs);
+            let is_empty = || self.has_jobs(&name, removed).is_ok_and(|has_jobs| !has_jobs);
             let dir = Self::session_dir(self.root(), &name);
             if is_empty()
                 && let Ok(held) = lock_session(&dir, Duration::ZERO)
@@ -237,9 +243,10 @@ impl Store {
         }
     }
 
-    fn has_jobs(&self, name: &SessionName) -> Result<bool> {
+    fn has_jobs(&self, name: &SessionName, removed: &HashSet<JobId>) -> Result<bool> {
         let Some(session) = SessionStore::try_look_into(self, name)? else { return Ok(false) };
-        Ok(session.try_last(usize::MAX)?.iter().any(|slot| session.has_record(slot.id)))
+        let is_stored = |id: JobId| !removed.contains(&id) && session.has_record(id);
+        Ok(session.try_last(usize::MAX)?.iter().any(|slot| is_stored(slot.id)))
     }
 }
 
@@ -254,9 +261,13 @@ fn stored_jobs(buckets: &[PathBuf]) -> io::Result<Vec<Stored>> {
                 log_bytes: 0,
                 record_bytes: 0,
                 changed: UNIX_EPOCH,
+                has_other_files: false,
             });
             job.changed = job.changed.max(metadata.modified()?);
-            if entry.file_name().as_encoded_bytes().ends_with(b"record") {
+            let name = entry.file_name();
+            let is_record = name.as_encoded_bytes().ends_with(b"record");
+            job.has_other_files |= !is_record && !name.as_encoded_bytes().ends_with(b"log");
+            if is_record {
                 job.record_bytes += metadata.len().next_multiple_of(RECORD_BLOCK);
             } else {
                 job.log_bytes += metadata.len();
