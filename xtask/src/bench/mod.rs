@@ -20,7 +20,7 @@ pub struct Args {
     /// Do a little of everything, to show that it runs
     #[arg(long)]
     quick: bool,
-    /// Run only these: trip, languages, venv, tasks, batch, queue, worktrees, stack, flood, redact, terminal, line, frequent, kill, host, idle, busy, scale, launch, leaks
+    /// Run only these: trip, languages, venv, tasks, batch, queue, worktrees, stack, flood, redact, terminal, kinds, send, clean, line, frequent, kill, host, idle, busy, scale, launch, leaks
     #[arg(long, value_delimiter = ',')]
     only: Vec<String>,
     /// A directory outside the tree that holds the peers

@@ -1,6 +1,7 @@
 //! Much output.
 
 use std::io::Write;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
@@ -19,12 +20,18 @@ pub fn lines(bench: &Bench, megabytes: usize) -> Result<(Vec<u8>, String)> {
             "{number:09} compiling the next unit of the work with the usual flags and settings"
         )?;
     }
-    let path = bench.scratch.path().join(format!("lines-{megabytes}"));
+    let path = stored(bench, &format!("lines-{megabytes}"), &bytes)?;
+    Ok((bytes, format!("head -c {megabytes}000000 '{}'", path.display())))
+}
+
+/// A file in the page cache that holds these bytes.
+pub fn stored(bench: &Bench, name: &str, bytes: &[u8]) -> Result<PathBuf> {
+    let path = bench.scratch.path().join(name);
     let mut file = std::fs::File::create(&path)?;
-    file.write_all(&bytes)?;
+    file.write_all(bytes)?;
     // Or its write-back would fall on whoever runs first.
     file.sync_all()?;
-    Ok((bytes, format!("head -c {megabytes}000000 '{}'", path.display())))
+    Ok(path)
 }
 
 pub fn notes(subject: &mut dyn Subject, readable: &[u8], expected: &[u8]) -> Result<String> {

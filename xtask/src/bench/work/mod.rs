@@ -3,6 +3,7 @@
 mod batch;
 mod crowd;
 mod flood;
+mod kinds;
 mod languages;
 mod latency;
 mod leaks;
@@ -10,6 +11,7 @@ mod masking;
 mod scale;
 mod stacks;
 mod tasks;
+mod upkeep;
 
 use anyhow::{Context, Result};
 pub use latency::print_stamps;
@@ -31,6 +33,9 @@ pub const ALL: &[(&str, Work)] = &[
     ("flood", flood::into_a_log),
     ("redact", masking::floods_and_short_jobs),
     ("terminal", flood::on_a_terminal),
+    ("kinds", kinds::of_output),
+    ("send", upkeep::send),
+    ("clean", upkeep::clean),
     ("line", latency::line),
     ("frequent", latency::frequent_line),
     ("kill", crowd::kill),
