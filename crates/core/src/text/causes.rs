@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::probe::Found;
-use super::reader::{Reader, Stop};
-use super::severity::{Judge, Severity};
+use super::reader::{BLOCK_MAX, Reader, Stop};
+use super::severity::{CLUE_MAX, Judge, Severity};
 use super::source::Log;
 
 /// A middle up to this size is searched whole.
@@ -21,6 +21,9 @@ const LOOSE_REACH: u64 = 1 << 20;
 /// weigh and says nothing new.
 const ERRORS_WHOLE: usize = 200_000;
 const ERRORS_AT_END: usize = 10_000;
+
+/// A search also stops when it has had to clean this many bytes line by line.
+const CLEANED_MAX: u64 = 8 << 20;
 
 /// A search that ends early still looks at this much before the end.
 const LAST_LOOK: u64 = 64 << 10;
@@ -124,11 +127,25 @@ impl Search<'_> {
     /// Searches `range` until it has seen `errors` errors, and returns how far it came.
     fn run(&mut self, range: Range<u64>, mut errors: usize) -> u64 {
         let mut reader = Reader::new(range.start);
-        while errors > 0 {
+        let (mut sifted, mut cleaned) = (range.start, 0);
+        let sift_end = if self.failed { range.end.min(self.far_from_ends.end) } else { range.end };
+        let is_large = !self.far_from_ends.is_empty();
+        while errors > 0 && cleaned < CLEANED_MAX {
             let at = reader.at();
             let loose = self.failed && !self.far_from_ends.contains(&at);
+            if is_large && !loose && (sifted..sift_end).contains(&at) {
+                let block = self.block_with_clue(at..sift_end);
+                sifted = block.end;
+                let start = self.log.line_start(block.start, 0);
+                if start > at {
+                    reader = Reader::new(start);
+                    continue;
+                }
+            }
             reader.skip_unmatched(self.judge.clues(loose), 0);
+            let line_start = reader.at();
             let stop = reader.next(self.log, range.end);
+            cleaned += reader.at() - line_start - self.log.dropped(&(line_start..reader.at()));
             if let Some((severity, words)) = self.judge.weigh(reader.line.text(), loose) {
                 errors -= 1;
                 self.note(&reader, stop, severity, words);
@@ -137,10 +154,29 @@ impl Search<'_> {
                 break;
             }
         }
-        let reached = if errors > 0 { reader.fetched() } else { reader.at() };
+        let gave_up = errors == 0 || cleaned >= CLEANED_MAX;
+        let reached = if gave_up { reader.at() } else { reader.fetched() };
         let searched = range.start..reached.min(range.end).max(range.start);
         self.covered += searched.end - searched.start - self.log.dropped(&searched);
         searched.end
+    }
+
+    /// The first block of `range` whose raw bytes hold a clue or cannot be read, or else the empty
+    /// one at its end. This cleans nothing, so it is as fast on any kind of output, but it misses a
+    /// clue that has an escape sequence inside it.
+    fn block_with_clue(&self, range: Range<u64>) -> Range<u64> {
+        let (log, mut raw) = (self.log, vec![0; BLOCK_MAX]);
+        let mut at = log.kept_from(range.start);
+        while at < range.end {
+            let until = if at < log.gap.start { range.end.min(log.gap.start) } else { range.end };
+            let end = until.min(at + BLOCK_MAX as u64);
+            let block = &mut raw[..(end - at) as usize];
+            if !log.read_exact(at, block) || self.judge.clues(false).is_in(block) {
+                return at..end;
+            }
+            at = if end == until { log.kept_from(end) } else { end - CLUE_MAX };
+        }
+        range.end..range.end
     }
 
     fn note(&mut self, reader: &Reader, stop: Stop, severity: Severity, words: Range<usize>) {

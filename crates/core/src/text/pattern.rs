@@ -104,6 +104,11 @@ impl Pattern {
         self.regex.is_match(cleaned_line)
     }
 
+    /// Whether it matches anywhere in bytes that need not be text.
+    pub(super) fn is_in(&self, raw: &[u8]) -> bool {
+        self.regex.is_match(raw)
+    }
+
     /// The first match inside `span`. Anchors and word boundaries see the text around the span.
     pub(super) fn find(&self, text: &str, span: Range<usize>) -> Option<Range<usize>> {
         self.regex.search(&Input::new(text).span(span)).map(|found| found.range())

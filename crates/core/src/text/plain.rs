@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use simdutf8::compat::from_utf8;
+
 use super::inert;
 
 /// The lead byte of the C1 controls, and of some printable characters.
@@ -71,8 +73,8 @@ fn leading_lines(bytes: &[u8]) -> &[u8] {
     if rest.is_ascii() {
         return &bytes[..whole(ascii + rest.len())];
     }
-    let valid = str::from_utf8(rest)
-        .or_else(|error| str::from_utf8(&rest[..error.valid_up_to()]))
+    let valid = from_utf8(rest)
+        .or_else(|error| from_utf8(&rest[..error.valid_up_to()]))
         .unwrap_or_default();
     &bytes[..whole(ascii + inert::first_mark(valid).map_or(valid.len(), |(at, _)| at))]
 }

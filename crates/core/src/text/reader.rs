@@ -255,7 +255,7 @@ impl Reader {
     }
 
     /// Passes over the lines that `find` leaves before its own, among those that come next and
-    /// need no cleaning but that of their colours.
+    /// need no cleaning but that of their colours and of invalid UTF-8.
     fn skip_before(&mut self, find: impl Fn(&[u8]) -> Option<Range<usize>>, keep: usize) -> &[u8] {
         if self.at < self.wanted_until {
             return &[];
@@ -265,17 +265,25 @@ impl Reader {
             return &[];
         }
         let ahead = &self.buf[self.taken..self.filled];
-        let is_coloured = plain < PLAIN_RUN
-            && memchr::memchr2(ESC, b'\n', &ahead[plain..])
-                .is_some_and(|at| ahead[plain + at] == ESC);
-        let unmatched = if is_coloured {
+        let rest = &ahead[plain..];
+        let is_control = |byte: &u8| byte.is_ascii_control() && *byte != b'\t';
+        let needs_stripping = plain < PLAIN_RUN
+            && rest.iter().position(is_control).is_some_and(|at| match rest[at..] {
+                [ESC, ..] => true,
+                [b'\n', ..] | [b'\r', b'\n', ..] => str::from_utf8(&rest[..at]).is_err(),
+                _ => false,
+            });
+        let unmatched = if needs_stripping {
             let wanted = self.colour_window.min(ahead.len());
             let line_end = memchr::memchr(b'\n', &ahead[wanted..]).map(|at| wanted + at + 1);
             let len = colour::strip(&ahead[..line_end.unwrap_or(ahead.len())], &mut self.stripped);
-            let lines = plain::lines(&self.stripped);
+            // The check is many times as fast as the replacing, which most output does not need.
+            let text = simdutf8::basic::from_utf8(&self.stripped)
+                .map_or_else(|_| String::from_utf8_lossy(&self.stripped), Into::into);
+            let lines = plain::lines(text.as_bytes());
             let unmatched = find(lines).map_or(lines.len(), |line| line.start);
             // Stripping keeps every newline, so they lead back to the raw offset.
-            let later_lines = plain::count_lines(&self.stripped[unmatched..]) as usize;
+            let later_lines = plain::count_lines(&text.as_bytes()[unmatched..]) as usize;
             let unmatched = without_last_lines(&ahead[..len], later_lines);
             self.colour_window = (2 * unmatched).min(COLOUR_WINDOW_MAX);
             unmatched

@@ -16,6 +16,9 @@ const FOLD_AHEAD: u64 = 32 << 20;
 /// The same in rows, a run counting as one: a display that is redrawn is slow to follow.
 const FOLD_ROWS: usize = 200_000;
 
+/// The same for a range that is longer than [`FOLD_AHEAD`], where there is little of that hope.
+const FLOOD_ROWS: usize = 4 * SCREEN_MAX;
+
 /// How far back from the end lines are read to count a run.
 const FOLD_BACK: u64 = 2 << 20;
 
@@ -30,6 +33,8 @@ pub(super) struct Rows {
     /// Whether a full-screen program ended whose start was not read.
     pub left_full_screen: bool,
     size: usize,
+    /// How many rows were read, those that were drawn over included.
+    read: usize,
     overdrawn: Overdrawn,
     /// No full-screen program that starts before this offset can be left out.
     drawn_until: u64,
@@ -47,14 +52,13 @@ impl Rows {
     pub fn first(log: &Log, from: u64, max_bytes: usize) -> Self {
         let mut rows = Self { fold: true, ..Self::default() };
         let mut reader = Reader::new(from);
-        let (mut line_ends, mut read) = (0_u64, 0);
+        let mut line_ends = 0_u64;
         let stop = loop {
             let stop = rows.read_row(log, &mut reader);
             // The last frame of a redrawn line is wanted however long it took to draw.
             line_ends += (reader.at() - rows.end.max(from)).min(2 * LINE_MAX as u64);
             rows.end = reader.at();
-            read += 1;
-            let tired = line_ends > FOLD_AHEAD || read > FOLD_ROWS.saturating_add(max_bytes);
+            let tired = line_ends > FOLD_AHEAD || rows.read > most_rows(log, from, max_bytes);
             let enough = rows.size > max_bytes || tired;
             if enough || matches!(stop, Stop::Dry | Stop::Fault) {
                 break stop;
@@ -94,7 +98,8 @@ impl Rows {
                 return rows;
             }
             let whole = rows.rows.iter().skip(1).filter(|row| !row.continues).count();
-            let tired = fold && window >= FOLD_BACK;
+            let tired =
+                fold && (window >= FOLD_BACK || rows.read > most_rows(log, floor, max_bytes));
             if !rows.complete || rows.size > enough || whole >= lines || tired {
                 if rows.complete && whole > 0 && rows.size <= enough {
                     rows.drop_first();
@@ -131,6 +136,7 @@ impl Rows {
     }
 
     fn read_row(&mut self, log: &Log, reader: &mut Reader) -> Stop {
+        self.read += 1;
         let stop = reader.next(log, log.end);
         let line = &reader.line;
         let revisited = self.revisited.take();
@@ -282,4 +288,10 @@ impl Rows {
     fn drop_first(&mut self) {
         self.size -= self.rows.pop_front().map_or(0, |row| row.size());
     }
+}
+
+/// How many rows are worth reading at one end of all that follows `from`.
+fn most_rows(log: &Log, from: u64, max_bytes: usize) -> usize {
+    let kept = log.end.saturating_sub(from) - log.dropped(&(from..log.end));
+    max_bytes.saturating_add(if kept > FOLD_AHEAD { FLOOD_ROWS } else { FOLD_ROWS })
 }

@@ -30,7 +30,10 @@ const CLUES: &str = "rror|RROR|ERR!|fail|FAIL|atal|ATAL|anic|xcep|ceback|ssertio
     E   |\\*\\*\\* |\\*\\* \\(|not ok|undefined|multiple def|n fault|dumped|CRITICAL|SEVERE|\
     t found|No space| stdout -";
 
-/// The same for the other lines.
+/// None of [`CLUES`] is longer.
+pub(super) const CLUE_MAX: u64 = 16;
+
+/// The same as [`CLUES`], for the other lines.
 const LOOSE_CLUES: &str = r"(?x)
       Fail | Killed | denied | refused | No\ such | f\ memory | imed\ out | annot\ | ould\ not
     | nable\ to | xit | non-zero | xpected | (?u:[✖✕✗✘×●])\ | \ _+$ | [0-9]\)\ | \ line\ [0-9]

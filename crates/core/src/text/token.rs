@@ -80,8 +80,13 @@ pub(super) fn first(bytes: &[u8], closed: bool) -> Option<(Token<'_>, usize)> {
 
 fn text(bytes: &[u8], closed: bool) -> Option<(Token<'_>, usize)> {
     let replaced = |len| Some((Token::StandIn(char::REPLACEMENT_CHARACTER), len));
-    if let [0xc2, 0x80..=0x9f, ..] = bytes {
-        return replaced(2);
+    match bytes {
+        [0xc2, 0x80..=0x9f, ..] => return replaced(2),
+        // Most bytes of binary output are told from text here, without a look at what follows.
+        [0x80..=0xc1 | 0xf5..=0xff, ..] | [0xc2..=0xf4, 0..=0x7f | 0xc0..=0xff, ..] => {
+            return replaced(1);
+        }
+        _ => {}
     }
     let rest = &bytes[1..bytes.len().min(RUN_MAX)];
     let run = &bytes[..1 + plain::printable_len(rest)];

@@ -103,6 +103,33 @@ fn a_flood_is_searched_only_at_its_ends_and_the_marker_says_so() {
 }
 
 #[test]
+fn an_error_is_found_in_megabytes_of_any_kind_of_output() {
+    let kinds: [&[u8]; 4] = [
+        b"\x1b[32mok\x1b[0m one\n\x1b[32mok\x1b[0m two\n",
+        b"\xd5\xfd\xd4\xda one\n\xb1\xe0\xd2\xeb two\n",
+        b"\0\x01\xff\x08\r\x1b\x90\n\x02\n",
+        b"no newline ",
+    ];
+    for kind in kinds {
+        let noise = kind.repeat(1_200_000 / kind.len());
+        let raw = [&noise[..], b"\n\x1b[31merror\x1b[0m: in the middle\n", &noise].concat();
+        for failed in [false, true] {
+            let output = jobwarden_core::text::fresh_after(&raw[..], START, 8000, failed).output;
+            assert!(output.contains("\nerror: in the middle\n"), "{output}");
+            assert!(!output.contains("not searched"), "{output}");
+        }
+    }
+}
+
+#[test]
+fn a_flood_of_frames_is_followed_only_at_its_ends() {
+    let frames = "\x1b[2A\x1b[Kfetch the packages\n\x1b[Kbuild the units\n".repeat(1_500_000);
+    let log = Log::ended(frames + "done\n");
+    assert!(fresh(&log, START, 8000).output.ends_with("build the units\ndone\n"));
+    assert!(log.bytes_read.get() < 10 << 20, "{}", log.bytes_read.get());
+}
+
+#[test]
 fn an_error_that_a_display_draws_over_is_still_shown() {
     let frame = |n| format!("\x1b[2Kfetch {n}\r\n\x1b[2Kbuild {n}: {n} failed\r\n");
     let frames = |range: std::ops::Range<u32>| range.map(|n| format!("\x1b[2A{}", frame(n)));

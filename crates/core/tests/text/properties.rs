@@ -30,6 +30,12 @@ const REDRAWS: &[&[u8]] = &[
     b"\r", b"\x08", b"\x1b[K", b"\x1b[1K", b"\x1b[2K", b"\x1b[3G", b"\x1b[2D", b"\x1b[2C",
     b"\x1b[P", b"\x1b[2@", b"\x1b[X",
 ];
+const ROW_STARTS: &[&[u8]] = &[
+    b"\n\x1b[2A\x1b[K",
+    b"\n\x1b[2K\x1b[1A\x1b[2K\x1b[G",
+    b"\n\x1b[H\x1b[J",
+    b"\n\x1b[?25l\x1b[B",
+];
 const WILD: &[&[u8]] = &[
     b"\x1b[A",
     b"\x1b[3A",
@@ -247,6 +253,20 @@ proptest! {
         let numbers = paged.lines().filter_map(|line| line.split_once(':')?.0.parse().ok());
         let expected: Vec<_> = matches.iter().map(|(number, _)| *number).collect();
         prop_assert_eq!(numbers.collect::<Vec<usize>>(), expected);
+    }
+
+    #[test]
+    fn a_display_searched_in_blocks_gives_what_it_gives_byte_by_byte(
+        raw in output(&[TEXT, TEXT, INVISIBLE, ROW_STARTS, ROW_STARTS, &[b"\xff", b"\xe2\x82", b"\x1b[A"]], 300),
+        source in select(PATTERNS),
+        context in 0..3_usize,
+    ) {
+        let found = |longest_read| {
+            let log = Log { longest_read, ..Log::ended(&raw) };
+            let newest = Matcher::new(pattern(source), &log, START).advance(&log, &never);
+            (grep(&log, &pattern(source), context, START, usize::MAX, &never), newest)
+        };
+        prop_assert_eq!(found(usize::MAX), found(1));
     }
 
     #[test]
