@@ -12,9 +12,7 @@ pub fn describe(client: Client, old: &[String], new: &[String]) -> Vec<String> {
             _ => "--unguarded turns the guard off",
         };
         let mut lines = vec![
-            format!(
-                "{cause}: a job passes none of {title}'s deny rules and runs outside its sandbox."
-            ),
+            format!("{cause}: a job ignores {title}'s deny rules and runs outside its sandbox."),
             "Allowing jobwarden's tools allows every command. setup approves no tool in advance."
                 .into(),
         ];
