@@ -54,11 +54,14 @@ impl Local {
         let watching = self.watch(target.clone(), &watch);
         let outcome = self.until_alert(&[target], &watch, true, watching).await?;
 
+        // A piped job's notes are about its start alone, even if it was quick enough to end by now.
+        let piped_notes = run.piped.then(|| std::mem::take(&mut *locked(&run.replacement_notes)));
         let mut served = self.report_wait(outcome, &watch, None).await?;
-        if let (Reply::Report(report), Some(login)) = (&mut served.reply, login) {
-            report.notes.extend(login.take_note());
-        }
         if let Reply::Report(report) = &mut served.reply {
+            if let Some(notes) = piped_notes {
+                report.notes = notes;
+            }
+            report.notes.extend(login.and_then(|login| login.take_note()));
             report.notes.extend(run.take_state_notes());
         }
         let lease = run.piped.then_some(Lease::Reader(id));
