@@ -7,7 +7,6 @@ use clap::Args;
 use jobwarden::{
     ErrorKind, Follow, Input, Job, JobInfo, JobSpec, Kill, Session, Signal, Status, Wait,
 };
-use jobwarden_core::address_in_use::names_holder;
 
 use super::exit::{self, Failure, Outcome};
 use super::job_options::JobOptions;
@@ -111,7 +110,7 @@ impl Run {
 /// Says who holds the port, if the job has failed because that was taken.
 async fn name_port_holder(job: &Job) {
     if let Ok(report) = job.wait(Wait::up_to(Duration::ZERO).max_bytes(0).peek()).await {
-        report.notes.iter().filter(|note| names_holder(note)).for_each(output::note);
+        report.port_holder.iter().for_each(output::note);
     }
 }
 

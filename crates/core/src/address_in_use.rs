@@ -2,16 +2,6 @@
 
 use std::net::Ipv4Addr;
 
-/// How a note ends that names a job as the holder of a port.
-pub const WAY_OUT: &str = "pass port to get a free one in $PORT";
-/// What a note says of a holder that is no job.
-pub const STRANGER: &str = "something else listens on port";
-
-/// Whether this note of a report names the holder of a port.
-pub fn names_holder(note: &str) -> bool {
-    note.ends_with(WAY_OUT) || note.contains(STRANGER)
-}
-
 /// How programs say it, in lower case.
 const COMPLAINTS: [&str; 9] = [
     "addrinuse",

@@ -37,6 +37,8 @@ pub struct Report {
     pub alerts: Vec<Alert>,
     /// Where the job does listen, if the port that was waited for is not among them.
     pub ports: Vec<u16>,
+    /// Who holds a port that the job needed, as a sentence. A note says so too.
+    pub port_holder: Option<String>,
     /// The longest wait that the host allows, if the call asked for more. A note says so too.
     pub cut_to: Option<Duration>,
 }
@@ -102,6 +104,7 @@ impl Report {
             finished: Vec::new(),
             alerts: Vec::new(),
             ports: Vec::new(),
+            port_holder: None,
             cut_to: None,
         }
     }

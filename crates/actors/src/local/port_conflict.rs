@@ -1,7 +1,7 @@
 //! Names whoever listens on the port that a job wanted: a job of any session of the home, or else
 //! a process.
 
-use jobwarden_core::address_in_use::{STRANGER, WAY_OUT, ports_in_command, ports_in_complaint};
+use jobwarden_core::address_in_use::{ports_in_command, ports_in_complaint};
 use jobwarden_core::text::{self, inert};
 use jobwarden_core::{JobInfo, Process, Result};
 use jobwarden_process::{HostId, Listener};
@@ -18,6 +18,8 @@ use crate::supervisor::fingerprint;
 /// How much of the end of a job's output is searched. A Java stack trace is long.
 const LAST_LINES: usize = 200;
 const LAST_BYTES: usize = 16 << 10;
+
+const WAY_OUT: &str = "pass port to get a free one in $PORT";
 
 /// A port on which something other than the job listens.
 pub(super) struct Conflict {
@@ -116,7 +118,7 @@ impl Local {
 }
 
 fn stranger(port: u16, who: &str) -> String {
-    format!("{STRANGER} {port}, not a process of this job: {who}")
+    format!("something else listens on port {port}, not a process of this job: {who}")
 }
 
 fn describe(job: &JobInfo) -> String {

@@ -83,7 +83,8 @@ impl Local {
             {
                 (conflict, is_port_elsewhere) = (Some(found.note), !found.is_with_job);
             }
-            report.notes.extend(conflict);
+            report.notes.extend(conflict.clone());
+            report.port_holder = conflict;
             if wait.until_ok.is_some() && !wait.limit.is_zero() {
                 report.notes.extend(last_probe(&target, reason));
             }
