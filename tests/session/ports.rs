@@ -57,6 +57,10 @@ async fn jobs_and_probes_get_the_ports_of_their_stack_and_of_what_they_come_afte
     let probe = format!("test $MY_DB_PORT = {db} && test $PORT = $(cat told)");
     let probed = rig.gated("echo $PORT > told; sleep 300").after("my-db").port();
     assert_eq!(rig.finish(probed.ready_when(Condition::ok(probe))).await.reason, Some(Reason::Ok));
+
+    rig.kill("my-db", Kill::default()).await.unwrap();
+    let again = rig.restart("early", long()).await.unwrap();
+    assert!(again.output().ends_with(&format!(" {db}\n")), "{}", again.output());
 }
 
 async fn a_port_that_a_stranger_listens_on_is_not_given_and_the_stranger_is_named(rig: &Rig) {

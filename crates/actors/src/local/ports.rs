@@ -44,8 +44,9 @@ impl Local {
         }
         let own = |at: usize| leases[at].as_ref().map(|lease| lease.port);
         let mut all = Vec::new();
-        for (at, Recipe { spec, .. }) in recipes.iter().enumerate() {
-            let mut ports = Ports::default();
+        for (at, Recipe { spec, ports: last, .. }) in recipes.iter().enumerate() {
+            // A restart keeps the port of a job of its stack that is down just now.
+            let mut ports = if spec.stack.is_some() { last.clone() } else { Ports::default() };
             ports.own = own(at);
             let in_batch = |name: &str| {
                 recipes.iter().position(|other| other.spec.name.as_deref() == Some(name))

@@ -113,7 +113,7 @@ pub struct Recipe {
     is_approved: bool,
     /// Its environment, before its own variables.
     pub inheritance: Arc<Inheritance>,
-    /// The TCP ports that it is given.
+    /// The TCP ports that it is given. Until they are assigned, a restart has those of its last run.
     pub ports: Ports,
     /// What limits it.
     pub protections: Protections,
@@ -204,7 +204,7 @@ impl Recipe {
                 .transpose()?,
             alert_pattern: alert.transpose().map_err(|error| error.about("alert"))?,
             probe: probe.map(Box::new),
-            ports: Ports::default(),
+            ports: sources.earlier.map(|earlier| earlier.ports.clone()).unwrap_or_default(),
             is_heavy: heavy::is_heavy(&spec, sources, compiled)?,
             heavy_starters: heavy::starters(sources),
             leaves_sandbox: spec.unsandboxed && sources.caller.settings.sandbox.is_some(),
