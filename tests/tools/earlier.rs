@@ -240,3 +240,13 @@ async fn a_job_of_a_stack_comes_up_from_its_file_with_the_rest() {
     close(client, server).await;
     assert_shows(&restart(&mut project.serve().0, "api").await, "message", "it had an env");
 }
+
+#[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
+async fn a_job_of_a_stack_does_not_get_back_a_variable_that_its_call_had_removed() {
+    let project = Project::new();
+    std::fs::write(project.path("sub/Procfile"), "worker: sleep 300").unwrap();
+    project.leave([json!({"stack": "sub", "env": {"API_KEY": null}})]).await;
+    let (mut client, _server) = project.serve();
+    assert_shows(&restart(&mut client, "worker").await, "message", "it had an env");
+}

@@ -41,6 +41,10 @@ impl Recipe {
             return impossible("it started from a persisted state, which is never stored");
         }
         if let Some(file) = spec.stack {
+            // Its file cannot remove a variable, so the job would get that back.
+            if spec.env_remove.iter().any(|name| !self.settings().env_remove.contains(name)) {
+                return impossible(StoredStart::HAD_ENV);
+            }
             let variables = spec.env.into_iter().map(|(name, _)| name).collect();
             return StoredStart::Stack { file, variables, unsandboxed: spec.unsandboxed };
         }
