@@ -114,6 +114,16 @@ async fn a_strict_call_takes_none_of_a_models_other_spellings() {
 }
 
 #[tokio::test]
+async fn a_strict_call_can_make_a_job_ready_as_soon_as_it_has_started() {
+    let (mut client, _server, _home) = open(&[]).await;
+    let program = std::path::absolute(env!("CARGO_BIN_EXE_misbehave")).unwrap();
+    let argv = [program.to_str().unwrap(), "sleep"];
+    let start = json!({"argv": argv, "until_quiet_ms": 0, "wait_ms": PATIENCE_MS});
+    let started = call(&mut client, "job_start", start, json!({"strict": true})).await;
+    assert_has(&started["structuredContent"], json!({"status": "running", "reason": "quiet"}));
+}
+
+#[tokio::test]
 async fn a_model_cannot_give_the_arguments_that_are_for_programs() {
     let (mut client, _server, _home) = open(&[]).await;
     for (name, value) in

@@ -19,10 +19,16 @@ pub(crate) fn respell(fields: &[Field], arguments: Value) -> Value {
     };
     if let Value::Object(given) = &mut arguments {
         given.shift_remove(CLIENTS_OWN);
-        for (name, value) in given {
+        for (name, value) in given.iter_mut() {
             if let Some(field) = fields.iter().find(|field| field.name == name) {
                 *value = argument(field.kind.when_present(), value.take());
             }
+        }
+        // A model that fills in every argument sends this 0. From a program it means "once started".
+        if let Some(quiet) = given.get_mut("until_quiet_ms")
+            && quiet.as_u64() == Some(0)
+        {
+            *quiet = Value::Null;
         }
     }
     arguments

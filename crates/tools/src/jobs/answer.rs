@@ -21,7 +21,7 @@ arguments! {
     pub(super) struct Conditions {
         until: Option<String> => "Wait for a line that matches this regex",
         until_port: Count => "Wait until it listens on this port",
-        until_quiet_ms: Count => "Wait for silence",
+        until_quiet_ms: Option<Duration> => "Wait for silence",
         manner: ForHosts<Manner>,
     }
 
@@ -45,7 +45,7 @@ impl Conditions {
         let mut condition = Condition::default();
         condition.until = self.until;
         condition.until_port = self.until_port.get().map(port).transpose()?;
-        condition.until_quiet = self.until_quiet_ms.get().map(Duration::from_millis);
+        condition.until_quiet = self.until_quiet_ms;
         Ok(condition)
     }
 }

@@ -45,7 +45,7 @@ async fn run(arguments: Arguments, context: Context) -> Result<ToolResult> {
     // A condition may never be met, so only a wait for the end is long unasked.
     let has_condition = until.is_some()
         || until_port.get().is_some()
-        || until_quiet_ms.get().is_some()
+        || until_quiet_ms.is_some()
         || arguments.grep.is_some();
     let default = context.end_wait.filter(|_| !has_condition).unwrap_or(DEFAULT_WAIT);
     let mut wait = answer.wait(arguments.wait_ms.unwrap_or(default), arguments.conditions)?;
