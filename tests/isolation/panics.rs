@@ -2,8 +2,46 @@
 
 use jobwarden::{ErrorKind, EventKind, Input, JobSpec, Outcome, Reason, Status};
 
-use crate::anywhere::{await_end, family, living, printed_pids};
+#[cfg(not(target_os = "linux"))]
+use self::portable::{Family, escapers};
 use crate::host::{MISBEHAVE, open, start, temp, to_the_end};
+#[cfg(target_os = "linux")]
+use crate::processes::{Family, escapers};
+
+/// Other systems have fewer ways out of a job, and no pidfds.
+#[cfg(not(target_os = "linux"))]
+mod portable {
+    use jobwarden::JobInfo;
+
+    pub use crate::anywhere::family as escapers;
+    use crate::anywhere::{await_end, printed_pids};
+    use crate::state::state;
+
+    pub struct Family(pub Vec<u32>);
+
+    impl Family {
+        pub fn printed_by(job: &JobInfo, count: usize) -> Self {
+            Self(printed_pids(job, count))
+        }
+
+        pub fn of_escapers(job: &JobInfo) -> Self {
+            Self::printed_by(job, 3)
+        }
+
+        pub fn living(&self) -> Vec<u32> {
+            self.0.iter().copied().filter(|pid| state(*pid).is_some()).collect()
+        }
+
+        #[track_caller]
+        pub fn assert_gone(&self) {
+            assert_eq!(self.living(), [0_u32; 0], "some still run");
+        }
+
+        pub fn await_end(&self) {
+            await_end(&self.0);
+        }
+    }
+}
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_actors_panic_fails_its_job_keeps_its_log_wakes_its_waiters_and_spares_its_neighbour() {
@@ -12,8 +50,8 @@ async fn an_actors_panic_fails_its_job_keeps_its_log_wakes_its_waiters_and_spare
     let neighbour =
         JobSpec::argv([MISBEHAVE, "count", "200000", "ask", "", "count", "200000"]).stdin();
     let neighbour = session.start(neighbour).await.unwrap();
-    let job = session.start(family()).await.unwrap();
-    let pids = printed_pids(&job.status().await.unwrap(), 3);
+    let job = session.start(escapers()).await.unwrap();
+    let family = Family::of_escapers(&job.status().await.unwrap());
 
     let (report, ()) = tokio::join!(job.wait(to_the_end()), async {
         job.status().await.unwrap();
@@ -22,8 +60,8 @@ async fn an_actors_panic_fails_its_job_keeps_its_log_wakes_its_waiters_and_spare
     let report = report.unwrap();
     assert_eq!((report.job.status, report.reason), (Status::Failed, Some(Reason::Exit)));
     assert!(report.job.detail.as_ref().unwrap().contains("panicked"));
-    assert_eq!(report.output().lines().count(), pids.len());
-    assert_eq!(living(&pids), 0);
+    assert_eq!(report.output().lines().count(), family.0.len());
+    family.assert_gone();
 
     let ended = neighbour.send(Input::text("\n"), to_the_end()).await.unwrap().job;
     assert_eq!(ended.exit_code(), Some(0));
@@ -38,9 +76,9 @@ async fn a_job_whose_actors_keep_panicking_still_ends_once_and_frees_its_name() 
     let home = temp();
     let (system, session) = open(&home).await;
     let mut events = session.subscribe().await.unwrap();
-    let job = session.start(family().name("server")).await.unwrap();
-    let pids = printed_pids(&job.status().await.unwrap(), 3);
-    while living(&pids) > 0 {
+    let job = session.start(escapers().name("server")).await.unwrap();
+    let family = Family::of_escapers(&job.status().await.unwrap());
+    while !family.living().is_empty() {
         job.inject_panic();
         job.status().await.unwrap();
     }
@@ -63,9 +101,9 @@ async fn a_panic_ends_the_leftovers_of_a_job_and_leaves_its_status() {
     let home = temp();
     let (_system, session) = open(&home).await;
     let job = session.start(JobSpec::argv([MISBEHAVE, "detach", "pid sleep"])).await.unwrap();
-    let pids = printed_pids(&job.wait(to_the_end()).await.unwrap().job, 1);
+    let family = Family::printed_by(&job.wait(to_the_end()).await.unwrap().job, 1);
     job.inject_panic();
-    await_end(&pids);
+    family.await_end();
     assert_eq!(job.status().await.unwrap().outcome(), Some(Outcome::Ok));
 }
 
@@ -73,8 +111,8 @@ async fn a_panic_ends_the_leftovers_of_a_job_and_leaves_its_status() {
 async fn a_supervisors_panic_ends_every_job_answers_every_call_and_frees_the_session() {
     let home = temp();
     let (system, session) = open(&home).await;
-    let job = start(&session, family()).await;
-    let pids = printed_pids(&job, 3);
+    let job = start(&session, escapers()).await;
+    let family = Family::of_escapers(&job);
     let (woken, ()) = tokio::join!(session.wait(job.id, to_the_end()), async {
         session.status(job.id).await.unwrap();
         system.inject_panic();
@@ -82,11 +120,11 @@ async fn a_supervisors_panic_ends_every_job_answers_every_call_and_frees_the_ses
     assert_eq!(woken.unwrap().reason, Some(Reason::Exit));
     assert_eq!(session.start("true").await.unwrap_err().kind, ErrorKind::NotRunning);
     system.shutdown().await;
-    assert_eq!(living(&pids), 0);
+    family.assert_gone();
 
     let (_system, session) = open(&home).await;
     let report = session.wait(job.id, to_the_end().peek()).await.unwrap();
     assert_eq!(report.job.status, Status::Killed);
     let log = std::fs::read_to_string(report.job.log_path).unwrap();
-    assert_eq!(log.lines().count(), pids.len());
+    assert_eq!(log.lines().count(), family.0.len());
 }
