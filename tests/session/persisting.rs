@@ -35,6 +35,8 @@ both! {
     the_loaders_variables_reach_a_script_though_its_shell_starts_without_them: wrap_as_macos_does,
     #[cfg_attr(windows, ignore = "needs Unix")]
     a_function_lasts_whatever_follows_its_here_document,
+    #[cfg_attr(windows, ignore = "needs Unix")]
+    a_string_that_looks_like_a_here_document_stays_as_it_is,
 }
 
 async fn persist(rig: &Rig, script: &str) -> Report {
@@ -266,6 +268,14 @@ async fn the_loaders_variables_reach_a_script_though_its_shell_starts_without_th
     }
     persist(rig, "unset DYLD_KEPT").await;
     assert_eq!(output(rig, show).await, "none");
+}
+
+async fn a_string_that_looks_like_a_here_document_stays_as_it_is(rig: &Rig) {
+    // What bash 3.2 prints has to be mended, and that does not follow quotes.
+    if !has_old_bash(rig).await {
+        persist(rig, "a() { echo 'x <<E\nE\n | b'; }").await;
+        assert_eq!(output(rig, "a").await, "x <<E\nE\n | b");
+    }
 }
 
 /// bash 3.2 prints these in a form that it cannot read.

@@ -61,7 +61,8 @@ fn snapshot<'a>(
     if kind != ShellKind::Sh {
         state.functions = declarations(fields, kind)?;
     }
-    if kind == ShellKind::Bash {
+    let version = declared.get(&b"BASH_VERSION"[..]);
+    if kind == ShellKind::Bash && version.is_none_or(|it| it.value.starts_with(b"3.")) {
         state.functions.values_mut().for_each(|it| it.line = here_documents::mended(&it.line));
     }
     state.extglob = kind == ShellKind::Bash && fields.next()?.starts_with(b"shopt -s");

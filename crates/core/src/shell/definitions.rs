@@ -59,12 +59,17 @@ impl Definitions {
         let (mark, mut all) = (b"\0jobwarden-definitions\0", Self::default());
         let Some(at) = memmem::rfind(output, mark) else { return all };
         let mut fields = output[at + mark.len()..].split(|byte| *byte == 0);
+        let mut is_old_bash = false;
         while let (Some(kind), Some(name), Some(text)) =
             (fields.next(), fields.next(), fields.next())
         {
             let (name, text) = (name.to_vec(), text.to_vec());
             match kind {
-                b"function" => _ = all.functions.insert(name, here_documents::mended(&text)),
+                b"old-bash" => is_old_bash = true,
+                b"function" if is_old_bash => {
+                    all.functions.insert(name, here_documents::mended(&text));
+                }
+                b"function" => _ = all.functions.insert(name, text),
                 b"alias" => _ = all.aliases.insert(name, text),
                 b"variable" if is_for_jobs(&name, &text) => _ = all.variables.insert(name, text),
                 b"variable" => {}

@@ -8,6 +8,7 @@ __jobwarden_report() (
     builtin unset IFS
     builtin set -f
     builtin printf '\0jobwarden-definitions\0'
+    [[ $BASH_VERSION != 3.* ]] || builtin printf 'old-bash\0\0\0'
     for __jobwarden_name in $(builtin compgen -A function); do
         [[ $__jobwarden_name == __jobwarden_* || $__jobwarden_reserved == *" $__jobwarden_name "* ]] && continue
         builtin printf 'function\0%s\0' "$__jobwarden_name"
