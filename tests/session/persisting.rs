@@ -37,6 +37,8 @@ both! {
     a_function_lasts_whatever_follows_its_here_document,
     #[cfg_attr(windows, ignore = "needs Unix")]
     a_string_that_looks_like_a_here_document_stays_as_it_is,
+    #[cfg_attr(windows, ignore = "needs Unix")]
+    a_function_that_bash_misprints_costs_no_other,
 }
 
 async fn persist(rig: &Rig, script: &str) -> Report {
@@ -276,6 +278,13 @@ async fn a_string_that_looks_like_a_here_document_stays_as_it_is(rig: &Rig) {
         persist(rig, "a() { echo 'x <<E\nE\n | b'; }").await;
         assert_eq!(output(rig, "a").await, "x <<E\nE\n | b");
     }
+}
+
+/// bash 5.2.15 cannot read what it prints for the first.
+async fn a_function_that_bash_misprints_costs_no_other(rig: &Rig) {
+    let functions = "a() { if cat <<A\n1\nA\nthen echo z; fi; echo after; }\nz() { echo last; }";
+    persist(rig, functions).await;
+    assert_eq!(output(rig, "z").await.lines().last(), Some("last"));
 }
 
 /// bash 3.2 prints these in a form that it cannot read.

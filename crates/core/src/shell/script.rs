@@ -145,8 +145,19 @@ impl ShellState {
     ) -> Vec<u8> {
         let variables =
             self.unexported.iter().filter(|(name, _)| value_in(own_env, name).is_none());
-        let all = variables.chain(&self.functions).filter(|(_, it)| it.kind == kind);
-        let code = all.map(|(_, it)| &it.line[..]).collect::<Vec<_>>().concat();
+        let mut code: Vec<u8> = Vec::new();
+        for (_, variable) in variables.filter(|(_, it)| it.kind == kind) {
+            code.extend_from_slice(&variable.line);
+        }
+        for function in self.functions.values().filter(|it| it.kind == kind) {
+            // bash 5.2 prints some here-documents in a form that it cannot read, and a syntax error
+            // would lose each later function too.
+            if kind == ShellKind::Bash && memchr::memmem::find(&function.line, b"<<").is_some() {
+                code.extend([&b"eval "[..], &quoted(&function.line)[..], &b"\n"[..]].concat());
+            } else {
+                code.extend_from_slice(&function.line);
+            }
+        }
         if kind != ShellKind::Bash || self.functions.is_empty() {
             return code;
         }
