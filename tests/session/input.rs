@@ -9,6 +9,8 @@ both! {
     a_prompt_ends_one_wait_and_its_answer_leads_to_the_next,
     #[cfg_attr(windows, ignore = "needs Unix")]
     a_job_that_sleeps_computes_or_reads_its_own_pipe_is_not_waiting,
+    #[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
+    a_pipeline_is_not_waiting_while_a_later_stage_computes,
     #[cfg_attr(windows, ignore = "needs Unix")]
     a_prompt_ends_a_wait_for_something_else_only_after_two_silent_seconds,
     #[cfg_attr(windows, ignore = "needs Unix")]
@@ -73,6 +75,13 @@ async fn a_job_that_sleeps_computes_or_reads_its_own_pipe_is_not_waiting(rig: &R
         );
         rig.kill(report.job.id, Kill::default()).await.unwrap();
     }
+}
+
+async fn a_pipeline_is_not_waiting_while_a_later_stage_computes(rig: &Rig) {
+    let script = "cat | { echo up; while :; do :; done; }";
+    let job = rig.run(stdin(script), long().until("up")).await.unwrap().job.id;
+    let report = rig.send(job, Input::text("go\n"), Wait::up_to(ms(400))).await.unwrap();
+    assert_eq!((report.reason, report.job.waiting_for_input), (Some(Reason::Deadline), false));
 }
 
 async fn a_prompt_ends_a_wait_for_something_else_only_after_two_silent_seconds(rig: &Rig) {

@@ -27,13 +27,17 @@ pub fn blocked_on(members: &[Member], input: BorrowedFd<'_>) -> Blocked {
         return Blocked::No;
     };
     let device = rustix::fs::fstat(input).map_or(0, |stat| stat.st_rdev);
+    let mut is_working = false;
     let look = |member: &Member| {
         let pid = member.id.pid;
-        let stat = Stat::of(pid).ok().filter(|stat| b"SZ".contains(&stat.state))?;
+        let stat = Stat::of(pid).ok().inspect(|stat| is_working |= b"RD".contains(&stat.state));
+        let stat = stat.filter(|stat| b"SZ".contains(&stat.state))?;
         let on_terminal = device != 0 && stat.terminal == device;
         Reader { process: Process(pid), name: &name, on_terminal }.blocked()
     };
     match members.iter().filter_map(look).max().unwrap_or(Blocked::No) {
+        // The head of a pipeline reads again while the later stages still work on the answer.
+        Blocked::Reading if is_working => Blocked::Watching,
         Blocked::Unknown if device != 0 && !gvisor::is_the_kernel() => {
             ask_terminal(input).unwrap_or(Blocked::Unknown)
         }
