@@ -58,6 +58,11 @@ async fn jobs_and_probes_get_the_ports_of_their_stack_and_of_what_they_come_afte
     let probed = rig.gated("echo $PORT > told; sleep 300").after("my-db").port();
     assert_eq!(rig.finish(probed.ready_when(Condition::ok(probe))).await.reason, Some(Reason::Ok));
 
+    let twin = JobSpec::from("true").name("my_db").port();
+    let confused = JobSpec::from("true").after("my-db").after("my_db");
+    let refusal = rig.run_all([twin, confused], None, long()).await.unwrap_err();
+    assert!(refusal.message.contains("would both be given as MY_DB_PORT"), "{refusal}");
+
     rig.kill("my-db", Kill::default()).await.unwrap();
     let again = rig.restart("early", long()).await.unwrap();
     assert!(again.output().ends_with(&format!(" {db}\n")), "{}", again.output());

@@ -61,7 +61,7 @@ impl Local {
                     if let (Some(name), Some(port), true) =
                         (&other.name, port, other.stack == spec.stack)
                     {
-                        ports.add(name, port);
+                        ports.add(name, port)?;
                     }
                 }
             }
@@ -71,7 +71,7 @@ impl Local {
                     Some(sibling) => recipes[sibling].spec.name.clone().zip(own(sibling)),
                     None => self.name_and_port(spec, job).await,
                 };
-                found.into_iter().for_each(|(name, port)| ports.add(&name, port));
+                found.map_or(Ok(()), |(name, port)| ports.add(&name, port))?;
             }
             all.push(ports);
         }
