@@ -159,7 +159,7 @@ class Sandbox(Guarded):
 
         claude.start()
         claude.request()
-        self.assertRegex(claude.call("job_start", name="web", replace=True), r"(?s)^earlier:.*name=web.*up open")
+        self.assertRegex(claude.call("job_start", name="web", replace=True), r"(?s)\nearlier:.*name=web.*up open")
         claude.finish()
 
     def test_a_job_is_sandboxed_as_bash_is(self) -> None:
