@@ -240,7 +240,8 @@ impl Waiter {
             until = until.min(now + EARLY_PAUSE);
         } else if now >= self.next_probe {
             self.next_probe = self.probe_after(now);
-            self.probe_interval = LONGEST_PROBE_INTERVAL.min(self.probe_interval * 3 / 2);
+            // So a poll is late by at most an eighth of the time waited, plus the shortest interval.
+            self.probe_interval = LONGEST_PROBE_INTERVAL.min(self.probe_interval * 9 / 8);
         }
         Step::Sleep(Sleep {
             until,

@@ -137,7 +137,7 @@ fn conditions_that_are_met_at_once_have_a_fixed_order() {
 #[test]
 fn a_port_is_polled_ever_less_often_and_once_more_at_the_deadline() {
     let probes = run(&for_port(1000), &Job::default()).port_probes;
-    assert_eq!(probes[..3], [ms(0), ms(5), Duration::from_micros(12_500)]);
+    assert_eq!(probes[..3], [ms(0), ms(5), Duration::from_micros(10_625)]);
     assert_eq!(probes.windows(2).map(|pair| pair[1] - pair[0]).max(), Some(ms(80)));
     assert_eq!(probes.last(), Some(&ms(1000)));
 }
