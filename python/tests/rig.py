@@ -8,6 +8,9 @@ import tempfile
 import time
 import unittest
 from pathlib import Path
+from typing import Any
+
+import jobwarden
 
 PATIENCE = 60_000
 SLEEPER = "echo up; exec sleep 300"
@@ -17,6 +20,18 @@ def scratch(test: unittest.TestCase) -> Path:
     directory = tempfile.TemporaryDirectory()
     test.addCleanup(directory.cleanup)
     return Path(directory.name).resolve()
+
+
+class SessionCase(unittest.TestCase):
+    """A test with a directory of its own, whose sessions are closed after it."""
+
+    def setUp(self) -> None:
+        self.dir = scratch(self)
+
+    def open(self, **options: Any) -> jobwarden.Session:
+        session = jobwarden.open(**{"home": self.dir / "home", **options})
+        self.addCleanup(session.close)
+        return session
 
 
 def is_alive(pid: int | None) -> bool:

@@ -6,24 +6,15 @@ import os
 import pickle
 import signal
 import threading
-import unittest
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, get_args
+from typing import get_args
 
-from rig import PATIENCE, SLEEPER, await_gone, is_alive, scratch
+from rig import PATIENCE, SLEEPER, SessionCase, await_gone, is_alive
 
 import jobwarden
 
 
-class Blocking(unittest.TestCase):
-    def setUp(self) -> None:
-        self.dir = scratch(self)
-
-    def open(self, **options: Any) -> jobwarden.Session:
-        session = jobwarden.open(**{"home": self.dir / "home", **options})
-        self.addCleanup(session.close)
-        return session
-
+class Blocking(SessionCase):
     def test_a_command_gives_its_output_and_code_and_takes_a_directory_and_variables(self) -> None:
         session = self.open()
         result = session.start("echo $WORD $PWD; exit 3", cwd=self.dir, env={"WORD": "é"}, wait_ms=PATIENCE)

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from unittest import mock
 
-from rig import PATIENCE, SLEEPER, await_gone, is_alive, scratch
+from rig import PATIENCE, SLEEPER, SessionCase, await_gone, is_alive, scratch
 
 import jobwarden
 
@@ -21,15 +21,7 @@ LARGE = ODD * 20_000
 """Over five windows."""
 
 
-class Case(unittest.TestCase):
-    def setUp(self) -> None:
-        self.dir = scratch(self)
-
-    def open(self, **options: Any) -> jobwarden.Session:
-        session = jobwarden.open(**{"home": self.dir / "home", **options})
-        self.addCleanup(session.close)
-        return session
-
+class Case(SessionCase):
     def near_and_far(self, **options: Any) -> list[jobwarden.Session]:
         path = f"PATH={os.path.dirname(jobwarden.program())}:/usr/bin:/bin"
         via = ["env", path, f"JOBWARDEN_HOME={self.dir / 'far'}"]
