@@ -18,6 +18,8 @@ type Stream = "stdout" | "stderr";
 interface Listener {
   onOutput: (stream: Stream, bytes: Buffer) => void;
   onStarted?: (started: Json) => void;
+  /** Comes before a write that waits is let go. */
+  onEnd?: (failure?: { error: Error }) => void;
 }
 
 /** @internal */
@@ -46,12 +48,20 @@ export class Pipe implements Receiver {
       connection.closePipe(this.#number, signal?.reason as Error);
     };
     const stopListening = signal && onAbort(signal, abort);
-    const release = () => {
+    const release = (failure?: { error: Error }) => {
       stopListening?.();
+      listener.onEnd?.(failure);
       this.#waiting?.done();
       this.#waiting = undefined;
     };
-    this.ended.then(release, release);
+    this.ended.then(
+      () => {
+        release();
+      },
+      (error: unknown) => {
+        release({ error: error as Error });
+      },
+    );
     this.send(kind, body);
   }
 
@@ -149,6 +159,38 @@ class Output extends Readable {
   }
 }
 
+/** A stream of input, which breaks as the pipe of a child process does. */
+class Input extends Writable {
+  readonly #pipe: Pipe;
+  #isQuiet = false;
+
+  constructor(pipe: Pipe) {
+    super();
+    this.#pipe = pipe;
+    // A write that nobody watches must not end the host.
+    this.on("error", ignore);
+  }
+
+  /** The command has ended. A `pipeline` gets EPIPE, but there is an `error` event only if a write is cut short. */
+  break(job: string): void {
+    this.#isQuiet = this.writableLength === 0;
+    if (this.#isQuiet && this.writableEnded) return;
+    this.destroy(Object.assign(new Error(`write EPIPE: ${job} has ended`), { code: "EPIPE", syscall: "write" }));
+  }
+
+  override _write(bytes: Buffer, _: unknown, done: (error: Error | null) => void): void {
+    this.#pipe.write(bytes, () => {
+      done(this.errored);
+    });
+  }
+
+  /** Both `end` and `destroy` lead here. */
+  override _destroy(error: Error | null, done: (error: Error | null) => void): void {
+    this.#pipe.send("eof");
+    done(this.#isQuiet ? null : error);
+  }
+}
+
 export interface KillOptions {
   /** Sent first. The default is TERM. */
   signal?: string | undefined;
@@ -160,7 +202,7 @@ type Killer = (job: string, options: KillOptions) => Promise<unknown>;
 
 /** A command that is talked to. Disposing of it ends it, if it still runs. */
 export class Subprocess implements AsyncDisposable {
-  /** It is destroyed when the command ends, and what that has not read is thrown away. */
+  /** It is destroyed when the command ends. A write or a `pipeline` that is cut short by that fails with EPIPE. */
   readonly stdin: Writable;
   readonly stdout: Readable;
   readonly stderr: Readable;
@@ -182,6 +224,15 @@ export class Subprocess implements AsyncDisposable {
       onOutput: (stream, bytes) => {
         outputs[stream].add(bytes);
       },
+      onEnd: (failure) => {
+        this.#isOver = true;
+        if (failure) {
+          for (const stream of [input, this.stdout, this.stderr]) stream.destroy(failure.error);
+        } else {
+          input.break(this.job);
+          for (const stream of [this.stdout, this.stderr]) stream.push(null);
+        }
+      },
     };
     const started = new Promise<Json>((resolve) => (listener.onStarted = resolve));
     const pipe = new Pipe(connection, "spawn", { ...spec, stdin: true }, listener, signal);
@@ -189,29 +240,8 @@ export class Subprocess implements AsyncDisposable {
     this.#pipe = pipe;
     this.#kill = kill;
     ({ stdout: this.stdout, stderr: this.stderr } = outputs);
-    this.stdin = new Writable({
-      write(bytes: Buffer, _, done) {
-        pipe.write(bytes, () => {
-          done();
-        });
-      },
-      // Both `end` and `destroy` lead here.
-      destroy(error, done) {
-        pipe.send("eof");
-        done(error);
-      },
-    }).on("error", ignore);
-    const finish = (error?: Error) => {
-      this.#isOver = true;
-      this.stdin.destroy(error);
-      for (const stream of [this.stdout, this.stderr]) {
-        if (error) stream.destroy(error);
-        else stream.push(null);
-      }
-    };
-    pipe.ended.then(() => {
-      finish();
-    }, finish);
+    const input = new Input(pipe);
+    this.stdin = input;
   }
 
   /** The job's id, which the session's calls take. */

@@ -7,7 +7,7 @@ import { mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { after, test } from "node:test";
-import { Readable } from "node:stream";
+import { PassThrough, Readable, type Writable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -317,6 +317,26 @@ test("spawn has Node's own streams, through which large input and output flow at
   const [output] = await Promise.all([buffer(cat.stdout), pipeline(pieces, cat.stdin)]);
   assert(output.equals(LARGE));
   assert.deepEqual([(await cat.wait()).exitCode, String(await buffer(cat.stderr))], [0, "bye\n"]);
+});
+
+test("input that the command's end cuts short fails with EPIPE, and other input with nothing", async () => {
+  await using session = await open();
+  const writers: ((stdin: Writable) => Promise<unknown>)[] = [
+    (stdin) => pipeline(Readable.from([LARGE]), stdin),
+    (stdin) => pipeline(new PassThrough(), stdin),
+    (stdin) => new Promise((_, reject) => stdin.write(LARGE, reject)),
+    async (stdin) => {
+      for (;;) if (!stdin.write(LARGE)) await once(stdin, "drain");
+    },
+  ];
+  for (const write of writers) {
+    const deaf = await session.spawn(SLEEPER);
+    await Promise.all([assert.rejects(write(deaf.stdin), { code: "EPIPE" }), deaf.kill()]);
+  }
+  const reader = await session.spawn("read -r _");
+  reader.stdin.write("quit\n");
+  // This rejects at an `error` event.
+  await once(reader.stdin, "close");
 });
 
 test("a flood that is not read holds up only itself, and can be killed or thrown away", async () => {
