@@ -30,6 +30,8 @@ import { toBatch, toJobRecord, toListing, toResult, toSendRequest, toStartReques
 const PROTOCOL = 1;
 /** Twice as long as the server takes to say that its session has not opened. */
 const OPEN_MS = 60_000;
+/** Input up to this size is copied, so its caller may reuse the buffer. Copying more would double a run's time. */
+const COPIED_BYTES = 1 << 20;
 
 /** Nothing or true allows. A reason, false or an exception refuses. */
 // eslint-disable-next-line @typescript-eslint/no-invalid-void-type -- a callback that only watches returns nothing
@@ -145,12 +147,14 @@ export class Session implements AsyncDisposable {
     command: string | readonly string[],
     { input, check, text, abortSignal, ...options }: RunOptions & { text?: boolean | undefined } = {},
   ): Promise<Completed<Buffer | string>> {
-    const bytes: unknown = typeof input === "string" ? Buffer.from(input) : (input ?? undefined);
-    if (bytes !== undefined && !(bytes instanceof Uint8Array)) {
+    const given: unknown = input ?? undefined;
+    if (given !== undefined && typeof given !== "string" && !(given instanceof Uint8Array)) {
       throw new JobwardenError("invalid_argument", "input must be a string or a Uint8Array: for a stream, use spawn");
     }
+    const isCopied = typeof given === "string" || (given !== undefined && given.length <= COPIED_BYTES);
+    const [spec, bytes] = [pipedSpec("run", command, options), isCopied ? Buffer.from(given) : given];
     await this.#subscribed(abortSignal);
-    const ran = await runToEnd(this.#connection, pipedSpec("run", command, options), bytes, abortSignal);
+    const ran = await runToEnd(this.#connection, spec, bytes, abortSignal);
     const done = text ? { ...ran, stdout: ran.stdout.toString(), stderr: ran.stderr.toString() } : ran;
     if (done.status === "timed_out") throw new TimeoutError(done);
     if (check && !done.success) throw new CommandError(done);
@@ -162,9 +166,10 @@ export class Session implements AsyncDisposable {
     command: string | readonly string[],
     { abortSignal, ...options }: RunArguments & Cancel = {},
   ): Promise<Subprocess> {
+    const spec = pipedSpec("spawn", command, options);
     await this.#subscribed(abortSignal);
     const kill = (job: string, how: KillArguments) => this.kill(job, { ...how, peek: true, maxBytes: 1 });
-    const spawned = new Subprocess(this.#connection, pipedSpec("spawn", command, options), kill, abortSignal);
+    const spawned = new Subprocess(this.#connection, spec, kill, abortSignal);
     await spawned.started;
     return spawned;
   }
@@ -259,11 +264,14 @@ export class Session implements AsyncDisposable {
   }
 
   async #call(name: string, given: unknown, extra: Json, signal: AbortSignal | undefined): Promise<Json> {
-    if (this.#subscribing.size > 0) await this.#subscribed(signal);
-    const params = { name, arguments: given, _meta: { "jobwarden/call": extra } };
+    let params: Json = { name, arguments: given, _meta: { "jobwarden/call": extra } };
     // Some jobs of a stack may have run before the call, and the same call finds all of them again.
     const endsItsJobs = name === "job_start" && !(given as Json | null | undefined)?.stack;
     const undo = endsItsJobs ? this.#endStarted.bind(this) : undefined;
+    if (this.#subscribing.size > 0) {
+      params = snapshot(params);
+      await this.#subscribed(signal);
+    }
     return this.#connection.request("tools/call", params, { signal, undo });
   }
 
@@ -328,7 +336,13 @@ function pipedSpec(call: "run" | "spawn", command: string | readonly string[], g
     throw new JobwardenError("invalid_argument", `"${unknown[0]}" is not an option; ${call} takes ${names}`);
   }
   const { merge, ...options } = given;
-  return forServer({ ...options, [typeof command === "string" ? "command" : "argv"]: command, split: !merge });
+  const name = typeof command === "string" ? "command" : "argv";
+  return snapshot(forServer({ ...options, [name]: command, split: !merge }));
+}
+
+/** Arguments that are sent later, as they are now. */
+function snapshot(given: Json): Json {
+  return JSON.parse(JSON.stringify(given)) as Json;
 }
 
 /** The arguments of a call whose first is either its job or its options. */

@@ -339,6 +339,23 @@ test("input that the command's end cuts short fails with EPIPE, and other input 
   await once(reader.stdin, "close");
 });
 
+test("a call takes its arguments as they were when it was made", async () => {
+  await using session = await open();
+  session.events();
+  const [argv, env, input] = [["sh", "-c", "echo $A; cat"], { A: "early" }, Buffer.from("early")];
+  const calls = Promise.all([
+    session.run(argv, { env, input, text: true }),
+    session.start(argv, { env, input, ...patiently }),
+    session.spawn(argv, { env }),
+  ]);
+  [argv[2], env.A] = ["echo late", "late"];
+  input.fill("x");
+  const [ran, started, spawned] = await calls;
+  spawned.stdin.end("early");
+  const outputs = [ran.stdout, started.output, String(await buffer(spawned.stdout))];
+  assert.deepEqual(outputs, Array(3).fill("early\nearly"));
+});
+
 test("a flood that is not read holds up only itself, and can be killed or thrown away", async () => {
   await using session = await open();
   const flood = await session.spawn(["yes"]);
