@@ -1,5 +1,6 @@
 // The job of a `run` or a `spawn`, whose exact input and output travel in frames.
 
+import { constants } from "node:os";
 import { Readable, Writable } from "node:stream";
 
 import { onAbort } from "./abort.js";
@@ -198,6 +199,11 @@ export interface KillOptions {
   graceMs?: number | undefined;
 }
 
+/** A number is this machine's, and the job may run on another. */
+function signalName(signal: string | number): string {
+  return Object.entries(constants.signals).find(([, number]) => number === signal)?.[0] ?? String(signal);
+}
+
 type Killer = (job: string, options: KillOptions) => Promise<unknown>;
 
 /** A command that is talked to. Disposing of it ends it, if it still runs. */
@@ -260,8 +266,9 @@ export class Subprocess implements AsyncDisposable {
   }
 
   /** Sends TERM or another signal, and KILL after the grace. Resolves when all its processes are gone. */
-  async kill(options: string | KillOptions = {}): Promise<Exit> {
-    if (!this.#isOver) await this.#kill(this.job, typeof options === "string" ? { signal: options } : options);
+  async kill(options: string | number | KillOptions = {}): Promise<Exit> {
+    const how = typeof options === "object" ? options : { signal: signalName(options) };
+    if (!this.#isOver) await this.#kill(this.job, how);
     return this.wait();
   }
 

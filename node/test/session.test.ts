@@ -356,6 +356,13 @@ test("a call takes its arguments as they were when it was made", async () => {
   assert.deepEqual(outputs, Array(3).fill("early\nearly"));
 });
 
+test("kill takes a signal's number", async () => {
+  await using session = await open();
+  await using cat = await session.spawn(["cat"]);
+  await assert.rejects(cat.kill(999), { kind: "invalid_argument" });
+  assert.equal((await cat.kill(9)).signal, "SIGKILL");
+});
+
 test("a flood that is not read holds up only itself, and can be killed or thrown away", async () => {
   await using session = await open();
   const flood = await session.spawn(["yes"]);

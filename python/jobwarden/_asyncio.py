@@ -295,7 +295,7 @@ class AsyncSubprocess(Spawned):
         """Waits until all its processes are gone. Raises TimeoutError after `wait_ms`, and leaves it running."""
         return await _await(self._pipe.wait(wait_ms))
 
-    async def kill(self, signal: str | None = None, *, grace_ms: int | None = None) -> Exit:
+    async def kill(self, signal: str | int | None = None, *, grace_ms: int | None = None) -> Exit:
         """Sends TERM or `signal`, and KILL after the grace. Returns when all its processes are gone."""
         return await _await(self._pipe.kill(signal, grace_ms))
 

@@ -225,7 +225,7 @@ class Subprocess(Spawned):
         """Waits until all its processes are gone. Raises TimeoutError after `wait_ms`, and leaves it running."""
         return block_on(self._pipe.wait(wait_ms))
 
-    def kill(self, signal: str | None = None, *, grace_ms: int | None = None) -> Exit:
+    def kill(self, signal: str | int | None = None, *, grace_ms: int | None = None) -> Exit:
         """Sends TERM or `signal`, and KILL after the grace. Returns when all its processes are gone."""
         return block_on(self._pipe.kill(signal, grace_ms))
 

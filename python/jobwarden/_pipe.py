@@ -12,6 +12,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from signal import Signals
 from typing import Any, AnyStr, Generic, Union
 
 from . import _requests as requests
@@ -108,7 +109,10 @@ class Pipe:
             raise builtins.TimeoutError(f"{self.started['job']} is still running after {wait_ms} ms")
         return self._exit()
 
-    def kill(self, signal: str | None, grace_ms: int | None) -> Steps[Exit]:
+    def kill(self, signal: str | int | None, grace_ms: int | None) -> Steps[Exit]:
+        if isinstance(signal, int):
+            # A number is this machine's, and the job may run on another.
+            signal = next((known.name for known in Signals if known == signal), str(signal))
         if self._end is None:
             arguments = {"signal": signal, "grace_ms": grace_ms, "peek": True, "max_bytes": 1}
             yield from requests.perform(self._connection, requests.on_jobs("job_kill", self.started["job"], arguments))

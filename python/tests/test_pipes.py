@@ -137,6 +137,11 @@ class Spawn(Case):
         self.assertLess(len(flood.stdout.read()), 6 << 20)
         self.assertRaises(BrokenPipeError, flood.stdin.write, b"late")
 
+    def test_kill_takes_a_signals_number(self) -> None:
+        with self.open().spawn(["cat"]) as cat:
+            self.assertRaises(jobwarden.InvalidArgumentError, cat.kill, 999)
+            self.assertEqual(cat.kill(signal.SIGKILL).signal, "SIGKILL")
+
     def test_a_closed_stream_is_thrown_away(self) -> None:
         with self.open().spawn("head -c 5000000 /dev/zero >&2; echo done") as noisy:
             noisy.stderr.close()
