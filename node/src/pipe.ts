@@ -216,6 +216,7 @@ export class Subprocess implements AsyncDisposable {
   readonly started: Promise<unknown>;
   readonly #pipe: Pipe;
   readonly #kill: Killer;
+  readonly #isCancelled: () => boolean;
   #identity: Json = {};
   #isOver = false;
 
@@ -245,6 +246,7 @@ export class Subprocess implements AsyncDisposable {
     this.started = Promise.race([started.then((identity) => (this.#identity = identity)), pipe.ended]);
     this.#pipe = pipe;
     this.#kill = kill;
+    this.#isCancelled = () => connection.isClosed || signal?.aborted === true;
     ({ stdout: this.stdout, stderr: this.stderr } = outputs);
     const input = new Input(pipe);
     this.stdin = input;
@@ -273,6 +275,11 @@ export class Subprocess implements AsyncDisposable {
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    if (!this.#isOver) await this.kill();
+    try {
+      if (!this.#isOver) await this.kill();
+    } catch (error) {
+      // An abort ends the job too, and so does closing the session.
+      if (!this.#isCancelled()) throw error;
+    }
   }
 }

@@ -363,6 +363,16 @@ test("kill takes a signal's number", async () => {
   assert.equal((await cat.kill(9)).signal, "SIGKILL");
 });
 
+test("leaving a command's scope is no error just after an abort or a close", async () => {
+  const [session, controller] = [await open(), new AbortController()];
+  const aborted = await session.spawn(["cat"], { abortSignal: controller.signal });
+  const closed = await session.spawn(["cat"]);
+  controller.abort();
+  await aborted[Symbol.asyncDispose]();
+  await Promise.all([session.close(), closed[Symbol.asyncDispose]()]);
+  assert(!isAlive(aborted.pid) && !isAlive(closed.pid));
+});
+
 test("a flood that is not read holds up only itself, and can be killed or thrown away", async () => {
   await using session = await open();
   const flood = await session.spawn(["yes"]);

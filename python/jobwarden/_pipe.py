@@ -123,6 +123,10 @@ class Pipe:
         try:
             if self._end is None:
                 yield from self.kill(None, None)
+        except NotRunningError:
+            # Closing the session ends the job too.
+            if not self._connection.is_closed:
+                raise
         finally:
             self.close()
 

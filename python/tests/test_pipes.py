@@ -289,6 +289,16 @@ class Asyncio(unittest.IsolatedAsyncioTestCase):
             self.assertTrue(rest == LARGE[3:])
             self.assertTrue((await cat.wait()).success)
 
+    async def test_leaving_a_command_is_no_error_while_its_session_closes(self) -> None:
+        session = await self.open()
+        async with await session.spawn(["cat"]) as cat:
+            os.kill(session.pid, signal.SIGSTOP)
+            self.addCleanup(await_gone, cat.pid)
+            closing = asyncio.create_task(session.close())
+            await asyncio.sleep(0)
+            asyncio.get_running_loop().call_soon(os.kill, session.pid, signal.SIGCONT)
+        await closing
+
     async def test_a_cancelled_run_ends_its_job(self) -> None:
         session = await self.open()
         events = session.events(output=False)
