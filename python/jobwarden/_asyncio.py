@@ -363,12 +363,16 @@ class AsyncWriter:
         self._pipe.write(data)
 
     async def drain(self) -> None:
-        """Waits while the command is over 1 MiB behind."""
+        """Waits while the command is over 1 MiB behind. Raises BrokenPipeError if its end cut the input short."""
         await _await(self._pipe.drain())
 
     def close(self) -> None:
         """Ends the input, after all that has been written."""
         self._pipe.close_input()
+
+    async def wait_closed(self) -> None:
+        """After `close`, waits until all the input is on its way."""
+        await self.drain()
 
 
 class AsyncEvents:

@@ -68,6 +68,7 @@ class Pipe:
         self._input: deque[memoryview] = deque()
         self._window = _WINDOW_BYTES
         self._owes_eof = False
+        self._has_lost_input = False
         self.is_input_closed = False
 
     def run(self, command: object, arguments: Mapping[str, Any]) -> Steps[Completed[Any]]:
@@ -157,17 +158,18 @@ class Pipe:
     def write(self, data: Input) -> int:
         if self.is_input_closed:
             raise ValueError("stdin has been closed")
-        if self._end is not None:
-            raise BrokenPipeError(errno.EPIPE, f"{self._exit().job} has ended")
         view = _view(data)
         self._queue(view)
         return len(view)
 
     def drain(self) -> Steps[None]:
-        """Waits until all input is on its way, or the job has ended."""
+        """Waits until all input is on its way. Raises BrokenPipeError if the job has ended before that."""
         yield from self._until(self._other_waiters, lambda: not self._input)
-        if self._end is not None:
-            self._exit()
+        with self._lock:
+            if self._end is not None:
+                job = self._exit().job
+                if self._has_lost_input:
+                    raise BrokenPipeError(errno.EPIPE, f"{job} has ended")
 
     def close_input(self) -> None:
         with self._lock:
@@ -206,9 +208,9 @@ class Pipe:
         self._connection.send_frame(self._number, kind, spec)
 
     def _set_end(self, end: Exit | Error) -> None:
-        self._end = end
         with self._lock:
-            self._input.clear()
+            self._end = end
+            self._send_input()
         _wake(self._output_waiters)
         _wake(self._other_waiters)
 
@@ -241,6 +243,9 @@ class Pipe:
             self._send_input()
 
     def _send_input(self) -> None:
+        if self._end is not None:
+            self._has_lost_input |= any(self._input)
+            self._input.clear()
         while self._input and self._window:
             count = min(self._window, _STEP_BYTES)
             part, rest = self._input[0][:count], self._input[0][count:]

@@ -142,6 +142,10 @@ class Spawn(Case):
             self.assertRaises(jobwarden.InvalidArgumentError, cat.kill, 999)
             self.assertEqual(cat.kill(signal.SIGKILL).signal, "SIGKILL")
 
+    def test_a_write_that_the_commands_end_cuts_short_is_a_broken_pipe(self) -> None:
+        with self.open().spawn(SLEEPER, timeout_ms=300) as deaf:
+            self.assertRaises(BrokenPipeError, deaf.stdin.write, LARGE)
+
     def test_a_closed_stream_is_thrown_away(self) -> None:
         with self.open().spawn("head -c 5000000 /dev/zero >&2; echo done") as noisy:
             noisy.stderr.close()
@@ -298,6 +302,19 @@ class Asyncio(unittest.IsolatedAsyncioTestCase):
             await asyncio.sleep(0)
             asyncio.get_running_loop().call_soon(os.kill, session.pid, signal.SIGCONT)
         await closing
+
+    async def test_only_lost_input_is_a_broken_pipe_and_drain_raises_it(self) -> None:
+        session = await self.open()
+        async with await session.spawn(["cat"]) as cat:
+            cat.stdin.write(b"all")
+            cat.stdin.close()
+            await cat.wait()
+            await cat.stdin.wait_closed()
+        async with await session.spawn(["true"]) as ended:
+            await ended.wait()
+            ended.stdin.write(b"late")
+            with self.assertRaises(BrokenPipeError):
+                await ended.stdin.drain()
 
     async def test_a_cancelled_run_ends_its_job(self) -> None:
         session = await self.open()
