@@ -300,12 +300,25 @@ class AsyncSubprocess(Spawned):
         return await _await(self._pipe.kill(signal, grace_ms))
 
 
+class _Turns:
+    """A stream that is always ready never waits, so its task would keep timeouts and other tasks from running."""
+
+    _SECONDS = 0.005
+    _due = -math.inf
+
+    async def share(self) -> None:
+        if time.monotonic() >= self._due:
+            await asyncio.sleep(0)
+            self._due = time.monotonic() + self._SECONDS
+
+
 class AsyncReader:
     """A process's stdout or stderr, read as an `asyncio.StreamReader` is. Cancelling a read loses nothing."""
 
     def __init__(self, pipe: Pipe, output: Output) -> None:
         self._pipe, self._output = pipe, output
         self._buffer = bytearray()
+        self._turns = _Turns()
 
     def __aiter__(self) -> AsyncReader:
         return self
@@ -342,6 +355,7 @@ class AsyncReader:
         self._pipe.discard(self._output)
 
     async def _fill(self) -> bool:
+        await self._turns.share()
         chunk = await _await(self._pipe.read(self._output))
         self._buffer += chunk
         return bool(chunk)
@@ -357,6 +371,7 @@ class AsyncWriter:
 
     def __init__(self, pipe: Pipe) -> None:
         self._pipe = pipe
+        self._turns = _Turns()
 
     def write(self, data: Input) -> None:
         """Queues the bytes. Follow it with `drain`, to keep that queue short."""
@@ -364,6 +379,7 @@ class AsyncWriter:
 
     async def drain(self) -> None:
         """Waits while the command is over 1 MiB behind. Raises BrokenPipeError if its end cut the input short."""
+        await self._turns.share()
         await _await(self._pipe.drain())
 
     def close(self) -> None:

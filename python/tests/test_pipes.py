@@ -316,6 +316,15 @@ class Asyncio(unittest.IsolatedAsyncioTestCase):
             with self.assertRaises(BrokenPipeError):
                 await ended.stdin.drain()
 
+    async def test_a_stream_that_is_always_ready_lets_other_tasks_run(self) -> None:
+        async with await (await self.open()).spawn(["seq", "9"]) as seq:
+            await seq.wait()
+            for use in (seq.stdout.read, seq.stdin.drain):
+                other = asyncio.create_task(asyncio.Event().wait())
+                other.cancel()
+                await use()
+                self.assertTrue(other.done())
+
     async def test_a_cancelled_run_ends_its_job(self) -> None:
         session = await self.open()
         events = session.events(output=False)
