@@ -55,6 +55,8 @@ class Receiver(Protocol):
 
     def fail(self, error: Error) -> None: ...
 
+    def disown(self, error: Error) -> None: ...
+
 
 class Reply(futures.Future[Json]):
     """The answer to a request, once that has come."""
@@ -298,6 +300,8 @@ class Connection:
     def _disown(self) -> None:
         """In a forked child: lets go of the pipes, so that the server sees its host's death."""
         self._failure = NotRunningError("this session belongs to the process that opened it: open another after a fork")
+        for receiver in list(self._pipes.values()):
+            receiver.disown(self._failure)
         self._pending, self._pipes = {}, {}
         self._process.returncode = 0
         for pipe in (self._process.stdin, self._process.stdout, self._process.stderr):

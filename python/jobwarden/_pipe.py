@@ -201,6 +201,10 @@ class Pipe:
     def fail(self, error: Error) -> None:
         self._set_end(error)
 
+    def disown(self, error: Error) -> None:
+        """Fails the pipe in a forked child, where a thread that is gone may hold the lock."""
+        self._lock, self._end = threading.RLock(), error
+
     def _begin(self, kind: bytes, command: object, arguments: Json) -> None:
         arguments["split"] = not arguments.pop("merge", False)
         spec = encode(requests.with_command(command, arguments)).encode()

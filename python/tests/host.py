@@ -7,13 +7,17 @@ import multiprocessing
 import os
 import sys
 import time
+import unittest
 
 from rig import PATIENCE, SLEEPER
 
 import jobwarden
 
 
-def use_both(inherited: jobwarden.Session, home: str) -> None:
+def use_both(inherited: jobwarden.Session, cat: jobwarden.Subprocess, home: str) -> None:
+    with cat:
+        for use in (lambda: cat.stdin.write(b"x"), cat.stdout.read, cat.wait):
+            unittest.TestCase().assertRaises(jobwarden.NotRunningError, use)
     try:
         inherited.list()
     except jobwarden.NotRunningError:
@@ -27,10 +31,11 @@ def main(home: str, how: str) -> None:
     job = session.start(SLEEPER, until="up", wait_ms=PATIENCE)
     fork = multiprocessing.get_context("fork").Process
     if how == "multiprocessing":
-        user = fork(target=use_both, args=(session, home))
+        cat = session.spawn(["cat"])
+        user = fork(target=use_both, args=(session, cat, home))
         user.start()
         user.join()
-        assert user.exitcode == 7 and session.list(job).status == "running"
+        assert user.exitcode == 7 and session.list(job).status == session.list(cat).status == "running"
         worker = fork(target=time.sleep, args=(300,), daemon=True)
         worker.start()
         child = worker.pid
