@@ -48,11 +48,11 @@ async fn a_port_that_a_job_is_given_wins_over_the_file(rig: &Rig) {
 
 async fn references_get_the_jobs_port_and_env_and_one_that_stays_is_noted(rig: &Rig) {
     let url = "PORT=1\nHOST=file\nAT=${HOST}:${PORT}\nURL=http://$AT/";
-    write(rig, format!("{url}\nAPI_KEY=Zq81${{PORT}}mVx0Lr7TnB4c\nDATA=$HOME/x\nODD=pa$word"));
+    write(rig, format!("{url}\nAPI_KEY=Zq81${{PORT}}mVx0Lr7TnB4c\nDATA=${{UNSET}}/x\nODD=pa$word"));
     let job = printing(rig, &["URL", "API_KEY", "DATA"]).env("HOST", "call");
     let report = rig.finish(job.port()).await;
     let port = report.job.port.unwrap();
-    assert_eq!(report.output(), format!("http://call:{port}/\n[redacted]\n$HOME/x\n"));
+    assert_eq!(report.output(), format!("http://call:{port}/\n[redacted]\n${{UNSET}}/x\n"));
     let notes = report.notes.join("; ");
     assert!(notes.contains("in the value of DATA stays as written"), "{notes}");
 }

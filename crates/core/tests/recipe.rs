@@ -9,7 +9,7 @@ use jobwarden_core::recipe::*;
 use jobwarden_core::redact::Redaction;
 use jobwarden_core::schedule::BatchOrder;
 use jobwarden_core::shell::{ShellKind, ShellState};
-use jobwarden_core::{Condition, EnvPolicy, ErrorKind, JobSpec};
+use jobwarden_core::{Condition, EnvFile, EnvPolicy, ErrorKind, JobSpec, UserFile};
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 
@@ -278,4 +278,28 @@ fn a_job_gets_what_its_sandbox_sets_and_from_no_login_what_it_withholds() {
         let has = |name: &str| env.iter().any(|(other, _)| other == name);
         assert_eq!(["API_TOKEN", "FROM_PROFILE", "https_proxy"].map(has), expected);
     }
+}
+
+/// What a job gets as `A` from a file with this text.
+fn from_file(text: &str, spec: JobSpec, persisted: bool, sandbox: &SandboxVariables) -> String {
+    let file = UserFile::decode(Path::new(".env"), text.as_bytes()).unwrap();
+    let recipe = first_run(spec, &in_sandbox(None), None, persisted);
+    let recipe = recipe.with_env_file(Some(EnvFile::parse(&file).unwrap()));
+    let env = recipe.invocation(ShellKind::Sh, None, sandbox).env;
+    env.into_iter().find(|(name, _)| name == "A").unwrap().1.into_string().unwrap()
+}
+
+#[test]
+fn a_file_of_variables_refers_to_what_its_job_inherits_and_to_no_more() {
+    let (make, open) = (|| JobSpec::shell("make"), &SandboxVariables::default());
+    let text = "PATH=./bin:$PATH\nA=$PATH ${HOME:-none} $PWD";
+    assert_eq!(from_file(text, make(), false, open), "./bin:/client/bin /home/client /client");
+    assert_eq!(from_file(text, make().cwd("/srv"), true, open), "./bin:/ / /srv");
+
+    let (text, outside) = ("A=${API_TOKEN:-none}", &origin("client").env);
+    assert_eq!(from_file(text, make(), false, open), "token-of-client-0123");
+    assert_eq!(from_file(text, make().env_policy(EnvPolicy::Scrub), false, open), "none");
+    assert_eq!(from_file(text, make().env_remove("API_TOKEN"), false, open), "none");
+    let withholding = SandboxVariables::new(outside, Vec::new(), false);
+    assert_eq!(from_file(text, make(), false, &withholding), "none");
 }

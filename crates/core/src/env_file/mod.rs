@@ -1,8 +1,8 @@
 //! The variables of a `.env` file.
 //!
 //! The crate dotenvy does not read these files as people write them: it refuses a value with
-//! unquoted spaces, and expands the `$` of a password from the environment of its process. Its
-//! errors also quote the line, which may hold a secret.
+//! unquoted spaces, drops what follows the `$` of a password, and looks references up in the
+//! environment of its own process. Its errors also quote the line, which may hold a secret.
 
 mod references;
 
@@ -32,7 +32,7 @@ pub struct EnvFile {
     /// Its absolute path, on the machine where the job runs.
     pub path: PathBuf,
     /// Its variables, in the order of their names. Each has the last value that the file gives it.
-    /// Where a value refers to one of the job's ports or to its `env`, the job gets that filled in.
+    /// Where a value refers to a variable from outside the file, the job gets that filled in.
     #[educe(Debug(method = debug_names))]
     pub variables: Vec<(OsString, OsString)>,
     /// Its lines as they were written, in their order, if any of them may refer to a variable.
@@ -55,7 +55,8 @@ impl EnvFile {
     /// Reads `NAME=value` lines. Nothing is run, and an error quotes no part of the text.
     pub fn parse(file: &UserFile) -> Result<Self> {
         let mut variables: Vec<(OsString, OsString)> = Vec::new();
-        let (mut written, mut scope, mut has_references) = (Vec::new(), Scope::new(&[]), false);
+        let (mut written, mut has_references) = (Vec::new(), false);
+        let mut scope = Scope::new(&[], &[]);
         let mut rest = file.text.as_str();
         loop {
             // Files that were joined with `cat` have byte order marks in the middle.
@@ -95,21 +96,21 @@ impl EnvFile {
         all.map(|(name, value)| name.len() + value.len()).sum()
     }
 
-    /// Whether a job's ports or its `env` could change its values.
+    /// Whether a job's other variables could change its values.
     pub(crate) fn has_references(&self) -> bool {
         !self.written.is_empty()
     }
 
-    /// The variables that a job with these `ports` gets from the file: those that it neither sets
-    /// nor removes itself.
-    #[doc(hidden)]
-    pub fn variables_for(
+    /// The variables that a job with these `ports` and `inherited` variables gets from the file: those
+    /// that it neither sets nor removes itself.
+    pub(crate) fn variables_for(
         &self,
         spec: &JobSpec,
         ports: &[(OsString, OsString)],
+        inherited: &[(OsString, OsString)],
     ) -> Vec<(OsString, OsString)> {
         let given = [ports, &spec.env].concat();
-        let filled = self.fill_in(&mut Scope::new(&given));
+        let filled = self.fill_in(&mut Scope::new(&given, inherited));
         let mut variables = filled.unwrap_or_else(|| self.variables.clone());
         let is_given =
             |name: &OsString| given.iter().any(|(own, _)| compare_names(own, name).is_eq());
@@ -122,15 +123,16 @@ impl EnvFile {
         &self,
         spec: &JobSpec,
         ports: &[(OsString, OsString)],
+        inherited: &[(OsString, OsString)],
     ) -> Option<String> {
-        let mut scope = Scope::new(&[ports, &spec.env].concat());
+        let mut scope = Scope::new(&[ports, &spec.env].concat(), inherited);
         self.fill_in(&mut scope)?;
         let names = scope.unfilled.iter().take(MOST_NAMED).map(|name| format!("{name:.60}"));
         let names = names.collect::<Vec<_>>().join(", ");
         (!names.is_empty()).then(|| {
             format!(
-                "env_file: a $NAME in the value of {names} stays as written, since only the file's \
-                 earlier lines, env and ports are filled in: set that variable in the command"
+                "env_file: a ${{NAME}} in the value of {names} stays as written: set that variable \
+                 in env or on an earlier line, or give it a default, as in ${{NAME:-text}}"
             )
         })
     }

@@ -1,7 +1,4 @@
 //! Fills in the values of a `.env` file that refer to other variables.
-//!
-//! What a job inherits is never looked up. A policy does not see those variables, so it could not
-//! know the values that it approves.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -11,13 +8,11 @@ use crate::UserFile;
 /// Stands in a written value for a `$` that is quoted or escaped. No file has this character.
 pub(super) const LITERAL_DOLLAR: char = '\0';
 
-/// Without braces, an unknown name is taken for part of a password, unless it is one of these.
-const USUALLY_INHERITED: [&str; 4] = ["HOME", "PATH", "PWD", "USER"];
-
 /// The variables of the lines so far.
 pub(super) struct Scope {
     /// The job's own, which win over the file's.
     given: HashMap<String, String>,
+    /// What the job inherits, until a line of the file replaces it.
     defined: HashMap<String, String>,
     /// How many more bytes references may add. A few lines could otherwise fill the memory.
     room: usize,
@@ -36,13 +31,13 @@ struct Reference<'a> {
 }
 
 impl Scope {
-    pub fn new(given: &[(OsString, OsString)]) -> Self {
-        let given = given.iter().map(|(name, value)| {
+    pub fn new(given: &[(OsString, OsString)], inherited: &[(OsString, OsString)]) -> Self {
+        let entry = |(name, value): &(OsString, OsString)| {
             (key(&name.to_string_lossy()), value.to_string_lossy().into_owned())
-        });
+        };
         Self {
-            given: given.collect(),
-            defined: HashMap::new(),
+            given: given.iter().map(entry).collect(),
+            defined: inherited.iter().map(entry).collect(),
             room: UserFile::MAX_BYTES,
             unfilled: Vec::new(),
         }
@@ -61,8 +56,8 @@ impl Scope {
                 self.room = self.room.checked_sub(found.len())?;
                 rest = reference.rest;
             } else {
-                is_unfilled |= reference
-                    .is_some_and(|it| it.has_braces || USUALLY_INHERITED.contains(&it.name));
+                // Without braces, an unknown name is taken for part of a password.
+                is_unfilled |= reference.is_some_and(|it| it.has_braces);
                 value.push('$');
                 rest = after;
             }

@@ -1,15 +1,17 @@
 //! Turns a recipe into the command and the whole environment of a process.
 
 use std::borrow::Cow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::sandbox::SandboxVariables;
 use super::starter::{Environment, value_of};
 use super::variables::job_environment;
-use super::{Recipe, directory};
+use super::{Recipe, apply_changes, directory};
 
 use crate::os_text::os_string;
-use crate::shell::{self, MissingDefinition, Needed, PipedScript, Prepared, Reporting, ShellKind};
+use crate::shell::{
+    self, MissingDefinition, Needed, OF_PROCESS, PipedScript, Prepared, Reporting, ShellKind,
+};
 use crate::{Command, EnvPolicy, JobSpec, Result};
 
 /// What a process is started with.
@@ -97,16 +99,44 @@ impl Recipe {
         inherited
     }
 
+    /// The inherited and persisted variables to which the job's file can refer. It cannot reach one
+    /// that the call, a policy or the sandbox keeps from the job.
+    pub(super) fn referable(
+        &self,
+        spec: &JobSpec,
+        cwd: &Path,
+        sandbox: &SandboxVariables,
+    ) -> Environment {
+        let policy = self.protections.env_policy.max(spec.env_policy);
+        let mut variables = self.inherited(sandbox);
+        variables.retain(|variable| sandbox.keeps(policy, variable));
+        if let Some(state) = &self.inheritance.state {
+            apply_changes(&state.env, &mut variables);
+        }
+        variables
+            .retain(|(name, _)| !spec.removes(name) && !OF_PROCESS.iter().any(|own| name == own));
+        variables.push(("PWD".into(), cwd.into()));
+        variables
+    }
+
     /// What its starter should know about the variables that it gets from its file.
     pub fn env_file_note(&self) -> Option<String> {
-        self.env_file.as_ref()?.note_for(&self.spec, &self.ports.variables())
+        let file = self.env_file.as_ref()?;
+        let inherited = self.referable(&self.spec, &self.directory, &SandboxVariables::default());
+        file.note_for(&self.spec, &self.ports.variables(), &inherited)
     }
 
     /// The job or its probe, with the variables of its file in `env`. Its ports win over those.
-    fn with_own_variables<'a>(&self, spec: &'a JobSpec) -> Cow<'a, JobSpec> {
+    fn with_own_variables<'a>(
+        &self,
+        spec: &'a JobSpec,
+        cwd: &Path,
+        sandbox: &SandboxVariables,
+    ) -> Cow<'a, JobSpec> {
         let mut spec = Cow::Borrowed(spec);
         if let Some(file) = &self.env_file {
-            let from_file = file.variables_for(&spec, &self.ports.variables());
+            let inherited = self.referable(&spec, cwd, sandbox);
+            let from_file = file.variables_for(&spec, &self.ports.variables(), &inherited);
             spec.to_mut().env.extend(from_file);
         }
         spec
@@ -120,7 +150,7 @@ impl Recipe {
         reporting: Option<Reporting<'_>>,
         sandbox: &SandboxVariables,
     ) -> Invocation {
-        let spec = &*self.with_own_variables(spec);
+        let spec = &*self.with_own_variables(spec, &cwd, sandbox);
         let state = self.inheritance.state.as_deref();
         let mut inherited = self.inherited(sandbox);
         let search_path = value_of(&inherited, "PATH").map(Into::into);

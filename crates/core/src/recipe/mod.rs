@@ -54,7 +54,7 @@ pub struct Proposal {
     pub probe: Option<JobSpec>,
     /// The absolute directory where it starts, after any persisted `cd`, on the machine where it runs.
     pub directory: PathBuf,
-    /// Its `env_file`, with the very variables that it and its probe would get from there.
+    /// Its `env_file`. The job and its probe get these variables, whatever the file has by then.
     pub env_file: Option<EnvFile>,
     /// Whether approving it lets it out of its caller's sandbox.
     pub leaves_sandbox: bool,
@@ -222,7 +222,8 @@ impl Recipe {
         let Self { protections, spec, inheritance, .. } = &self;
         let mut from_file = env_file.as_ref().map(|it| it.variables.clone()).unwrap_or_default();
         if let Some(file) = env_file.as_ref().filter(|file| file.has_references()) {
-            from_file.extend(file.variables_for(spec, &self.ports.variables()));
+            let inherited = self.referable(spec, &self.directory, &SandboxVariables::default());
+            from_file.extend(file.variables_for(spec, &self.ports.variables(), &inherited));
         }
         let inherited = || inheritance.known_variables();
         let secrets = self.session_secrets.of_job(

@@ -51,7 +51,7 @@ pub fn scripts(jobs: &[Proposal]) -> Vec<Script> {
 
 /// A client shows what it judges, keeps it in its history, and may quote it to its model.
 fn masked_variables(file: &EnvFile, spec: &JobSpec) -> Vec<(OsString, OsString)> {
-    let variables = file.variables_for(spec, &[]);
+    let variables = file.variables_for(spec, &[], &[]);
     let secrets = Secrets::new(file.variables.iter().chain(&variables).cloned(), &[]);
     let mask = |(name, value): (OsString, OsString)| {
         // A short secret is masked only beside its name.
