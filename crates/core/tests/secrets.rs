@@ -77,6 +77,12 @@ fn settings_addresses_and_paths_are_no_secrets() {
         ("CACHE_KEY", "linux-node-5f1d0c9ab37e"),
         ("SONAR_PROJECT_KEY", "example_shop-api"),
         ("CI_STEP_KEY", "unit-tests"),
+        ("REDIS_KEY", "shop:sessions"),
+        (
+            "COMMIT_URL",
+            "https://git.example.com/api/v4/commits/5f1d0c9ab37e4d68a2c1b09f7e3d5a4c6b8e0f12",
+        ),
+        ("BUNDLE_URL", "https://cdn.example.com/v2/5f1d0c9ab37e4d68a2c1.js"),
         ("GIT_AUTHOR_NAME", "Ann Example"),
         ("GITHUB_SHA", "5f1d0c9ab37e4d68a2c1b09f7e3d5a4c6b8e0f12"),
         ("CI_COMMIT_MESSAGE", "Parse key=value pairs\n\nauth: refresh the token"),
@@ -133,6 +139,9 @@ fn the_credential_in_a_longer_value_is_masked_and_the_rest_stays() {
         ("JAVA_OPTS", "-Xmx1g -Dstore.password=% -ea"),
         ("OTEL_HEADERS", "Authorization=Bearer %,team=shop"),
         ("CHAT_WEBHOOK_URL", "https://chat.example.com/services/T01/%"),
+        ("PROVIDER_URL", "https://mainnet.example.com/v3/%"),
+        ("MAINNET_RPC_URL", "wss://node.example.com/%/"),
+        ("NOTIFY_URL", "https://chat.example.com/bot481516:%/sendMessage"),
         ("REGISTRY_CONFIG", r#"{"auths": {"example.com": {"auth": "%"}}}"#),
     ] {
         let whole = value.replace('%', KEY);

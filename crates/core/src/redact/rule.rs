@@ -151,10 +151,26 @@ impl Search {
             }
             // Whoever knows the path of a webhook can post to it.
             let is_hook = url.contains("hook") || name.to_ascii_uppercase().contains("HOOK");
-            if is_hook || meaning(name) == Meaning::Secret {
-                let steps = path.split('?').take(1).flat_map(|path| path.split('/'));
-                steps.filter(|step| is_random(step)).for_each(|step| self.add(step, Role::Part));
+            let is_rpc = words(name).any(|word| is_among("RPC", word));
+            let path = path.split(['?', '#']).next().unwrap_or_default();
+            self.path(path, is_hook || is_rpc || meaning(name) == Meaning::Secret);
+        }
+    }
+
+    /// The generated steps of a URL's path. Most are the ids of commits or documents, so unless the
+    /// URL `is_secret` they count only where services put their keys.
+    fn path(&mut self, path: &str, is_secret: bool) {
+        let mut follows_version = false;
+        for step in path.split('/') {
+            let is_numbered = |word, text: &str| text.strip_prefix(word).is_some_and(is_number);
+            let of_bot = step.split_once(':').filter(|(bot, _)| is_numbered("bot", bot));
+            let key = of_bot.map_or(step, |(_, key)| key);
+            let is_last = path.trim_end_matches('/').ends_with(step) && !step.contains('.');
+            let is_key = of_bot.is_some() || follows_version && is_last || is_issued(step);
+            if (is_secret || is_key) && is_random(key) {
+                self.add(key, Role::Part);
             }
+            follows_version = is_numbered("v", step);
         }
     }
 
@@ -216,20 +232,32 @@ impl Search {
 
 /// Whether the whole of this value is a secret.
 fn is_secret(name: &str, value: &str) -> bool {
-    let is_token = TOKEN_STARTS.split(' ').any(|start| value.starts_with(start))
-        && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
-    if value.contains("PRIVATE KEY-----") || is_token && is_random(value) {
+    if value.contains("PRIVATE KEY-----") || is_issued(value) {
         return true;
     }
     let is_unexpanded = value.starts_with("${") && value.find('}') == Some(value.len() - 1);
-    let is_setting =
-        || is_among(CHOICES, value) || is_address(value) || is_unexpanded && !value.contains(':');
+    // The key of a cache's entry, as in `REDIS_KEY=shop:sessions`.
+    let is_of_entry =
+        || name.ends_with("_KEY") && value.contains(':') && value.split(':').all(is_word);
+    let is_setting = || {
+        is_among(CHOICES, value)
+            || is_address(value)
+            || is_unexpanded && !value.contains(':')
+            || is_of_entry()
+    };
     match meaning(name) {
         Meaning::Nothing => false,
         Meaning::Secret => !is_setting(),
         Meaning::PerhapsSecret => !is_setting() && (is_random(value) || is_mixed(value)),
         Meaning::Place => value.contains('\n'),
     }
+}
+
+/// Whether it is a token of a well-known issuer.
+fn is_issued(value: &str) -> bool {
+    TOKEN_STARTS.split(' ').any(|start| value.starts_with(start))
+        && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+        && is_random(value)
 }
 
 /// Whether letters and digits take turns in it, as they do in no word, version or date.
