@@ -47,7 +47,7 @@ mod tests {
         let output = format!("running 1 test\n{warnings}done\n");
         let readers = Arc::new(Readers::default());
         let read = |reader| {
-            let subject = Subject::new(JobId::new(1), "test", Status::Exited, false);
+            let subject = Subject::new(JobId::new(1), "test", "/".as_ref(), Status::Exited, false);
             folded(output.as_bytes(), Cursor::START, 8000, subject, &readers.memory(reader), || {
                 true
             })

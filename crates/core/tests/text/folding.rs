@@ -14,11 +14,12 @@ use crate::log::{Log, START};
 struct Reader {
     memory: Memory,
     jobs: u64,
+    script: &'static str,
 }
 
 impl Reader {
     fn read(&mut self, log: &Log, from: Cursor, status: Status, max_bytes: usize) -> Folded {
-        let subject = Subject::new(JobId::new(self.jobs), "test", status, true);
+        let subject = Subject::new(JobId::new(self.jobs), self.script, "/".as_ref(), status, true);
         let result = folded(log, from, max_bytes, subject, &self.memory, || true);
         result.shown.iter().for_each(|shown| self.memory.remember(shown.clone()));
         result
@@ -200,6 +201,19 @@ fn runs_are_not_compared_if_a_filter_has_cut_off_some_names() {
         reader.run(&last_three(&names[..3])).changes.unwrap(),
         "the same tests fail as in j3"
     );
+}
+
+#[test]
+fn runs_behind_a_filter_are_compared_only_if_their_summaries_count_the_tests() {
+    for runner in RUNNERS {
+        let has_counts = runner.summary.contains('%');
+        for (script, is_compared) in [("t | tail", has_counts), ("t -run 'A|B' || true", true)] {
+            let mut reader = Reader { script, ..Reader::default() };
+            reader.run(&runner.output(30, &["test_b"]));
+            let changes = reader.run(&runner.output(30, &["test_a"])).changes;
+            assert_eq!(changes.is_some(), is_compared, "{script}: {}", runner.summary);
+        }
+    }
 }
 
 #[test]

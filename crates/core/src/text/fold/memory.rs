@@ -44,6 +44,7 @@ pub(super) struct Run {
     pub failures: Option<BTreeSet<String>>,
     pub tally: Tally,
     pub has_exited: bool,
+    pub is_filtered: bool,
 }
 
 impl Memory {
@@ -108,9 +109,9 @@ impl Run {
     /// The failing tests, if all are known. A run that did not compile says nothing about them,
     /// and `tail` may have cut off some names.
     fn verdict(&self) -> Option<&BTreeSet<String>> {
-        self.failures
-            .as_ref()
-            .filter(|names| self.has_exited && self.tally.is_covered_by(names.len()))
+        self.failures.as_ref().filter(|names| {
+            self.has_exited && self.tally.is_covered_by(names.len(), self.is_filtered)
+        })
     }
 }
 

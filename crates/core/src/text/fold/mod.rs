@@ -10,6 +10,7 @@ mod tally;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use self::kinds::{Kind, Rules};
@@ -21,6 +22,7 @@ use self::tally::Tally;
 use super::rows::Rows;
 use super::source::Log;
 use super::{Source, Text, fresh_after, page, tail};
+use crate::script::Structure;
 use crate::{Cursor, JobId, JobInfo, Status};
 
 /// Output of up to this many bytes is never folded.
@@ -42,22 +44,28 @@ pub struct Subject {
     command: u64,
     has_exited: bool,
     has_failed: bool,
+    /// Its script has a pipeline, so its output may be only a part of what the tests printed.
+    is_filtered: bool,
 }
 
 impl Subject {
-    /// Jobs with an equal `command` are runs of the same tests.
+    /// Jobs with an equal `script` and `directory` are runs of the same tests.
     pub fn new(
         job: JobId,
-        command: impl std::hash::Hash,
+        script: &str,
+        directory: &Path,
         status: Status,
         has_failed: bool,
     ) -> Self {
-        Self { job, command: hash(command), has_exited: status == Status::Exited, has_failed }
+        let is_filtered = script.contains('|')
+            && Structure::of(script).is_none_or(|it| it.commands.iter().any(|it| it.reads_pipe));
+        let (command, has_exited) = (hash((script, directory)), status == Status::Exited);
+        Self { job, command, has_exited, has_failed, is_filtered }
     }
 
     /// The subject that is this job.
     pub fn of(job: &JobInfo, has_failed: bool) -> Self {
-        Self::new(job.id, (&job.command, &job.cwd), job.status, has_failed)
+        Self::new(job.id, &job.command, &job.cwd, job.status, has_failed)
     }
 }
 
@@ -143,7 +151,7 @@ pub fn folded(
 
 /// What the job's earlier results have told, now that its output goes on at `start`.
 fn run_so_far(subject: Subject, start: u64, memory: &Memory) -> Run {
-    let Subject { job, command, has_exited, .. } = subject;
+    let Subject { job, command, has_exited, is_filtered, .. } = subject;
     let Some(run) = memory.runs().find(|run| run.job == job) else {
         let failures = (start <= TINY).then(BTreeSet::new);
         return Run {
@@ -154,6 +162,7 @@ fn run_so_far(subject: Subject, start: u64, memory: &Memory) -> Run {
             failures,
             tally: Tally::default(),
             has_exited,
+            is_filtered,
         };
     };
     // The result that told of the job's exit has compared it already.

@@ -8,6 +8,8 @@ pub(super) struct Tally {
     /// One for each summary, since Go's have no counts, and one for each test that they count.
     size: u64,
     failed: u64,
+    /// Whether any of them counts its tests.
+    has_counts: bool,
     /// A panic has ended a Go package's tests, whose summary does not show that.
     has_panicked: bool,
 }
@@ -40,14 +42,16 @@ impl Tally {
                     self.size += count;
                     self.failed += count;
                 }
-                _ => {}
+                _ => continue,
             }
+            self.has_counts |= count > 0;
         }
     }
 
-    /// Whether tests have run, and this many names can be those of all that failed.
-    pub fn is_covered_by(&self, names: usize) -> bool {
-        self.size > 0 && self.failed <= names as u64
+    /// Whether tests have run, and this many names can be those of all that failed. Of output that
+    /// `is_filtered`, only a count can show that no name was cut off.
+    pub fn is_covered_by(&self, names: usize, is_filtered: bool) -> bool {
+        self.size > 0 && self.failed <= names as u64 && (self.has_counts || !is_filtered)
     }
 
     /// Whether a test of the `earlier` run may have been left out, as by `-x` or a file that does not load.
