@@ -74,6 +74,11 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
+    /// Whether its ports are in a sandbox's network, where no listener of this machine is in its way.
+    pub fn has_own_network(&self) -> bool {
+        self.inspector.as_ref().is_some_and(|it| it.has_own_network())
+    }
+
     /// What it tells a wait, before any search or probe.
     pub fn facts(&self) -> Facts {
         let phase = if !self.announced {

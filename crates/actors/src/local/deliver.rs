@@ -224,8 +224,7 @@ impl Local {
             _ => on_log(&job.view, 0, |view, _| text::telling_line(view)).await.ok()??,
         };
         line.truncate(line.floor_char_boundary(200));
-        let has_own_network = job.inspector.as_ref().is_some_and(|it| it.has_own_network());
-        if !has_own_network && let Ok(Some(holder)) = self.address_in_use(&target, &job).await {
+        if let Ok(Some(holder)) = self.address_in_use(&target, &job).await {
             line = format!("{line}; {holder}");
         }
         Some(line)

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use jobwarden_core::recipe::StoredStart;
-use jobwarden_core::{ErrorKind, JobInfo, JobRef, Result, SessionName};
+use jobwarden_core::{ErrorKind, JobId, JobInfo, JobRef, Result, SessionName};
 use jobwarden_store::{Claim, NamedJob, Record};
 
 use super::Local;
@@ -94,11 +94,7 @@ impl Local {
     pub(super) async fn find_to_read(&self, job: &JobRef) -> Result<Target> {
         let Some(earlier) = self.find_earlier(job).await? else { return self.find(job).await };
         let (engine, id) = (self.engine.clone(), earlier.info.id);
-        let load = move || {
-            let record = Record::load(&engine.store.files(id))?;
-            Result::Ok(record.map(|record| as_lost(&engine.store, record)))
-        };
-        let record = disk::read(load).await??.ok_or_else(|| {
+        let record = disk::read(move || last_record(&engine, id)).await??.ok_or_else(|| {
             ErrorKind::NotFound.error(format!(
                 "the record of {} was removed to keep the store within its limits, or deleted",
                 earlier.label()
@@ -119,11 +115,15 @@ fn is_live(engine: &Engine, claims: &[Claim], session: &SessionName) -> bool {
     engine.store.is_held(session) || engine.living_claimant(claims, session).is_some()
 }
 
+/// The record of a job whose host is gone. This blocks.
+fn last_record(engine: &Engine, id: JobId) -> Result<Option<Record>> {
+    Ok(Record::load(&engine.store.files(id))?.map(|record| as_lost(&engine.store, record)))
+}
+
 /// Leaves out a job whose record is gone or damaged. This blocks.
 fn with_records(engine: &Engine, session: &SessionName, jobs: Vec<NamedJob>) -> Vec<EarlierJob> {
     let with_record = |NamedJob { id, start }| {
-        let record = Record::load(&engine.store.files(id)).ok()??;
-        let info = as_lost(&engine.store, record).info;
+        let info = last_record(engine, id).ok()??.info;
         (info.session == *session).then_some(EarlierJob { info, start })
     };
     jobs.into_iter().filter_map(with_record).collect()

@@ -77,8 +77,11 @@ impl Local {
     pub(super) async fn address_in_use(
         &self,
         target: &Target,
-        Snapshot { view, info, .. }: &Snapshot,
+        job @ Snapshot { view, info, .. }: &Snapshot,
     ) -> Result<Option<String>> {
+        if job.has_own_network() {
+            return Ok(None);
+        }
         let last = on_log(view, 0, |view, _| text::tail(view, LAST_LINES, LAST_BYTES)).await?;
         let Some(mut ports) = ports_in_complaint(&last.output) else { return Ok(None) };
         if let Some(run) = &target.run {

@@ -69,13 +69,13 @@ impl Local {
         report.matched = matched;
         report.notes.extend(old_match);
         let mut is_port_elsewhere = false;
-        let has_own_network = snapshot.inspector.as_ref().is_some_and(|it| it.has_own_network());
+        let has_own_network = snapshot.has_own_network();
         if matches!(reason, Reason::Deadline | Reason::Exit) && !target.is_queued() {
             report.notes.extend(matched_earlier(&target, &snapshot, watch).await?);
             report.notes.extend(masked_pattern_note(&target, watch.pattern()));
             let is_unmet = wait.has_condition() && !wait.limit.is_zero();
             let mut conflict = None;
-            if !has_own_network && (is_unmet || has_failed(&report.job)) {
+            if is_unmet || has_failed(&report.job) {
                 conflict = Box::pin(self.address_in_use(&target, &snapshot)).await?;
             }
             if let Some(port) = wait.until_port.filter(|_| !has_own_network && conflict.is_none())
