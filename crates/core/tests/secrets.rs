@@ -172,6 +172,7 @@ fn a_secret_is_masked_in_the_forms_that_programs_print() {
         ("A_KEY", "first line of it\nsecond line\n"),
         ("A_PASSWORD", r#"it's "$5" é"#),
         ("API_KEYS", "Hc73kQpz91Lm,Tb40wXnr68Js"),
+        ("B_PASSWORD", "k9!Tz@4m/Q+ ~*"),
     ];
     for (printed, shown) in [
         ("first line of it\r\nsecond line\r\n", "[redacted]\r\n"),
@@ -183,6 +184,11 @@ fn a_secret_is_masked_in_the_forms_that_programs_print() {
         (r#"{"p": "it's \"$5\" é"}"#, r#"{"p": "[redacted]"}"#),
         (r#"{"p": "it's \"$5\" \u00e9"}"#, r#"{"p": "[redacted]"}"#),
         ("?p=it%27s%20%22%245%22%20%C3%A9", "?p=[redacted]"),
+        ("k9!Tz%404m%2FQ%2B%20~*", "[redacted]"),
+        ("k9!Tz%404m%2FQ+%20~*", "[redacted]"),
+        ("k9%21Tz%404m/Q%2B%20~%2A", "[redacted]"),
+        ("k9%21Tz%404m%2FQ%2B+%7E*", "[redacted]"),
+        ("k9%21Tz%404m%2fQ%2b+~%2a", "[redacted]"),
         ("using Tb40wXnr68Js", "using [redacted]"),
         (r#"env has "Hc73kQpz9"…: use"#, r#"env has "[redacted]"…: use"#),
     ] {

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use percent_encoding::percent_encode_byte;
 
 use super::colours::Layout;
 use super::finder::Needle;
@@ -13,8 +13,9 @@ use super::words::is_plain;
 const AFTER_NAME: &[&str] = &["=", "=\"", "='", "\":\"", "\": \"", "': '", ": ", ": '", ": \""];
 /// A shorter plain value is the start of too many others.
 const LEAST_PLAIN_BYTES: usize = 4;
-const ESCAPED_IN_URL: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+/// The signs that different programs leave as they are in a URL: curl, Python's `quote`, and
+/// JavaScript's `encodeURIComponent`, `URLSearchParams` and `URL.password`.
+const KEPT_IN_URL: [&str; 5] = ["-._~", "-._~/", "-._~!'()*", "-._*", "-._~!$%&'()*+,"];
 
 /// What to search for, so that the secrets of these variables are masked.
 pub(crate) fn needles_of(
@@ -75,11 +76,27 @@ pub(super) fn anywhere(value: &[u8]) -> Vec<Needle> {
         with(b"'\\", controls),
         in_ascii(&json),
         json,
-        percent_encode(text, ESCAPED_IN_URL).to_string().into_bytes(),
     ];
+    for kept in KEPT_IN_URL {
+        forms.extend(["%20", "+"].map(|space| in_url(text, kept, space, str::to_owned)));
+    }
+    forms.extend(["%20", "+"].map(|space| in_url(text, KEPT_IN_URL[0], space, str::to_lowercase)));
     forms.sort_unstable();
     forms.dedup();
     forms.iter().map(|form| Needle::between("", form, "")).collect()
+}
+
+/// `spell` gives each escape the case that a program writes it in.
+fn in_url(text: &[u8], kept: &str, space: &str, spell: fn(&str) -> String) -> Vec<u8> {
+    let mut form = Vec::with_capacity(text.len());
+    for &byte in text {
+        match byte {
+            b' ' => form.extend(space.bytes()),
+            _ if byte.is_ascii_alphanumeric() || kept.as_bytes().contains(&byte) => form.push(byte),
+            _ => form.extend(spell(percent_encode_byte(byte)).bytes()),
+        }
+    }
+    form
 }
 
 /// A JSON string as Python writes it.
