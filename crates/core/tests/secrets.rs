@@ -30,6 +30,8 @@ fn a_value_under_a_secrets_name_is_masked_anywhere() {
         "qzjxkvbwtr",
         base64,
         "/Zq81mVx0Lr7Tn",
+        "/x7!Kq9#mZ2v",
+        "~/Tr0ub4dor&3",
     ] {
         assert_eq!(masked(&[("DB_PASSWORD", value)], value), "[redacted]", "{value}");
     }
@@ -97,6 +99,7 @@ fn settings_addresses_and_paths_are_no_secrets() {
         ("NEXT_PUBLIC_AUTH", "localhost:3000"),
         ("DB_DSN", "mysql:host=localhost;dbname=shop"),
         ("S3_KEY", "uploads/2024/report.csv"),
+        ("S3_KEY", "report-2024.csv"),
         ("SSH_KEY", "id_ed25519"),
         ("ENCRYPTION_KEY", "${MASTER_KEY}"),
         ("AWS_SECRET_ID", "prod/shop-db2"),
@@ -134,6 +137,7 @@ fn the_credential_in_a_longer_value_is_masked_and_the_rest_stays() {
         ("BLOB", "https://shop.example.net/a?sv=2024-01-01&sig=%"),
         ("GO_DATABASE", "shop:%@tcp(db:3306)/shop"),
         ("CURL_FLAGS", "-s --token % -v"),
+        ("REDIS_ARGS", "--requirepass % --port 6379"),
         ("CUSTOM_HEADERS", "x-api-key: %"),
         ("GIT_CONFIG_VALUE_0", "AUTHORIZATION: basic %"),
         ("JAVA_OPTS", "-Xmx1g -Dstore.password=% -ea"),
@@ -152,6 +156,22 @@ fn the_credential_in_a_longer_value_is_masked_and_the_rest_stays() {
     assert_eq!(masked(&url, "p@ss4711word"), "[redacted]");
     let url = "mongodb://shop:Hc73kQ/pz91Lm@db/shop";
     assert_eq!(masked(&[("DB", url)], url), "mongodb://shop:[redacted]@db/shop");
+}
+
+#[test]
+fn a_password_in_a_connection_string_may_hold_the_signs_that_part_other_lists() {
+    for (connection, passwords) in [
+        ("Server=h;Password=%;User Id=sa", &["Xy7&Kq!p93zz", "Ab,7Kq=p93zz", "My Pass 99xQ"][..]),
+        ("Pwd=%; Server=h", &["Xy7&Kq!p93zz", "My Pass 99xQ"]),
+        ("Driver={ODBC 18};Pwd={%};Server=h", &["Xy;7Kq!p93zz"]),
+        ("host=db password=% user=app", &["Zq8&mK2vv91x", "Z,8mK2vv91x"]),
+    ] {
+        for password in passwords {
+            let whole = connection.replace('%', password);
+            let shown = masked(&[("CONNECTION", &whole)], &format!("{whole} {password}"));
+            assert_eq!(shown, format!("{connection} %").replace('%', "[redacted]"));
+        }
+    }
 }
 
 #[test]

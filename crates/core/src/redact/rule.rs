@@ -12,6 +12,8 @@ const CHOICES: &str = "0 1 auto basic bearer disabled enabled false jwt ldap no 
 /// How the tokens of some well-known issuers begin. They count under any name.
 const TOKEN_STARTS: &str = "AIza dop_v1_ eyJ ghp_ gho_ ghr_ ghs_ ghu_ github_pat_ glpat- hf_ hvs. \
     npm_ pypi- rk_live_ rk_test_ SG. shpat_ sk- sk_live_ sk_test_ whsec_ xapp- xoxb- xoxp-";
+/// How the files of keys end, and the objects that a name such as `S3_KEY` stands for.
+const FILE_ENDINGS: &str = "csv gz jpg json key p12 pdf pem png txt zip";
 /// A shorter value that begins with a slash is never taken for base64.
 const LEAST_BASE64_BYTES: usize = 24;
 /// How deep a value within a value is looked into, such as a URL in JSON.
@@ -214,20 +216,38 @@ impl Search {
             let rest = ["Bearer ", "bearer ", "Basic ", "basic ", "token "]
                 .iter()
                 .fold(rest, |it, kind| it.trim_start_matches(kind));
-            let value = match rest.strip_prefix(['"', '\'']) {
-                Some(quoted) => quoted.split(&rest[..1]).next(),
-                None => rest.split(|c: char| c.is_whitespace() || "&;,\"'".contains(c)).next(),
-            };
-            let value = value.unwrap_or_default();
-            // Prose has colons too, as in the commit message `auth: refresh the token`.
-            let is_prose =
-                sign == ":" && (is_plain(value) || !text.contains('\n') && !is_random(value));
-            if value.len() > 2 && !is_prose && !is_reference(value) && is_secret(name, value) {
-                self.add(value, Role::ValueOf(name.to_owned()));
-                self.add(&percent_decode_str(value).decode_utf8_lossy(), Role::Part);
+            let ahead = before[..before.len() - name.len()].trim_end_matches(' ');
+            let is_of_connection = ahead.ends_with(';') || ahead.is_empty() && rest.contains(';');
+            for value in readings(rest, is_of_connection && sign == "=") {
+                // Prose has colons too, as in the commit message `auth: refresh the token`.
+                let is_prose =
+                    sign == ":" && (is_plain(value) || !text.contains('\n') && !is_random(value));
+                if value.len() > 2 && !is_prose && !is_reference(value) && is_secret(name, value) {
+                    self.add(value, Role::ValueOf(name.to_owned()));
+                    self.add(&percent_decode_str(value).decode_utf8_lossy(), Role::Part);
+                }
             }
         }
     }
+}
+
+/// The value of a member that `text` begins with. A password may hold the signs that part members,
+/// so it is read both up to the first of them and as far as it could go.
+fn readings(text: &str, is_of_connection: bool) -> Vec<&str> {
+    let up_to = |text, ends: &dyn Fn(char) -> bool| str::split(text, ends).next().unwrap_or("");
+    match text.chars().next() {
+        Some(quote @ ('"' | '\'')) => return vec![up_to(&text[1..], &|c| c == quote)],
+        Some('{') if is_of_connection => return vec![up_to(&text[1..], &|c| c == '}')],
+        _ => {}
+    }
+    let word = up_to(text, &|c| c.is_whitespace() || ";\"'".contains(c));
+    let shortest = up_to(word, &|c| "&,".contains(c));
+    let longest = match word[shortest.len()..].contains('=') {
+        _ if is_of_connection => up_to(text, &|c| ";\n".contains(c)).trim_end(),
+        true => shortest,
+        false => word.trim_end_matches(['&', ',']),
+    };
+    if longest == shortest { vec![shortest] } else { vec![shortest, longest] }
 }
 
 /// Whether the whole of this value is a secret.
@@ -292,12 +312,11 @@ fn is_path(value: &str) -> bool {
         && value.bytes().filter(u8::is_ascii_uppercase).count() * 5 >= value.len();
     let begins_as_one = ["/", "~/", "./", "../"].iter().any(|start| value.starts_with(start))
         || value.get(1..3) == Some(":\\");
-    let ends_as_one =
-        value.rsplit_once('.').is_some_and(|(_, end)| is_among("json key p12 pem txt", end));
+    let ends_as_one = value.rsplit_once('.').is_some_and(|(_, end)| is_among(FILE_ENDINGS, end));
     let is_relative = value.contains('/')
         && value.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
         && words(value).all(|word| is_word(word) || is_number(word) && word.len() <= 4);
     let is_one_random_step = value.rfind('/') == Some(0) && is_random(value);
     (begins_as_one || ends_as_one || is_relative || is_among("id_ecdsa id_ed25519 id_rsa", value))
-        && !(is_base64 || is_one_random_step || value.contains('\n'))
+        && !(is_base64 || is_one_random_step || value.contains(|c| "\n!#&*?^".contains(c)))
 }
