@@ -162,6 +162,7 @@ async fn a_persisted_secret_is_masked_in_later_jobs(rig: &Rig) {
     rig.finish(JobSpec::shell("SHOP_SECRET_KEY=$(seq -s '$' 11 20)").persist()).await;
     let shown = rig.finish("echo $SHOP_SECRET_KEY; declare -p SHOP_SECRET_KEY").await;
     assert_eq!(shown.output(), "[redacted]\ndeclare -- SHOP_SECRET_KEY=\"[redacted]\"\n");
+    assert_eq!(rig.finish(JobSpec::shell("seq -s - 10").fresh()).await.output(), "[redacted]\n");
 }
 
 async fn a_flood_loses_nothing_but_its_secrets(rig: &Rig) {

@@ -165,6 +165,7 @@ async fn a_job_that_needs_what_is_never_stored_is_not_started_again_and_the_erro
         with(service("env", &[]), json!({"env": ["A=unstored"]})),
         service("masked", &["say", SECRET]),
         with(service("probed", &[]), json!({"until_ok": format!("false {SECRET}")})),
+        with(service("assigned", &[]), json!({"until_ok": "A_TOKEN=Ss83Er72Ty61unstored false"})),
         service("cut", &["say", &"x".repeat(5000)]),
         json!({"command": "export B=unstored", "persist": true}),
         service("persisted", &[]),
@@ -176,6 +177,7 @@ async fn a_job_that_needs_what_is_never_stored_is_not_started_again_and_the_erro
         ("env", "it had an env"),
         ("masked", "its command holds a secret"),
         ("probed", "its until_ok holds a secret"),
+        ("assigned", "its until_ok holds a secret"),
         ("cut", "was cut"),
         ("persisted", "a persisted state"),
     ] {

@@ -54,7 +54,9 @@ impl SessionSecrets {
         if protections.redaction == Redaction::Off {
             return Secrets::of_needles(Vec::new(), named, None, &[]);
         }
-        given.extend(needles_of(generated_assignments(&spec.command.line())));
+        for script in [&spec.command.line()].into_iter().chain(&spec.ready.until_ok) {
+            given.extend(needles_of(generated_assignments(script)));
+        }
         let mut known = locked(&self.known);
         let is_same = |it: &&Known| {
             it.sources.len() == sources.len()

@@ -113,6 +113,8 @@ pub struct Recipe {
     is_approved: bool,
     /// Its environment, before its own variables.
     pub inheritance: Arc<Inheritance>,
+    /// The same, with any persisted state that it does not get. It could still print those secrets.
+    known: Arc<Inheritance>,
     /// The TCP ports that it is given. Until they are assigned, a restart has those of its last run.
     pub ports: Ports,
     /// What limits it.
@@ -212,6 +214,7 @@ impl Recipe {
             asked,
             base,
             inheritance,
+            known: sources.earlier.map_or(sources.inheritance, |it| &it.known).clone(),
             protections,
         };
         Ok(recipe.with_env_file(env_file))
@@ -219,20 +222,15 @@ impl Recipe {
 
     /// The same recipe with these variables from its `env_file`, and with their secrets masked.
     pub fn with_env_file(self, env_file: Option<EnvFile>) -> Self {
-        let Self { protections, spec, inheritance, .. } = &self;
+        let Self { protections, spec, known, .. } = &self;
         let mut from_file = env_file.as_ref().map(|it| it.variables.clone()).unwrap_or_default();
         if let Some(file) = env_file.as_ref().filter(|file| file.has_references()) {
             let inherited = self.referable(spec, &self.directory, &SandboxVariables::default());
             from_file.extend(file.variables_for(spec, &self.ports.variables(), &inherited));
         }
-        let inherited = || inheritance.known_variables();
-        let secrets = self.session_secrets.of_job(
-            protections,
-            spec,
-            &from_file,
-            inheritance.sources(),
-            inherited,
-        );
+        let inherited = || known.known_variables();
+        let secrets =
+            self.session_secrets.of_job(protections, spec, &from_file, known.sources(), inherited);
         Self { env_file, secrets, ..self }
     }
 
