@@ -158,6 +158,17 @@ async fn a_servers_jobs_are_out_of_reach_while_it_lives_and_lost_once_it_is_kill
 }
 
 #[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
+async fn a_job_whose_persisted_state_was_only_a_directory_starts_there_again() {
+    let project = Project::new();
+    let reset = json!({"command": "cd /usr", "persist": true, "fresh": true});
+    let web = json!({"command": "pwd; sleep 300", "name": "web", "until": "/"});
+    project.leave([json!({"command": "export B=1", "persist": true}), reset, web]).await;
+    let (mut client, _server) = project.serve();
+    assert_has(&restart(&mut client, "web").await, json!({"output": "/usr\n"}));
+}
+
+#[tokio::test]
 #[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_job_that_needs_what_is_never_stored_is_not_started_again_and_the_error_says_why() {
     let project = Project::new();

@@ -37,7 +37,14 @@ impl Recipe {
         let mut spec = self.spec_for_restart();
         // The client that starts it again adds its own.
         spec.env.retain(|variable| !self.settings().env.contains(variable));
-        if self.inheritance.state.is_some() {
+        // A state's directory is stored as the job's own.
+        let umask = self.inheritance.starter.origin.umask;
+        if self
+            .inheritance
+            .state
+            .as_ref()
+            .is_some_and(|it| it.has_definitions() || Some(it.umask) != umask)
+        {
             return impossible("it started from a persisted state, which is never stored");
         }
         if let Some(file) = spec.stack {
@@ -73,7 +80,7 @@ impl Recipe {
         spec.labels.values_mut().for_each(|value| self.secrets.mask(value));
         let asked_for = directory(&self.inheritance.starter, self.base.as_ref(), &spec);
         spec.cwd = Some(asked_for.unwrap_or_else(|_| self.directory.clone()).into());
-        // It had no persisted state. With `persist`, `fresh` would wipe that of the later session.
+        // It had nothing persisted. With `persist`, `fresh` would wipe that of the later session.
         spec.fresh = !spec.persist;
         StoredStart::Job(Box::new(spec))
     }

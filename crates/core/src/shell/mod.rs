@@ -68,6 +68,11 @@ struct Definition {
 }
 
 impl ShellState {
+    /// Whether it sets or removes any variable or function.
+    pub(crate) fn has_definitions(&self) -> bool {
+        !(self.env.is_empty() && self.unexported.is_empty() && self.functions.is_empty())
+    }
+
     /// The name and the value of every variable, exported or not.
     pub fn variables(&self) -> impl Iterator<Item = (OsString, OsString)> {
         let exported = self.env.iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
