@@ -47,6 +47,9 @@ fn a_reference_to_an_earlier_line_is_filled_in_and_any_other_stays() {
         ("${QUOTED}", "$HOST"),
         ("${A}, again", "first, again"),
         ("${HOST:-x} ${NONE:-x} ${EMPTY:-x} ${NONE-x} [${EMPTY-x}]", "db x x x []"),
+        ("${NONE:-db://h:${PORT}/a} ${HOST:-${NONE:-$PORT}}/z}", "db://h:5/a db/z}"),
+        ("${NONE:-${OTHER}/x} ${HOST:-${OTHER}/x}", "${OTHER}/x db"),
+        ("$HOST ${NONE:-never closed", "$HOST ${NONE:-never closed"),
         (
             "$HOSTS $PATH ${LATER} ${HOST ${HOST%b} ${} $",
             "$HOSTS $PATH ${LATER} ${HOST ${HOST%b} ${} $",

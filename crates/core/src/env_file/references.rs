@@ -20,14 +20,31 @@ pub(super) struct Scope {
     pub unfilled: Vec<String>,
 }
 
-/// `$NAME`, `${NAME}`, `${NAME-default}` or `${NAME:-default}`.
+/// `$NAME`, `${NAME}`, or the start of `${NAME-default}` or `${NAME:-default}`.
 struct Reference<'a> {
     name: &'a str,
-    has_braces: bool,
-    default: Option<&'a str>,
-    /// The default also stands in for an empty value.
-    replaces_empty: bool,
+    form: Form,
     rest: &'a str,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Bare,
+    Braced,
+    /// A default follows, for a variable that is not set.
+    UnlessUnset,
+    /// A default follows, for one that is not set or is empty.
+    UnlessEmpty,
+}
+
+/// A reference whose default is being read.
+struct Open<'a> {
+    /// What replaces the default, if the variable has it.
+    found: Option<&'a str>,
+    /// Where the default begins in the value.
+    start: usize,
+    /// Whether a reference before it has stayed as it was written.
+    was_unfilled: bool,
 }
 
 impl Scope {
@@ -45,24 +62,9 @@ impl Scope {
 
     /// Takes the next line and gives its value, or nothing if references add too much.
     pub fn define(&mut self, name: &str, written: &str) -> Option<String> {
-        let (mut value, mut rest, mut is_unfilled) = (String::new(), written, false);
-        while let Some((before, after)) = rest.split_once('$') {
-            value.push_str(before);
-            let reference = Reference::at_start_of(after);
-            if let Some(reference) = &reference
-                && let Some(found) = self.value_of(reference)
-            {
-                value.push_str(found);
-                self.room = self.room.checked_sub(found.len())?;
-                rest = reference.rest;
-            } else {
-                // Without braces, an unknown name is taken for part of a password.
-                is_unfilled |= reference.is_some_and(|it| it.has_braces);
-                value.push('$');
-                rest = after;
-            }
-        }
-        let value = (value + rest).replace(LITERAL_DOLLAR, "$");
+        let (value, is_unfilled) = self.fill_in(written)?;
+        self.room -= value.len().saturating_sub(written.len());
+        let value = value.replace(LITERAL_DOLLAR, "$");
         if is_unfilled && !self.given.contains_key(&key(name)) {
             self.unfilled.push(name.into());
         }
@@ -70,10 +72,49 @@ impl Scope {
         Some(value)
     }
 
-    fn value_of<'a>(&'a self, reference: &Reference<'a>) -> Option<&'a str> {
+    /// The value, and whether a reference in it has stayed as it was written.
+    fn fill_in(&self, written: &str) -> Option<(String, bool)> {
+        let (mut value, mut rest, mut is_unfilled) = (String::new(), written, false);
+        let (mut open, mut room) = (Vec::<Open>::new(), self.room);
+        while let Some(at) = rest.find(|c| c == '$' || c == '}' && !open.is_empty()) {
+            value.push_str(&rest[..at]);
+            let (sign, after) = rest[at..].split_at(1);
+            rest = after;
+            let mut found = None;
+            if let Some(default) = open.pop_if(|_| sign == "}") {
+                found = default.found;
+                if found.is_some() {
+                    value.truncate(default.start);
+                    is_unfilled = default.was_unfilled;
+                }
+            } else {
+                match Reference::at_start_of(after).map(|it| (self.value_of(&it), it)) {
+                    Some((found, it))
+                        if matches!(it.form, Form::UnlessUnset | Form::UnlessEmpty) =>
+                    {
+                        open.push(Open { found, start: value.len(), was_unfilled: is_unfilled });
+                        rest = it.rest;
+                    }
+                    Some((own @ Some(_), it)) => (found, rest) = (own, it.rest),
+                    // Its closing brace must not end a default that it stands in.
+                    Some((None, it)) if it.form == Form::Braced => {
+                        value.extend(["${", it.name, "}"]);
+                        (is_unfilled, rest) = (true, it.rest);
+                    }
+                    // Without braces, an unknown name is taken for part of a password.
+                    _ => value.push('$'),
+                }
+            }
+            room = room.checked_sub(found.map_or(0, str::len))?;
+            value.extend(found);
+        }
+        Some(if open.is_empty() { (value + rest, is_unfilled) } else { (written.into(), true) })
+    }
+
+    fn value_of(&self, reference: &Reference) -> Option<&str> {
         let name = key(reference.name);
         let found = self.given.get(&name).or_else(|| self.defined.get(&name)).map(String::as_str);
-        found.filter(|it| !(reference.replaces_empty && it.is_empty())).or(reference.default)
+        found.filter(|it| !(reference.form == Form::UnlessEmpty && it.is_empty()))
     }
 }
 
@@ -84,25 +125,14 @@ impl<'a> Reference<'a> {
         let from_name = inside.unwrap_or(text);
         let end = from_name.find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         let (name, rest) = from_name.split_at(end.unwrap_or(from_name.len()));
-        if name.is_empty() {
-            return None;
-        }
-        let bare = Self { name, has_braces: false, default: None, replaces_empty: false, rest };
-        if inside.is_none() {
-            return Some(bare);
-        }
-        // A default that holds a reference is not understood, and stays as it was written.
-        let (modifier, rest) = rest.split_at(rest.find(['}', '$'])?);
-        let rest = rest.strip_prefix('}')?;
-        let default = modifier.strip_prefix(":-").or_else(|| modifier.strip_prefix('-'));
-        let replaces_empty = modifier.starts_with(':');
-        (modifier.is_empty() || default.is_some()).then_some(Self {
-            has_braces: true,
-            default,
-            replaces_empty,
-            rest,
-            ..bare
-        })
+        let forms = match inside {
+            _ if name.is_empty() => &[][..],
+            None => &[("", Form::Bare)],
+            Some(_) => &[("}", Form::Braced), ("-", Form::UnlessUnset), (":-", Form::UnlessEmpty)],
+        };
+        forms
+            .iter()
+            .find_map(|&(sign, form)| Some(Self { name, form, rest: rest.strip_prefix(sign)? }))
     }
 }
 
