@@ -12,6 +12,7 @@ both! {
     jobs_and_probes_get_the_ports_of_their_stack_and_of_what_they_come_after,
     a_port_that_a_stranger_listens_on_is_not_given_and_the_stranger_is_named,
     the_news_of_a_failure_names_the_holder_of_its_port,
+    a_replacement_that_never_ran_says_that_the_earlier_run_goes_on,
     a_job_that_listens_elsewhere_than_on_its_port_gets_a_hint,
 }
 
@@ -99,6 +100,16 @@ async fn the_news_of_a_failure_names_the_holder_of_its_port(rig: &Rig) {
     let news = rig.finish(steps(&[])).await.finished;
     let last = news[0].last.as_deref().unwrap();
     assert!(last.contains(&format!("port {port} is held by j1 (web)")), "{last}");
+}
+
+async fn a_replacement_that_never_ran_says_that_the_earlier_run_goes_on(rig: &Rig) {
+    rig.finish(server(rig, "web")).await;
+    let jobs = [steps(&["exit", "1"]).name("build"), server(rig, "web").after("build").replace()];
+    let notes = rig.run_all(jobs, None, long()).await.unwrap().jobs[1].notes.join("; ");
+    assert!(
+        notes.contains("its earlier run j1 still runs") && !notes.contains("pass port"),
+        "{notes}"
+    );
 }
 
 async fn a_job_that_listens_elsewhere_than_on_its_port_gets_a_hint(rig: &Rig) {

@@ -1,6 +1,8 @@
 //! Names whoever listens on the port that a job wanted: a job of any session of the home, or else
 //! a process.
 
+use std::sync::Arc;
+
 use jobwarden_core::address_in_use::{ports_in_command, ports_in_complaint};
 use jobwarden_core::text::{self, inert};
 use jobwarden_core::{JobInfo, Process, Result};
@@ -11,7 +13,7 @@ use super::Local;
 use super::find::Target;
 use crate::disk;
 use crate::engine::Engine;
-use crate::job::{Snapshot, usual_shell_kind};
+use crate::job::{Run, Snapshot, usual_shell_kind};
 use crate::on_log::on_log;
 use crate::supervisor::fingerprint;
 
@@ -46,12 +48,15 @@ impl Local {
         jobs.sort_by_key(|job| std::cmp::Reverse(job.info.id));
         let traced: Vec<_> =
             jobs.iter().filter_map(|job| Some((&job.info, fingerprint(job)?))).collect();
-        // A restart has its port only since the run that failed has ended.
-        let is_later_run = |job: &JobInfo| {
-            let has_its_name =
-                target.run.as_ref().is_some_and(|it| it.name() == job.name.as_deref());
-            job.id > target.id && job.restarts > 0 && job.session == self.name && has_its_name
+        let is_other_run = |job: &JobInfo| {
+            let is_alike = |run: &Arc<Run>| {
+                run.name() == job.name.as_deref() && run.recipe.directory == job.cwd
+            };
+            job.session == self.name && target.run.as_ref().is_some_and(is_alike)
         };
+        // A restart has its port only since the run that failed has ended.
+        let is_later_run =
+            |job: &JobInfo| job.id > target.id && job.restarts > 0 && is_other_run(job);
         for port in ports {
             let fingerprints = traced.iter().map(|(_, fingerprint)| *fingerprint).collect();
             let Listener { process, job } = self.engine.platform.listener(port, fingerprints).await;
@@ -61,6 +66,12 @@ impl Local {
             let holder = holder.or_else(|| jobs.iter().map(|job| &job.info).find(was_given));
             let note = match (holder, process) {
                 (Some(job), _) if job.id == target.id || is_later_run(job) => continue,
+                (Some(job), _) if job.id < target.id && job.name.is_some() && is_other_run(job) => {
+                    format!(
+                        "its earlier run {} still runs as it was, and holds port {port}",
+                        job.id
+                    )
+                }
                 (Some(job), _) => format!("port {port} is held by {}: {WAY_OUT}", describe(job)),
                 (None, Some(Process { pid, mut command, .. })) => {
                     target.run.iter().for_each(|run| run.recipe.secrets.mask_cut(&mut command));
