@@ -56,6 +56,19 @@ fn a_detached_stack_is_ready_when_its_ports_are_printed() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs Unix")]
+fn a_detached_stack_comes_up_with_a_job_that_crashes_at_once_and_is_restarted() {
+    let home = Home::new();
+    let command = "mkdir crashed && exit 1; misbehave listen v4 $PORT sleep";
+    write(
+        &home,
+        "jobwarden.toml",
+        &format!("[jobs.db]\ncommand = '{command}'\nport = true\nrestart = 3"),
+    );
+    assert_eq!(home.json(&["up", "--detach"])["jobs"][0]["job"], "j2");
+}
+
+#[test]
 fn a_detached_stack_that_does_not_come_up_says_why() {
     let home = Home::new();
     write(&home, "Procfile", "web: echo no database; exit 4");

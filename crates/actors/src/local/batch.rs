@@ -60,6 +60,7 @@ impl Local {
         if targets.is_empty() {
             return Err(nothing_to_wait_for());
         }
+        watch.names_jobs = !jobs.is_empty();
         watch.fit_to(&targets, true);
         self.watch_all(targets, &watch).await
     }

@@ -63,14 +63,17 @@ impl Local {
     }
 
     /// A job that fails while its readiness is awaited is followed to its next run, unless that is
-    /// among the call's `jobs` itself. The failure stays news.
+    /// among the call's `jobs` itself. The failure stays news. One that the call names is followed
+    /// even if it failed before the call, so that the answer does not depend on how fast it did.
     async fn watch_across_restarts(
         &self,
         mut target: Target,
         watch: &Watch,
         jobs: &HashSet<JobId>,
     ) -> Result<WaitOutcome> {
-        let follows = watch.awaits_verdict(&target) && target.ended().is_none();
+        let restarts = target.run.as_ref().is_some_and(|run| run.recipe.spec.restart > 0);
+        let follows = watch.awaits_verdict(&target)
+            && (target.ended().is_none() || watch.names_jobs && restarts);
         loop {
             let outcome = self.watch(target, watch).await?;
             let (job, info) = (outcome.target.id, &outcome.snapshot.info);

@@ -34,6 +34,8 @@ pub(super) struct Watch {
     is_of_start: bool,
     /// A job that has been reported ready counts as ready again, so that others can be awaited.
     accepts_known_ready: bool,
+    /// The call has named its jobs, and is not for all whose end has not been shown.
+    pub names_jobs: bool,
     /// The jobs of a stack that its start has left alone. Their old alerts do not end the wait.
     pub kept: Vec<JobId>,
     interruption: Interruption,
@@ -65,6 +67,7 @@ impl Watch {
             sent: None,
             is_of_start: false,
             accepts_known_ready: false,
+            names_jobs: false,
             kept: Vec::new(),
             interruption: Interruption::default(),
         })
