@@ -17,6 +17,8 @@ async fn a_silent_job_says_what_it_waits_on_or_that_it_uses_the_cpu(rig: &Rig) {
         (format!("read </dev/tcp/127.0.0.1/{port}"), format!("socket to 127.0.0.1:{port}")),
         ("flock lock true".into(), format!("lock on {}, which", rig.path("lock").display())),
         ("sleep 300; true".into(), "waiting on its child sleep (pid".into()),
+        ("sleep 300 | cat | tail".into(), "waiting on its child sleep (pid".into()),
+        ("kill -STOP $$".into(), "is stopped by a signal".into()),
         ("while :; do :; done".into(), "is using the CPU".into()),
     ];
     for (script, sentence) in cases {

@@ -159,3 +159,12 @@ async fn a_bare_child_of_a_terminal_job_points_to_nohup() {
     assert_shows(&run("sleep 600 & echo started").await, "detail", "nohup");
     assert_has(&run("true & wait && echo '&'").await, json!({"detail": null}));
 }
+
+#[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
+async fn a_job_that_hangs_before_a_tail_is_told_where_its_output_is() {
+    let agent = Agent::new().await;
+    let run = |command| agent.patient("job_start", json!({"command": command, "timeout_ms": 1}));
+    assert_shows(&run("sleep 600 | tail -5").await, "detail", "run it without tail");
+    assert!(!run("sleep 600 | cat").await["detail"].to_string().contains("tail"));
+}

@@ -48,6 +48,8 @@ pub enum Doing {
         /// Who holds the lock, if that is known.
         holder: Option<Named>,
     },
+    /// A signal such as STOP has suspended it.
+    Stopped,
     /// It runs.
     Computing {
         /// For how long it is known to have run without a rest.
@@ -79,6 +81,7 @@ impl fmt::Display for Activity {
                 write!(f, "waiting on a lock on {path}")?;
                 holder.iter().try_for_each(|holder| write!(f, ", which {holder} holds"))
             }
+            Doing::Stopped => write!(f, "stopped by a signal, until it is sent CONT"),
             Doing::Computing { .. } => write!(f, "using the CPU"),
         }
     }

@@ -87,6 +87,8 @@ pub enum Hint {
     Nohup,
     /// A stage of its last pipeline has failed before a `head`.
     CutOff,
+    /// It has not ended by itself, and a `tail` has all that it printed.
+    HeldByTail,
 }
 
 impl Hint {
@@ -195,6 +197,10 @@ impl Hint {
             Self::CutOff => {
                 "the stage that failed may only have been cut off by head: run it without head to know"
             }
+            Self::HeldByTail => {
+                "tail prints nothing until its input ends, and loses it all if the job is ended: \
+                 run it without tail, as long output is shortened anyway"
+            }
             Self::Restarting => "it is being started again, as a new job with the same name",
             Self::GuessedPrompt => {
                 "it may only look like a prompt, as the system does not show whether it reads: \
@@ -292,6 +298,7 @@ impl Circumstances {
         let wants_sign = wait.grep.is_none() && (wait.until.is_some() || wait.until_port.is_some());
         let quit = reason == Reason::Exit && code == Some(0) && job.leftover == 0;
         let has_hung_up = reason == Reason::Exit && code.is_some() && job.pty && job.leftover == 0;
+        let is_cut_short = is_stuck || job.status == Status::TimedOut;
         let table = [
             (failed && self.has_literal_variable, Hint::LiteralEnv),
             ((is_stuck || was_ended) && matches_itself(&job.command), Hint::MatchesItself),
@@ -306,6 +313,7 @@ impl Circumstances {
             (lost_state, Hint::Persist),
             (not_found && self.lacks_login, Hint::Login),
             (has_hung_up && leaves_bare_child(&job.command), Hint::Nohup),
+            (is_cut_short && job.bytes == 0 && pipes_to_tail(&job.command), Hint::HeldByTail),
             (quit && wants_sign && self.releases, Hint::Released),
             (quit && wants_sign && !job.interactive, Hint::Stdin),
             (
@@ -325,6 +333,12 @@ fn leaves_bare_child(script: &str) -> bool {
     let mut words = structure.commands.iter().flat_map(|command| &command.words);
     let sees_to_it = ["nohup", "setsid", "disown", "trap", "wait", "kill", "fg"];
     structure.has_background && !words.any(|word| sees_to_it.contains(&word.as_str()))
+}
+
+fn pipes_to_tail(script: &str) -> bool {
+    let structure = script.contains("tail").then(|| Structure::of(script)).flatten();
+    let mut commands = structure.iter().flat_map(|it| &it.commands);
+    commands.any(|it| it.reads_pipe && it.words.first().is_some_and(|word| word == "tail"))
 }
 
 /// Whether a script has a `pgrep -f` or `pkill -f` whose pattern has no bracket. The shell of a

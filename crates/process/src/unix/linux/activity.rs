@@ -8,6 +8,7 @@ use std::time::Duration;
 use jobwarden_core::activity::{Activity, Doing, Named};
 
 use super::blocked::{Call, Process};
+use super::pipes::{input_pipe, output_pipes};
 use super::stat::Stat;
 use super::units::ticks_per_second;
 use super::usage::{program_name, socket_inode};
@@ -61,8 +62,11 @@ fn nonstop(thread: u32) -> Option<Duration> {
     (age < Duration::from_nanos(awake) + SHORTEST_REST).then_some(age)
 }
 
+/// A later stage of a pipeline, such as `tail`, only waits for the first, which is the one to name.
 fn parent_of_newest(pids: &[u32]) -> Option<(u32, Doing)> {
-    pids.iter().find_map(|child| {
+    let written: Vec<u64> = pids.iter().flat_map(|pid| output_pipes(*pid)).collect();
+    let is_first_stage = |pid: &&u32| input_pipe(**pid).is_none_or(|it| !written.contains(&it));
+    pids.iter().filter(is_first_stage).find_map(|child| {
         let parent = Stat::of(*child).ok()?.parent;
         let sleeps = pids.contains(&parent) && Stat::of(parent).ok()?.state == b'S';
         sleeps.then(|| (parent, Doing::Child(named(*child))))
@@ -70,6 +74,9 @@ fn parent_of_newest(pids: &[u32]) -> Option<(u32, Doing)> {
 }
 
 fn waiting(pid: u32) -> Option<Doing> {
+    if Stat::of(pid).is_ok_and(|stat| stat.state == b'T') {
+        return Some(Doing::Stopped);
+    }
     let process = Process(pid);
     let call_of = |thread| fs::read_to_string(process.path(&format!("task/{thread}/syscall"))).ok();
     let calls: Vec<Option<Call>> = threads(pid).map(|it| Call::parse(&call_of(it)?)).collect();

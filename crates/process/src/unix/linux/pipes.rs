@@ -30,6 +30,11 @@ pub(super) fn output_pipes(pid: u32) -> Vec<u64> {
     output_paths(pid).iter().filter_map(|path| pipe_at(pid, path)).collect()
 }
 
+/// The inode of the pipe that is a process's stdin.
+pub(super) fn input_pipe(pid: u32) -> Option<u64> {
+    pipe_at(pid, &format!("/proc/{pid}/fd/0"))
+}
+
 fn output_paths(pid: u32) -> [String; 2] {
     [1, 2].map(|fd| format!("/proc/{pid}/fd/{fd}"))
 }
