@@ -164,7 +164,7 @@ impl Hint {
             }
             Self::Pty => "it has printed nothing, and may buffer its output on a pipe: pass pty",
             Self::AlreadyDelivered => {
-                "all its output was in earlier results: read with cursor 0, tail or grep to see it again"
+                "it has no new output: read with cursor 0, tail or grep to see what it printed"
             }
             Self::Encoding => {
                 "its output is not UTF-8: pass encoding, such as gbk, shift_jis or windows-1252"
