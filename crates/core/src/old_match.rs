@@ -17,8 +17,17 @@ const REST: Duration = Duration::from_millis(1400);
 pub const BELIEVED_FOR: Duration = Duration::from_secs(30);
 
 /// What programs say, in lower case, as they begin to work.
-const BEGINNINGS: [&str; 7] =
-    ["change detected", "changed", "rerun", "re-run", "starting", "building", "compiling"];
+const BEGINNINGS: [&str; 9] = [
+    "change detected",
+    "detected modified",
+    "session starts",
+    "changed",
+    "rerun",
+    "re-run",
+    "starting",
+    "building",
+    "compiling",
+];
 /// What they say when they have done so. In a line that has both, this counts.
 const ENDINGS: [&str; 8] =
     ["watching for", "waiting for", "finished", "compiled", "built", "done", "ready", "listening"];

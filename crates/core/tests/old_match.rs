@@ -52,5 +52,6 @@ fn output_says_that_work_goes_on_until_it_says_that_it_is_over() {
     let begun = "File change detected. Starting incremental compilation...\n\n";
     assert!(says_it_works(begun) && says_it_works(" RERUN  a.ts x1\n ✓ b.test.ts\n"));
     assert!(!says_it_works(&format!("{begun}Found 1 error. Watching for file changes.\n")));
+    assert!(says_it_works("=== test session starts ===\ncollected 1 item\n\ntest_cart.py "));
     assert!(!says_it_works("GET /cart 200\n") && !says_it_works("Server running on port 80\n"));
 }
