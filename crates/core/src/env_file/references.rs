@@ -62,8 +62,9 @@ impl Scope {
 
     /// Takes the next line and gives its value, or nothing if references add too much.
     pub fn define(&mut self, name: &str, written: &str) -> Option<String> {
-        let (value, is_unfilled) = self.fill_in(written)?;
-        self.room -= value.len().saturating_sub(written.len());
+        let mut room = self.room;
+        let (value, is_unfilled) = self.fill_in(written, &mut room)?;
+        self.room = room;
         let value = value.replace(LITERAL_DOLLAR, "$");
         if is_unfilled && !self.given.contains_key(&key(name)) {
             self.unfilled.push(name.into());
@@ -73,9 +74,9 @@ impl Scope {
     }
 
     /// The value, and whether a reference in it has stayed as it was written.
-    fn fill_in(&self, written: &str) -> Option<(String, bool)> {
+    fn fill_in(&self, written: &str, room: &mut usize) -> Option<(String, bool)> {
         let (mut value, mut rest, mut is_unfilled) = (String::new(), written, false);
-        let (mut open, mut room) = (Vec::<Open>::new(), self.room);
+        let mut open = Vec::<Open>::new();
         while let Some(at) = rest.find(|c| c == '$' || c == '}' && !open.is_empty()) {
             value.push_str(&rest[..at]);
             let (sign, after) = rest[at..].split_at(1);
@@ -105,7 +106,7 @@ impl Scope {
                     _ => value.push('$'),
                 }
             }
-            room = room.checked_sub(found.map_or(0, str::len))?;
+            *room = room.checked_sub(found.map_or(0, str::len))?;
             value.extend(found);
         }
         Some(if open.is_empty() { (value + rest, is_unfilled) } else { (written.into(), true) })

@@ -16,6 +16,8 @@ const TOKEN_STARTS: &str = "AIza dop_v1_ eyJ ghp_ gho_ ghr_ ghs_ ghu_ github_pat
 const FILE_ENDINGS: &str = "csv gz jpg json key p12 pdf pem png txt zip";
 /// A shorter value that begins with a slash is never taken for base64.
 const LEAST_BASE64_BYTES: usize = 24;
+/// How far a password is taken to go on past a sign that could end it.
+const MOST_PASSWORD_BYTES: usize = 128;
 /// How deep a value within a value is looked into, such as a URL in JSON.
 const MOST_DEPTH: usize = 8;
 
@@ -240,8 +242,10 @@ fn readings(text: &str, is_of_connection: bool) -> Vec<&str> {
         Some('{') if is_of_connection => return vec![up_to(&text[1..], &|c| c == '}')],
         _ => {}
     }
-    let word = up_to(text, &|c| c.is_whitespace() || ";\"'".contains(c));
-    let shortest = up_to(word, &|c| "&,".contains(c));
+    let ends_word = |c: char| c.is_whitespace() || ";\"'".contains(c);
+    let shortest = up_to(text, &|c| ends_word(c) || "&,".contains(c));
+    let text = &text[..text.floor_char_boundary(shortest.len() + MOST_PASSWORD_BYTES)];
+    let word = up_to(text, &ends_word);
     let longest = match word[shortest.len()..].contains('=') {
         _ if is_of_connection => up_to(text, &|c| ";\n".contains(c)).trim_end(),
         true => shortest,
