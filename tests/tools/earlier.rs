@@ -158,7 +158,7 @@ async fn a_servers_jobs_are_out_of_reach_while_it_lives_and_lost_once_it_is_kill
 }
 
 #[tokio::test]
-#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
+#[cfg_attr(windows, ignore = "needs Unix")]
 async fn a_job_whose_persisted_state_was_only_a_directory_starts_there_again() {
     let project = Project::new();
     let reset = json!({"command": "cd /usr", "persist": true, "fresh": true});

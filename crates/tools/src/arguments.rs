@@ -265,7 +265,7 @@ fn expected(kind: Type) -> String {
         Type::List(_) => "a list of strings".into(),
         Type::Map => "an object of strings".into(),
         Type::Bytes => "text or bytes".into(),
-        Type::Variables => "a list of NAME=value".into(),
+        Type::Variables => "names with strings as their values, or a list of NAME=value".into(),
         _ => "a string".into(),
     }
 }

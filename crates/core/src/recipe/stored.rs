@@ -38,13 +38,7 @@ impl Recipe {
         // The client that starts it again adds its own.
         spec.env.retain(|variable| !self.settings().env.contains(variable));
         // A state's directory is stored as the job's own.
-        let umask = self.inheritance.starter.origin.umask;
-        if self
-            .inheritance
-            .state
-            .as_ref()
-            .is_some_and(|it| it.has_definitions() || Some(it.umask) != umask)
-        {
+        if self.inheritance.state.as_ref().is_some_and(|it| !it.is_only_directory()) {
             return impossible("it started from a persisted state, which is never stored");
         }
         if let Some(file) = spec.stack {

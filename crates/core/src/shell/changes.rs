@@ -34,6 +34,7 @@ impl Changes {
         if is_first || after.umask != before.umask {
             state.umask = after.umask;
         }
+        state.has_changed_umask |= after.umask != before.umask;
         if after.extglob != before.extglob {
             state.extglob = after.extglob;
         }

@@ -46,6 +46,7 @@ pub struct ShellState {
     pub cwd: Vec<u8>,
     /// Its umask.
     pub umask: u32,
+    has_changed_umask: bool,
     /// Its exported variables.
     pub env: EnvChanges,
     /// Its other variables.
@@ -68,9 +69,10 @@ struct Definition {
 }
 
 impl ShellState {
-    /// Whether it sets or removes any variable or function.
-    pub(crate) fn has_definitions(&self) -> bool {
-        !(self.env.is_empty() && self.unexported.is_empty() && self.functions.is_empty())
+    /// Whether no job has changed the umask, a variable or a function.
+    pub(crate) fn is_only_directory(&self) -> bool {
+        let Self { env, unexported, functions, .. } = self;
+        !self.has_changed_umask && env.is_empty() && unexported.is_empty() && functions.is_empty()
     }
 
     /// The name and the value of every variable, exported or not.
