@@ -414,6 +414,55 @@ fn what_was_omitted_or_is_long_ago_does_not_count_as_shown() {
     assert_eq!(reader.run(&raw).text.output, raw);
 }
 
+#[test]
+fn the_lines_on_both_sides_of_a_removed_line_are_shown() {
+    let step = |n| format!("    step {n} of the order, which is a line of some length\n");
+    let steps = |removed| (0..8).filter(|n| *n != removed).map(step).collect::<String>();
+    for runner in RUNNERS {
+        for removed in 0..8 {
+            // The first test prints what the second is about to print.
+            let run = |second| {
+                let old = |name| many(&format!("    the step # of what {name} has done"), 6);
+                let raw = runner.output(30, &["test_a", "test_b"]);
+                raw.replace(&old("test_a"), &steps(removed)).replace(&old("test_b"), &steps(second))
+            };
+            let mut reader = Reader::default();
+            reader.run(&run(8));
+            let output = reader.run(&run(removed)).text.output;
+            let second = output.split_once(&steps(removed)).unwrap().1;
+            let sides: String =
+                (0..8_usize).filter(|n| n.abs_diff(removed) == 1).map(step).collect();
+            assert!(second.contains(" as in j1") && second.contains(&sides), "{removed}: {output}");
+        }
+    }
+}
+
+#[test]
+fn a_removed_end_paragraph_or_round_does_not_pass_for_the_same_output() {
+    let (start, end) = (many("the line # of the start", 20), many("the line # of the end", 20));
+    let round = "trying the server\nwaiting for it\n";
+    let cases = [
+        (["first\n", &start].concat(), start.clone(), "the line 0 of the start\n"),
+        ([&start, "last\n"].concat(), start.clone(), "the line 19 of the start\n"),
+        (
+            [&start, "\nmiddle\n\n", &end].concat(),
+            [&start, "\n", &end].concat(),
+            "the line 19 of the start\n\nthe line 0 of the end\n",
+        ),
+        (
+            [&*start, &round.repeat(4), &end].concat(),
+            [&*start, &round.repeat(3), &end].concat(),
+            round,
+        ),
+    ];
+    for (before, after, expected) in cases {
+        let mut reader = Reader::default();
+        reader.run(&(before + &PYTEST.summary(30, 0)));
+        let output = reader.run(&(after + &PYTEST.summary(30, 0))).text.output;
+        assert!(output.contains(" as in j1") && output.contains(expected), "{output}");
+    }
+}
+
 /// Lines that prove nothing, though some would be folded in a test run or an install.
 const UNRECOGNISED: &[&str] = &[
     "✓ step # is done",

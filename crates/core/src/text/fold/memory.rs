@@ -1,16 +1,17 @@
 //! What recent results have shown one client.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use super::kinds::Signs;
-use super::outline::{Line, hash};
+use super::outline::Line;
 use super::tally::Tally;
 use crate::JobId;
 
-/// One bit of a `u32` stands for each result.
-const MOST_RESULTS: usize = u32::BITS as usize;
+const MOST_RESULTS: usize = 32;
 const MOST_LINES: usize = 1000;
+/// A line is looked for in this many places, so that output which repeats itself stays cheap.
+const MOST_PLACES: usize = 64;
 const MOST_FAILURES: usize = 200;
 const NAME_BYTES: usize = 200;
 /// How many new failures a note names, and how many that are gone.
@@ -27,8 +28,8 @@ pub struct Memory {
 #[derive(Debug)]
 pub struct Shown {
     pub(super) run: Run,
-    /// A hash for each line, and for each two lines that followed each other.
-    pub(super) hashes: Vec<u64>,
+    /// The hash and the context of each line, in order.
+    lines: Vec<(u64, u64)>,
 }
 
 /// What is known of a job from all its output so far.
@@ -64,14 +65,15 @@ impl Memory {
         self.results.iter().map(|shown| &shown.run)
     }
 
-    pub(super) fn index(&self) -> Index {
-        let mut results = HashMap::new();
-        for (bit, shown) in self.results.iter().enumerate() {
-            for hash in &shown.hashes {
-                *results.entry(*hash).or_default() |= 1 << bit;
+    pub(super) fn index(&self) -> Index<'_> {
+        let mut index = Index::default();
+        for shown in &self.results {
+            for (at, (hash, context)) in shown.lines.iter().enumerate() {
+                index.hashes.insert(*hash);
+                index.places.entry(*context).or_default().push((shown, at));
             }
         }
-        Index { results, jobs: self.runs().map(|run| run.job).collect() }
+        index
     }
 
     /// How the failures of a run differ from those of the last run of its command.
@@ -118,42 +120,38 @@ impl Run {
 impl Shown {
     /// `shown` has the places of the lines that the result had, in order.
     pub(super) fn new(run: Run, lines: &[Line], shown: &[usize]) -> Self {
-        let shown = &shown[..shown.len().min(MOST_LINES)];
-        let neighbours = shown.windows(2).filter(|two| two[0] + 1 == two[1]);
-        let pairs = neighbours.map(|two| pair(&lines[two[0]], &lines[two[1]]));
-        Self { run, hashes: shown.iter().map(|at| lines[*at].hash).chain(pairs).collect() }
+        let shown = shown.iter().take(MOST_LINES).map(|at| &lines[*at]);
+        Self { run, lines: shown.map(|line| (line.hash, line.context)).collect() }
     }
 }
 
-fn pair(first: &Line, second: &Line) -> u64 {
-    hash((first.hash, second.hash))
+/// Which results showed a line, and where.
+#[derive(Default)]
+pub(super) struct Index<'a> {
+    hashes: HashSet<u64>,
+    /// By the line's context, the newest first.
+    places: HashMap<u64, Vec<(&'a Shown, usize)>>,
 }
 
-/// Which results showed a line, as a set of bits.
-pub(super) struct Index {
-    results: HashMap<u64, u32>,
-    jobs: Vec<JobId>,
-}
-
-impl Index {
+impl Index<'_> {
     pub fn has(&self, line: &Line) -> bool {
-        self.results.contains_key(&line.hash)
+        self.hashes.contains(&line.hash)
     }
 
-    /// How many of the first lines one result showed in this order, and the job that it was about.
+    /// How many of the first lines one result showed in one piece and between the same neighbours,
+    /// and the job that it was about.
     pub fn repeated<'a>(
         &self,
-        mut lines: impl Iterator<Item = &'a Line>,
+        lines: impl Iterator<Item = &'a Line> + Clone,
     ) -> Option<(usize, JobId)> {
-        let mut previous = lines.next()?;
-        let (mut count, mut results) = (1, *self.results.get(&previous.hash)?);
-        for line in lines {
-            let still = results & self.results.get(&pair(previous, line)).unwrap_or(&0);
-            if still == 0 {
-                break;
-            }
-            (count, results, previous) = (count + 1, still, line);
-        }
-        Some((count, self.jobs[results.trailing_zeros() as usize]))
+        let places = self.places.get(&lines.clone().next()?.context)?;
+        let pieces = places.iter().take(MOST_PLACES).map(|(shown, at)| {
+            let pairs = shown.lines[*at..].iter().zip(lines.clone());
+            (
+                pairs.take_while(|((_, context), line)| *context == line.context).count(),
+                shown.run.job,
+            )
+        });
+        pieces.max()
     }
 }

@@ -35,6 +35,8 @@ pub(super) struct Line {
     pub kind: Kind,
     /// Equal for lines that say the same.
     pub hash: u64,
+    /// Equal for lines that say the same between the same neighbours, under the same failure's name.
+    pub context: u64,
     pub fold: Option<Reason>,
     /// No fold may take it.
     pub stays: bool,
@@ -47,6 +49,11 @@ impl Line {
 
     pub fn names_failure(&self) -> bool {
         matches!(self.kind, Kind::Header | Kind::HeaderOfIndented | Kind::Failing)
+    }
+
+    pub fn is_heading(&self) -> bool {
+        self.names_failure()
+            || matches!(self.kind, Kind::Section | Kind::Found | Kind::Summary | Kind::Verdict)
     }
 }
 
@@ -73,7 +80,7 @@ impl Outline {
             signs |= own;
             // A marker, a piece of a long line, or a line that is still being written.
             let stays = !row.is_whole_line() || matches!(kind, Kind::Summary | Kind::Verdict);
-            lines.push(Line { row, kind, hash: 0, fold: None, stays });
+            lines.push(Line { row, kind, hash: 0, context: 0, fold: None, stays });
         }
         if signs == 0 {
             return None;
@@ -89,6 +96,7 @@ impl Outline {
         outline.mark_warnings(rules);
         outline.mark_same_errors();
         outline.keep_errors_and_end();
+        outline.find_contexts();
         Some(outline)
     }
 
@@ -268,6 +276,35 @@ impl Outline {
             .take(1)
             .for_each(|it| it.stays = true);
         lines.last_mut().into_iter().for_each(|line| line.stays = true);
+    }
+
+    /// A line's neighbours are the nearest lines that are neither blank nor folded. A heading or a
+    /// failure's name begins a new part, so it is no neighbour of what is above it.
+    fn find_contexts(&mut self) {
+        let mut begins_part: Vec<_> = self.lines.iter().map(Line::is_heading).collect();
+        for report in self.reports.iter().filter(|it| self.lines[it.start].kind != Kind::Crash) {
+            begins_part[report.start] = true;
+        }
+        let is_neighbour = |line: &Line| line.fold.is_none() && !line.is_blank();
+        let (mut above, mut name) = (None, None);
+        for (line, begins_part) in self.lines.iter_mut().zip(&begins_part) {
+            if *begins_part {
+                let is_name = line.names_failure() || line.kind == Kind::Started;
+                (above, name) = (None, is_name.then_some(line.hash));
+            }
+            line.context = hash((name, above, line.hash));
+            if is_neighbour(line) {
+                above = Some(line.hash);
+            }
+        }
+        let mut below = None;
+        for (line, begins_part) in self.lines.iter_mut().zip(&begins_part).rev() {
+            line.context = hash((line.context, below));
+            if is_neighbour(line) {
+                below = Some(line.hash);
+            }
+            below = below.filter(|_| !begins_part);
+        }
     }
 
     /// Blank lines and pytest's fixed headings are not worth a marker of their own. Those between two

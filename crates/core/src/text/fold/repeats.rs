@@ -19,14 +19,10 @@ pub(super) fn mark(outline: &mut Outline, index: &Index) -> Vec<Range<usize>> {
         whole.extend(reports.first().cloned());
     }
 
-    let mut may_fold: Vec<_> = lines.iter().map(|it| !it.stays && !it.names_failure()).collect();
     // A header can go with its report, if nothing is left under it and the name stands elsewhere.
-    for report in reports.iter().filter(|_| lists_failures) {
-        let is_old = |line: &Line| !line.stays && (line.fold.is_some() || index.has(line));
-        if lines[report.clone()].iter().all(is_old) {
-            report.clone().for_each(|at| may_fold[at] |= lines[at].kind == Kind::Header);
-        }
-    }
+    let is_needed =
+        |line: &Line| line.names_failure() && !(lists_failures && line.kind == Kind::Header);
+    let mut may_fold: Vec<_> = lines.iter().map(|it| !it.stays && !is_needed(it)).collect();
     whole.iter().for_each(|report| may_fold[report.clone()].fill(false));
 
     let mut at = 0;
@@ -36,13 +32,26 @@ pub(super) fn mark(outline: &mut Outline, index: &Index) -> Vec<Range<usize>> {
             at += 1;
             continue;
         };
-        // One line alone may be equal by chance, unless a fold is all that parts it from others.
+        // Two pieces of one job's output have lost what lay between them, which one marker would hide.
+        let fold = Some(Reason::Shown(job));
+        if at > 0 && lines[at - 1].fold == fold && !lines[at].is_heading() {
+            lines[at - 1].fold = None;
+            at += 1 + lines[at..].iter().take_while(|line| line.is_blank()).count();
+            continue;
+        }
+        // One line alone is not worth a marker, unless it joins a fold beside it.
         let is_folded = |at: usize| lines.get(at).is_some_and(|line| line.fold.is_some());
         let is_repeat = count > 1 || is_folded(at + 1) || (at > 0 && is_folded(at - 1));
         if is_repeat && !lines[at..at + count].iter().all(Line::is_blank) {
-            lines[at..at + count].iter_mut().for_each(|line| line.fold = Some(Reason::Shown(job)));
+            lines[at..at + count].iter_mut().for_each(|line| line.fold = fold);
         }
         at += count;
+    }
+    for report in reports.iter() {
+        let lines = &mut lines[report.clone()];
+        if lines.iter().any(|line| line.stays || (line.fold.is_none() && !line.is_blank())) {
+            lines.iter_mut().filter(|it| it.kind == Kind::Header).for_each(|it| it.fold = None);
+        }
     }
     whole
 }
