@@ -477,6 +477,23 @@ fn the_output_of_a_job_that_can_be_sent_input_is_not_folded() {
     }
 }
 
+#[test]
+fn an_error_from_another_place_or_after_other_output_is_not_the_same() {
+    let source = many("    resp = step_of_the_fixture(#)", 6);
+    let long = format!("{source}>   resp['id']\nE   KeyError: 'id'\n\nconftest.py:5: KeyError\n");
+    let short = format!("conftest.py:5: in user\n{source}E   KeyError: 'id'\n");
+    for first in [long, short] {
+        let printed = first.clone() + "--- Captured stdout setup ---\nserver said: 401\n";
+        for second in [first.replace(":5:", ":9:"), printed] {
+            let raw = format!(
+                "___ ERROR at setup of a ___\n{first}___ ERROR at setup of b ___\n{second}"
+            );
+            let raw = raw + &PYTEST.summary(30, 2);
+            assert_eq!(shown(&raw), raw);
+        }
+    }
+}
+
 /// Lines that prove nothing, though some would be folded in a test run or an install.
 const UNRECOGNISED: &[&str] = &[
     "✓ step # is done",

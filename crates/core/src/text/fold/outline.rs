@@ -249,15 +249,17 @@ impl Outline {
     }
 
     /// One missing module or broken fixture stops many tests before they run. Only the first such
-    /// report keeps its traceback, and the others their header and error.
+    /// report keeps its traceback, and the others their header and error. An error is the same if all
+    /// is equal from the frame in which it arose, which takes in its place and what the test printed.
     fn mark_same_errors(&mut self) {
         let mut errors = HashSet::new();
         for report in &self.reports {
             let lines = &mut self.lines[report.clone()];
-            let error: Vec<_> =
-                lines.iter().filter(|it| it.kind == Kind::Error).map(|it| it.hash).collect();
-            if lines[0].row.text.contains("_ ERROR ") && !error.is_empty() && !errors.insert(error)
-            {
+            let Some(error) = lines.iter().position(|it| it.kind == Kind::Error) else { continue };
+            let frame = lines[..error].iter().rposition(|it| it.kind == Kind::FrameAbove);
+            let cause = lines[frame.unwrap_or(error)..].iter().filter(|it| !it.is_blank());
+            let cause: Vec<_> = cause.map(|it| it.hash).collect();
+            if lines[0].row.text.contains("_ ERROR ") && !errors.insert(cause) {
                 let traceback = lines[1..].iter_mut().filter(|line| line.kind != Kind::Error);
                 traceback.for_each(|line| line.fold = Some(Reason::SameError));
             }
