@@ -494,6 +494,17 @@ fn an_error_from_another_place_or_after_other_output_is_not_the_same() {
     }
 }
 
+#[test]
+fn a_dash_in_a_tests_parameters_is_part_of_its_name() {
+    let (mut reader, passing) = (Reader::default(), many(PYTEST.passing, 30));
+    for name in ["t[5 - 3]", "t[5 - 4]", "t[[1] - [2]]", "t[(]", "t[[]", "t"] {
+        reader.run(&PYTEST.output(30, &["old"]));
+        let listed = format!("FAILED a.py::{name} - assert 1 - 2\n");
+        let changes = reader.run(&[&*passing, &listed, &PYTEST.summary(30, 1)].concat()).changes;
+        assert!(changes.unwrap().contains(&format!("new failures: a.py::{name}; gone")), "{name}");
+    }
+}
+
 /// Lines that prove nothing, though some would be folded in a test run or an install.
 const UNRECOGNISED: &[&str] = &[
     "✓ step # is done",

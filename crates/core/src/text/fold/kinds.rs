@@ -75,7 +75,12 @@ const RULES: &[(Kind, Signs, &str)] = &[
         r"=+\ (?:test\ session\ starts|FAILURES|ERRORS|(?:short\ test|warnings)\ summary)",
     ),
     (Kind::Section, NONE, r"={3,}\ .*\ ={3,}$ | !{3,}\  | _+\ coverage:"),
-    (Kind::Failing, TESTS, r"(?:FAILED|ERROR)\ (\S+\.py(?:::.*?)?)(?:\ -\ .*)?$"),
+    // A dash begins the message, unless it is in the brackets of a test's parameters.
+    (
+        Kind::Failing,
+        TESTS,
+        r"(?:FAILED|ERROR)\ (\S+\.py(?:::(?:\[(?:[^\[\]]|\[[^\]]*\])*\]|.)*?)?)(?:\ -\ .*)?$",
+    ),
     (Kind::Failing, TESTS, r"(\S+\.py::.*)\ (?:FAILED|ERROR)\ *(?:\[\ *\d+%\])?$"),
     (
         Kind::Passing,
