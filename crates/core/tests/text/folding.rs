@@ -505,6 +505,54 @@ fn a_dash_in_a_tests_parameters_is_part_of_its_name() {
     }
 }
 
+#[test]
+fn a_test_is_not_called_gone_if_the_runner_stopped_early_or_a_file_did_not_load() {
+    let cases = [
+        (&RUNNERS[0], "!!!!!! stopping after 1 failures !!!!!!\n"),
+        (&RUNNERS[0], "______ ERROR collecting tests/cart.py ______\n"),
+        (&RUNNERS[1], "ERROR: cart (unittest.loader._FailedTest.cart)\n"),
+        (&RUNNERS[1], "ERROR: setUpClass (cart.Cart)\n"),
+        (&RUNNERS[4], "  ● Test suite failed to run\n"),
+    ];
+    for (runner, sign) in cases {
+        let mut reader = Reader::default();
+        reader.run(&runner.output(30, &["test_b"]));
+        let changes = reader.run(&(runner.output(30, &["test_a"]) + sign)).changes.unwrap();
+        assert!(changes.contains("; perhaps not run this time: "), "{sign}{changes}");
+    }
+}
+
+#[test]
+fn a_run_is_not_compared_if_one_of_its_test_programs_died() {
+    let (whole, died) =
+        (format!("running 31 tests\n{}", RUNNERS[2].output(30, &["a"])), "running 1 test\n");
+    let mut reader = Reader::default();
+    reader.run(&whole);
+    assert_eq!(reader.run(&[died, &whole].concat()).changes, None);
+    assert_eq!(reader.run(&[&whole, died].concat()).changes, None);
+    assert_eq!(reader.run(&whole).changes.unwrap(), "the same tests fail as in j1");
+}
+
+#[test]
+fn a_test_is_the_same_if_only_a_line_number_or_an_address_in_its_name_differs() {
+    let cases = [
+        ("---- @ stdout ----\n", "src/lib.rs - add (line #)", &RUNNERS[2]),
+        ("FAIL: @\n", "test_a (cart.Cart) (o=<object object at 0x7f#>)", &RUNNERS[1]),
+    ];
+    for (header, name, runner) in cases {
+        let mut reader = Reader::default();
+        let mut run = |numbers: &[&str]| {
+            let headers = numbers.iter().map(|it| header.replace('@', name).replace('#', it));
+            let raw = many(runner.passing, 30) + &headers.collect::<String>();
+            reader.run(&(raw + &runner.summary(30, numbers.len()))).changes
+        };
+        run(&["2", "8"]);
+        assert_eq!(run(&["3", "9"]).unwrap(), "the same tests fail as in j1");
+        let new = format!("since j2, new failures: {}", name.replace('#', "1"));
+        assert_eq!(run(&["1", "3", "9"]).unwrap(), new);
+    }
+}
+
 /// Lines that prove nothing, though some would be folded in a test run or an install.
 const UNRECOGNISED: &[&str] = &[
     "✓ step # is done",

@@ -1,10 +1,10 @@
 //! What recent results have shown one client.
 
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
-use super::kinds::Signs;
-use super::outline::Line;
+use super::kinds::{Rules, Signs};
+use super::outline::{Line, hash};
 use super::tally::Tally;
 use crate::JobId;
 
@@ -17,7 +17,7 @@ const NAME_BYTES: usize = 200;
 /// How many new failures a note names, and how many that are gone.
 const NAMED: usize = 5;
 
-/// The last 32 results that had recognised output. It takes at most 2 MiB, and is cheap to clone.
+/// The last 32 results that had recognised output. It takes about 2 MiB at most, and is cheap to clone.
 #[derive(Debug, Clone, Default)]
 pub struct Memory {
     /// The newest first.
@@ -32,6 +32,9 @@ pub struct Shown {
     lines: Vec<(u64, u64)>,
 }
 
+/// The names of failing tests, each with a hash of what stays the same in it from run to run.
+pub(super) type Failures = BTreeMap<String, u64>;
+
 /// What is known of a job from all its output so far.
 #[derive(Debug, Clone)]
 pub(super) struct Run {
@@ -42,7 +45,7 @@ pub(super) struct Run {
     /// How far its output has been read.
     pub cursor: u64,
     /// `None` if some output was passed over, or there are too many.
-    pub failures: Option<BTreeSet<String>>,
+    pub failures: Option<Failures>,
     pub tally: Tally,
     pub has_exited: bool,
     pub is_filtered: bool,
@@ -82,15 +85,16 @@ impl Memory {
         let earlier = self.runs().filter(|it| it.command == run.command && it.job < run.job);
         let (Run { job, tally, .. }, before) =
             earlier.filter_map(|it| Some((it, it.verdict()?))).next()?;
-        if now == before {
+        let (new, old) = (only_in(now, before), only_in(before, now));
+        if new.is_empty() && old.is_empty() {
             return (!now.is_empty()).then(|| format!("the same tests fail as in {job}"));
         }
         let is_unsure = (has_failed || !now.is_empty()) && run.tally.may_have_run_less_than(tally);
         let absent = if is_unsure { "perhaps not run this time" } else { "gone" };
-        let lists = [("new failures", now.difference(before)), (absent, before.difference(now))];
-        let lists = lists.into_iter().filter_map(|(label, mut names)| {
-            let named: Vec<&str> = names.by_ref().take(NAMED).map(String::as_str).collect();
-            let more = match names.count() {
+        let lists = [("new failures", new), (absent, old)];
+        let lists = lists.into_iter().filter_map(|(label, names)| {
+            let (named, rest) = names.split_at(names.len().min(NAMED));
+            let more = match rest.len() {
                 0 => String::new(),
                 more => format!(" and {more} more"),
             };
@@ -100,17 +104,30 @@ impl Memory {
     }
 }
 
+/// The names of `these` that `those` lack. Each of `those` answers for one of `these`, and for its
+/// namesake if it has one.
+fn only_in<'a>(these: &'a Failures, those: &Failures) -> Vec<&'a str> {
+    let others = those.iter().filter(|(name, _)| !these.contains_key(*name));
+    let mut others: Vec<_> = others.map(|(_, test)| *test).collect();
+    let mut take = |test| others.iter().position(|it| *it == test).map(|at| others.swap_remove(at));
+    let lacking =
+        these.iter().filter(|(name, test)| !those.contains_key(*name) && take(**test).is_none());
+    lacking.map(|(name, _)| name.as_str()).collect()
+}
+
 impl Run {
-    pub fn add_failure(&mut self, name: &str) {
+    pub fn add_failure(&mut self, name: &str, rules: &Rules) {
         if let Some(failures) = &mut self.failures {
-            failures.insert(name[..name.floor_char_boundary(NAME_BYTES)].to_owned());
+            // A Rust doctest is named after its line, which any edit above it moves.
+            let test = hash(rules.essence(name.rsplit_once(" (line ").map_or(name, |it| it.0)));
+            failures.insert(name[..name.floor_char_boundary(NAME_BYTES)].to_owned(), test);
         }
         self.failures.take_if(|failures| failures.len() > MOST_FAILURES);
     }
 
     /// The failing tests, if all are known. A run that did not compile says nothing about them,
     /// and `tail` may have cut off some names.
-    fn verdict(&self) -> Option<&BTreeSet<String>> {
+    fn verdict(&self) -> Option<&Failures> {
         self.failures.as_ref().filter(|names| {
             self.has_exited && self.tally.is_covered_by(names.len(), self.is_filtered)
         })

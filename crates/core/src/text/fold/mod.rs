@@ -8,14 +8,13 @@ mod outline;
 mod repeats;
 mod tally;
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use self::kinds::{Kind, Rules};
 use self::layout::{Brevity, Layout};
-use self::memory::Run;
+use self::memory::{Failures, Run};
 pub use self::memory::{Memory, Shown};
 use self::outline::{Outline, Reason, hash};
 use self::tally::Tally;
@@ -119,7 +118,9 @@ pub fn folded(
     (run.signs, run.cursor) = (outline.signs, end);
     outline.lines.iter().for_each(|line| run.tally.add(line.kind, &line.row.text));
     let failing = outline.lines.iter().filter(|line| line.names_failure());
-    failing.filter_map(|line| rules.topic(&line.row.text)).for_each(|name| run.add_failure(name));
+    failing
+        .filter_map(|line| rules.topic(&line.row.text))
+        .for_each(|name| run.add_failure(name, rules));
 
     let layout = (!is_small).then(|| {
         let whole = repeats::mark(&mut outline, &memory.index());
@@ -157,7 +158,7 @@ pub fn folded(
 fn run_so_far(subject: Subject, start: u64, memory: &Memory) -> Run {
     let Subject { job, command, has_exited, is_filtered, .. } = subject;
     let Some(run) = memory.runs().find(|run| run.job == job) else {
-        let failures = (start <= TINY).then(BTreeSet::new);
+        let failures = (start <= TINY).then(Failures::new);
         return Run {
             job,
             command,

@@ -2,6 +2,15 @@
 
 use super::kinds::Kind;
 
+/// In a report's header, signs that the tests of a whole file or class did not run.
+const NOT_LOADED: [&str; 5] = [
+    "_ ERROR collecting ",
+    "._FailedTest",
+    "ERROR: setUpClass ",
+    "ERROR: setUpModule ",
+    "● Test suite failed to run",
+];
+
 /// The sum of a job's summaries.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Tally {
@@ -10,8 +19,10 @@ pub(super) struct Tally {
     failed: u64,
     /// Whether any of them counts its tests.
     has_counts: bool,
-    /// A panic has ended a Go package's tests, whose summary does not show that.
-    has_panicked: bool,
+    /// Some tests were left out, which the counts need not show.
+    is_cut_short: bool,
+    /// How many of Rust's test programs have begun and given no summary.
+    unfinished: u64,
 }
 
 impl Tally {
@@ -27,13 +38,20 @@ impl Tally {
                     }
                 }
             }
-            Kind::Crash => self.has_panicked |= line.starts_with("panic: "),
+            Kind::Section if line.starts_with("running ") => self.unfinished += 1,
+            // pytest says between exclamation marks why it has stopped, and a panic ends Go's tests.
+            Kind::Section => self.is_cut_short |= line.starts_with("!!!"),
+            Kind::Crash => self.is_cut_short |= line.starts_with("panic: "),
+            Kind::Header | Kind::HeaderOfIndented => {
+                self.is_cut_short |= NOT_LOADED.iter().any(|it| line.contains(it));
+            }
             _ => {}
         }
     }
 
     fn add_summary(&mut self, line: &str) {
         self.size += 1;
+        self.unfinished = self.unfinished.saturating_sub(1);
         let words = || line.split_whitespace().map(|word| word.trim_end_matches([',', ';']));
         for (count, label) in words().map(number).zip(words().skip(1)) {
             match label {
@@ -51,12 +69,15 @@ impl Tally {
     /// Whether tests have run, and this many names can be those of all that failed. Of output that
     /// `is_filtered`, only a count can show that no name was cut off.
     pub fn is_covered_by(&self, names: usize, is_filtered: bool) -> bool {
-        self.size > 0 && self.failed <= names as u64 && (self.has_counts || !is_filtered)
+        self.size > 0
+            && self.unfinished == 0
+            && self.failed <= names as u64
+            && (self.has_counts || !is_filtered)
     }
 
     /// Whether a test of the `earlier` run may have been left out, as by `-x` or a file that does not load.
     pub fn may_have_run_less_than(&self, earlier: &Self) -> bool {
-        self.has_panicked || self.size < earlier.size
+        self.is_cut_short || self.size < earlier.size
     }
 }
 
