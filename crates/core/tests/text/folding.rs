@@ -553,6 +553,22 @@ fn a_test_is_the_same_if_only_a_line_number_or_an_address_in_its_name_differs() 
     }
 }
 
+#[test]
+fn a_run_of_nodes_tests_keeps_its_summary_and_the_error_of_a_new_failure() {
+    let error = many("  the line # of the error, which all these tests have", 6);
+    for (header, mark) in [("✖ case @ (0.97ms)\n", 'ℹ'), ("not ok @ - case @\n", '#')] {
+        let report = |number| header.replace('@', number) + &error;
+        let summary = format!("{mark} tests 8\n{mark} suites 0\n{mark} pass 6\n{mark} fail 2\n");
+        let run =
+            |second| format!("{}{}{summary}{mark} duration_ms 5\n", report("3"), report(second));
+        let mut reader = Reader::default();
+        reader.run(&run("5"));
+        let output = reader.run(&run("6")).text.output;
+        assert!(output.contains(&report("6")) && output.contains(&summary), "{output}");
+        assert!(output.contains(" as in j1"), "{output}");
+    }
+}
+
 /// Lines that prove nothing, though some would be folded in a test run or an install.
 const UNRECOGNISED: &[&str] = &[
     "✓ step # is done",

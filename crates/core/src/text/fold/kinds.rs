@@ -144,6 +144,9 @@ const RULES: &[(Kind, Signs, &str)] = &[
     (Kind::Passing, TESTS, r"\ ?PASS\ +\S+\.[cm]?[jt]sx?\b | \ +✓\ \S+\.(?:test|spec)\.\w+\ "),
     (Kind::Other, NONE, r"\ +●\ Console$"),
     (Kind::HeaderOfIndented, NONE, r"\ +●\ (.+)"),
+    // node --test, with its reporters spec and TAP
+    (Kind::Verdict, TESTS, r"(?:ℹ|\#)\ (?:tests|suites|pass|fail|cancelled|skipped|todo)\ \d+$"),
+    (Kind::HeaderOfIndented, NONE, r"\ *✖\ .*\ \([\d.]+ms\)$ | \ *not\ ok\ \d"),
     // Tracebacks of Node and Java
     (Kind::Crash, TRACEBACK, r"Exception\ in\ thread\ "),
     (
