@@ -131,10 +131,23 @@ fn output_is_content_if_the_script_prints_files_or_searches() {
         "while read line; do echo \"$line\"; done < a.log",
         "bash -lc 'tail -n 50 \"$LOG\"'",
     ];
-    let part = ["pytest > log; cat log", "git diff && cargo test", "pytest -v | grep PASSED"];
+    let part = [
+        "pytest > log; cat log",
+        "git diff && cargo test",
+        "pytest -v | grep PASSED",
+        "pytest -v | awk '/PASSED/'",
+        "pytest -v | awk '$2 == \"PASSED\"'",
+        "pytest -v | sed -n '/PASSED/p'",
+        "pytest -v | sed -En 's/ PASSED.*//p'",
+        "pytest -v | sed '/PASSED/!d'",
+    ];
     let none = [
         "pytest 2>&1 | tail -30",
         "pytest | grep -v Warning",
+        "pytest | sed -n 1,40p",
+        "pytest | sed '/Warning/d'",
+        "pytest | awk 'NR <= 40'",
+        "pytest | awk '!/Warning/'",
         "pytest | grep -A30 FAILED",
         "cat > t.py <<EOF\nx\nEOF\npytest t.py",
         "sed -i s/a/b/ x.py && pytest $(cat list)",

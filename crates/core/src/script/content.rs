@@ -108,7 +108,7 @@ fn survey_command(command: &SimpleCommand, depth: usize) -> Found {
         }
         _ if PRINTERS.contains(&program) => {
             let edits = program == "sed" && arguments.iter().any(|it| it.starts_with("-i"));
-            printing(!reads_pipe && !edits)
+            printing((!reads_pipe || chooses_lines(program, &arguments)) && !edits)
         }
         _ if started.git_subcommand().is_some_and(|it| GIT_PRINTERS.contains(&it)) => {
             printing(true)
@@ -117,5 +117,19 @@ fn survey_command(command: &SimpleCommand, depth: usize) -> Found {
             survey(script, depth - 1)
         }
         _ => Found::RUNS,
+    }
+}
+
+/// Whether `sed` or `awk` chooses lines by their text, as `grep` does, and not by their number.
+fn chooses_lines(program: &str, arguments: &[&str]) -> bool {
+    let has = |test: fn(&str) -> bool| arguments.iter().copied().any(test);
+    let is_quiet = |word: &str| {
+        matches!(word, "--quiet" | "--silent")
+            || (word.starts_with('-') && !word.starts_with("--") && word.contains('n'))
+    };
+    match program {
+        "sed" => has(|it| it.contains("/!d")) || (has(is_quiet) && has(|it| it.contains('/'))),
+        "awk" => has(|it| it.contains(['/', '$']) && !it.starts_with('!')),
+        _ => false,
     }
 }
