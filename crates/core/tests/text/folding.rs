@@ -569,6 +569,15 @@ fn a_run_of_nodes_tests_keeps_its_summary_and_the_error_of_a_new_failure() {
     }
 }
 
+#[test]
+fn a_missing_fixture_is_the_same_error_for_every_test() {
+    let fixtures = many(">       available fixtures: cache, capfd, number #", 6);
+    let report =
+        format!("___ ERROR at setup of t@ ___\nE       fixture 'db' not found\n{fixtures}a.py:@\n");
+    let raw = report.replace('@', "1") + &report.replace('@', "2") + &PYTEST.summary(30, 2);
+    assert!(shown(&raw).contains("not found\n[7 lines for the same error as above: "));
+}
+
 /// Lines that prove nothing, though some would be folded in a test run or an install.
 const UNRECOGNISED: &[&str] = &[
     "✓ step # is done",

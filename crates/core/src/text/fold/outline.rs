@@ -257,7 +257,10 @@ impl Outline {
             let lines = &mut self.lines[report.clone()];
             let Some(error) = lines.iter().position(|it| it.kind == Kind::Error) else { continue };
             let frame = lines[..error].iter().rposition(|it| it.kind == Kind::FrameAbove);
-            let cause = lines[frame.unwrap_or(error)..].iter().filter(|it| !it.is_blank());
+            // A fixture that does not exist has no place, and the test's own stands under the error.
+            let is_missing = lines[error].row.text.starts_with("E       fixture '");
+            let end = if is_missing { error + 1 } else { lines.len() };
+            let cause = lines[frame.unwrap_or(error)..end].iter().filter(|it| !it.is_blank());
             let cause: Vec<_> = cause.map(|it| it.hash).collect();
             if lines[0].row.text.contains("_ ERROR ") && !errors.insert(cause) {
                 let traceback = lines[1..].iter_mut().filter(|line| line.kind != Kind::Error);
