@@ -5,7 +5,7 @@ use std::io;
 use jobwarden::{Error, ErrorKind, Exit, JobInfo, Signal, Status};
 
 pub const SUCCESS: i32 = 0;
-/// A condition was not met, and no other code says why.
+/// A condition was not met or a job was killed, and no other code says why.
 pub const UNMET: i32 = 1;
 pub const USAGE: i32 = 2;
 pub const TIMED_OUT: i32 = 124;
@@ -50,6 +50,8 @@ pub fn of_signal(signal: Signal) -> i32 {
 pub fn of_job(job: &JobInfo) -> i32 {
     match (job.status, job.exit) {
         (Status::TimedOut, _) => TIMED_OUT,
+        // A handler of TERM often exits with 0, although the work was cut short.
+        (Status::Killed, Some(Exit::Code(SUCCESS))) => UNMET,
         (Status::Exited | Status::Killed, Some(Exit::Code(code))) => fitted(code),
         (Status::Exited | Status::Killed, Some(Exit::Signal(signal))) => of_signal(signal),
         _ => FAILED,

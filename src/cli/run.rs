@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 use jobwarden::{
-    ErrorKind, Follow, Input, Job, JobInfo, JobSpec, Kill, Session, Signal, Status, Wait,
+    ErrorKind, Exit, Follow, Input, Job, JobInfo, JobSpec, Kill, Session, Signal, Status, Wait,
 };
 
 use super::exit::{self, Failure, Outcome};
@@ -94,9 +94,12 @@ impl Run {
             let _ = job.cancel().await;
         }
         let ended = ended?;
-        // A person who pressed Ctrl+C knows why it ended.
-        let is_news = ended.kill_reason.as_deref() != Some(SIGNALLED)
-            && (ended.status != Status::Exited || self.job.persist);
+        // Whoever signalled this process knows why the job ended, and gets the job's own answer.
+        let was_signalled = ended.kill_reason.as_deref() == Some(SIGNALLED);
+        if was_signalled && ended.exit == Some(Exit::Code(exit::SUCCESS)) {
+            return Ok(exit::SUCCESS);
+        }
+        let is_news = !was_signalled && (ended.status != Status::Exited || self.job.persist);
         if let Some(detail) = ended.detail.as_ref().filter(|_| is_news) {
             output::note(detail);
         }

@@ -126,7 +126,7 @@ fn is_awaited(spec: &JobSpec, stack: &[JobSpec]) -> bool {
 
 fn code_of(Report { job, reason, .. }: &Report, is_awaited: bool) -> i32 {
     match reason {
-        _ if job.status.has_ended() && !job.success() => exit::of_job(job).max(UNMET),
+        _ if job.status.has_ended() && !job.success() => exit::of_job(job),
         _ if !is_awaited || job.ready => SUCCESS,
         Some(Reason::Deadline) => TIMED_OUT,
         _ if job.success() => SUCCESS,

@@ -199,3 +199,18 @@ fn a_job_has_no_timeout_from_whoever_launched_the_server() {
     assert_eq!(home.run(&["wait", &hasty]).code, 124);
     home.ok(&["wait", &home.start(&["sleep 0.2"])]);
 }
+
+#[test]
+fn a_job_that_was_killed_is_no_success_even_if_it_exits_with_0() {
+    let home = Home::new();
+    let script = "trap 'exit 0' TERM; echo up; sleep 600 & wait";
+    let job = home.start(&["--until", "up", script]);
+    home.ok(&["kill", &job]);
+    assert_eq!(home.json(&["status", &job])["exit_code"], 0);
+    assert_eq!(home.run(&["wait", &job]).code, 1);
+
+    let mut run = home.spawn(&["run", script]);
+    assert_eq!(run.line(), "up");
+    run.signal(rustix::process::Signal::TERM);
+    assert_eq!(run.end().0, 0);
+}
