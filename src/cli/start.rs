@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use clap::Args;
-use jobwarden::{Cursor, JobSpec, Read, Size, Wait};
+use jobwarden::{Cursor, JobSpec, Read, Report, Size, Wait};
 
 use super::conditions::Conditions;
-use super::exit::{Outcome, SUCCESS};
+use super::exit::{self, Outcome, SUCCESS};
 use super::job_options::JobOptions;
 use super::settings::Settings;
 use super::units::parse_duration;
-use super::{json, output, reach, spinner};
+use super::{describe, json, output, reach, spinner};
 
 /// How much of its output is shown when a job does not get ready.
 const LAST_LINES: usize = 20;
@@ -93,7 +93,7 @@ impl Start {
         let wait = job.wait(json::with_output(wait, self.json));
         let mut report = spinner::during(&format!("waiting for {}", job.id()), wait).await?;
         report.notes.retain(|note| !started.notes.contains(note));
-        let code = self.conditions.judge(&report);
+        let code = self.judge(&report);
         report.notes.extend(started.notes);
         if self.json {
             json::print(json::started(&report))?;
@@ -103,6 +103,17 @@ impl Start {
             ));
         }
         Ok(code)
+    }
+
+    /// With `--wait` and no condition, a job that has ended in that time gives the exit code.
+    fn judge(&self, report: &Report) -> i32 {
+        let job = &report.job;
+        let has_failed = self.wait.is_some() && job.status.has_ended() && !job.success();
+        if self.conditions.are_given() || !has_failed {
+            return self.conditions.judge(report);
+        }
+        output::note(format!("{} has ended: {}", describe::label(job), describe::state(job)));
+        exit::of_job(job)
     }
 
     fn fill_in(&self, mut spec: JobSpec) -> JobSpec {
@@ -132,7 +143,7 @@ impl Start {
         if self.json {
             json::print(jobwarden::tools::fields::reports(&reports))?;
         }
-        let codes = reports.jobs.iter().map(|report| self.conditions.judge(report));
+        let codes = reports.jobs.iter().map(|report| self.judge(report));
         Ok(codes.max().unwrap_or(SUCCESS))
     }
 }

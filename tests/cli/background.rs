@@ -214,3 +214,12 @@ fn a_job_that_was_killed_is_no_success_even_if_it_exits_with_0() {
     run.signal(rustix::process::Signal::TERM);
     assert_eq!(run.end().0, 0);
 }
+
+#[test]
+fn a_start_that_sees_its_job_fail_exits_as_the_job_did() {
+    let home = Home::new();
+    let failed = home.run(&["start", "--wait", "1m", "echo no such module; exit 3"]);
+    assert!(failed.code == 3 && failed.stderr.contains("no such module"), "{failed:?}");
+    assert_eq!(home.run(&["start", "--wait", "1m", "--commands", "true", "exit 4"]).code, 4);
+    home.ok(&["start", "--wait", "1ms", "sleep 600"]);
+}
