@@ -155,7 +155,10 @@ pub fn main() -> ! {
     {
         let _ = json::print(json::error(error));
     }
-    std::process::exit(outcome.unwrap_or_else(Failure::report))
+    let code = outcome.unwrap_or_else(Failure::report);
+    #[cfg(unix)]
+    signals::die_if_interrupted(code);
+    std::process::exit(code)
 }
 
 fn execute(flags: &ArgMatches) -> Outcome {

@@ -102,6 +102,20 @@ fn ctrl_c_on_a_terminal_reaches_the_job() {
 }
 
 #[test]
+fn ctrl_c_on_a_terminal_stops_the_script_that_calls_run() {
+    let home = Home::new();
+    let terminal = Terminal::open(&home);
+    let script = "jobwarden run 'echo up $((1+1)); exec cat'\necho went on\n";
+    std::fs::write(home.path().join("script"), script).unwrap();
+    terminal.enter("bash script");
+    terminal.sees(&["up 2"]);
+    terminal.press("\x03");
+    assert!(!terminal.prompt().contains("went on"));
+    terminal.enter("echo code $?");
+    terminal.sees(&["code 130"]);
+}
+
+#[test]
 fn each_further_ctrl_c_is_stronger() {
     let home = Home::new();
     let script = "trap 'echo int' INT; trap 'echo term' TERM; echo ready; while :; do read; done";

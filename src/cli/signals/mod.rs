@@ -5,6 +5,7 @@ mod unix;
 #[cfg(windows)]
 mod windows;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Poll;
 
 use jobwarden::Signal;
@@ -18,6 +19,8 @@ use super::exit::{Failure, Outcome};
 
 /// The signals that ask a program to end.
 pub const ENDINGS: [Signal; 4] = [Signal::Int, Signal::Term, Signal::Hup, Signal::Quit];
+
+static WAS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 /// Some signals, caught from now until the program exits.
 pub struct Signals(Vec<(Signal, system::Listener)>);
@@ -36,13 +39,15 @@ impl Signals {
 
     /// Cancelling this loses nothing.
     pub async fn next(&mut self) -> Signal {
-        std::future::poll_fn(|cx| {
+        let signal = std::future::poll_fn(|cx| {
             let arrived = |(signal, stream): &mut (Signal, system::Listener)| {
                 stream.poll_recv(cx).is_ready().then_some(*signal)
             };
             self.0.iter_mut().find_map(arrived).map_or(Poll::Pending, Poll::Ready)
         })
-        .await
+        .await;
+        WAS_INTERRUPTED.fetch_or(signal == Signal::Int, Ordering::Relaxed);
+        signal
     }
 
     /// The next one of [`ENDINGS`].
@@ -53,5 +58,19 @@ impl Signals {
                 return signal;
             }
         }
+    }
+}
+
+/// Dies of SIGINT, if Ctrl+C at a terminal is why the program is about to exit with `code`. A shell
+/// reports 130 either way, but it goes on with its script after a command that merely exits.
+#[cfg(unix)]
+pub fn die_if_interrupted(code: i32) {
+    use std::io::{IsTerminal, stderr, stdin};
+
+    if code == super::exit::of_signal(Signal::Int)
+        && WAS_INTERRUPTED.load(Ordering::Relaxed)
+        && (stdin().is_terminal() || stderr().is_terminal())
+    {
+        let _ = signal_hook::low_level::emulate_default_handler(signal_hook::consts::SIGINT);
     }
 }
