@@ -32,9 +32,11 @@ fn a_long_log_comes_whole_and_so_do_its_tail_and_its_matches() {
 #[test]
 fn what_the_cap_dropped_is_said_on_stderr() {
     let home = Home::new();
-    let ran = home.run(&["logs", &home.finish(&["--max-log-bytes", "64KiB", "seq 400000"])]);
+    let job = home.finish(&["--max-log-bytes", "64KiB", "seq 400000"]);
+    let ran = home.run(&["logs", &job]);
     assert!(ran.stdout.starts_with("1\n2\n") && ran.stdout.ends_with("\n400000\n"));
     assert!(ran.stderr.contains("dropped"), "{}", ran.stderr);
+    assert_eq!(home.run(&["logs", "--tail", "400000", &job]).stderr, ran.stderr);
 }
 
 #[test]

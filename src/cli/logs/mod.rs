@@ -11,7 +11,7 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jobwarden::{Cursor, Job, JobInfo, JobRef, RawPage, Read, Result, Stream};
 use jobwarden_core::MAX_OUTPUT_BYTES;
-use jobwarden_core::text::{LOG_IS_GONE, Pattern};
+use jobwarden_core::text::Pattern;
 
 use tokio::time::Instant;
 
@@ -256,11 +256,23 @@ pub async fn start_of_tail(
             }
         }
         end = start;
-        // Starting inside the gap has it reported.
         if page.skipped > 0 {
-            let is_gone = page.job.log_error.as_deref() == Some(LOG_IS_GONE);
-            return Ok(if is_gone { Cursor::START } else { Cursor::new(start) });
+            return start_of_gap(job, start).await;
         }
     }
     Ok(Cursor::new(end))
+}
+
+/// Where the dropped bytes around `inside` begin. A read from there is told their true number.
+async fn start_of_gap(job: &Job, mut inside: u64) -> Result<Cursor> {
+    let mut least = 0;
+    while least < inside {
+        let middle = least.midpoint(inside);
+        if job.read_raw(Cursor::new(middle), 1).await?.skipped > 0 {
+            inside = middle;
+        } else {
+            least = middle + 1;
+        }
+    }
+    Ok(Cursor::new(inside))
 }
