@@ -37,6 +37,8 @@ fn what_the_cap_dropped_is_said_on_stderr() {
     assert!(ran.stdout.starts_with("1\n2\n") && ran.stdout.ends_with("\n400000\n"));
     assert!(ran.stderr.contains("dropped"), "{}", ran.stderr);
     assert_eq!(home.run(&["logs", "--tail", "400000", &job]).stderr, ran.stderr);
+    let missed = home.run(&["wait", "--until", "^200000$", &job]);
+    assert!(missed.code == 1 && missed.stderr.contains("dropped by the log's cap"), "{missed:?}");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use jobwarden_core::activity::is_silent;
 use jobwarden_core::hint::{Hint, OWN_NETWORK};
-use jobwarden_core::text::{Matcher, Pattern, inert};
+use jobwarden_core::text::{Matcher, Pattern, Source, inert};
 use jobwarden_core::wait::SEARCH_GRACE;
 use jobwarden_core::{Cursor, Outcome, Reason, Report, Result};
 use jobwarden_process::pool::locked;
@@ -72,6 +72,7 @@ impl Local {
         let has_own_network = snapshot.has_own_network();
         if matches!(reason, Reason::Deadline | Reason::Exit) && !target.is_queued() {
             report.notes.extend(matched_earlier(&target, &snapshot, watch).await?);
+            report.notes.extend(gap_note(&target, &snapshot, watch));
             report.notes.extend(masked_pattern_note(&target, watch.pattern()));
             let is_unmet = wait.has_condition() && !wait.limit.is_zero();
             let mut conflict = None;
@@ -152,6 +153,15 @@ pub(super) fn masked_pattern_note(target: &Target, pattern: Option<&Pattern>) ->
     let note = "the pattern needs a secret's text, which is masked as [redacted] before output is \
                 searched: match the text around it";
     pattern.or(own)?.requires(&|text| run.recipe.secrets.hides(text)).then(|| note.to_owned())
+}
+
+/// A note, if the pattern was not found in a log that lacks some of the output to be searched.
+fn gap_note(target: &Target, snapshot: &Snapshot, watch: &Watch) -> Option<String> {
+    let (gap, from) = (snapshot.view.gap(), watch.search_start(target).offset());
+    let lost = gap.end.saturating_sub(gap.start.max(from));
+    let cause = snapshot.view.gap_cause();
+    (lost > 0 && watch.pattern().is_some())
+        .then(|| format!("the pattern may have been in the {lost} bytes that were {cause}"))
 }
 
 /// Notes that a result reports the job ready, so that its client's next wait is for its end.
