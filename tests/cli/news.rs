@@ -71,3 +71,19 @@ fn a_log_that_was_removed_is_told_with_its_true_size_and_cause() {
         assert!(said.contains("store within its limits") && !said.contains("log's cap"), "{said}");
     }
 }
+
+#[test]
+fn an_agent_is_told_that_a_person_killed_its_daemon() {
+    let home = Home::new();
+    let mut agent = agent_of_shared_session(&home);
+    assert_eq!(agent.call("job_start", json!({"command": "sleep 600 &"}))["leftover"], 1);
+    home.ok(&["kill", "j1", "--reason", "I need the port"]);
+    let mut told = json!(null);
+    crate::home::eventually("the agent is told", || {
+        told = agent.call("job_start", json!({"command": "true"}))["finished"][0].clone();
+        !told.is_null()
+    });
+    assert_eq!(told["last"], "its leftovers were killed from the command line", "{told}");
+    let detail = agent.call("job_read", json!({"job": "j1"}))["detail"].to_string();
+    assert!(detail.contains("I need the port (from the command line)"), "{detail}");
+}

@@ -184,6 +184,11 @@ impl Job {
         if let Some(Poll::Ready(exit)) = self.tree.as_mut().map(|tree| tree.try_exit()) {
             self.apply(Event::Exited(exit));
         }
+        let ender = self.run.ender.get().filter(|it| it.is_person && it.ends_leftovers);
+        if let Some(ender) = ender.filter(|_| !self.life.is_stopping() && !self.life.is_over()) {
+            let why = format!("its leftovers were ended: {}{}", cause.detail(), ender.remark());
+            add_detail(&mut self.info, &why);
+        }
         self.apply(Event::Stop(cause, signal, grace));
     }
 

@@ -27,6 +27,8 @@ impl From<Cause> for Stop {
 pub(crate) struct Ender {
     /// It came from the command line, and the job may be another client's.
     pub is_person: bool,
+    /// The command had ended before, so only the processes that it left are ended.
+    pub ends_leftovers: bool,
     /// The new run that takes its place.
     pub successor: Option<JobId>,
     /// The notes for that run's next result.
@@ -38,6 +40,7 @@ impl Ender {
     pub fn news(&self) -> Option<String> {
         self.is_person.then(|| match self.successor {
             Some(successor) => format!("restarted from the command line, as {successor}"),
+            None if self.ends_leftovers => "its leftovers were killed from the command line".into(),
             None => "killed from the command line".into(),
         })
     }

@@ -358,13 +358,19 @@ impl Table {
 
     /// Notes who has asked for a job's end, and the new run that takes its place, if there is one.
     pub fn note_ender(&self, id: JobId, client: &str, successor: Option<JobId>) {
-        if let Some(Row { run, .. }) = self.rows.get(&id) {
+        if let Some(Row { run, is_running, is_counted, .. }) = self.rows.get(&id) {
+            let ends_leftovers = *is_counted && !is_running;
             // A job that the command line has only started again may still be an agent's.
             let is_own = run.caller == client && run.previous.is_none();
             let is_person = client == COMMAND_LINE_CLIENT && !is_own;
             let new_run = successor.and_then(|id| self.run(id));
             let successors_notes = new_run.map(|run| run.replacement_notes.clone());
-            run.ender.get_or_init(|| Ender { is_person, successor, successors_notes });
+            run.ender.get_or_init(|| Ender {
+                is_person,
+                ends_leftovers,
+                successor,
+                successors_notes,
+            });
         }
     }
 
@@ -413,7 +419,17 @@ impl Table {
 
     /// Puts what remains of a job in the place of its actor.
     pub fn retire(&mut self, ended: Arc<Ended>) {
-        self.remove(Finished::from(&ended.record.info));
+        let job = &ended.record.info;
+        // Its end was announced while its daemon ran, so the end of that is news of its own.
+        let ender = ended.run.as_ref().and_then(|run| run.ender.get());
+        if let Some(news) =
+            ender.filter(|it| it.ends_leftovers && !job.hidden).and_then(Ender::news)
+        {
+            let mut finished = Finished::from(job);
+            finished.last = Some(news);
+            self.news.inboxes.add_end(finished, false);
+        }
+        self.remove(Finished::from(job));
         // Hidden jobs have places of their own, so that they crowd no other job out.
         let is_hidden = ended.record.info.hidden;
         let is_alike = |other: &Arc<Ended>| other.record.info.hidden == is_hidden;
