@@ -5,37 +5,59 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use jobwarden::{ErrorKind, Job, JobRef, JobSystem, List, Listing, Result, Session, SessionName};
 
-use super::reach;
 use super::settings::Settings;
+use super::{output, reach};
 
 /// How long one session may hold up a view of all of them. Its process may be stopped.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// How long other sessions may hold up a command whose job is already found.
+const GLANCE: Duration = Duration::from_secs(2);
 
 pub async fn job(settings: &Settings, job: &str) -> Result<Job> {
     let job = JobRef::from(job);
     let chosen = async { reach::owner_of(settings, &job).await?.job(job.clone()).await }.await;
     match chosen {
-        Err(error)
-            if error.kind == ErrorKind::NotFound
-                && matches!(job, JobRef::Name(_))
-                && settings.session.is_none() =>
-        {
+        _ if settings.session.is_some() || !matches!(job, JobRef::Name(_)) => chosen,
+        Err(error) if error.kind == ErrorKind::NotFound => {
             in_any_live_session(settings, &job).await?.ok_or(error)
+        }
+        Ok(chosen) if !settings.is_far() => {
+            let _ = tokio::time::timeout(GLANCE, note_newer(settings, &job, &chosen)).await;
+            Ok(chosen)
         }
         chosen => chosen,
     }
 }
 
-/// The job of this name in the one live session that has it.
-async fn in_any_live_session(settings: &Settings, name: &JobRef) -> Result<Option<Job>> {
-    let sessions = reach::live(settings).await?;
+/// Warns if the default session's job has ended, and an agent has used its name since.
+async fn note_newer(settings: &Settings, name: &JobRef, chosen: &Job) -> Result<()> {
+    if chosen.status().await?.is_alive() {
+        return Ok(());
+    }
+    let others = reach::survey(settings, |it| it != chosen.session().name()).await?.reached;
+    for newer in named(&others, name).await.iter().filter(|job| job.id() > chosen.id()) {
+        let (ended, newer) = (place(chosen), place(newer));
+        output::note(format!("{name} is {ended}, which has ended; {newer} is newer: give its id"));
+    }
+    Ok(())
+}
+
+/// The job of this name in each of the sessions that has one.
+async fn named(sessions: &[Session], name: &JobRef) -> Vec<Job> {
     let look = async |session: &Session| {
         tokio::time::timeout(PATIENCE, session.job(name.clone())).await.ok()?.ok()
     };
-    let mut found: Vec<Job> =
-        join_all(sessions.iter().map(look)).await.into_iter().flatten().collect();
+    join_all(sessions.iter().map(look)).await.into_iter().flatten().collect()
+}
+
+fn place(job: &Job) -> String {
+    format!("{} in {}", job.id(), job.session().name())
+}
+
+/// The job of this name in the one live session that has it.
+async fn in_any_live_session(settings: &Settings, name: &JobRef) -> Result<Option<Job>> {
+    let mut found = named(&reach::live(settings).await?, name).await;
     if found.len() > 1 {
-        let place = |job: &Job| format!("{} in {}", job.id(), job.session().name());
         return Err(ErrorKind::InvalidArgument.error(format!(
             "several sessions have a job {name}: {}; give its id, or --session",
             found.iter().map(place).collect::<Vec<_>>().join(", ")

@@ -165,4 +165,10 @@ fn a_name_is_found_in_the_one_live_session_that_has_it() {
     start("two");
     assert!(home.run(&["logs", "api"]).stderr.contains("j1 in one, j2 in two"));
     assert_eq!(home.run(&["--session", "default", "logs", "api"]).code, 125);
+
+    home.finish(&["--name", "api", "echo mine"]);
+    assert_eq!(home.run(&["logs", "api"]).stderr, "");
+    start("three");
+    let stale = home.run(&["logs", "api"]);
+    assert!(stale.stdout == "mine\n" && stale.stderr.contains("j4 in three is newer"), "{stale:?}");
 }
