@@ -53,3 +53,19 @@ fn it_survives_any_size_of_terminal() {
         screen.text.contains("sleep 300") && !screen.text.contains("SESSION")
     });
 }
+
+#[test]
+fn the_selection_moves_to_a_job_that_was_started_again() {
+    let home = Home::new();
+    home.start(&["--name", "web", "sleep 300"]);
+    let terminal = Terminal::open(&home);
+    terminal.enter("jobwarden top --interval 100ms");
+    terminal.sees(&["j1", "web"]);
+    terminal.press("ry");
+    terminal.sees(&["started again as j2"]);
+    // The row of a job that was started after the restart shows that a new look is on the screen.
+    home.start(&["--name", "later", "sleep 300"]);
+    terminal.sees(&["later"]);
+    terminal.press("r");
+    terminal.sees(&["Restart j2 (web)?"]);
+}

@@ -64,6 +64,8 @@ pub struct Board {
     /// What the person is asked to confirm.
     pub question: Option<(Action, Row)>,
     pub hides_ended: bool,
+    /// The run that the person has just started, which the next look selects.
+    pub new_run: Option<JobId>,
     /// What came of the person's last key.
     pub message: String,
     /// Why the last look was not whole.
@@ -89,7 +91,7 @@ impl Board {
                 if job.is_alive() { (0, job.id.number()) } else { (1, !job.id.number()) }
             },
         );
-        let selected = self.selected().map(|row| row.job.id);
+        let selected = self.new_run.take().or(self.selected().map(|row| row.job.id));
         let place = rows.iter().position(|row| Some(row.job.id) == selected);
         self.table.select(place.or(self.table.selected()));
         (self.rows, self.fault, self.looked_at) = (rows, fault, Some(at));

@@ -10,7 +10,7 @@ use std::time::Duration;
 use clap::Args;
 use futures_util::FutureExt;
 use futures_util::future::{Fuse, FusedFuture, LocalBoxFuture};
-use jobwarden::{Kill, Read, Result, Session, Signal, Wait};
+use jobwarden::{JobId, Kill, Read, Result, Session, Signal, Wait};
 use ratatui::Terminal;
 use ratatui::backend::CrosstermBackend;
 use tokio::task::JoinSet;
@@ -73,8 +73,8 @@ impl Top {
                     is_stale = reading.is_terminated();
                 }
                 text = &mut reading => board.output = text,
-                Some(Ok(message)) = actions.join_next() => {
-                    board.message = message;
+                Some(Ok(done)) = actions.join_next() => {
+                    (board.message, board.new_run) = done;
                     survey = look(settings, sessions.clone(), Duration::ZERO);
                 }
                 signal = signals.next() => if signal != Signal::Winch {
@@ -91,7 +91,7 @@ impl Top {
                             }
                             (Press::Yes, Some((Action::Kill, row)), _) => {
                                 board.message = format!("ending {}…", describe::label(&row.job));
-                                actions.spawn(kill(row));
+                                actions.spawn(kill(row).map(|message| (message, None)));
                             }
                             (_, Some(_), _) => {}
                             (Press::Quit, ..) => return Ok(SUCCESS),
@@ -173,10 +173,14 @@ async fn kill(Row { session, job, .. }: Row) -> String {
     }
 }
 
-async fn restart(Row { session, job, .. }: Row) -> String {
+/// What to tell the person, and the new run.
+async fn restart(Row { session, job, .. }: Row) -> (String, Option<JobId>) {
     match session.restart(job.id, Wait::secs(0).max_bytes(0).peek()).await {
-        Ok(report) => format!("{} is started again as {}", describe::label(&job), report.job.id),
-        Err(error) => error.message,
+        Ok(report) => {
+            let new_run = report.job.id;
+            (format!("{} is started again as {new_run}", describe::label(&job)), Some(new_run))
+        }
+        Err(error) => (error.message, None),
     }
 }
 
