@@ -72,7 +72,10 @@ impl ShellState {
     /// Whether no job has changed the umask, a variable or a function.
     pub(crate) fn is_only_directory(&self) -> bool {
         let Self { env, unexported, functions, .. } = self;
-        !self.has_changed_umask && env.is_empty() && unexported.is_empty() && functions.is_empty()
+        // `cd` sets these itself.
+        let is_of_cd = |name: &Vec<u8>| matches!(&name[..], b"PWD" | b"OLDPWD");
+        let mut variables = env.keys().chain(unexported.keys());
+        !self.has_changed_umask && functions.is_empty() && variables.all(is_of_cd)
     }
 
     /// The name and the value of every variable, exported or not.
