@@ -6,7 +6,7 @@ use jobwarden::tools::ToolSet;
 use jobwarden::{JobSpec, Wait};
 use serde_json::{Value, json};
 
-use crate::agent::{Agent, PATIENCE, PATIENCE_MS, text};
+use crate::agent::{Agent, PATIENCE, PATIENCE_MS, assert_shows, text};
 use crate::client::Client;
 
 /// Writes a script that prints a run of cargo's tests. Returns its command and its output.
@@ -104,4 +104,32 @@ async fn a_printed_file_is_never_folded_and_with_a_profile_has_more_room() {
     let fitted = text(&result["result"]["content"][0]["text"]);
     assert!(fitted.len() < 2100 && fitted.contains("test case_0 ... ok"), "{fitted}");
     assert_eq!(fitted.matches("omitted").count(), 1, "{fitted}");
+}
+
+#[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
+async fn a_job_that_can_be_sent_input_is_folded_until_it_has_had_some() {
+    let agent = Agent::new().await;
+    let (tests, output) = test_run(&agent.path(""), 40, &["add"]);
+    for way in ["stdin", "pty"] {
+        let command = format!("{tests}; read line; {tests}");
+        let arguments = json!({"command": command, way: true, "until": "test result"});
+        let before = agent.patient("job_start", arguments).await;
+        assert_shows(&before, "output", "[40 lines of passing tests: ");
+        let send = json!({"job": before["job"], "text": "go\n", "until": "test result"});
+        assert_shows(&agent.patient("job_send", send).await, "output", output.trim_end());
+    }
+}
+
+#[tokio::test]
+#[cfg_attr(windows, ignore = "needs Unix")]
+async fn runs_on_a_terminal_are_compared() {
+    let (agent, tools) = (Agent::new().await, ToolSet::jobs());
+    let run = async |failing| {
+        let (command, _) = test_run(&agent.path(""), 40, &[failing]);
+        let arguments = json!({"command": command, "pty": true, "wait_ms": PATIENCE_MS});
+        tools.call("job_start", arguments, &agent.context).await.unwrap().structured
+    };
+    run("add").await;
+    assert_eq!(run("sub").await["detail"], "since j1, new failures: sub; gone: add");
 }

@@ -1,5 +1,6 @@
 //! The steps of a send, as the job's actor takes them.
 
+use std::sync::atomic::Ordering;
 use std::task::{Context, Waker};
 
 use futures_util::FutureExt;
@@ -27,6 +28,7 @@ impl Job {
         match &mut self.stdin {
             Some(stdin) => {
                 let accepted = stdin.accept(id, write, modes)?;
+                self.run.has_had_input.store(true, Ordering::Relaxed);
                 // Before the reply, or a sender with no time to wait could withdraw it unwritten.
                 stdin.poll(&mut Context::from_waker(waker));
                 Ok(accepted)

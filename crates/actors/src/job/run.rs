@@ -108,6 +108,8 @@ pub(crate) struct Run {
     pub ticket: Option<Uuid>,
     /// Whether it holds one of those places. Only the supervisor writes this.
     pub holds_place: AtomicBool,
+    /// Whether input has been given to it, at its start or by a send.
+    pub has_had_input: AtomicBool,
     /// The starter reads every byte, and the job waits for it.
     pub piped: bool,
     /// What that starter reads, if it is not the log.
@@ -133,6 +135,7 @@ impl Run {
         Self {
             ticket: recipe.is_heavy.then(Uuid::now_v7),
             holds_place: AtomicBool::new(false),
+            has_had_input: AtomicBool::new(recipe.spec.input.is_some()),
             recipe,
             client,
             caller,

@@ -116,7 +116,7 @@ impl Local {
         if (1..=measured.min(MAX_OUTPUT_BYTES)).contains(&bytes) {
             let view = self.snapshot(target, SnapshotRequest::default()).await?.view;
             let whole = NewOutput { max_bytes: MAX_OUTPUT_BYTES, grep: None, ..wanted.clone() };
-            let new = self.new_text(&view, target.seen.progress.cursor, report, &whole).await?;
+            let new = self.new_text(target, &view, report, &whole).await?;
             let cost = wanted.cost(&new.text);
             bytes = if new.has_folds { cost } else { bytes.max(cost) };
         }

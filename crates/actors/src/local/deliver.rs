@@ -113,7 +113,7 @@ impl Local {
             let from = target.seen.progress.cursor;
             report.job.read_cursor = Cursor::new(from);
             let Folded { text, changes, shown, .. } = match view {
-                Some(view) => self.new_text(view, from, report, wanted).await?,
+                Some(view) => self.new_text(target, view, report, wanted).await?,
                 None => nothing(from..from, false).into(),
             };
             report.text = text;
@@ -143,12 +143,16 @@ impl Local {
     /// The new output, shortened until it fits with its indentation.
     pub(super) async fn new_text(
         &self,
+        target: &Target,
         view: &LogView,
-        from: u64,
         report: &Report,
         wanted: &NewOutput,
     ) -> Result<Folded> {
-        let memory = wanted.folding.reader.map(|reader| self.readers.memory(reader));
+        let from = target.seen.progress.cursor;
+        // Once a shell or a REPL has had input, any of its output may be what a sent `cat` printed.
+        let may_be_answer = report.job.interactive && target.may_have_had_input();
+        let reader = wanted.folding.reader.filter(|_| !may_be_answer);
+        let memory = reader.map(|reader| self.readers.memory(reader));
         let room = wanted.max_bytes.min(MAX_OUTPUT_BYTES);
         let mut max_bytes = room;
         loop {

@@ -1,6 +1,7 @@
 //! Finds a job, in memory or on disk, and follows it when its actor retires or is replaced.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use jobwarden_core::lifecycle::START_PATIENCE;
@@ -54,6 +55,11 @@ impl Target {
     /// Whether a result has reported to this client that it is ready.
     pub fn is_known_ready(&self, client: &str) -> bool {
         self.run.as_ref().is_some_and(|run| run.readiness.is_reported_to(client))
+    }
+
+    /// Whether it has been given input, or is so old that nobody knows.
+    pub fn may_have_had_input(&self) -> bool {
+        self.run.as_ref().is_none_or(|run| run.has_had_input.load(Ordering::Relaxed))
     }
 
     /// While this is held, the job's end counts as one that a call is waiting for.

@@ -1,7 +1,7 @@
 //! Folding test runs, installs and tracebacks, and saying what changed.
 
 use jobwarden_core::text::{Folded, Memory, Subject, folded, fresh_after, page};
-use jobwarden_core::{Cursor, JobId, JobInfo, Status};
+use jobwarden_core::{Cursor, JobId, Status};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -460,20 +460,6 @@ fn a_removed_end_paragraph_or_round_does_not_pass_for_the_same_output() {
         reader.run(&(before + &PYTEST.summary(30, 0)));
         let output = reader.run(&(after + &PYTEST.summary(30, 0))).text.output;
         assert!(output.contains(" as in j1") && output.contains(expected), "{output}");
-    }
-}
-
-#[test]
-fn the_output_of_a_job_that_can_be_sent_input_is_not_folded() {
-    let session = "shop".parse().unwrap();
-    let mut job =
-        JobInfo::new(JobId::new(1), uuid::Uuid::nil(), session, chrono::DateTime::UNIX_EPOCH);
-    let (raw, memory) = (PYTEST.output(30, &["test_a"]), Memory::default());
-    for interactive in [false, true] {
-        job.interactive = interactive;
-        let result =
-            folded(raw.as_bytes(), START, 8000, Subject::of(&job, false), &memory, || true);
-        assert_eq!(result.text.output == raw, interactive);
     }
 }
 

@@ -45,8 +45,6 @@ pub struct Subject {
     has_failed: bool,
     /// Its script has a pipeline, so its output may be only a part of what the tests printed.
     is_filtered: bool,
-    /// It can be sent input, so any part of its output may be what a sent `cat` has printed.
-    is_interactive: bool,
 }
 
 impl Subject {
@@ -61,13 +59,12 @@ impl Subject {
         let is_filtered = script.contains('|')
             && Structure::of(script).is_none_or(|it| it.commands.iter().any(|it| it.reads_pipe));
         let (command, has_exited) = (hash((script, directory)), status == Status::Exited);
-        Self { job, command, has_exited, has_failed, is_filtered, is_interactive: false }
+        Self { job, command, has_exited, has_failed, is_filtered }
     }
 
     /// The subject that is this job.
     pub fn of(job: &JobInfo, has_failed: bool) -> Self {
-        let subject = Self::new(job.id, &job.command, &job.cwd, job.status, has_failed);
-        Self { is_interactive: job.interactive, ..subject }
+        Self::new(job.id, &job.command, &job.cwd, job.status, has_failed)
     }
 }
 
@@ -109,8 +106,7 @@ pub fn folded(
     // A result with no output matters only if it is the first to tell of the job's exit.
     let has_told_exit = || memory.runs().any(|run| run.job == subject.job && run.has_exited);
     let is_idle = start == log.end && (!subject.has_exited || has_told_exit());
-    if subject.is_interactive || is_idle || (log.end - start <= TINY && !is_known()) || !may_fold()
-    {
+    if is_idle || (log.end - start <= TINY && !is_known()) || !may_fold() {
         return plain().into();
     }
     let mut run = run_so_far(subject, start, memory);
