@@ -126,6 +126,13 @@ async fn a_dialect_is_guarded_too() {
     assert!(!adapter.dir.path().join("denied").exists());
 }
 
+/// The adapter has approved the tools, so the client's environment must not turn its guard off.
+#[tokio::test]
+async fn a_call_through_an_adapter_is_judged_even_if_the_server_is_unguarded() {
+    let (judged, result) = Adapter::new(&["--unguarded"]).start(json!({"argv": ["denied"]})).await;
+    assert_eq!((&judged[..], &result["error"]), (&["denied".into()][..], &"denied".into()));
+}
+
 #[tokio::test]
 async fn a_known_client_without_its_guard_runs_nothing_unless_the_server_is_unguarded() {
     for (name, short) in

@@ -129,8 +129,10 @@ impl ServerHandler for Handler {
         let Options { earlier, earlier_for_host, .. } = self.options;
         let tells_earlier = earlier && tools.is_native() && (hosts.is_none() || earlier_for_host);
         let earlier = here.clone().filter(|_| tells_earlier).map(|it| (self.earlier.clone(), it));
+        // An adapter asks nothing before a call, so no inherited variable may turn its guard off.
+        let adapted = self.options.client.filter(|_| request.meta.contains_key(guard::MARK));
         // A host is no such client, whatever profile the environment names.
-        let client = terms.guarded.filter(|_| hosts.is_none());
+        let client = terms.guarded.or(adapted).filter(|_| hosts.is_none());
         let guard =
             client.and_then(|client| self.guards.of_call(client, &mut request, &params, here));
         let (tool_to_run, session, asking) = (tool.clone(), self.session.clone(), guard.clone());

@@ -16,7 +16,7 @@ use super::opencode;
 use crate::mcp::question;
 
 /// The key in a call's `_meta`.
-const MARK: &str = "jobwarden/guard";
+pub const MARK: &str = "jobwarden/guard";
 
 /// What the adapter says of a call.
 #[derive(Deserialize)]

@@ -5,6 +5,7 @@ use std::fs;
 use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::{Path, PathBuf};
 
+use jobwarden_core::text::Pattern;
 use serde_json::Value;
 
 /// Gemini CLI's names for its shell tool.
@@ -18,9 +19,14 @@ const SYSTEM_FOLDER: &str = if cfg!(windows) {
     "/etc/gemini-cli"
 };
 
-/// Reads Gemini CLI's files as they are now. It starts a server in its project, with its variables.
+/// What limits the shell of a Gemini CLI with this directory and these variables, as its files are
+/// now. It starts a server in its project, with its variables.
+pub fn limit() -> Option<String> {
+    Places::of_this_process().and_then(|places| places.check()).err()
+}
+
 pub(super) async fn judge() -> Result<(), String> {
-    let read = tokio::task::spawn_blocking(|| Places::of_this_process()?.check()).await;
+    let read = tokio::task::spawn_blocking(|| limit().map_or(Ok(()), Err)).await;
     read.unwrap_or_else(|error| Err(error.to_string())).map_err(|cause| {
         format!(
             "nothing ran, as Gemini CLI cannot apply the limits of its own shell to a job: {cause}. \
@@ -110,7 +116,7 @@ fn limiting_setting(settings: &Value) -> Option<&'static str> {
     let narrows = |list: &Value| names(list).any(|name| covers_shell(name) && name.contains('('));
     let lacks_shell = |list: &Value| !list.is_null() && !names(list).any(|it| SHELL.contains(&it));
     let mut hooks = settings["hooks"]["BeforeTool"].as_array().into_iter().flatten();
-    let is_for_shell = |hook: &Value| names(&hook["matcher"]).any(|it| it.contains("shell"));
+    let is_for_shell = |hook: &Value| names(&hook["matcher"]).any(picks_shell);
     let limits = [
         ("security.toolSandboxing", is_on(&settings["security"]["toolSandboxing"])),
         ("tools.sandbox", is_on(&tools["sandbox"])),
@@ -148,6 +154,16 @@ fn check_policies(place: &Path) -> Result<(), String> {
 fn covers_shell(name: &str) -> bool {
     let tool = name.split('(').next().unwrap_or(name).trim();
     tool == "*" || SHELL.contains(&tool)
+}
+
+/// Whether a hook's matcher, a regular expression, singles the shell out. A hook for all tools sees
+/// jobwarden's too. One that only JavaScript can read counts, to be safe.
+fn picks_shell(matcher: &str) -> bool {
+    match matcher.trim() {
+        "" | "*" => false,
+        matcher => Pattern::new(matcher)
+            .map_or(true, |it| it.is_match(SHELL[0]) && !it.is_match("mcp_jobwarden_job_start")),
+    }
 }
 
 /// The strings of a value that is one string or a list of them.
@@ -206,6 +222,7 @@ mod tests {
     fn what_only_allows_the_shell_or_limits_another_tool_is_no_obstacle() {
         let settings = r#"// mine
             {"security": {"toolSandboxing": false},
+             "hooks": {"BeforeTool": [{"matcher": "*"}, {"matcher": ".*"}, {"matcher": "write_.*"}]},
              "tools": {"exclude": ["web_fetch"], "allowed": ["run_shell_command"], "core": ["ShellTool"]}}"#;
         let policy = "[[rule]]\ntoolName = 'run_shell_command'\ndecision = 'allow'\n\
                       [[rule]]\ntoolName = ['write_file']\ndecision = 'deny'\n\
@@ -228,6 +245,8 @@ mod tests {
             (USER, r#"{"tools": {"allowed": ["run_shell_command(git)"]}}"#),
             (USER, r#"{"tools": {"confirmationRequired": ["run_shell_command"]}}"#),
             (USER, r#"{"hooks": {"BeforeTool": [{"matcher": "run_shell_.*"}]}}"#),
+            (USER, r#"{"hooks": {"BeforeTool": [{"matcher": "write_file|run_.*"}]}}"#),
+            (USER, r#"{"hooks": {"BeforeTool": [{"matcher": "^(?!mcp_)"}]}}"#),
             (
                 "project/.gemini/settings.json",
                 r#"{"tools": {"exclude": ["run_shell_command(rm)"]}}"#,

@@ -22,8 +22,10 @@ use rmcp::model::{CallToolRequestParams, InputRequiredResult};
 use rmcp::service::RequestContext;
 
 use self::adapter::AdapterCall;
+pub(super) use self::adapter::MARK;
 pub(super) use self::codex::CAPABILITY;
 use self::codex::{CodexCall, Decisions};
+pub use self::gemini::limit as gemini_limit;
 use self::typing::{TypedLines, Typing};
 use super::Options;
 use crate::Profile;
