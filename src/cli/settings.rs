@@ -6,10 +6,9 @@ use std::time::Duration;
 use clap::Args;
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use jobwarden::tools::mcp::Approver;
-use jobwarden::{Config, EnvPolicy, SessionName};
+use jobwarden::{Config, EnvPolicy, ErrorKind, SessionName};
 use jobwarden_core::text::Pattern;
 
-use super::exit::{Failure, Outcome};
 use super::units::{parse_duration, parse_size};
 
 #[derive(Debug, Clone, Args)]
@@ -126,9 +125,10 @@ pub struct Words(pub Vec<String>);
 
 impl Settings {
     /// clap does not see a conflict between flags on either side of the subcommand.
-    pub fn validate(&self) -> Outcome<()> {
+    pub fn validate(&self) -> jobwarden::Result<()> {
         if self.host.is_some() && self.via.is_some() {
-            return Err(Failure::usage("--host and --via are two ways to one session: give one"));
+            let message = "--host and --via are two ways to one session: give one";
+            return Err(ErrorKind::InvalidArgument.error(message));
         }
         Ok(())
     }

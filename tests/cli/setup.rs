@@ -165,7 +165,7 @@ fn only_a_guarded_codex_has_its_tools_approved_and_the_users_choice_stays() {
     user.setup(&["codex", "--unguarded"]);
     assert!(!user.read(CODEX).contains("approv"));
     user.write(CODEX, user.read(CODEX) + "default_tools_approval_mode = 'prompt'\n");
-    user.setup(&["codex"]);
+    assert!(!user.setup(&["codex"]).contains("approved in advance"));
     assert!(user.read(CODEX).contains("'prompt'"));
 
     for (client, file) in [("gemini", GEMINI), ("cursor", CURSOR)] {
@@ -427,6 +427,7 @@ fn doctor_names_what_is_wrong_with_a_registration() {
         (PROGRAM, json!(["mcp", "--logon"]), "'--logon'"),
         (PROGRAM, json!(["ls"]), "is not `jobwarden mcp`"),
         (PROGRAM, json!(["mcp"]), "settings that suit Cursor are missing"),
+        (PROGRAM, json!(["mcp", "--host=a", "--via=b"]), "give one"),
     ] {
         let servers =
             json!({ "mcpServers": { "jobwarden": { "command": command, "args": args } } });
@@ -453,4 +454,168 @@ fn an_entry_for_the_folder_that_hides_the_users_is_pointed_out() {
     }
     let at_home = Ran::of(user.command(&["setup", "gemini"]).current_dir(user.path("")));
     assert!(!at_home.stdout.contains("overrides yours"));
+}
+
+#[test]
+fn a_codex_entry_that_is_unguarded_in_any_way_is_called_so_and_loses_its_approval() {
+    for (from, to, flags) in [
+        ("args =", "env = { JOBWARDEN_UNGUARDED = '1' }\nargs =", &[][..]),
+        ("env_vars = [", "env_vars = ['JOBWARDEN_UNGUARDED', ", &[]),
+        ("\"--login\"", "'--unguarded'", &["--unguarded"]),
+    ] {
+        let user = User::new();
+        user.setup(&["codex"]);
+        user.write(CODEX, user.read(CODEX).replace(from, to));
+        let found = user.doctor("codex", &[]);
+        assert!(found.starts_with("warn") && found.contains("without a question"), "{found}");
+        let said = user.setup(&[&["codex"], flags].concat());
+        assert!(said.contains("turns the guard off") && said.contains("no longer"), "{said}");
+        assert_eq!(said.contains("JOBWARDEN_UNGUARDED"), flags.is_empty(), "{said}");
+        assert!(!user.read(CODEX).contains("approve"));
+        let found = user.doctor("codex", &[]);
+        assert!(found.starts_with("ok") && found.contains("(not guarded)"), "{found}");
+    }
+}
+
+#[test]
+fn doctor_reads_an_entrys_variables_as_the_server_would() {
+    let user = User::new();
+    user.setup(&["gemini", "--keep", "1d"]);
+    let mut entry = user.entry(GEMINI);
+    for (name, value, words) in [
+        ("JOBWARDEN_UNGUARDED", "Off", "(guarded)"),
+        ("JOBWARDEN_UNGUARDED", "$MAYBE", "(not guarded)"),
+        ("JOBWARDEN_CONFINE", "/usr:/var", "(guarded, --confine)"),
+        ("JOBWARDEN_MAX_JOBS", "many", "invalid value 'many'"),
+        ("JOBWARDEN_TOOLS", "none", "invalid value 'none'"),
+        ("JOBWARDEN_KEEP", "overridden", "(guarded)"),
+        ("JOBWARDEN_HOME", "/elsewhere", "does not look: look at JOBWARDEN_HOME"),
+    ] {
+        entry["env"] = json!({ name: value, "SSH_AUTH_SOCK": "" });
+        user.write(GEMINI, json!({ "mcpServers": { "jobwarden": entry } }).to_string());
+        let found = user.doctor("gemini", &[]);
+        // Only Linux can confine a job.
+        let is_judged = cfg!(target_os = "linux") || name != "JOBWARDEN_CONFINE";
+        assert_eq!(found.contains(words), is_judged, "{name}: {found}");
+    }
+    user.setup(&["gemini", "--remove"]);
+    user.setup(&["gemini"]);
+    let inherited = Ran::of(user.command(&["doctor"]).env("JOBWARDEN_UNGUARDED", "1")).stdout;
+    assert!(inherited.contains("JOBWARDEN_UNGUARDED is set here"), "{inherited}");
+}
+
+#[test]
+fn each_protection_of_a_replaced_entry_is_pointed_out_whether_a_flag_or_a_variable_set_it() {
+    for (args, env, flags, lost) in [
+        (json!([]), json!({ "JOBWARDEN_CONFINE": "/private" }), &[][..], "--confine DIR"),
+        (json!([]), json!({ "JOBWARDEN_WRAP": "private" }), &[], "--wrap PREFIX"),
+        (json!([]), json!({ "JOBWARDEN_VIA": "private" }), &[], "--via PREFIX"),
+        (json!([]), json!({ "JOBWARDEN_REDACT": "yes" }), &[], "--redact"),
+        (json!(["--env-policy", "scrub"]), json!({}), &[], "--env-policy scrub"),
+        (json!(["--env-policy=clean"]), json!({}), &["--env-policy=scrub"], "--env-policy clean"),
+        (json!(["--env-policy=scrub"]), json!({}), &["--env-policy=clean"], ""),
+        (json!(["--env-policy=inherit"]), json!({ "JOBWARDEN_ENV_POLICY": "scrub" }), &[], ""),
+    ] {
+        let user = User::new();
+        let entry = json!({ "command": [PROGRAM, "mcp"], "args": args, "env": env });
+        user.write(CLAUDE, json!({ "mcpServers": { "jobwarden": entry } }).to_string());
+        let said = user.setup(&[&["claude"], flags].concat());
+        let warnings: String = said.lines().filter(|line| line.contains("WAS ON")).collect();
+        assert!(warnings.contains(lost) && warnings.is_empty() == lost.is_empty(), "{said}");
+        assert!(!said.contains("private") && !said.contains("profile"), "{said}");
+    }
+    let user = User::new();
+    let entry = json!({ "command": PROGRAM, "args": ["mcp", "--tools", "shells"] });
+    user.write(CLAUDE, json!({ "mcpServers": { "jobwarden": entry } }).to_string());
+    assert!(user.setup(&["claude"]).contains("JOBWARDEN_TOOLS=shells"));
+    // An entry that stays keeps its variables.
+    user.write(CODEX, "[mcp_servers.jobwarden]\nenv.JOBWARDEN_ENV_POLICY = 'scrub'");
+    assert!(user.setup(&["codex"]).contains("from jobs (on)"));
+}
+
+#[test]
+fn a_setup_that_fails_leaves_the_old_registration_as_it_was() {
+    let confined =
+        json!({ "jobwarden": { "command": PROGRAM, "args": ["mcp", "--confine", "."] } });
+    for (client, file, key, folder, server) in [
+        ("claude", CLAUDE, "mcpServers", MOD, "hooks/server.js"),
+        ("opencode", OPENCODE, "mcp", PLUGINS, "jobwarden/server.js"),
+    ] {
+        let (user, old) = (User::new(), json!({ key: confined }).to_string());
+        let server = format!("{folder}/{server}");
+        let rpc = server.replace("server.js", "rpc.js");
+        user.write(file, &old);
+        user.chmod(file, 0o444);
+        assert!(user.run(&[client]).stderr.contains("read-only"));
+        assert!(!user.path(folder).exists());
+
+        user.chmod(file, 0o644);
+        user.write(&rpc, "// of another release");
+        user.chmod(&rpc, 0o444);
+        assert!(user.run(&[client]).stderr.contains("read-only"));
+        assert!(user.read(file) == old && !user.path(&server).exists());
+
+        user.chmod(&rpc, 0o644);
+        user.setup(&[client, "--confine", "."]);
+        user.write(&rpc, "// of another release");
+        for (read_only, flags) in [(rpc.as_str(), &[][..]), (file, &["--unguarded"])] {
+            user.chmod(read_only, 0o444);
+            assert!(user.run(&[&[client], flags].concat()).stderr.contains("read-only"));
+            assert!(user.read(&server).contains("--confine"));
+        }
+    }
+    let user = User::new();
+    user.write(CLAUDE, json!({ "mcpServers": confined }).to_string());
+    user.install("claude", "exit 0");
+    assert!(user.run(&["claude"]).stderr.contains("did not remove"));
+    assert!(!user.path(MOD).exists());
+}
+
+#[test]
+fn an_entry_that_the_user_disabled_is_not_silently_enabled() {
+    let user = User::new();
+    let old = r#"{"mcp": {"jobwarden": {"command": ["jobwarden", "mcp"], "enabled": false}}}"#;
+    user.write(OPENCODE, old);
+    let ran = user.run(&["opencode"]);
+    assert!(ran.code == 125 && ran.stderr.contains("is disabled"), "{ran:?}");
+    assert!(user.read(OPENCODE) == old && !user.path(PLUGINS).exists());
+
+    let projects = json!({ "/work": { "disabledMcpServers": ["jobwarden"] }, "/play": {} });
+    let old = json!({ "mcpServers": { "jobwarden": {} }, "projects": projects });
+    user.write(CLAUDE, old.to_string());
+    let said = user.setup(&["claude"]);
+    assert!(said.contains("disabled in /work,") && !said.contains("/play"), "{said}");
+}
+
+#[test]
+fn setup_and_doctor_say_when_no_job_could_start() {
+    let user = User::new();
+    user.install("present", "");
+    for (flag, value, missing) in [
+        ("--confine", "/gone", "/gone"),
+        ("--confine", "~/gone", "gone"),
+        ("--confine", "gone", "project/gone"),
+        ("--wrap", "gone --quiet", "gone"),
+        ("--shell", "/gone/sh", "/gone/sh"),
+        ("--via", "gone exec", "gone"),
+    ] {
+        for client in ["claude", "cursor"] {
+            let words = format!("{missing}, which {flag} needs, is not there");
+            let (said, found) = (user.setup(&[client, flag, value]), user.doctor(client, &[]));
+            assert!(said.contains(&words), "{said}");
+            assert!(found.starts_with("warn") && found.contains(&words), "{found}");
+        }
+    }
+    for flags in [["--wrap=present -x", "--shell=../bin/present"], ["--via=present", "--wrap=far"]]
+    {
+        user.setup(&[&["cursor"], &flags[..]].concat());
+        assert!(user.doctor("cursor", &[]).starts_with("ok"), "{flags:?}");
+    }
+
+    user.write(GEMINI, r#"{"tools": {"sandbox": true}}"#);
+    assert!(user.setup(&["gemini"]).contains("tools.sandbox in"));
+    let found = user.doctor("gemini", &[]);
+    assert!(found.starts_with("warn") && found.contains("tools.sandbox in"), "{found}");
+    user.setup(&["gemini", "--unguarded"]);
+    assert!(user.doctor("gemini", &[]).starts_with("ok"));
 }

@@ -3,7 +3,7 @@
 
 use std::fs;
 use std::io::ErrorKind::NotFound;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
@@ -75,26 +75,49 @@ impl Adapter {
         contents
     }
 
-    pub fn install(&self, command: &[String]) -> Outcome<()> {
-        for (path, text) in self.outdated(command) {
+    /// Installs it and then takes the `next` step. If either fails, its files are put back, since
+    /// the client would otherwise run it beside, or in place of, what the user had.
+    pub fn install_and<T>(
+        &self,
+        command: &[String],
+        next: impl FnOnce() -> Outcome<T>,
+    ) -> Outcome<T> {
+        let mut replaced = Vec::new();
+        let installed = self.outdated(command).into_iter().try_for_each(|(path, text)| {
+            let old = fs::read_to_string(&path).ok();
             let failure = format!("{} cannot be written", path.display());
             file::replace(&path, &text).map_err(Failure::of(&failure))?;
-        }
-        Ok(())
+            replaced.push((path, old));
+            Ok(())
+        });
+        installed.and_then(|()| next()).inspect_err(|_| {
+            // The first failure is the one to report.
+            for (path, old) in replaced.iter().rev() {
+                let _ = match old {
+                    Some(text) => file::replace(path, text),
+                    None => self.remove_file(path),
+                };
+            }
+        })
     }
 
-    /// Removes its files, and the folders that this empties. Files of the user's stay.
+    /// Removes its files. Files of the user's stay.
     pub fn remove(&self) -> Outcome<()> {
-        for path in self.paths() {
+        self.paths().try_for_each(|path| {
             let failure = format!("{} cannot be removed", path.display());
-            match fs::remove_file(&path) {
-                Err(error) if error.kind() == NotFound => {}
-                removed => removed.map_err(Failure::of(&failure))?,
-            }
-            for folder in path.ancestors().skip(1).take_while(|it| it.starts_with(&self.folder)) {
-                // This fails for a folder that still holds something.
-                let _ = fs::remove_dir(folder);
-            }
+            self.remove_file(&path).map_err(Failure::of(&failure))
+        })
+    }
+
+    /// Removes the folders that this empties too.
+    fn remove_file(&self, path: &Path) -> std::io::Result<()> {
+        match fs::remove_file(path) {
+            Err(error) if error.kind() == NotFound => {}
+            removed => removed?,
+        }
+        for folder in path.ancestors().skip(1).take_while(|it| it.starts_with(&self.folder)) {
+            // This fails for a folder that still holds something.
+            let _ = fs::remove_dir(folder);
         }
         Ok(())
     }

@@ -20,7 +20,7 @@ const WAKE_CODEX: &str = "codex queue --thread \"$JOBWARDEN_ENDED_THREAD\" \
     --message \"jobwarden: job $JOBWARDEN_ENDED_JOB has ended ($JOBWARDEN_ENDED_STATUS).\"";
 
 /// Cursor starts a user's servers in `~`, and replaces this with the folder that is open.
-const CURSOR_FOLDER: &str = "${workspaceFolder}";
+pub const CURSOR_FOLDER: &str = "${workspaceFolder}";
 
 /// The global settings that the user gave, by flag or by variable, as they were typed. They are
 /// read from clap's matches, so a new setting is passed on without being listed here.
@@ -151,6 +151,12 @@ fn executable(file: PathBuf) -> Option<PathBuf> {
 
 pub fn has_flag(command: &[String], flag: &str) -> bool {
     command.iter().any(|word| word.split('=').next() == Some(flag))
+}
+
+/// The value of a flag that takes one.
+pub fn value_of<'a>(command: &'a [String], flag: &str) -> Option<&'a str> {
+    let at = command.iter().position(|word| word.split('=').next() == Some(flag))?;
+    command[at].split_once('=').map(|(_, value)| value).or(command.get(at + 1).map(String::as_str))
 }
 
 /// As it would be typed in a shell.

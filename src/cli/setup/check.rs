@@ -1,16 +1,19 @@
 //! What `doctor` says of each client's registration.
 
-use clap::{CommandFactory, ValueEnum};
+use clap::ValueEnum;
+use jobwarden::tools::mcp;
 
 use super::adapter::Adapter;
 use super::arguments::{self, find_program, has_flag, is_this_program};
 use super::claude_settings::ClaudeSettings;
 use super::client::Client;
+use super::entry::Entry;
 use super::file::ConfigFile;
-use super::version;
-use crate::cli::Cli;
+use super::{server, version};
 use crate::cli::exit::{Failure, Outcome};
 use crate::cli::settings::Settings;
+
+const UNGUARDED: &str = "JOBWARDEN_UNGUARDED";
 
 /// What is well, or what is wrong and how to mend it.
 type Finding = Result<String, String>;
@@ -64,7 +67,7 @@ fn registration(client: Client, settings: &Settings) -> Outcome<Option<Finding>>
             return Ok(Some(Err(format!("it is disabled in {}", file.path.display()))));
         }
         (Some(entry), _) => {
-            let command = entry.command();
+            let command = server::command_in_effect(entry);
             let fault = match &adapter {
                 Some(Adapter { kind, .. }) if installed.is_some() => {
                     Some(format!("there is an entry beside the {kind}"))
@@ -72,8 +75,12 @@ fn registration(client: Client, settings: &Settings) -> Outcome<Option<Finding>>
                 Some(Adapter { kind, .. }) if !has_flag(&command, "--unguarded") => Some(format!(
                     "the entry is from before the {kind} that guards jobs, so its starts are refused"
                 )),
+                _ if entry.is_approved() && has_flag(&command, "--unguarded") => Some(
+                    "the tools are approved and unguarded, so every command runs without a question"
+                        .into(),
+                ),
                 _ if !has_flag(&command, "--client")
-                    || client.updated(entry, &command) != *entry =>
+                    || client.updated(entry, &entry.command()) != *entry =>
                 {
                     Some(format!("the settings that suit {} are missing", client.title()))
                 }
@@ -90,57 +97,71 @@ fn registration(client: Client, settings: &Settings) -> Outcome<Option<Finding>>
         }
     };
     let path = path.display();
-    if let Some(fault) = fault(&command, settings)?.or(own_fault) {
-        return Ok(Some(Err(format!("in {path}, {fault}: {mend}"))));
+    let found = match server_settings(&command) {
+        Ok(its) => other_home(&its, settings)?.or(own_fault).or_else(|| server::lack(&its)),
+        Err(fault) => Some(fault),
+    };
+    if let Some(fault) = found {
+        let variables = file.entry.iter().flat_map(Entry::variables);
+        let own = Vec::from_iter(variables.filter(|name| name.starts_with("JOBWARDEN_")));
+        let first = match own.join(", ") {
+            names if names.is_empty() => names,
+            names => format!("look at {names} in the entry, or "),
+        };
+        return Ok(Some(Err(format!("in {path}, {fault}: {first}{mend}"))));
     }
     let is_guarded = client != Client::Cursor && !has_flag(&command, "--unguarded");
-    if is_guarded && let Some(obstacle) = obstacle(client)? {
-        return Ok(Some(Err(obstacle)));
+    if is_guarded {
+        let version = || version::too_old(client).or_else(|| version::untried(client));
+        if let Some(obstacle) = hindrance(client)?.or_else(version) {
+            return Ok(Some(Err(obstacle)));
+        }
+        // Codex withholds the variable, and an adapter's calls are judged in any case.
+        if client == Client::Gemini && inherits_unguarded(file) {
+            return Ok(Some(Err(format!(
+                "{UNGUARDED} is set here, so Gemini CLI passes it on and jobs are not guarded: unset it"
+            ))));
+        }
     }
     let mut state = vec![if is_guarded { "guarded" } else { "not guarded" }];
     state.extend(["--confine", "--wrap"].into_iter().filter(|flag| has_flag(&command, flag)));
     Ok(Some(Ok(format!("registered in {path} ({})", state.join(", ")))))
 }
 
-/// What in the client itself keeps a sound registration from running jobs.
-fn obstacle(client: Client) -> Outcome<Option<String>> {
-    let setting = match client {
+fn inherits_unguarded(file: &ConfigFile) -> bool {
+    let is_its_own = file.entry.as_ref().is_some_and(|entry| entry.variable(UNGUARDED).is_some());
+    !is_its_own && std::env::var(UNGUARDED).is_ok_and(|value| server::is_true(&value))
+}
+
+/// What in the client's settings keeps a sound, guarded registration from running jobs.
+pub fn hindrance(client: Client) -> Outcome<Option<String>> {
+    Ok(match client {
         Client::Claude => ClaudeSettings::read()?.mod_is_off(),
+        Client::Gemini => mcp::gemini_limit().map(|cause| {
+            format!(
+                "starts are refused in this folder, as Gemini CLI cannot apply the limits of its \
+                 own shell to a job ({cause}): to give them up, run `jobwarden setup gemini --unguarded`"
+            )
+        }),
         Client::Opencode if std::env::var("OPENCODE_PURE").is_ok_and(|it| it == "1" || it == "true") => {
             Some("OPENCODE_PURE is set, so the plugin is not loaded and there are no tools: unset it".into())
         }
         _ => None,
-    };
-    Ok(setting.or_else(|| version::too_old(client)).or_else(|| version::untried(client)))
+    })
 }
 
 /// The command is only read. Its program may be anything, so it is not run.
-fn fault(command: &[String], settings: &Settings) -> Outcome<Option<String>> {
-    let Some(program) = command.first() else { return Ok(Some("there is no command".into())) };
-    match find_program(program) {
-        None => return Ok(Some(format!("the program {program} is not there"))),
-        Some(found) if !is_this_program(&found) => {
-            return Ok(Some(format!("the program is {}, not this one", found.display())));
-        }
-        Some(_) => {}
+fn server_settings(command: &[String]) -> Result<Settings, String> {
+    let program = command.first().ok_or("there is no command")?;
+    let found = find_program(program).ok_or(format!("the program {program} is not there"))?;
+    if !is_this_program(&found) {
+        return Err(format!("the program is {}, not this one", found.display()));
     }
-    // The server will not have this shell's variables.
-    let parser = Cli::command().mut_args(|flag| flag.env(None));
-    let matches = match parser.try_get_matches_from(command) {
-        Ok(matches) => matches,
-        Err(error) => {
-            let error = error.to_string();
-            let cause = error.lines().next().unwrap_or_default().trim_start_matches("error: ");
-            return Ok(Some(format!("the arguments are wrong ({cause})")));
-        }
-    };
-    if matches.subcommand_name() != Some("mcp") {
-        return Ok(Some("the command is not `jobwarden mcp`".into()));
-    }
-    let is_far = matches.contains_id("host") || matches.contains_id("via");
-    let home = matches.get_one("home").cloned().map_or_else(arguments::usual_home, Ok)?;
-    if !is_far && !settings.is_far() && home != arguments::home(settings)? {
-        return Ok(Some(format!("the home is {}, where your `ls` does not look", home.display())));
-    }
-    Ok(None)
+    server::settings_of(command)
+}
+
+fn other_home(server: &Settings, own: &Settings) -> Outcome<Option<String>> {
+    let home = server.home.clone().map_or_else(arguments::usual_home, Ok)?;
+    let differs = !server.is_far() && !own.is_far() && home != arguments::home(own)?;
+    Ok(differs.then(|| format!("the home is {}, where your `ls` does not look", home.display())))
 }

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 use serde_json::json;
 
-use super::entry::{Entry, SERVER};
+use super::entry::{CODEX_APPROVAL, Entry, SERVER};
 use super::file::{ConfigFile, Format};
 use super::json::Syntax;
+use super::server;
 use crate::cli::exit::{Failure, Outcome};
 
 /// What Codex withholds from a server, and a login shell cannot give back: the desktop session's
@@ -20,9 +21,6 @@ const CODEX_VARIABLES: [&str; 6] = [
     "DBUS_SESSION_BUS_ADDRESS",
     "CODEX_HOME",
 ];
-
-/// The field of Codex's entry that says whether it asks before each call.
-const CODEX_APPROVAL: &str = "default_tools_approval_mode";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Client {
@@ -56,16 +54,13 @@ impl Client {
     }
 
     /// `old` as setup leaves it for this command. Codex's tools are approved while the guard asks in
-    /// Codex's place, unless the user has chosen otherwise.
+    /// Codex's place, unless the user has chosen otherwise, and never without the guard.
     pub fn updated(self, old: &Entry, command: &[String]) -> Entry {
         let mut new = old.merged(self.entry(command));
-        let is_guarded = |command: &[String]| !command.iter().any(|word| word == "--unguarded");
         if self == Self::Codex {
-            if is_guarded(command) {
+            if !server::is_unguarded(&new) {
                 new.0.entry(CODEX_APPROVAL).or_insert("approve".into());
-            } else if is_guarded(&old.command())
-                && old.0.get(CODEX_APPROVAL) == Some(&json!("approve"))
-            {
+            } else if new.is_approved() {
                 new.0.shift_remove(CODEX_APPROVAL);
             }
         }

@@ -5,6 +5,9 @@ use serde_json::{Map, Value};
 /// The server's name in every client.
 pub const SERVER: &str = "jobwarden";
 
+/// The field of Codex's entry that says whether it asks before each call.
+pub const CODEX_APPROVAL: &str = "default_tools_approval_mode";
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Entry(pub Map<String, Value>);
 
@@ -30,8 +33,26 @@ impl Entry {
 
     /// The names of the environment variables that it sets.
     pub fn variables(&self) -> Vec<&str> {
-        let tables = ["env", "environment"].into_iter().filter_map(|field| self.0.get(field));
-        tables.filter_map(Value::as_object).flat_map(Map::keys).map(String::as_str).collect()
+        self.environments().flat_map(Map::keys).map(String::as_str).collect()
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.environments().find_map(|table| table.get(name)?.as_str())
+    }
+
+    /// Whether it has Codex give the server this variable of Codex's own.
+    pub fn passes_on(&self, name: &str) -> bool {
+        let names = self.0.get("env_vars").and_then(Value::as_array);
+        names.is_some_and(|names| names.iter().any(|it| it == name))
+    }
+
+    fn environments(&self) -> impl Iterator<Item = &Map<String, Value>> {
+        ["env", "environment"].into_iter().filter_map(|field| self.0.get(field)?.as_object())
+    }
+
+    /// Whether Codex calls the tools without a question of its own.
+    pub fn is_approved(&self) -> bool {
+        self.0.get(CODEX_APPROVAL).is_some_and(|mode| mode == "approve")
     }
 
     pub fn is_remote(&self) -> bool {

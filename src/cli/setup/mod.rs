@@ -10,6 +10,7 @@ mod entry;
 mod file;
 mod json;
 mod protection;
+mod server;
 mod toml;
 mod version;
 
@@ -23,7 +24,6 @@ use super::settings::Settings;
 use adapter::Adapter;
 use arguments::Given;
 pub use check::check_registrations;
-use claude_settings::ClaudeSettings;
 use client::Client;
 use entry::Entry;
 use file::ConfigFile;
@@ -85,24 +85,36 @@ impl Setup {
             Some(entry) => entry.command(),
             None => adapter.as_ref().map(Adapter::command).unwrap_or_default(),
         };
+        let old_effect = file.entry.as_ref().map_or(old_command.clone(), server::command_in_effect);
 
-        let (mut lines, replaced);
+        let (mut lines, replaced, entry);
         match adapter.filter(|_| !arguments::has_flag(&command, "--unguarded")) {
             Some(adapter) => {
-                lines = self.install(&adapter, &command)?;
-                replaced = self.remove_entries(files)?;
+                (lines, replaced) = self.install(&adapter, &command, files)?;
+                entry = None;
             }
             None => {
-                lines = self.write_entry(file, &command)?;
+                let new = client.updated(&file.entry.clone().unwrap_or_default(), &command);
+                lines = self.write_entry(file, &new)?;
                 replaced = self.remove_adapter()?;
+                entry = Some(new);
             }
         }
         if !old_command.is_empty() && old_command != command {
             lines.push(format!("That is in place of:\n  {}", arguments::shown(&old_command)));
         }
         lines.extend(replaced);
+        let effect = entry.as_ref().map_or(command, server::command_in_effect);
+        let is_guarded = !arguments::has_flag(&effect, "--unguarded");
+        let obstacle = match server::settings_of(&effect) {
+            Ok(settings) => server::lack(&settings),
+            Err(fault) => Some(fault),
+        };
+        let obstacle =
+            obstacle.or(is_guarded.then(|| check::hindrance(client)).transpose()?.flatten());
+        lines.extend(obstacle.map(|cause| format!("But {cause}.")));
         lines.push(String::new());
-        lines.extend(protection::describe(client, &old_command, &command));
+        lines.extend(protection::describe(client, &old_effect, &effect, entry.as_ref()));
         Ok(lines)
     }
 
@@ -118,7 +130,20 @@ impl Setup {
         }
     }
 
-    fn install(&self, adapter: &Adapter, command: &[String]) -> Outcome<Vec<String>> {
+    /// Puts the adapter in place of the entries. Gives the lines about it, and those about them.
+    fn install(
+        &self,
+        adapter: &Adapter,
+        command: &[String],
+        files: &[ConfigFile],
+    ) -> Outcome<(Vec<String>, Vec<String>)> {
+        let file = ConfigFile::in_force(files);
+        if file.entry.as_ref().is_some_and(Entry::is_disabled) {
+            return Err(file.fault(format!(
+                "its jobwarden is disabled, and the {} would not be: enable or remove that entry",
+                adapter.kind
+            )));
+        }
         if let Some(message) = version::too_old(self.client) {
             return Err(ErrorKind::Unsupported.error(message).into());
         }
@@ -127,21 +152,24 @@ impl Setup {
             self.headline(place, adapter.outdated(command).is_empty()),
             format!("  {}", arguments::shown(command)),
         ];
-        if self.print {
+        let mut replaced = if self.print {
             lines.push("Its files are:".into());
             lines.extend(adapter.paths().map(|path| format!("  {}", path.display())));
+            self.remove_entries(files)?
         } else {
-            adapter.install(command)?;
-        }
-        if self.client == Client::Claude {
-            lines.extend(ClaudeSettings::read()?.mod_is_off().map(|cause| format!("But {cause}.")));
-        }
-        Ok(lines)
+            adapter.install_and(command, || self.remove_entries(files))?
+        };
+        replaced.extend(claude::disabled_folders(file).map(|folder| {
+            format!(
+                "The entry was disabled in {folder}, but the mod is not: to turn it off there, set \
+                 \"jobwarden@skills-dir\" to false in that project's enabledPlugins."
+            )
+        }));
+        Ok((lines, replaced))
     }
 
-    fn write_entry(&self, file: &ConfigFile, command: &[String]) -> Outcome<Vec<String>> {
-        let old = file.entry.clone().unwrap_or_default();
-        let new = self.client.updated(&old, command);
+    fn write_entry(&self, file: &ConfigFile, new: &Entry) -> Outcome<Vec<String>> {
+        let (old, command) = (&file.entry.clone().unwrap_or_default(), &new.command());
         let mut lines = vec![self.headline(format!("in {}", file.path.display()), new == old)];
         if self.print {
             // Without the user's own fields, whose `env` may hold secrets.
@@ -149,9 +177,12 @@ impl Setup {
             lines.push(format!("\n{}", sample.trim_end()));
         } else {
             if new != old {
-                self.save(file, Some(&new))?;
+                self.save(file, Some(new))?;
             }
             lines.push(format!("  {}", arguments::shown(command)));
+        }
+        if old.is_approved() && !new.is_approved() {
+            lines.push("Without the guard, the tools are no longer approved in advance.".into());
         }
         if new.is_disabled() {
             lines.push("The entry is disabled, and stays so until you enable it.".into());
@@ -183,16 +214,22 @@ impl Setup {
 
     fn remove_entries(&self, files: &[ConfigFile]) -> Outcome<Vec<String>> {
         let mut lines = Vec::new();
-        for (file, entry) in files.iter().filter_map(|file| Some((file, file.entry.as_ref()?))) {
+        // The entry in force goes last, so that it stays if another cannot be removed.
+        for (file, entry) in files.iter().rev().filter_map(|it| Some((it, it.entry.as_ref()?))) {
             if !self.print {
                 self.save(file, None)?;
             }
             let (removal, path) = (self.removal(), file.path.display());
             lines.push(format!("{removal} jobwarden's entry from {path}."));
-            let variables = entry.variables().join(", ");
-            if !self.remove && !variables.is_empty() {
-                lines
-                    .push(format!("It set {variables}: set that in your shell's profile instead."));
+            // The server reads its own settings before any profile.
+            let (own, others): (Vec<_>, Vec<_>) =
+                entry.variables().into_iter().partition(|name| name.starts_with("JOBWARDEN_"));
+            for (names, remedy) in
+                [(own, "give that to setup"), (others, "set that in your shell's profile")]
+            {
+                if !self.remove && !names.is_empty() {
+                    lines.push(format!("It set {}: {remedy} instead.", names.join(", ")));
+                }
             }
         }
         Ok(lines)
