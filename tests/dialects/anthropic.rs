@@ -28,6 +28,8 @@ async fn the_state_lasts_through_a_failure_and_both_streams_come_in_order() {
     let first = "cd /usr; A=1; f() { echo f$A; }; echo a; echo b >&2; printf c; exit 3";
     assert_eq!(bash(&host, first).await, "a\nb\nc\n[exit code 3]");
     assert_eq!(bash(&host, "pwd; f; cat").await, "/usr\nf1\n");
+    bash(&host, "pushd /").await;
+    assert_eq!(bash(&host, "dirs").await, "/\n");
     assert_eq!(bash(&host, "kill -USR1 $$").await.lines().last(), Some("[ended by SIGUSR1]"));
 }
 
