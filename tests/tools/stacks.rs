@@ -223,7 +223,10 @@ async fn queued_jobs_that_fail_together_take_no_room_and_their_hooks_take_turns(
     let queued = vec![JobSpec::shell("true").after("db").cwd(agent.path("")); 60];
     agent.session.run_all(queued, None, Wait::secs(0)).await.unwrap();
     agent.session.kill("db", jobwarden::Kill::default().peek()).await.unwrap();
-    let echo = agent.session.run("echo fine", Wait::up_to(PATIENCE).peek()).await.unwrap();
+    // A peek does not count as telling of the end, so this job's hook may run too.
+    let elsewhere = crate::scratch::tempdir().unwrap();
+    let echo = JobSpec::shell("echo fine").cwd(elsewhere.path());
+    let echo = agent.session.run(echo, Wait::up_to(PATIENCE).peek()).await.unwrap();
     assert_eq!(echo.output(), "fine\n");
     eventually("every hook", async || read(&agent, "trace").lines().count() == 2 * 61).await;
     let mut running = 0;
