@@ -18,6 +18,7 @@ both! {
     a_queued_jobs_timeout_and_replacement_wait_for_its_start,
     #[cfg_attr(wine, ignore = "needs Git Bash")]
     a_job_that_left_a_daemon_is_awaited_until_that_is_ready,
+    nothing_runs_after_a_daemon_that_was_killed,
     #[cfg_attr(windows, ignore = "needs Unix")]
     until_ok_runs_in_the_jobs_surroundings_and_gives_its_last_words,
     until_ok_passes_the_policy: no_rm,
@@ -200,6 +201,16 @@ async fn a_job_that_left_a_daemon_is_awaited_until_that_is_ready(rig: &Rig) {
     assert_eq!(client.job.status, Status::Queued);
     rig.open("go");
     assert_eq!(rig.wait(client.job.id, long()).await.unwrap().job.exit_code(), Some(0));
+}
+
+async fn nothing_runs_after_a_daemon_that_was_killed(rig: &Rig) {
+    let daemon = JobSpec::shell("(echo ready; sleep 600) &").name("db");
+    rig.run(daemon, long().until("ready")).await.unwrap();
+    rig.wait("db", long()).await.unwrap();
+    let client = async || rig.run(JobSpec::shell("true").after("db"), long()).await.unwrap().job;
+    assert_eq!(client().await.exit_code(), Some(0));
+    rig.kill("db", Kill::default()).await.unwrap();
+    assert_eq!(client().await.status, Status::Failed);
 }
 
 async fn until_ok_runs_in_the_jobs_surroundings_and_gives_its_last_words(rig: &Rig) {

@@ -250,7 +250,10 @@ impl Model {
                         let state = self.jobs[&dependency].state;
                         let has_failed =
                             matches!(state, Ended(Failed | Other) | Gone(Failed | Other));
-                        assert!(has_failed || self.jobs[&dependency].is_retired);
+                        let other = &self.jobs[&dependency];
+                        let is_ended_service =
+                            other.plan.has_condition && (other.is_stopped || other.awaits_turn);
+                        assert!(has_failed || other.is_retired || is_ended_service);
                         assert!(!self.jobs[&job].has_run);
                         self.stop(job);
                     }

@@ -19,8 +19,11 @@ impl Job {
             }
     }
 
+    /// The starter of a daemon exits with 0, which counts only until somebody ends that daemon.
     pub(super) fn has_succeeded(&self) -> bool {
-        self.stage == Stage::Ended(Ending::Succeeded) && self.readiness != Readiness::Never
+        self.stage == Stage::Ended(Ending::Succeeded)
+            && self.readiness != Readiness::Never
+            && !(self.plan.has_condition && self.is_stopped)
     }
 }
 
