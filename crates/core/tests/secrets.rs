@@ -154,8 +154,15 @@ fn the_credential_in_a_longer_value_is_masked_and_the_rest_stays() {
     }
     let url = [("DB", "mysql://shop:p%40ss4711word@db")];
     assert_eq!(masked(&url, "p@ss4711word"), "[redacted]");
-    let url = "mongodb://shop:Hc73kQ/pz91Lm@db/shop";
-    assert_eq!(masked(&[("DB", url)], url), "mongodb://shop:[redacted]@db/shop");
+    for password in
+        ["Hc73kQ/pz91Lm", "73/Hc73kQpz91Lm4Xw", "/Hc73kQpz91Lm4Xw+=", "7+/Hc73kQpz91Lm4Xw"]
+    {
+        let url = format!("mongodb://shop:{password}@db/shop");
+        assert_eq!(masked(&[("DB", &url)], &url), "mongodb://shop:[redacted]@db/shop");
+    }
+    for url in ["http://localhost:4873/@shop/cart", "https://cdn:8443/npm/cart@1.2.0/index.js"] {
+        assert_eq!(masked(&[("REGISTRY", url)], url), url);
+    }
 }
 
 #[test]

@@ -149,7 +149,17 @@ impl Search {
             let is_cut = authority.rsplit_once(':').is_some_and(|(host, port)| {
                 !host.starts_with('[') && port.contains(|c: char| c.is_ascii_alphabetic())
             });
-            let login = authority.rsplit_once('@').or(url.split_once('@').filter(|_| is_cut));
+            // Or the slash comes before its first letter, and it looks generated as a whole.
+            let is_login = |(login, _): &(&str, &str)| {
+                let password = login.split_once(':').map_or("", |(_, password)| password);
+                let is_base64 = |byte: u8| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte);
+                is_cut
+                    || authority.contains(':')
+                        && !password.ends_with('/')
+                        && password.bytes().all(is_base64)
+                        && is_random(password)
+            };
+            let login = authority.rsplit_once('@').or(url.split_once('@').filter(is_login));
             if let Some((login, _)) = login {
                 self.login(login);
             }
