@@ -18,7 +18,12 @@ export function written(data: unknown): unknown {
 /** JSON leaves `undefined` out, and null is what removes a variable. */
 export function withRemovals(env: unknown): unknown {
   if (typeof env !== "object" || env === null || Array.isArray(env)) return env;
-  return Object.fromEntries(Object.entries(env).map(([name, value]) => [name, value ?? null]));
+  return Object.fromEntries(variablesOf(env as Json).map(([name, value]) => [name, value ?? null]));
+}
+
+/** A `Map` has no properties, so its variables would be lost without a word. */
+export function variablesOf<T>(env: Readonly<Record<string, T>>): [string, T][] {
+  return env instanceof Map ? [...(env as Map<string, T>)] : Object.entries(env);
 }
 
 export function idOf(job: JobRef): string {

@@ -6,7 +6,7 @@ import { CommandError, type Completed, errorOf, JobwardenError, ServerError, Tim
 import { Events } from "./events.js";
 import { Subprocess, runToEnd } from "./pipe.js";
 import { flags, program as installedProgram, snakeCase } from "./program.js";
-import { idOf, type JobRef, type Json, withRemovals, written } from "./record.js";
+import { idOf, type JobRef, type Json, variablesOf, withRemovals, written } from "./record.js";
 import { type SetName, ToolSet } from "./tools.js";
 import type {
   Batch,
@@ -96,7 +96,7 @@ export async function open({ onStart, onSend, env, program, ...settings }: OpenO
   };
   const asked = [...(onStart ? ["--ask=start"] : []), ...(onSend ? ["--ask=send"] : [])];
   const words = ["mcp", "--tools=jobs", "--exit-with-parent", ...asked, ...flags(settings)];
-  const variables = env && Object.fromEntries(Object.entries(env).map(([name, value]) => [name, value ?? undefined]));
+  const variables = env && Object.fromEntries(variablesOf(env).map(([name, value]) => [name, value ?? undefined]));
   const connection = new Connection(program ?? installedProgram(), words, variables, answer);
   const signal = AbortSignal.timeout(OPEN_MS);
   try {

@@ -339,6 +339,13 @@ test("input that the command's end cuts short fails with EPIPE, and other input 
   await once(reader.stdin, "close");
 });
 
+test("the variables of a Map, which plain JavaScript may give, are not lost", async () => {
+  const map = (name: string) => new Map([[name, "set"]]) as unknown as Record<string, string>;
+  await using session = await open({ env: map("A") });
+  const ran = await session.run(["/bin/sh", "-c", "echo $A $B"], { env: map("B"), text: true });
+  assert.equal(ran.stdout, "set set\n");
+});
+
 test("a call takes its arguments as they were when it was made", async () => {
   await using session = await open();
   session.events();
