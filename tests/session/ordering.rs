@@ -204,7 +204,7 @@ async fn a_job_that_left_a_daemon_is_awaited_until_that_is_ready(rig: &Rig) {
 }
 
 async fn nothing_runs_after_a_daemon_that_was_killed(rig: &Rig) {
-    let daemon = JobSpec::shell("(echo ready; sleep 600) &").name("db");
+    let daemon = steps(&["spawn", "say ready sleep"]).name("db");
     rig.run(daemon, long().until("ready")).await.unwrap();
     rig.wait("db", long()).await.unwrap();
     let client = async || rig.run(JobSpec::shell("true").after("db"), long()).await.unwrap().job;
