@@ -150,12 +150,16 @@ fn executable(file: PathBuf) -> Option<PathBuf> {
 }
 
 pub fn has_flag(command: &[String], flag: &str) -> bool {
-    command.iter().any(|word| word.split('=').next() == Some(flag))
+    place_of(command, flag).is_some()
+}
+
+fn place_of(command: &[String], flag: &str) -> Option<usize> {
+    command.iter().position(|word| word.split('=').next() == Some(flag))
 }
 
 /// The value of a flag that takes one.
 pub fn value_of<'a>(command: &'a [String], flag: &str) -> Option<&'a str> {
-    let at = command.iter().position(|word| word.split('=').next() == Some(flag))?;
+    let at = place_of(command, flag)?;
     command[at].split_once('=').map(|(_, value)| value).or(command.get(at + 1).map(String::as_str))
 }
 

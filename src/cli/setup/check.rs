@@ -102,8 +102,7 @@ fn registration(client: Client, settings: &Settings) -> Outcome<Option<Finding>>
         Err(fault) => Some(fault),
     };
     if let Some(fault) = found {
-        let variables = file.entry.iter().flat_map(Entry::variables);
-        let own = Vec::from_iter(variables.filter(|name| name.starts_with("JOBWARDEN_")));
+        let (own, _) = file.entry.as_ref().map(Entry::variables).unwrap_or_default();
         let first = match own.join(", ") {
             names if names.is_empty() => names,
             names => format!("look at {names} in the entry, or "),
@@ -137,7 +136,7 @@ fn inherits_unguarded(file: &ConfigFile) -> bool {
 pub fn hindrance(client: Client) -> Outcome<Option<String>> {
     Ok(match client {
         Client::Claude => ClaudeSettings::read()?.mod_is_off(),
-        Client::Gemini => mcp::gemini_limit().map(|cause| {
+        Client::Gemini => mcp::check_gemini().err().map(|cause| {
             format!(
                 "starts are refused in this folder, as Gemini CLI cannot apply the limits of its \
                  own shell to a job ({cause}): to give them up, run `jobwarden setup gemini --unguarded`"

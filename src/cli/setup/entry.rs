@@ -31,9 +31,10 @@ impl Entry {
         words.filter_map(Value::as_str).map(String::from).collect()
     }
 
-    /// The names of the environment variables that it sets.
-    pub fn variables(&self) -> Vec<&str> {
-        self.environments().flat_map(Map::keys).map(String::as_str).collect()
+    /// The names of the environment variables that it sets: jobwarden's own, and the others.
+    pub fn variables(&self) -> (Vec<&str>, Vec<&str>) {
+        let names = self.environments().flat_map(Map::keys).map(String::as_str);
+        names.partition(|name| name.starts_with("JOBWARDEN_"))
     }
 
     pub fn variable(&self, name: &str) -> Option<&str> {

@@ -105,13 +105,13 @@ impl Setup {
         }
         lines.extend(replaced);
         let effect = entry.as_ref().map_or(command, server::command_in_effect);
-        let is_guarded = !arguments::has_flag(&effect, "--unguarded");
-        let obstacle = match server::settings_of(&effect) {
+        let mut obstacle = match server::settings_of(&effect) {
             Ok(settings) => server::lack(&settings),
             Err(fault) => Some(fault),
         };
-        let obstacle =
-            obstacle.or(is_guarded.then(|| check::hindrance(client)).transpose()?.flatten());
+        if obstacle.is_none() && !arguments::has_flag(&effect, "--unguarded") {
+            obstacle = check::hindrance(client)?;
+        }
         lines.extend(obstacle.map(|cause| format!("But {cause}.")));
         lines.push(String::new());
         lines.extend(protection::describe(client, &old_effect, &effect, entry.as_ref()));
@@ -222,8 +222,7 @@ impl Setup {
             let (removal, path) = (self.removal(), file.path.display());
             lines.push(format!("{removal} jobwarden's entry from {path}."));
             // The server reads its own settings before any profile.
-            let (own, others): (Vec<_>, Vec<_>) =
-                entry.variables().into_iter().partition(|name| name.starts_with("JOBWARDEN_"));
+            let (own, others) = entry.variables();
             for (names, remedy) in
                 [(own, "give that to setup"), (others, "set that in your shell's profile")]
             {

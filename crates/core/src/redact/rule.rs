@@ -152,11 +152,10 @@ impl Search {
             // Or the slash comes before its first letter, and it looks generated as a whole.
             let is_login = |(login, _): &(&str, &str)| {
                 let password = login.split_once(':').map_or("", |(_, password)| password);
-                let is_base64 = |byte: u8| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte);
                 is_cut
                     || authority.contains(':')
                         && !password.ends_with('/')
-                        && password.bytes().all(is_base64)
+                        && is_spelt_as_base64(password)
                         && is_random(password)
             };
             let login = authority.rsplit_once('@').or(url.split_once('@').filter(is_login));
@@ -319,10 +318,14 @@ fn is_address(value: &str) -> bool {
         })
 }
 
+fn is_spelt_as_base64(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte))
+}
+
 /// One key in 64 begins with a slash, as base64 has it. Its capitals tell it from a path.
 fn is_path(value: &str) -> bool {
     let is_base64 = value.len() >= LEAST_BASE64_BYTES
-        && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte))
+        && is_spelt_as_base64(value)
         && value.bytes().filter(u8::is_ascii_uppercase).count() * 5 >= value.len();
     let begins_as_one = ["/", "~/", "./", "../"].iter().any(|start| value.starts_with(start))
         || value.get(1..3) == Some(":\\");

@@ -29,7 +29,7 @@ use tokio::sync::watch;
 #[doc(hidden)]
 pub use self::as_text::serve_as_text;
 #[doc(hidden)]
-pub use self::guard::gemini_limit;
+pub use self::guard::check_gemini;
 pub use self::host::Approver;
 use crate::{Profile, ToolSet};
 

@@ -19,14 +19,14 @@ const SYSTEM_FOLDER: &str = if cfg!(windows) {
     "/etc/gemini-cli"
 };
 
-/// What limits the shell of a Gemini CLI with this directory and these variables, as its files are
-/// now. It starts a server in its project, with its variables.
-pub fn limit() -> Option<String> {
-    Places::of_this_process().and_then(|places| places.check()).err()
+/// Fails with what limits the shell of a Gemini CLI with this directory and these variables, as its
+/// files are now. It starts a server in its project, with its variables.
+pub fn check() -> Result<(), String> {
+    Places::of_this_process()?.check()
 }
 
 pub(super) async fn judge() -> Result<(), String> {
-    let read = tokio::task::spawn_blocking(|| limit().map_or(Ok(()), Err)).await;
+    let read = tokio::task::spawn_blocking(check).await;
     read.unwrap_or_else(|error| Err(error.to_string())).map_err(|cause| {
         format!(
             "nothing ran, as Gemini CLI cannot apply the limits of its own shell to a job: {cause}. \

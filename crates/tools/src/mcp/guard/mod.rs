@@ -25,7 +25,7 @@ use self::adapter::AdapterCall;
 pub(super) use self::adapter::MARK;
 pub(super) use self::codex::CAPABILITY;
 use self::codex::{CodexCall, Decisions};
-pub use self::gemini::limit as gemini_limit;
+pub use self::gemini::check as check_gemini;
 use self::typing::{TypedLines, Typing};
 use super::Options;
 use crate::Profile;
