@@ -156,11 +156,12 @@ fn covers_shell(name: &str) -> bool {
     tool == "*" || SHELL.contains(&tool)
 }
 
-/// Whether a hook's matcher, a regular expression, singles the shell out. A hook for all tools sees
-/// jobwarden's too. One that only JavaScript can read counts, to be safe.
+/// Whether a hook's matcher, a regular expression, names the shell or singles it out. A hook for all
+/// tools sees jobwarden's too. One that only JavaScript can read counts, to be safe.
 fn picks_shell(matcher: &str) -> bool {
     match matcher.trim() {
         "" | "*" => false,
+        matcher if matcher.contains("shell") => true,
         matcher => Pattern::new(matcher)
             .map_or(true, |it| it.is_match(SHELL[0]) && !it.is_match("mcp_jobwarden_job_start")),
     }
@@ -247,6 +248,7 @@ mod tests {
             (USER, r#"{"hooks": {"BeforeTool": [{"matcher": "run_shell_.*"}]}}"#),
             (USER, r#"{"hooks": {"BeforeTool": [{"matcher": "write_file|run_.*"}]}}"#),
             (USER, r#"{"hooks": {"BeforeTool": [{"matcher": "^(?!mcp_)"}]}}"#),
+            (USER, r#"{"hooks": {"BeforeTool": [{"matcher": "run_shell_command|mcp_.*"}]}}"#),
             (
                 "project/.gemini/settings.json",
                 r#"{"tools": {"exclude": ["run_shell_command(rm)"]}}"#,
