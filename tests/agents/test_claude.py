@@ -36,6 +36,15 @@ class ClaudeCode(ClientTest):
         self.assertIn("Permission denied", claude.call("job_start", command="touch ~/outside"))
         claude.finish()
 
+    def test_a_variable_chooses_the_set_of_tools_that_the_mod_offers(self) -> None:
+        claude = self.enterContext(Claude())
+        claude.run("jobwarden", "setup", "claude")
+        claude.env["JOBWARDEN_TOOLS"] = "process"
+        claude.start()
+        names = [tool["name"] for tool in claude.request()["tools"]]
+        self.assertEqual([name for name in names if "jobwarden" in name], ["mcp__jobwarden__process"])
+        claude.finish()
+
     def test_claudes_sandbox_runs_a_job_once_the_home_is_allowed(self) -> None:
         claude = self.enterContext(Claude())
 
